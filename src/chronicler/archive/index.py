@@ -1,0 +1,244 @@
+"""The SQLite index: a summary of each conversation, and the text for search. All of it derived."""
+
+import errno
+import os
+import re
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from chronicler import files
+from chronicler.archive import codec, folder
+from chronicler.archive.summary import Summary
+from chronicler.conversation import Passage
+
+_T = TypeVar("_T")
+
+POSITION_BITS = 24
+"""A passage's rowid is its conversation's id, shifted by this, plus its position."""
+GAP = "\x1f"
+"""Put around each character of the scripts that have no spaces, to make it a word for FTS5."""
+
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]+"
+)
+_ASCII = bytes(range(128))
+_VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE conversations (
+    id INTEGER PRIMARY KEY, name BLOB UNIQUE, session TEXT, turns INTEGER,
+    fingerprint TEXT, stamp TEXT, summary BLOB
+);
+CREATE INDEX by_session ON conversations (session);
+CREATE VIRTUAL TABLE passages USING fts5(
+    role UNINDEXED, time UNINDEXED, rewound UNINDEXED, text,
+    tokenize = 'unicode61 remove_diacritics 2'
+);
+CREATE TABLE complete (flag INTEGER PRIMARY KEY);
+PRAGMA user_version = {_VERSION};
+COMMIT;
+"""
+_OUTAGES = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_READONLY: errno.EROFS,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+    sqlite3.SQLITE_PERM: errno.EACCES,
+    sqlite3.SQLITE_BUSY: errno.EBUSY,
+}
+_decoder = msgspec.json.Decoder(Summary)
+
+
+class Update(NamedTuple):
+    summary: Summary
+    passages: Sequence[Passage]
+    previous: tuple[str, Sequence[Passage]] | None = None
+    """An earlier fingerprint and its passages, which saves reading them back."""
+
+
+def spaced(text: str) -> str:
+    if text.isascii() or not _UNSPACED.search(text.encode().translate(None, _ASCII).decode()):
+        return text
+    return _UNSPACED.sub(lambda run: GAP + GAP.join(run[0]) + GAP, text)
+
+
+def location(root: str) -> str:
+    return f"{root}/{folder.PRIVATE}/index.db"
+
+
+def is_usable(db: sqlite3.Connection) -> bool:
+    """Whether the index is of this release and has every conversation in it."""
+    return _version(db) == _VERSION and bool(db.execute("SELECT 1 FROM complete").fetchone())
+
+
+def is_empty(db: sqlite3.Connection) -> bool:
+    return not db.execute("SELECT 1 FROM conversations").fetchone()
+
+
+def read_summary(data: bytes) -> Summary:
+    summary: Summary = codec.decode(_decoder, data)
+    return summary
+
+
+def summaries(db: sqlite3.Connection) -> list[Summary]:
+    return [read_summary(data) for (data,) in db.execute("SELECT summary FROM conversations")]
+
+
+def sessions_like(db: sqlite3.Connection, start: str) -> list[tuple[str, str, int]]:
+    """The name, session id and number of turns of each conversation whose id starts so."""
+    query = "SELECT name, session, turns FROM conversations WHERE session BETWEEN ? AND ?"
+    rows = db.execute(query, [start, f"{start}\U0010ffff"])
+    return [(os.fsdecode(name), session, turns) for name, session, turns in rows]
+
+
+class Index:
+    """The writer's side. An index that is missing, corrupt or of another release starts empty."""
+
+    def __init__(self, root: str) -> None:
+        self.on_reset: Callable[[], None] = lambda: None
+        self._path = location(root)
+        self._db: sqlite3.Connection | None = None
+        self._inode = 0
+
+    def states(self) -> dict[str, tuple[str, str]]:
+        """The fingerprint of each conversation, and the stamp of its transcript."""
+        query = "SELECT name, fingerprint, stamp FROM conversations"
+        return self._run(lambda db: {os.fsdecode(r[0]): r[1:] for r in db.execute(query)})
+
+    def get(self, name: str) -> Summary | None:
+        def read(db: sqlite3.Connection) -> Summary | None:
+            query = "SELECT summary FROM conversations WHERE name = ?"
+            row = db.execute(query, [os.fsencode(name)]).fetchone()
+            return read_summary(row[0]) if row else None
+
+        return self._run(read)
+
+    def write(self, updates: Sequence[Update], removed: Sequence[str], total: int) -> None:
+        """One transaction. `total` is the number of conversations in the archive."""
+
+        def change(db: sqlite3.Connection) -> None:
+            for name in removed:
+                query = "DELETE FROM conversations WHERE name = ? RETURNING id"
+                for (number,) in db.execute(query, [os.fsencode(name)]).fetchall():
+                    db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids(number))
+            _put_all(db, updates)
+            if not is_usable(db):
+                query = (
+                    "INSERT INTO complete SELECT 1 WHERE (SELECT count(*) FROM conversations) >= ?"
+                )
+                db.execute(query, [total])
+
+        self._run(change)
+
+    def mark_incomplete(self) -> None:
+        self._run(lambda db: db.execute("DELETE FROM complete"))
+
+    def scrub(self) -> None:
+        """Leave no trace of deleted rows: not in the term lists, a free page or the WAL."""
+        self._run(lambda db: db.execute("INSERT INTO passages (passages) VALUES ('optimize')"))
+        self._run(lambda db: db.execute("VACUUM"))
+        if self._run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]):
+            self.discard()  # a reader is holding on to the old pages
+
+    def is_sound(self) -> bool:
+        try:
+            db = self._connect()
+            with db:
+                db.execute("INSERT INTO passages (passages) VALUES ('integrity-check')")
+            return bool(db.execute("PRAGMA quick_check").fetchone()[0] == "ok")
+        except sqlite3.Error as error:
+            return outage(error) is not None
+
+    def discard(self) -> None:
+        self.close()
+        for suffix in ("", "-wal", "-shm"):
+            files.remove(self._path + suffix)
+
+    def close(self) -> None:
+        if self._db:
+            with suppress(sqlite3.Error):
+                self._db.close()
+        self._db = None
+
+    def _run(self, action: Callable[[sqlite3.Connection], _T], *, retry: bool = True) -> _T:
+        try:
+            with self._connect() as db:
+                return action(db)
+        except (sqlite3.Error, ValueError, TypeError) as error:  # the last two: a garbled row
+            self.close()
+            if code := outage(error):
+                raise OSError(code, str(error), self._path) from error
+            if not retry:
+                raise
+        self.discard()
+        return self._run(action, retry=False)
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            inode = os.stat(self._path).st_ino
+        except FileNotFoundError:
+            self.discard()
+        else:
+            if self._db and inode == self._inode:
+                return self._db
+            self.close()
+        os.close(
+            os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o666)
+        )  # SQLite ignores a wide umask
+        db = self._db = sqlite3.connect(self._path, timeout=10, check_same_thread=False)
+        self._inode = os.stat(self._path).st_ino
+        db.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
+        if (version := _version(db)) == 0:
+            db.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
+            self.on_reset()
+        elif version != _VERSION:
+            raise sqlite3.DatabaseError("the index is of another release")
+        return db
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def outage(error: Exception) -> int | None:
+    """The errno that stands for an error, if the fault is the disk's and not the index's."""
+    return _OUTAGES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+
+
+def _rowids(number: int) -> tuple[int, int]:
+    return number << POSITION_BITS, ((number + 1) << POSITION_BITS) - 1
+
+
+def _put_all(db: sqlite3.Connection, updates: Sequence[Update]) -> None:
+    """Write the summaries, and only those passages that differ from what is stored."""
+    outdated: list[tuple[int]] = []
+    rows = []
+    for summary, passages, previous in updates:
+        name = os.fsencode(summary.name)
+        query = "SELECT id, fingerprint FROM conversations WHERE name = ?"
+        number, fingerprint = db.execute(query, [name]).fetchone() or (None, "")
+        stored: Sequence[Passage] = ()
+        if previous and previous[0] == fingerprint:
+            stored = previous[1]
+        elif number:
+            query = "SELECT * FROM passages WHERE rowid BETWEEN ? AND ? ORDER BY rowid"
+            found = db.execute(query, _rowids(number))
+            stored = [(r[0], r[1], bool(r[2]), r[3].replace(GAP, "")) for r in found]
+        values = (number, name, summary.session, summary.turns, summary.fingerprint, summary.stamp)
+        query = "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?)"
+        number = db.execute(query, (*values, codec.encode(summary))).lastrowid or 0
+        first = _rowids(number)[0]
+        same = {
+            n for n, pair in enumerate(zip(stored, passages, strict=False)) if pair[0] == pair[1]
+        }
+        outdated += [(first + n,) for n in range(len(stored)) if n not in same]
+        rows += [(first + n, *p[:3], spaced(p[3])) for n, p in enumerate(passages) if n not in same]
+    # Last and together: FTS5 flushes a segment whenever another statement comes in between.
+    db.executemany("DELETE FROM passages WHERE rowid = ?", outdated)
+    query = "INSERT INTO passages (rowid, role, time, rewound, text) VALUES (?, ?, ?, ?, ?)"
+    db.executemany(query, rows)

@@ -1,0 +1,42 @@
+"""The names that copies, versions and transcripts may take, in order of preference."""
+
+import itertools
+import os
+from collections.abc import Iterator
+
+from chronicler.files import short_hash
+
+_MAX_BYTES = 255
+
+
+def for_entry(stem: str, extension: str, label: str, source: str) -> Iterator[str]:
+    yield stem + extension
+    if _fits(f"{label}_{stem}{extension}"):
+        yield f"{label}_{stem}{extension}"
+    for attempt in itertools.count():
+        yield _cut(f"{label}_{stem}", f"-{short_hash(source + '/' * attempt)}{extension}")
+
+
+def for_version(stem: str, extension: str, sha256: str) -> Iterator[str]:
+    for length in (8, 16, 64):
+        yield "versions/" + _cut(stem, f".{sha256[:length]}{extension}")
+
+
+def for_transcript(stem: str, extension: str) -> Iterator[str]:
+    """Names without `.md`."""
+    for name in (stem, stem + extension):
+        if name and _fits(f"{name}.md"):
+            yield name
+    for attempt in itertools.count():
+        yield _cut(stem, f"-{short_hash(stem + extension + '/' * attempt)}.md").removesuffix(".md")
+
+
+def _fits(name: str) -> bool:
+    return len(os.fsencode(name)) <= _MAX_BYTES
+
+
+def _cut(stem: str, ending: str) -> str:
+    ending = ending if len(os.fsencode(ending)) < 128 else ending[:32]
+    while not _fits(stem + ending):
+        stem = stem[:-1]
+    return stem + ending

@@ -1,0 +1,68 @@
+"""The command line: each module parses, calls and prints, and is imported only if needed."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from chronicler import __version__
+
+_MODULES = {
+    "watch": "watch",
+    "sync": "sync",
+    "gather": "sync",
+    "status": "status",
+    "list": "find",
+    "search": "find",
+    "show": "read",
+    "render": "read",
+    "restore": "restore",
+    "forget": "forget",
+    "verify": "verify",
+    "logs": "logs",
+    "config": "config",
+    "service": "service",
+}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"chronicler {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Archive Gemini CLI conversations as they are written.
+
+    \b
+    Examples:
+      chronicler service install       archive from now on, in the background
+      chronicler search cart total     find a conversation
+      chronicler restore 0c85ff30      hand it back to Gemini CLI
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    app = typer.Typer(
+        callback=_root, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+    )
+    for name in [name for name in sys.argv[1:2] if name in _MODULES] or _MODULES:
+        module = import_module(f"{__name__}.{_MODULES[name]}")
+        command = getattr(module, f"{name}_command")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            # Whatever is typed after `search` is a query, even `--force`.
+            settings = {"ignore_unknown_options": name == "search"}
+            app.command(name, context_settings=settings)(command)
+    app(prog_name="chronicler")

@@ -1,0 +1,92 @@
+"""What every command shares: the flags for places and logs, and errors without a traceback."""
+
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Concatenate, ParamSpec
+
+import typer
+
+from chronicler.cli import output
+from chronicler.config import Options, absolute
+from chronicler.errors import ChroniclerError, UsageError, explain
+from chronicler.settings import LogFormat, LogLevel, Settings
+
+_P = ParamSpec("_P")
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Full = Annotated[
+    bool,
+    typer.Option(
+        "--full", help="No truncation, noise or meta filter; show thoughts and attachments."
+    ),
+]
+
+
+def _options(
+    root: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIR", help="Search here instead of the default roots; repeatable."),
+    ] = None,
+    archive: Annotated[str | None, typer.Option(metavar="DIR", help="The archive.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The config file.")] = None,
+    log_format: Annotated[LogFormat | None, typer.Option(help="How logs are written.")] = None,
+    log_level: Annotated[LogLevel | None, typer.Option(help="The least level logged.")] = None,
+) -> Options:
+    if archive == "":
+        raise UsageError("--archive is empty", "Name a folder, or leave the flag out.")
+    overrides = {
+        "roots": tuple(map(existing_folder, root or ())),
+        "archive": archive and absolute(archive),
+        "log_format": log_format,
+        "log_level": log_level,
+    }
+    return Options(config, {key: value for key, value in overrides.items() if value})
+
+
+def existing_folder(path: str) -> str:
+    if not path or not os.path.isdir(absolute(path)):
+        raise UsageError(f"{path or repr(path)} is not a folder", "Check the path.")
+    return absolute(path)
+
+
+def load(options: Options, *, missing_ok: bool = False) -> Settings:
+    settings = options.load(missing_ok=missing_ok)
+    os.umask(settings.mask)
+    return settings
+
+
+def command(function: Callable[Concatenate[Options, _P], int | None]) -> Callable[..., None]:
+    """Give a command the common flags, as its first argument. It may return an exit status."""
+    common = inspect.signature(_options).parameters
+    own = list(inspect.signature(function).parameters.values())[1:]
+
+    @functools.wraps(function)
+    def run(*args: _P.args, **kwargs: _P.kwargs) -> None:
+        try:
+            flags = {name: kwargs.pop(name) for name in common}
+            status = function(_options(**flags), *args, **kwargs)  # type: ignore[arg-type]
+            sys.stdout.flush()
+        except BrokenPipeError:  # whoever was reading has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return
+        except (ChroniclerError, OSError) as error:
+            problem = as_problem(error)
+            output.error(problem)
+            status = problem.exit_status
+        if status:
+            raise typer.Exit(status)
+
+    parameters = [*own, *common.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def as_problem(error: ChroniclerError | OSError) -> ChroniclerError:
+    if isinstance(error, ChroniclerError):
+        return error
+    return ChroniclerError(explain(error), "Check the path, its permissions and the free space.")

@@ -1,0 +1,30 @@
+from typing import Annotated
+
+import typer
+
+from chronicler import config_writer
+from chronicler.cli import output
+from chronicler.cli.common import command, load
+from chronicler.config import Options
+from chronicler.text import encodable
+
+
+@command
+def config_command(
+    options: Options,
+    init: Annotated[bool, typer.Option("--init", help="Write them as the config file.")] = False,
+) -> None:
+    """Print the settings in force, as commented TOML.
+
+    \b
+    Examples:
+      chronicler config
+      chronicler config --init --archive ~/chats
+    """
+    settings = load(options, missing_ok=init)
+    if init:
+        config_writer.create(options.path, settings)
+        output.say(f"Wrote {output.home_relative(str(options.path))}")
+    else:
+        output.say(f"# {options.path}{'' if options.path.exists() else ' (`--init` writes it)'}")
+        print(f"\n{encodable(config_writer.as_toml(settings))}", end="")

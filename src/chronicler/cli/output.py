@@ -1,0 +1,82 @@
+"""Printing: aligned and coloured on a terminal, plain in a pipe, and never acted on by either."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from datetime import tzinfo
+from typing import TextIO
+
+from chronicler.conversation import moment
+from chronicler.errors import ChroniclerError
+from chronicler.text import for_json, printable
+
+BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
+
+
+def has_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, colour: str = "", stream: TextIO | None = None) -> str:
+    shown = printable(text)
+    return f"\x1b[{colour}m{shown}\x1b[0m" if colour and has_colour(stream or sys.stdout) else shown
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def note(text: str) -> None:
+    """Something for the person, and not for the program at the other end of the pipe."""
+    print(printable(text), file=sys.stderr)
+
+
+def error(problem: ChroniclerError) -> None:
+    print(paint("error:", RED, sys.stderr), printable(str(problem)), file=sys.stderr)
+    for line in filter(None, (problem.remedy, *(f"  {line}" for line in problem.details))):
+        note(line)
+
+
+def as_json(value: object) -> None:
+    print(json.dumps(for_json(value), indent=2))
+
+
+def when(time: str, zone: tzinfo) -> str:
+    parsed = moment(time)
+    return parsed.astimezone(zone).isoformat(" ")[:16] if parsed else ""
+
+
+def home_relative(path: str) -> str:
+    """Shorter for a person; whole for a program."""
+    home = os.path.expanduser("~").rstrip("/")
+    is_inside = home and sys.stdout.isatty() and f"{path}/".startswith(f"{home}/")
+    return f"~{path[len(home) :]}" if is_inside else path
+
+
+def quote(word: str) -> str:
+    """One word for a shell, safe to print too."""
+    if printable(word) == word:
+        return shlex.quote(word)
+    return "$'{}'".format("".join(f"\\x{byte:02x}" for byte in os.fsencode(word)))
+
+
+def table(heads: Sequence[str], colours: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Columns on a terminal, the last cut to fit; in a pipe, fields between tabs and no heads."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    if not sys.stdout.isatty():
+        for row in cells:
+            print("\t".join(row))
+        return
+    from rich.cells import cell_len, set_cell_size
+
+    shown = [column for column in range(len(heads)) if any(row[column] for row in cells)]
+    widths = {n: max(cell_len(row[n]) for row in (heads, *cells)) for n in shown[:-1]}
+    room = max(20, shutil.get_terminal_size().columns - sum(widths.values()) - 2 * len(widths))
+    for line, paints in ((heads, [BOLD] * len(heads)), *((row, colours) for row in cells)):
+        last = line[shown[-1]]
+        last = last if cell_len(last) <= room else set_cell_size(last, room - 1) + "…"
+        padded = [paint(set_cell_size(line[n], width), paints[n]) for n, width in widths.items()]
+        print("  ".join([*padded, paint(last, paints[shown[-1]])]))

@@ -1,0 +1,140 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chronicler import files, logs
+from chronicler.archive import folder
+from chronicler.archive.store import Archive
+from chronicler.cli import catalog, output
+from chronicler.cli.common import Full, command, load
+from chronicler.config import Options, absolute
+from chronicler.errors import ChroniclerError, UsageError
+from chronicler.gemini import layout
+from chronicler.gemini.projects import Projects
+from chronicler.gemini.reader import Reader
+from chronicler.gemini.records import TOO_LARGE
+from chronicler.pipeline.derive import Draft, Plan
+from chronicler.settings import Settings
+from chronicler.text import clean
+from chronicler.transcript.render import Origin, Renderer, Transcript, recipe
+
+
+@command
+def show_command(options: Options, identifier: catalog.Identifier, full: Full = False) -> None:
+    """Read a conversation: paged on a terminal, plain Markdown in a pipe.
+
+    \b
+    Examples:
+      chronicler show 0c85ff30
+      chronicler show checkpoint-wip --full > wip.md
+    """
+    settings = load(options)
+    summary, _ = catalog.find(settings, identifier)
+    archive = Archive(settings.archive)
+    with archive.lock():
+        plan = Plan.of(summary.name, archive.ledger, recipe(settings))
+    path = folder.transcript(settings.archive, summary.name)
+    is_current = (plan.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)
+    is_all_that_is_left = summary.error and summary.stamp
+    if not full and ((is_current and not summary.skipped) or is_all_that_is_left):
+        markdown = Path(path).read_bytes()
+    else:
+        draft = Draft(settings.archive, settings.unfiltered() if full else settings)
+        markdown = _markdown(draft.render(plan), draft.reader, summary.name)
+    if sys.stdout.isatty():
+        _page(markdown.decode(errors="replace"))
+    else:
+        sys.stdout.buffer.write(markdown)
+
+
+@command
+def render_command(
+    options: Options,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A session or a checkpoint.")],
+    full: Full = False,
+) -> None:
+    """Print the transcript of one file.
+
+    \b
+    Examples:
+      chronicler render ~/.gemini/tmp/shop/checkpoint-wip.json
+      chronicler render session.jsonl --full | less
+    """
+    settings = load(options).unfiltered() if full else load(options)
+    logs.configure(settings)
+    path = absolute(str(file))
+    if not os.path.isfile(path):
+        raise UsageError(
+            f"{file} is not a file", "For a conversation in the archive, use `show ID`."
+        )
+    name = _name_to_read_by(path, settings)
+    renderer = Renderer(settings)
+    reader = Reader(settings, renderer.condense)
+    reader.read(path, name)
+    if reader.is_unfinished(os.path.getsize(path)):
+        reader.note_unfinished()
+    for (_, kind), line in reader.damage.items():
+        logs.log.warning("file.damaged", source=path, error=kind, line=line)
+    conversation = reader.replay.conversation()
+    transcript = renderer.render(conversation, _origin(path, conversation.project_hash))
+    sys.stdout.buffer.write(_markdown(transcript, reader, str(file)))
+
+
+def _name_to_read_by(path: str, settings: Settings) -> str:
+    """The file's own name, unless it is a log that someone has saved under another extension."""
+    name = os.path.basename(path)
+    facts = Reader(settings).probe(path, name)
+    if facts and facts.error and not layout.split_name(name)[1]:
+        facts = Reader(settings).probe(path, name := f"{name}.jsonl")
+    if not facts or not os.path.getsize(path):
+        raise ChroniclerError(f"{path} is not a conversation", "Name a session or a checkpoint.")
+    if facts.error:
+        raise ChroniclerError(f"{path}: {facts.error}", "Repair the JSON, or try an earlier copy.")
+    return name
+
+
+def _origin(path: str, project_hash: str) -> Origin:
+    directory, name = os.path.split(path)
+    for root in filter(folder.exists, (directory, directory.removesuffix("/versions"))):
+        archive = Archive(root)
+        with archive.lock():
+            if raw := archive.ledger.raws.get(os.path.relpath(path, root)):
+                return Origin(name, raw.project, raw.parent, (raw.base_name,))
+    return Origin(name, Projects().of(path, project_hash), layout.parent_session(path))
+
+
+def _markdown(transcript: Transcript, reader: Reader, name: str) -> bytes:
+    if not transcript.turns and any(kind == TOO_LARGE for _, kind in reader.damage):
+        raise ChroniclerError(
+            f"{name} has no transcript (too_large)", "Raise max_document_mb in the config file."
+        )
+    if transcript.skipped:
+        raise ChroniclerError(
+            f"{name} has no transcript ({transcript.skipped})", "Add --full to see it all the same."
+        )
+    return b"".join(transcript.parts)
+
+
+def _page(markdown: str) -> None:
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    front, _, body = clean(markdown).removeprefix("---\n").partition("\n---\n")
+    console = Console(color_system="auto" if output.has_colour(sys.stdout) else None)
+    with console.capture() as page:
+        console.print(front + "\n", style="dim", markup=False, highlight=False, emoji=False)
+        console.print(Markdown(body, hyperlinks=False, code_theme="ansi_dark"))
+    pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
+    if not pager:
+        print(page.get(), end="")
+        return
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's
+    environment = {"LESS": "FRX"} | os.environ
+    command = "less -R" if pager == "less" else pager
+    subprocess.run(command, shell=True, input=page.get().encode(), env=environment, check=False)

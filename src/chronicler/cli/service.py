@@ -1,0 +1,75 @@
+import typer
+
+from chronicler import config_writer, service
+from chronicler.archive import folder
+from chronicler.cli import output
+from chronicler.cli.common import command, load
+from chronicler.config import Options
+from chronicler.daemon.presence import daemon_report
+from chronicler.errors import ChroniclerError
+
+service_command = typer.Typer(
+    help="""Run the daemon as a systemd user service.
+
+    \b
+    Examples:
+      chronicler service install
+      chronicler service uninstall
+    """,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+@service_command.command()
+@command
+def install(options: Options) -> None:
+    """Write, enable and start the user unit. Run it again to upgrade.
+
+    The roots and the archive are written into the config file, so that every command sees them.
+
+    \b
+    Examples:
+      chronicler service install
+      chronicler service install --archive ~/chats --root ~ --root /mnt/synced
+    """
+    settings = load(options, missing_ok=True)
+    service.require_systemd()
+    daemon = daemon_report(settings.archive)
+    if daemon is not None and daemon.get("pid") != service.main_pid():
+        raise ChroniclerError(
+            f"a `watch` (pid {daemon.get('pid')}) already has the archive {settings.archive}",
+            "Stop it, then install the service.",
+        )
+    folder.create(settings.archive, settings.mask)
+    config_writer.pin_places(options.path, settings)
+    service.install(options.path)
+    short = output.home_relative
+    output.say("The service is running, and starts at each login.")
+    output.say(f"  Roots     {', '.join(map(short, settings.roots))}")
+    output.say(f"  Archive   {short(settings.archive)}")
+    output.say(f"  Settings  {short(str(options.path))}")
+    if options.path != Options(None, {}).path:
+        setting = f"CHRONICLER_CONFIG={output.quote(str(options.path))}"
+        output.say(f"For the other commands to use these settings, export {setting}")
+    if not service.is_lingering():
+        output.say(
+            "Lingering is off, so it stops when you log out: `loginctl enable-linger` keeps it up."
+        )
+    output.say("`chronicler status` shows how it is doing.")
+
+
+@service_command.command()
+@command
+def uninstall(options: Options) -> None:
+    """Stop, disable and remove the user unit. The archive and the settings stay.
+
+    \b
+    Example:
+      chronicler service uninstall
+    """
+    service.require_systemd()
+    if service.uninstall():
+        output.say("The service is removed. The archive and the settings are where they were.")
+    else:
+        output.say("The service is not installed.")

@@ -1,0 +1,90 @@
+"""What was said, in a form that knows nothing of the client's files or of Markdown."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Role(StrEnum):
+    USER = "user"
+    MODEL = "model"
+    WARNING = "warning"
+    ERROR = "error"
+    COMPRESSION = "compression"
+
+
+class Attachment(NamedTuple):
+    """Something sent along with a prompt or a result. Media have no text."""
+
+    name: str
+    text: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class ToolCall:
+    id: str
+    name: str
+    arguments: dict[str, str]
+    """Those that `command` and `diff` do not already show."""
+    command: str = ""
+    diff: str = ""
+    paths: tuple[str, ...] = ()
+    status: str = ""
+    result: str = ""
+    """As the reader's `condense` function left it."""
+    fullness: tuple[bool, int] = (False, -1)
+    """Whether the result is unmasked, and its length before it was condensed."""
+    media: tuple[Attachment, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Turn:
+    role: Role
+    time: str = ""
+    texts: list[str] = field(default_factory=list)
+    """Each part of a prompt, and each wording of a message that was rewritten."""
+    typed: str = ""
+    """What the user typed, where the client sent something else."""
+    shell: bool = False
+    """A command that the user ran, and its output."""
+    thoughts: tuple[str, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    model: str = ""
+    rewound: bool = False
+    revision: int = 0
+    """Rises at each change, so that a rendering of the turn can be reused."""
+
+    @property
+    def text(self) -> str:
+        return self.typed or "\n\n".join(self.texts)
+
+
+@dataclass(slots=True)
+class Conversation:
+    session: str = ""
+    project_hash: str = ""
+    summary: str = ""
+    started: str = ""
+    updated: str = ""
+    turns: list[Turn] = field(default_factory=list)
+
+
+Passage = tuple[str, str, bool, str]
+"""A turn as search sees it: its role, its time, whether it was rewound, and its text."""
+
+
+def moment(time: str) -> datetime | None:
+    """Parse an ISO 8601 time, taken as UTC if it names no zone; None if it is not one."""
+    try:
+        parsed = datetime.fromisoformat(time)
+    except ValueError:
+        return None
+    if not 1 < parsed.year < 9999:  # a change of zone would overflow
+        return None
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+def iso(time: datetime, zone: tzinfo = UTC, timespec: str = "seconds") -> str:
+    return time.astimezone(zone).isoformat(timespec=timespec).replace("+00:00", "Z")

@@ -1,0 +1,1 @@
+"""When the pipeline runs. Threads, processes and time live only here."""

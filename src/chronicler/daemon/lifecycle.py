@@ -1,0 +1,166 @@
+"""The daemon's main thread: start, reload, stop, and the heartbeat."""
+
+import gc
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from chronicler import __version__, logs, systemd
+from chronicler.archive import folder
+from chronicler.archive.store import Archive
+from chronicler.config import Options
+from chronicler.daemon.presence import Presence
+from chronicler.daemon.scanner import Scanner
+from chronicler.daemon.workers import Workers
+from chronicler.errors import ChroniclerError, explain
+from chronicler.logs import log
+from chronicler.pipeline.run import Pipeline
+from chronicler.settings import Settings
+
+_TICK = 1.0
+_STUCK = 900.0  # no batch or scan takes this long, but on a dead network disk
+_REST_AFTER = 1.0
+
+
+class Daemon:
+    def __init__(self, options: Options, settings: Settings) -> None:
+        self._options = options
+        self._inbox: queue.SimpleQueue[int | BaseException] = queue.SimpleQueue()
+        self._threads: dict[str, threading.Thread] = {}
+        self._is_ready = False
+        self._rested = 0.0
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda number, _: self._inbox.put(number))
+        threading.excepthook = lambda hook: self._inbox.put(hook.exc_value or RuntimeError())
+        sys.unraisablehook = lambda hook: log.warning(
+            "library.warning", error=hook.exc_type.__name__
+        )
+        sys.setswitchinterval(0.0005)  # the live lane waits this long for the GIL at each call
+        archive, self._presence = _open(settings)
+        self._workers = Workers(Pipeline(archive, settings), self._start)
+        self._scanner = Scanner(self._workers, self._announce)
+        archive.index.on_reset = self._scanner.request
+        self._threads["observer"] = self._scanner.watcher.observer
+        self._start("scanner", self._scanner.run)
+
+    def run(self) -> None:
+        """Until told to stop. Raises ChroniclerError if a thread fails: systemd restarts us."""
+        try:
+            while (message := self._tick(_TICK)) not in (signal.SIGTERM, signal.SIGINT):
+                if message == signal.SIGHUP:
+                    self._reload()
+            self._stop()
+        finally:
+            self._presence.release()
+
+    def _tick(self, timeout: float) -> int | None:
+        message = None
+        with suppress(queue.Empty):
+            message = self._inbox.get(timeout=timeout)
+        self._check_health(message)
+        systemd.heartbeat(is_starting=not self._is_ready)
+        self._presence.keep()
+        if self._is_ready:
+            self._presence.report(self._report())
+        self._rest()
+        return message if isinstance(message, int) else None
+
+    def _check_health(self, message: object) -> None:
+        if isinstance(message, ChroniclerError):
+            raise message
+        dead = [name for name, thread in self._threads.items() if not thread.is_alive()]
+        oldest = min([self._scanner.busy_since, *self._workers.busy_since.copy().values()])
+        if isinstance(message, BaseException):
+            problem = f"a thread died: {logs.trace(message)}"
+        elif dead:
+            problem = f"the {dead[0]} thread has ended"
+        elif time.monotonic() - oldest > _STUCK:
+            problem = f"a thread has been stuck for {_STUCK / 60:.0f} minutes"
+        else:
+            return
+        raise ChroniclerError(problem, "Start it again, as systemd does; it will catch up.")
+
+    def _reload(self) -> None:
+        archive = self._workers.pipeline.archive
+        try:
+            settings = self._options.load()
+            if os.path.realpath(settings.archive) != os.path.realpath(archive.root):
+                archive, presence = _open(settings)
+                archive.index.on_reset = self._scanner.request
+                self._presence.release()
+                self._presence = presence
+        except (ChroniclerError, OSError) as error:
+            remedy = f"{getattr(error, 'remedy', '')} The old settings stay in force.".strip()
+            log.error("daemon.reload_failed", error=explain(error), remedy=remedy)
+            return
+        os.umask(settings.mask)
+        logs.configure(settings, to_file=True)
+        self._workers.use(Pipeline(archive, settings))
+        self._scanner.request()
+
+    def _stop(self) -> None:
+        """Finish the queue, unless told a second time."""
+        systemd.notify("STOPPING=1")
+        self._scanner.stop()
+        scanner = self._threads.pop("scanner")
+        while scanner.is_alive() or not self._workers.drain(0.2):
+            scanner.join(0.2)
+            if self._tick(0) in (signal.SIGTERM, signal.SIGINT):
+                break
+        else:
+            self._workers.pipeline.archive.rest()
+        log.info("daemon.stopped", **_identity(self._workers.pipeline))
+
+    def _rest(self) -> None:
+        """Once work has stopped, close the index and hand memory back."""
+        last_active = max(self._workers.last_active, self._scanner.last_active)
+        is_idle = not self._workers.busy_since and time.monotonic() - last_active > _REST_AFTER
+        if self._workers.evict_drafts() or (is_idle and self._rested < last_active):
+            self._rested = last_active
+            self._workers.pipeline.archive.rest()
+            _trim_memory()
+
+    def _report(self) -> dict[str, Any]:
+        return {
+            "version": __version__,
+            "watching": self._scanner.geminis,
+            "degraded": [{"path": k, **v._asdict()} for k, v in self._scanner.degraded.items()],
+            "backlog": self._workers.backlog(),
+            "outage": self._workers.outage.problem,
+        }
+
+    def _announce(self, pipeline: Pipeline) -> None:
+        if not self._is_ready:
+            self._presence.report(self._report())
+        log.info("daemon.reloaded" if self._is_ready else "daemon.ready", **_identity(pipeline))
+        systemd.notify("READY=1")
+        self._is_ready = True
+
+    def _start(self, name: str, work: Callable[[], None]) -> None:
+        thread = threading.Thread(target=work, name=name, daemon=True)
+        thread.start()
+        self._threads[name] = thread
+
+
+def _open(settings: Settings) -> tuple[Archive, Presence]:
+    folder.create(settings.archive, settings.mask)
+    return Archive(settings.archive), Presence(settings.archive)
+
+
+def _identity(pipeline: Pipeline) -> dict[str, object]:
+    settings = pipeline.settings
+    return {"roots": settings.roots, "archive": settings.archive, "version": __version__}
+
+
+def _trim_memory() -> None:
+    import ctypes
+
+    gc.collect()
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,0 +1,108 @@
+"""The thread that finds .gemini directories, keeps them watched, and scans: events are a hint."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from chronicler.daemon.watcher import Problem, Watcher
+from chronicler.daemon.workers import Workers
+from chronicler.gemini import layout
+from chronicler.logs import log
+from chronicler.pipeline.run import Pipeline
+
+_DEGRADED_INTERVAL = 5.0
+_BREATH = 0.05  # between scans, however many are asked for
+
+
+class Scanner:
+    def __init__(self, workers: Workers, on_ready: Callable[[Pipeline], None]) -> None:
+        """`on_ready` is called once for each pipeline, when the watches for it are in place."""
+        self.geminis: list[str] = []
+        self.degraded: dict[str, Problem] = {}
+        self.busy_since = math.inf
+        self.last_active = 0.0
+        self._workers = workers
+        self._on_ready = on_ready
+        self._wanted = threading.Event()
+        self._is_stopping = False
+        self.watcher = Watcher(workers.touch, self.request)
+        self._pipeline: Pipeline | None = None
+        self._deep: list[str] = []
+        self._next_discovery = 0.0
+        self._unreadable: dict[str, Problem] = {}
+
+    def request(self) -> None:
+        self._wanted.set()
+
+    def stop(self) -> None:
+        """End after one more scan, which finds what the last events would have."""
+        self._is_stopping = True
+        self.request()
+
+    def run(self) -> None:
+        while True:
+            is_last = self._is_stopping
+            self._wanted.clear()
+            self.busy_since = time.monotonic()
+            due = self._round(self._workers.pipeline)
+            self.busy_since, self.last_active = math.inf, time.monotonic()
+            if is_last:
+                return
+            time.sleep(_BREATH)
+            self._wanted.wait(min(due, self._next_discovery) - time.monotonic())
+
+    def _round(self, pipeline: Pipeline) -> float:
+        """Returns when the next is due."""
+        settings, is_new = pipeline.settings, pipeline is not self._pipeline
+        self._pipeline = pipeline
+        if is_new or time.monotonic() >= self._next_discovery:
+            self._watch(pipeline)  # the usual places need not wait for the search
+            self._deep = list(layout.discover(settings.roots, settings.prune, settings.archive))
+            self._next_discovery = time.monotonic() + settings.discovery_interval
+        problems = self._watch(pipeline)
+        self._report(problems | self._unreadable)
+        if is_new:
+            self._on_ready(pipeline)
+        if self.watcher.events_lost:
+            self.watcher.events_lost = False
+            remedy = (
+                "None is needed: a scan follows. If it recurs, raise fs.inotify.max_queued_events."
+            )
+            for gemini in self.geminis:
+                log.warning("watch.degraded", path=gemini, error="events were lost", remedy=remedy)
+        started = time.monotonic()
+        try:
+            survey = pipeline.survey(self.geminis)
+        except OSError as error:
+            return self._workers.scan_failed(error)
+        self._workers.add(survey, started)
+        self._unreadable = {path: Problem.of(error) for path, error in survey.unreadable.items()}
+        self._report(problems | self._unreadable)
+        interval = min(settings.scan_interval, _DEGRADED_INTERVAL if self.degraded else math.inf)
+        return time.monotonic() + interval
+
+    def _watch(self, pipeline: Pipeline) -> dict[str, Problem]:
+        settings = pipeline.settings
+        usual = layout.discover(settings.roots, settings.prune, settings.archive, deep=False)
+        geminis = layout.distinct([*usual, *filter(os.path.isdir, self._deep)])
+        readable_again = [path for path in self._unreadable if os.access(path, os.R_OK | os.X_OK)]
+        problems = self.watcher.update(settings.roots, geminis, readable_again)
+        for gemini in self.geminis:
+            if gemini not in geminis:
+                log.info("watch.removed", path=gemini)
+        for gemini in geminis:
+            if gemini not in self.geminis:
+                log.info("watch.added", path=gemini)
+        self.geminis = geminis
+        return problems
+
+    def _report(self, problems: dict[str, Problem]) -> None:
+        for path, problem in problems.items():
+            if path not in self.degraded:
+                log.warning("watch.degraded", path=path, **problem._asdict())
+        for path in self.degraded.keys() - problems.keys():
+            if os.path.isdir(path):
+                log.info("watch.added", path=path)
+        self.degraded = problems

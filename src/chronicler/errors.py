@@ -1,0 +1,29 @@
+"""Errors that a user can act on. Each says what is wrong and what to do about it."""
+
+from collections.abc import Sequence
+
+
+class ChroniclerError(Exception):
+    """Something failed, or was not found."""
+
+    exit_status = 1
+    details: Sequence[str] = ()
+    """Lines to show below the remedy."""
+
+    def __init__(self, problem: str, remedy: str = "") -> None:
+        super().__init__(problem)
+        self.remedy = remedy
+
+
+class UsageError(ChroniclerError):
+    """A wrong call or setting: trying again unchanged cannot help."""
+
+    exit_status = 2
+
+
+def explain(error: BaseException) -> str:
+    """One line about an error, with no `[Errno 2]` in front."""
+    if isinstance(error, OSError) and error.strerror:
+        path = error.filename2 or error.filename
+        return f"{error.strerror}: {path}" if path else error.strerror
+    return str(error) or type(error).__name__

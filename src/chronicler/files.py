@@ -1,0 +1,116 @@
+"""File operations that a crash cannot tear, and comparisons that need little memory."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+CHUNK = 256 * 1024
+_MANY = 8
+
+
+@contextmanager
+def opened(path: str | Path, flags: int = os.O_RDONLY) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def stamp(status: os.stat_result) -> str:
+    """Changes whenever the file does, even if its size and mtime are put back."""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def stamp_of(path: str) -> str:
+    """The stamp of a file, or "" if there is none."""
+    try:
+        return stamp(os.lstat(path))
+    except OSError:
+        return ""
+
+
+def chunks(descriptor: int, start: int, end: int) -> Iterator[bytes]:
+    while start < end and (chunk := os.pread(descriptor, min(CHUNK, end - start), start)):
+        start += len(chunk)
+        yield chunk
+
+
+def write(descriptor: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(descriptor, view) :]
+
+
+def same_start(first: int, second: int, size: int) -> bool:
+    """Whether both files have at least `size` bytes, and agree on those."""
+    for start in range(0, size, CHUNK):
+        length = min(CHUNK, size - start)
+        chunk = os.pread(first, length, start)
+        if len(chunk) < length or chunk != os.pread(second, length, start):
+            return False
+    return True
+
+
+def digest(path: str, size: int = sys.maxsize) -> "hashlib._Hash":
+    """The SHA-256 of a file, or of its first `size` bytes."""
+    sha = hashlib.sha256()
+    with opened(path) as file:
+        for chunk in chunks(file, 0, size):
+            sha.update(chunk)
+    return sha
+
+
+def short_hash(text: str, length: int = 8) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
+
+
+def fsync(path: str | Path) -> None:
+    with opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+def flush(paths: Sequence[str]) -> None:
+    """Put these files, all of one file system, on disk.
+
+    For many files one syncfs is several times quicker than an fsync each. For a few it is not
+    worth flushing other programs' writes.
+    """
+    if len(paths) > _MANY and sys.platform == "linux":
+        import ctypes
+
+        with opened(paths[0]) as descriptor:
+            if ctypes.CDLL(None).syncfs(descriptor) == 0:
+                return
+    for path in paths:
+        fsync(path)
+
+
+def remove(path: str | Path) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def discard(temporary: str | Path) -> None:
+    """Remove a temporary file if that is possible; a later sweep gets the rest."""
+    with suppress(OSError):
+        os.unlink(temporary)
+
+
+def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Give `path` new contents at one stroke."""
+    temporary = path.with_name(f".{path.name}.new")
+    try:
+        with opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
+            write(file, data)
+            if durable:
+                os.fsync(file)
+        os.replace(temporary, path)
+    except OSError:
+        discard(temporary)
+        raise
+    if durable:
+        fsync(path.parent)

@@ -1,0 +1,1 @@
+"""Everything that knows Gemini CLI: where it keeps things, and how to read them."""

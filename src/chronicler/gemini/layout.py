@@ -1,0 +1,151 @@
+"""Where the client keeps conversations."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+GEMINI = ".gemini"
+
+_SOURCE = re.compile(r"session.*\.jsonl?|checkpoint.*\.json|.*\.jsonl\.unreadable-.*", re.DOTALL)
+_EXTENSION = re.compile(r"(.*)(\.jsonl?|\.jsonl\.unreadable-.*)", re.DOTALL)
+
+
+def client_home() -> Path:
+    """The .gemini directory that `gemini` uses when it is run from this environment."""
+    return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()).absolute() / GEMINI
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """A file's stem and extension. The extension is "" unless the client would write it."""
+    match = _EXTENSION.fullmatch(name)
+    return (match[1], match[2]) if match else (name, "")
+
+
+def is_log(name: str) -> bool:
+    """Whether the file holds a record a line, as opposed to one document."""
+    return split_name(name)[1].startswith(".jsonl")
+
+
+def is_set_aside(name: str) -> bool:
+    return split_name(name)[1].startswith(".jsonl.")
+
+
+def is_look_alike(parts: Sequence[str]) -> bool:
+    """Whether the folder at this position under .gemini only seems to hold conversations."""
+    if parts[0] in ("extensions", "history") or parts[0].startswith("antigravity"):
+        return True
+    return (
+        len(parts) > 2 and parts[0] == "tmp" and parts[2] in ("logs", "tool-outputs", "checkpoints")
+    )
+
+
+def is_source(parts: Sequence[str]) -> bool:
+    """Whether a file at this position under .gemini is archived."""
+    if len(parts) > 1 and is_look_alike(parts[:-1]):
+        return False
+    if _SOURCE.fullmatch(parts[-1]):
+        return True
+    return bool(_parent(parts)) and parts[-1].endswith((".json", ".jsonl"))
+
+
+def locate(source: str) -> tuple[str, list[str]]:
+    """The .gemini directory of a file, and its position there. Outside one: "" and its name."""
+    above, found, below = source.rpartition(f"/{GEMINI}/")
+    return (f"{above}/{GEMINI}", below.split("/")) if found else ("", [os.path.basename(source)])
+
+
+def project_folder(source: str) -> str:
+    """The folder that the client keeps for the project of this file; "" if it is in none."""
+    gemini, parts = locate(source)
+    return f"{gemini}/tmp/{parts[1]}" if len(parts) > 2 and parts[0] == "tmp" else ""
+
+
+def parent_session(source: str) -> str:
+    """The id of the session that ran this subagent; "" for other files."""
+    return _parent(locate(source)[1])
+
+
+def _parent(parts: Sequence[str]) -> str:
+    # tmp/chats/chats/session.json is a session of a project called "chats".
+    nested = len(parts) > 2 and parts[-3] == "chats" and (len(parts), parts[0]) != (4, "tmp")
+    return parts[-2] if nested else ""
+
+
+def discover(
+    roots: Iterable[str], prune: Iterable[str], archive: str, *, deep: bool = True
+) -> Iterator[str]:
+    """Each .gemini directory under the roots; without `deep`, those in the usual places."""
+    pruned, archive = frozenset(prune), os.path.realpath(archive)
+    for root in roots:
+        gemini, parts = locate(root + "/")
+        if gemini and parts[0] in ("", "tmp"):  # the root is itself .gemini, or in its tmp
+            yield gemini
+            continue
+        usual = (os.path.join(root, GEMINI), os.path.join(root, ".cache", GEMINI))
+        yield from filter(os.path.isdir, usual)
+        if deep:
+            skipped = os.path.join(root, os.path.relpath(archive, os.path.realpath(root)))
+            yield from sorted(_search(root, pruned, skipped))
+
+
+def _search(root: str, pruned: frozenset[str], archive: str) -> Iterator[str]:
+    folders = [root]
+    while folders:
+        folder, below = folders.pop(), []
+        is_environment = False
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name == GEMINI:
+                        if os.path.isdir(entry.path):
+                            yield entry.path
+                    elif entry.name == "pyvenv.cfg":
+                        is_environment = folder != root
+                    elif not entry.is_dir(follow_symlinks=False) or entry.path == archive:
+                        continue
+                    elif entry.name not in pruned:
+                        below.append(entry.path)
+                    elif entry.name == ".cache" and os.path.isdir(f"{entry.path}/{GEMINI}"):
+                        yield f"{entry.path}/{GEMINI}"
+        except OSError:
+            continue  # a home directory is full of folders that are none of our business
+        if not is_environment:
+            folders += below
+
+
+def distinct(directories: Iterable[str]) -> list[str]:
+    """The directories, each once however many links lead to it."""
+    by_target: dict[str, str] = {}
+    for directory in directories:
+        by_target.setdefault(os.path.realpath(directory), directory)
+    return list(by_target.values())
+
+
+def is_entered(entry: os.DirEntry[str], parts: Sequence[str]) -> bool:
+    """Whether this entry, at this position under .gemini, is a folder that may hold sources."""
+    return entry.is_dir(follow_symlinks=tuple(parts) == ("tmp",)) and not is_look_alike(parts)
+
+
+def sources(
+    gemini: str, archive: str, on_error: Callable[[str, OSError], None]
+) -> Iterator[tuple[str, os.stat_result]]:
+    """Everything under a .gemini directory that is named like a source, regular file or not."""
+    folders: list[tuple[str, tuple[str, ...]]] = [(gemini, ())]
+    while folders:
+        folder, above = folders.pop()
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    parts = (*above, entry.name)
+                    if is_entered(entry, parts) and entry.path != archive:
+                        folders.append((entry.path, parts))
+                    if is_source(parts):
+                        try:
+                            yield entry.path, entry.stat(follow_symlinks=False)
+                        except FileNotFoundError:
+                            continue
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            on_error(folder, error)

@@ -1,0 +1,123 @@
+"""Structured events: to standard error, and for the daemon to a size-capped file as well."""
+
+import json
+import logging
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from chronicler.config import state_directory
+from chronicler.conversation import iso
+from chronicler.settings import Settings
+from chronicler.text import for_json, printable
+
+# structlog loads Rich if it can, for tracebacks that we do not print: 60 ms and 5 MB.
+if _hide_rich := "rich" not in sys.modules:
+    sys.modules["rich"] = None  # type: ignore[assignment]
+import structlog
+
+if _hide_rich:
+    del sys.modules["rich"]
+
+log = structlog.get_logger()
+
+PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
+_COLOURS = {"debug": "2", "info": "32", "warning": "33", "error": "31"}
+
+
+def log_files() -> tuple[Path, Path]:
+    """The daemon's older log file, and its current one."""
+    return state_directory() / "log.1.jsonl", state_directory() / "log.jsonl"
+
+
+def configure(settings: Settings, *, to_file: bool = False) -> None:
+    structlog.configure(
+        processors=[_complete],
+        wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
+        logger_factory=_Sink(settings, to_file).itself,
+    )
+    # Under journald any other line on standard error would break `| jq`.
+    logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+
+
+def trace(error: BaseException) -> str:
+    """Where an unexpected error came from. Its message is left out: it may quote a prompt."""
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    places = " > ".join(f"{os.path.basename(f.filename)}:{f.lineno}" for f in frames)
+    return f"{type(error).__name__} at {places}"
+
+
+def for_console(event: Mapping[str, Any], colour: bool) -> str:
+    def paint(text: str, code: str) -> str:
+        return f"\x1b[{code}m{printable(text)}\x1b[0m" if colour else printable(text)
+
+    fields = dict(event)
+    time = str(fields.pop("timestamp", ""))[:19].replace("T", " ")
+    level, name = str(fields.pop("level", "")), str(fields.pop("event", ""))
+    words = [paint(time, "2"), paint(f"{level:7}", _COLOURS.get(level, "0")), paint(name, "1")]
+    for key, value in fields.items():
+        bare = isinstance(value, str) and " " not in value
+        shown = value if bare else json.dumps(value, ensure_ascii=False)
+        words.append(paint(f"{key}=", "36") + printable(shown))
+    return " ".join(words)
+
+
+def _complete(_: object, level: str, event: Mapping[str, Any]) -> tuple[tuple[Any], dict[str, Any]]:
+    now = iso(datetime.now(UTC), timespec="milliseconds")
+    fields = for_json(dict(event))
+    return ({"timestamp": now, "level": level, "event": fields.pop("event"), **fields},), {}
+
+
+class _Sink:
+    """Writes events. A full disk or a closed stream never stops the work that is being logged."""
+
+    _lock = threading.Lock()
+
+    def __init__(self, settings: Settings, to_file: bool) -> None:
+        terminal = sys.stderr.isatty()
+        self._console = settings.log_format == "console" or (
+            settings.log_format == "auto" and terminal
+        )
+        self._colour = terminal and not os.environ.get("NO_COLOR")
+        stream = os.fstat(2)
+        self._journal = os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+        self._file_size = settings.log_file_mb * 1e6 / 2 if to_file else 0
+        self._older, self._current = log_files()
+
+    def itself(self) -> "_Sink":
+        return self
+
+    def write(self, event: Mapping[str, Any]) -> None:
+        line = json.dumps(event)
+        shown = for_console(event, self._colour) if self._console else line
+        priority = f"<{PRIORITIES[event['level']]}>" if self._journal else ""
+        with self._lock:
+            if self._file_size:
+                with suppress(OSError):
+                    self._append(f"{line}\n".encode())
+            with suppress(OSError):
+                sys.stderr.write(f"{priority}{shown}\n")
+                sys.stderr.flush()
+
+    debug = info = warning = error = write
+
+    def _append(self, line: bytes) -> None:
+        try:
+            if self._current.stat().st_size + len(line) > self._file_size:
+                self._current.replace(self._older)
+        except FileNotFoundError:
+            self._current.parent.mkdir(parents=True, exist_ok=True)
+        with self._current.open("ab") as file:
+            file.write(line)
+
+
+class _LibraryHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        log.warning("library.warning", logger=record.name, error=record.getMessage())

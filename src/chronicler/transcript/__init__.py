@@ -1,0 +1,1 @@
+"""From a conversation to Markdown. Nothing here reads or writes a file."""

@@ -1,0 +1,172 @@
+"""Render a whole conversation."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain
+from typing import NamedTuple
+
+from chronicler.conversation import Conversation, Passage, Role, Turn, iso, moment
+from chronicler.settings import Settings
+from chronicler.transcript import markdown
+from chronicler.transcript.filters import Filters
+from chronicler.transcript.meta import Marker, find_marker
+from chronicler.transcript.turns import RenderedTurn, TurnRenderer
+
+VERSION = 1
+"""Raise this when the same input comes to give other Markdown; all transcripts are then rebuilt."""
+
+_TITLE_LENGTH = 100
+_SETTINGS = (
+    *("timezone", "thoughts", "attachments", "max_document_mb", "max_jsonl_mb", "meta_markers"),
+    *("meta_turns", "meta_any_occurrence", "always_keep", "noise", "redact"),
+    *("max_block_characters", "min_characters"),
+)
+
+
+class Origin(NamedTuple):
+    """What is known about a conversation from outside its records."""
+
+    source: str
+    project: str = ""
+    parent: str = ""
+    names: tuple[str, ...] = ()
+    """Every name that its files have had."""
+
+
+@dataclass(slots=True)
+class Transcript:
+    title: str
+    started: datetime | None
+    updated: datetime | None
+    parts: list[bytes]
+    """The Markdown, in pieces."""
+    passages: list[Passage]
+    turns: int
+    skipped: str = ""
+    """Why the Markdown is not to be kept: "meta_session" or "too_short"."""
+    marker: Marker | None = None
+
+
+def recipe(settings: Settings) -> str:
+    """Everything besides the input that a transcript depends on."""
+    values = (getattr(settings, key) for key in _SETTINGS)
+    return repr([VERSION, *(float(v) if isinstance(v, int) else v for v in values)])
+
+
+def is_transcript(start: bytes) -> bool:
+    """Whether a file that starts with these bytes was written by this module."""
+    return bool(re.match(rb'---\ntitle: ".*\n(?:\w+: .*\n)*source: ".*\n---\n\n# Session: ', start))
+
+
+class Renderer:
+    """Renders one conversation again as it grows, redoing only the turns that changed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._filters = Filters(settings)
+        self._turns = TurnRenderer(settings)
+        self._cache: dict[Turn, RenderedTurn] = {}
+
+    def condense(self, result: str) -> str:
+        """What the reader is to keep of a tool's result."""
+        return self._filters.code(result)
+
+    def render(self, conversation: Conversation, origin: Origin) -> Transcript:
+        turns = conversation.turns
+        parts, passages, count = self._sections(turns)
+        times = (
+            conversation.started,
+            *(t.time for t in turns[:1] + turns[-1:]),
+            conversation.updated,
+        )
+        known = [time for time in map(moment, times) if time]
+        title = self._title(conversation) or self._filters.safe(origin.source)
+        transcript = Transcript(
+            title, min(known, default=None), max(known, default=None), parts, passages, count
+        )
+        kept = {os.path.splitext(name)[0] for name in self._settings.always_keep}
+        if not any(os.path.splitext(name)[0] in kept for name in (origin.source, *origin.names)):
+            transcript.marker = find_marker(turns, self._settings)
+            if transcript.marker:
+                transcript.skipped = "meta_session"
+        if not transcript.skipped and _is_shorter(parts, self._settings.min_characters):
+            transcript.skipped = "too_short"
+        parts.insert(0, self._head(conversation, origin, transcript).encode())
+        return transcript
+
+    def _sections(self, turns: list[Turn]) -> tuple[list[bytes], list[Passage], int]:
+        """The steps of one answer, tool calls and then the reply, share a heading and a passage."""
+        parts: list[bytes] = []
+        groups: list[tuple[Turn, list[str]]] = []
+        cache, model, count = self._cache, Role.MODEL, 0
+        answer: Turn | None = None
+        texts: list[str] = []
+        is_headed = False
+        for turn in turns:
+            rendered = cache.get(turn)
+            if rendered is None or rendered.revision != turn.revision:
+                rendered = cache[turn] = self._turns.render(turn)
+            _, heading, body, searchable = rendered
+            if answer is None or turn.role is not model or turn.rewound != answer.rewound:
+                answer, texts, is_headed = turn if turn.role is model else None, [], False
+                groups.append((turn, texts))
+            if body:
+                if not is_headed:
+                    parts.append(heading)
+                    is_headed = True
+                    count += turn.role is model or turn.role is Role.USER
+                parts.append(body)
+            if searchable:
+                texts.append(searchable)
+        passages: list[Passage] = [
+            (t.role, t.time, t.rewound, "\n".join(texts)) for t, texts in groups if texts
+        ]
+        return parts, passages, count
+
+    def _title(self, conversation: Conversation) -> str:
+        prompts = (t.text for t in conversation.turns if t.role is Role.USER and not t.shell)
+        for text in chain([conversation.summary], prompts):
+            for line in self._filters.without_noise(self._filters.safe(text)).split("\n"):
+                title = " ".join(line[: 10 * _TITLE_LENGTH].split())
+                if title and not title.startswith(("```", "~~~")):
+                    fits = len(title) <= _TITLE_LENGTH
+                    return title if fits else title[: _TITLE_LENGTH - 1].rstrip() + "…"
+        return ""
+
+    def _head(self, conversation: Conversation, origin: Origin, transcript: Transcript) -> str:
+        models = dict.fromkeys([turn.model for turn in conversation.turns])
+        names = ", ".join(self._quoted(model) for model in models if model)
+        fields = {
+            "title": self._quoted(transcript.title) or '""',
+            "session": self._quoted(conversation.session),
+            "parent": self._quoted(origin.parent),
+            "project": self._quoted(origin.project),
+            "started": self._time(transcript.started),
+            "updated": self._time(transcript.updated),
+            "models": names and f"[{names}]",
+            "source": self._quoted(origin.source),
+        }
+        front = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
+        heading = re.sub(r" (#+)$", r" \\\1", markdown.inline(" ".join(transcript.title.split())))
+        return f"---\n{front}---\n\n# Session: {heading}\n"
+
+    def _quoted(self, text: str) -> str:
+        """A YAML string, inert also for a viewer that takes the front matter for Markdown."""
+        if not text:
+            return ""
+        quoted = json.dumps(self._filters.safe(text), ensure_ascii=False)
+        return re.sub(r"<|(?<=!)\[|(?<=%)%", lambda match: f"\\u{ord(match[0]):04x}", quoted)
+
+    def _time(self, time: datetime | None) -> str:
+        return iso(time, self._settings.zone) if time else ""
+
+
+def _is_shorter(parts: list[bytes], characters: int) -> bool:
+    for part in parts:
+        if characters <= 0:
+            break
+        characters -= len(part.decode())
+    return characters > 0
