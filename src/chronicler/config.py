@@ -31,7 +31,7 @@ class Options(NamedTuple):
         values = _read(self.path, missing_ok or self.path == default_file())
         settings = _validate(values, self.path)
         folder = str(self.path.parent)
-        roots = [absolute(root, folder) for root in settings.roots] or default_roots()
+        roots = [absolute(root, folder) for root in settings.roots]
         changes: dict[str, Any] = {
             "roots": tuple(dict.fromkeys(roots)),
             "exclude_projects": tuple(
@@ -40,6 +40,8 @@ class Options(NamedTuple):
             ),
             **self.overrides,
         }
+        if not changes["roots"]:
+            changes["roots"] = tuple(dict.fromkeys(default_roots()))
         if "archive" not in changes:
             named = settings.archive
             changes["archive"] = absolute(named, folder) if named else str(default_archive())
@@ -58,8 +60,8 @@ def absolute(path: str, folder: str = "") -> str:
     return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
 
 
-def default_roots() -> list[str]:
-    roots = [str(Path.home()), str(WORKSPACE), os.environ.get("GEMINI_CLI_HOME", "")]
+def default_roots(workspace: Path = WORKSPACE) -> list[str]:
+    roots = [str(Path.home()), str(workspace), os.environ.get("GEMINI_CLI_HOME", "")]
     return [absolute(root) for root in roots if os.path.isdir(root)]
 
 

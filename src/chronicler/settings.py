@@ -12,6 +12,7 @@ Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 Texts = tuple[Text, ...]
 Count = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(gt=0, le=1e9)]
+_Mask = Literal[0, 0o002, 0o007, 0o022, 0o027, 0o077]  # any other number is a slip: 27 for "027"
 
 _TEXTS = "a list of non-empty strings"
 _COUNT = "a whole number, 0 or more"
@@ -57,10 +58,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         ),
     ] = ()
     umask: Annotated[
-        Annotated[str, Meta(pattern=r"^(0o|0)?0[0-7]{2}$")] | Annotated[int, Meta(ge=0, le=0o77)],
+        Annotated[str, Meta(pattern=r"^(0o|0)?0[0-7]{2}$")] | _Mask,
         _doc(
             'Permissions withheld from new files and folders; "027" lets your group read.',
-            'an octal mask from "000" to "077"',
+            'an octal mask in quotes, from "000" to "077"',
         ),
     ] = "077"
 

@@ -5,8 +5,9 @@ import os
 import re
 import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
@@ -39,6 +40,9 @@ CREATE VIRTUAL TABLE passages USING fts5(
     role UNINDEXED, time UNINDEXED, rewound UNINDEXED, text,
     tokenize = 'unicode61 remove_diacritics 2'
 );
+-- Fewer and larger merges: a third less time for a first import.
+INSERT INTO passages (passages, rank) VALUES
+    ('automerge', 16), ('crisismerge', 64), ('hashsize', 8388608);
 CREATE TABLE complete (flag INTEGER PRIMARY KEY);
 PRAGMA user_version = {_VERSION};
 COMMIT;
@@ -69,6 +73,14 @@ def spaced(text: str) -> str:
 
 def location(root: str) -> str:
     return f"{root}/{folder.PRIVATE}/index.db"
+
+
+def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
+    """A connection that creates no database, and sees one state of it in all its queries."""
+    uri = f"file:{quote(os.fsencode(path))}?{'immutable=1' if frozen else 'mode=rw'}"
+    db = sqlite3.connect(uri, uri=True, timeout=10)
+    db.execute("BEGIN")
+    return db
 
 
 def is_usable(db: sqlite3.Connection) -> bool:
@@ -105,10 +117,20 @@ class Index:
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
-    def states(self) -> dict[str, tuple[str, str]]:
-        """The fingerprint of each conversation, and the stamp of its transcript."""
-        query = "SELECT name, fingerprint, stamp FROM conversations"
-        return self._run(lambda db: {os.fsdecode(r[0]): r[1:] for r in db.execute(query)})
+    def states(self) -> tuple[dict[str, tuple[str, str]], bool]:
+        """Each conversation's fingerprint and its transcript's stamp; and whether that is all."""
+
+        def read(db: sqlite3.Connection) -> tuple[dict[str, tuple[str, str]], bool]:
+            rows = db.execute("SELECT name, fingerprint, stamp FROM conversations")
+            return {os.fsdecode(row[0]): row[1:] for row in rows}, is_usable(db)
+
+        # A normal connection writes its WAL files, which an idle scan must not. With the archive's
+        # lock held and no WAL, nothing can change the database.
+        if not self._db and not os.path.exists(f"{self._path}-wal"):
+            with suppress(sqlite3.Error, TypeError), closing(reader(self._path, frozen=True)) as db:
+                if _version(db) == _VERSION:
+                    return read(db)
+        return self._run(read)
 
     def get(self, name: str) -> Summary | None:
         def read(db: sqlite3.Connection) -> Summary | None:
@@ -159,6 +181,10 @@ class Index:
         for suffix in ("", "-wal", "-shm"):
             files.remove(self._path + suffix)
 
+    @property
+    def is_open(self) -> bool:
+        return self._db is not None
+
     def close(self) -> None:
         if self._db:
             with suppress(sqlite3.Error):
@@ -194,7 +220,7 @@ class Index:
         self._inode = os.stat(self._path).st_ino
         db.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
         if (version := _version(db)) == 0:
-            db.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
+            db.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; {_SCHEMA}")
             self.on_reset()
         elif version != _VERSION:
             raise sqlite3.DatabaseError("the index is of another release")

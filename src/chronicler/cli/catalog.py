@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated, TypeVar
-from urllib.parse import quote
 
 import typer
 from msgspec.structs import replace
@@ -67,11 +66,8 @@ def find(settings: Settings, identifier: str) -> tuple[Summary, list[Summary]]:
 
 def _connect(root: str) -> sqlite3.Connection:
     # On a read-only disk SQLite cannot make the files that it needs to share a database.
-    mode = "mode=rw" if os.access(f"{root}/{folder.PRIVATE}", os.W_OK) else "immutable=1"
-    path = quote(os.fsencode(index.location(root)))
-    db = sqlite3.connect(f"file:{path}?{mode}", uri=True, timeout=10)
-    db.execute("BEGIN")  # one view for all the queries, whatever the daemon writes meanwhile
-    return db
+    is_writable = os.access(f"{root}/{folder.PRIVATE}", os.W_OK)
+    return index.reader(index.location(root), frozen=not is_writable)
 
 
 def _rebuild(settings: Settings, *, discard: bool) -> None:

@@ -43,8 +43,8 @@ class Daemon:
         )
         sys.setswitchinterval(0.0005)  # the live lane waits this long for the GIL at each call
         archive, self._presence = _open(settings)
-        self._workers = Workers(Pipeline(archive, settings), self._start)
-        self._scanner = Scanner(self._workers, self._announce)
+        self._workers = Workers(Pipeline(archive, settings), self._start, self._wake)
+        self._scanner = Scanner(self._workers, self._announce, self._wake)
         archive.index.on_reset = self._scanner.request
         self._threads["observer"] = self._scanner.watcher.observer
         self._start("scanner", self._scanner.run)
@@ -119,11 +119,12 @@ class Daemon:
 
     def _rest(self) -> None:
         """Once work has stopped, close the index and hand memory back."""
-        last_active = max(self._workers.last_active, self._scanner.last_active)
+        archive, last_active = self._workers.pipeline.archive, self._workers.last_active
         is_idle = not self._workers.busy_since and time.monotonic() - last_active > _REST_AFTER
-        if self._workers.evict_drafts() or (is_idle and self._rested < last_active):
+        is_untidy = archive.index.is_open or self._rested < last_active
+        if self._workers.evict_drafts() or (is_idle and is_untidy):
             self._rested = last_active
-            self._workers.pipeline.archive.rest()
+            archive.rest()
             _trim_memory()
 
     def _report(self) -> dict[str, Any]:
@@ -141,6 +142,10 @@ class Daemon:
         log.info("daemon.reloaded" if self._is_ready else "daemon.ready", **_identity(pipeline))
         systemd.notify("READY=1")
         self._is_ready = True
+
+    def _wake(self) -> None:
+        """Have the report for `status` brought up to date."""
+        self._inbox.put(0)
 
     def _start(self, name: str, work: Callable[[], None]) -> None:
         thread = threading.Thread(target=work, name=name, daemon=True)

@@ -81,6 +81,7 @@ def _pool(sizes: Mapping[Job, int]) -> Iterator[Executor | None]:
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
+    gc.set_threshold(50_000)  # parsing makes a great many objects, and next to no cycles
     gc.freeze()  # or each child's collector would copy all the pages that it shares with us
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(min(cores, _MAX_PROCESSES), context, _follow_parent)

@@ -17,12 +17,14 @@ _BREATH = 0.05  # between scans, however many are asked for
 
 
 class Scanner:
-    def __init__(self, workers: Workers, on_ready: Callable[[Pipeline], None]) -> None:
+    def __init__(
+        self, workers: Workers, on_ready: Callable[[Pipeline], None], on_change: Callable[[], None]
+    ) -> None:
         """`on_ready` is called once for each pipeline, when the watches for it are in place."""
         self.geminis: list[str] = []
         self.degraded: dict[str, Problem] = {}
         self.busy_since = math.inf
-        self.last_active = 0.0
+        self._on_change = on_change
         self._workers = workers
         self._on_ready = on_ready
         self._wanted = threading.Event()
@@ -47,7 +49,8 @@ class Scanner:
             self._wanted.clear()
             self.busy_since = time.monotonic()
             due = self._round(self._workers.pipeline)
-            self.busy_since, self.last_active = math.inf, time.monotonic()
+            self.busy_since = math.inf
+            self._on_change()
             if is_last:
                 return
             time.sleep(_BREATH)

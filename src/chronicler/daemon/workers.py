@@ -25,8 +25,12 @@ class Workers:
     """`_changed` guards all the state here. The pipeline runs outside it."""
 
     def __init__(
-        self, pipeline: Pipeline, start: Callable[[str, Callable[[], None]], None]
+        self,
+        pipeline: Pipeline,
+        start: Callable[[str, Callable[[], None]], None],
+        on_change: Callable[[], None],
     ) -> None:
+        self._on_change = on_change
         self.outage = Outage()
         self.last_active = time.monotonic()
         self.busy_since: dict[bool, float] = {}  # by lane
@@ -98,6 +102,7 @@ class Workers:
                 self.last_active = time.monotonic()
                 self._schedule.done(jobs)
                 self._changed.notify_all()
+            self._on_change()
 
     def _next(self, is_live_lane: bool) -> tuple[list[Job], bool]:
         schedule = self._schedule

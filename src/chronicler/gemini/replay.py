@@ -55,7 +55,7 @@ class Replay:
             return []
         self.shape.is_conversation = True
         self.shape.is_checkpoint = is_checkpoint and not self.shape.has_header
-        return messages
+        return list(messages)
 
     def message(self, record: Any) -> None:
         if isinstance(record, dict):

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -110,9 +110,24 @@ class Derived:
     remedy: str = ""
 
 
-def derive(plan: Plan, root: str, settings: Settings, draft: Draft | None = None) -> Derived:
-    """Render, and stage the result. Raises OSError if that cannot be written."""
-    draft = draft or Draft(root, settings)
+def derive_all(
+    root: str,
+    settings: Settings,
+    plans: Sequence[Plan],
+    drafts: Callable[[str], Draft] | None = None,
+) -> dict[str, Derived | OSError]:
+    """Render each plan and stage the result, or give the error that kept it from being written."""
+    results: dict[str, Derived | OSError] = {}
+    for plan in plans:
+        try:
+            draft = drafts(plan.name) if drafts else Draft(root, settings)
+            results[plan.name] = _derive(plan, root, draft)
+        except OSError as error:
+            results[plan.name] = error
+    return results
+
+
+def _derive(plan: Plan, root: str, draft: Draft) -> Derived:
     path = folder.transcript(root, plan.name)
     written = datetime.fromtimestamp(max(0, plan.raws[-1].mtime_ns // 10**9), UTC)
     summary = Summary(

@@ -12,7 +12,7 @@ from chronicler.archive import folder
 from chronicler.archive.store import Archive
 from chronicler.archive.summary import Summary
 from chronicler.logs import log
-from chronicler.pipeline.derive import Derived, Draft, Plan, derive
+from chronicler.pipeline.derive import Derived, Draft, Plan, derive_all
 from chronicler.pipeline.intake import Intake, IsLastTry
 from chronicler.pipeline.outcome import Job, Outcome, Stale, Status
 from chronicler.pipeline.publish import publish
@@ -22,6 +22,7 @@ from chronicler.transcript.render import recipe
 
 BATCH_BYTES = 16_000_000
 BATCH_FILES = 200
+_SHARES = 4  # of a batch, for the pool: a task for each file costs more than a small file does
 
 
 @dataclass(slots=True)
@@ -31,7 +32,7 @@ class Batch:
     outcomes: list[Outcome]
     started: float
     held: ExitStack = field(default_factory=ExitStack)
-    rendering: dict[str, Callable[[], Derived]] = field(default_factory=dict)
+    rendering: list[Callable[[], dict[str, Derived | OSError]]] = field(default_factory=list)
     current: dict[str, Summary] = field(default_factory=dict)
     emptied: list[str] = field(default_factory=list)
 
@@ -79,14 +80,13 @@ class Pipeline:
             batch.outcomes += [
                 Outcome(j, conversation=j.name) for j in jobs if isinstance(j, Stale)
             ]
-            for plan in self._plans(batch):
-                work = partial(derive, plan, self.archive.root, self.settings)
-                if pool:
-                    batch.rendering[plan.name] = pool.submit(work).result
-                else:
-                    batch.rendering[plan.name] = partial(
-                        work, drafts(plan.name) if drafts else None
-                    )
+            plans = self._plans(batch)
+            work = partial(derive_all, self.archive.root, self.settings)
+            if pool:
+                shares = [plans[start::_SHARES] for start in range(min(_SHARES, len(plans)))]
+                batch.rendering = [pool.submit(work, share).result for share in shares]
+            else:
+                batch.rendering = [partial(work, plans, drafts)]
         except OSError as error:
             for outcome in batch.outcomes:
                 if not outcome.reason:
@@ -95,14 +95,10 @@ class Pipeline:
 
     def finish(self, batch: Batch) -> list[Outcome]:
         """Publish the transcripts, and log what happened."""
-        results: dict[str, Derived] = {}
-        errors: dict[str, OSError] = {}
         with batch.held:
-            for name, render in batch.rendering.items():
-                try:
-                    results[name] = render()
-                except OSError as error:
-                    errors[name] = error
+            rendered = [pair for render in batch.rendering for pair in render().items()]
+            results = {name: each for name, each in rendered if isinstance(each, Derived)}
+            errors = {name: each for name, each in rendered if isinstance(each, OSError)}
             try:
                 if results or batch.emptied:
                     errors |= publish(self.archive, self._recipe, results, batch.emptied)

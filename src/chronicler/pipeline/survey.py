@@ -131,7 +131,7 @@ class Surveyor:
 
     def _find_stale(self, survey: Survey) -> None:
         archive, ledger = self._archive, self._archive.ledger
-        states = archive.index.states()
+        states, is_complete = archive.index.states()
         for name in ledger.conversations:
             plan = Plan.of(name, ledger, self._recipe)
             stamp = files.stamp_of(folder.transcript(archive.root, name))
@@ -139,5 +139,5 @@ class Surveyor:
             if states.pop(name, None) != (plan.fingerprint, stamp) and not is_due:
                 survey.stale[Stale(name)] = sum(raw.size for raw in plan.raws)
         survey.stale.update((Stale(name), 0) for name in states)
-        if not survey.stale:
+        if not survey.stale and not is_complete:
             archive.index.write([], [], len(ledger.conversations))

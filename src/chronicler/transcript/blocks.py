@@ -33,8 +33,8 @@ class Scanner:
         self.containers: list[int] = []
         self.fence = ""
         """The marker of the open fence."""
-        self.left_quote = False
-        """Whether the last line ended a block quote."""
+        self.stepped_out = False
+        """Whether the last line lacked the prefix of a container that was open."""
         self._in_paragraph = False
         self._item_is_empty = False
 
@@ -45,6 +45,7 @@ class Scanner:
     def scan(self, line: str) -> tuple[Kind, int]:
         """What kind of line this is, and the index at which its own content starts."""
         if not self.containers:
+            self.stepped_out = False
             if self.fence:
                 if self.fence not in line:
                     return Kind.CODE, 0
@@ -66,7 +67,7 @@ class Scanner:
     def _scan(self, line: str) -> tuple[Kind, int]:
         position, matched = self._continue_containers(line)
         inside = matched == len(self.containers)
-        self.left_quote = _QUOTE in self.containers[matched:]
+        self.stepped_out = not inside
         self._item_is_empty = False
         if self.fence and inside:
             rest = line[position:].strip(" ")

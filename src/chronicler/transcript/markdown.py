@@ -13,8 +13,9 @@ _INLINE_WITH_CODE = re.compile(
     # A backtick in a link's target opens no code span, so such a target must not be one.
     rf"|(?P<active>{_ACTIVE}|`++|\((?<=\]\()(?!{_SIMPLE_TARGET}))"
 )
-_DEFINITION = re.compile(r"\[(?:[^\]\\]|\\.?)*+(?:\]:|$)")
+_DEFINITION_OR_HTML = re.compile(r"\[(?:[^\]\\]|\\.?)*+(?:\]:|$)|<(?!https?://)[A-Za-z/!?]")
 _TABLE_RULE = re.compile(r"[|: \t]*-[-|: \t]*")
+_FIRST_MARK = re.compile("[^0-9]")
 _CELL = re.compile(r"(?:[^|\n]|(?<=\\)\|)+")
 _DEMOTION = 2  # below the title and the turns' headings
 
@@ -31,6 +32,8 @@ def contain(text: str) -> str:
 
     for line in text.split("\n"):
         kind, start = scanner.scan(line)
+        if start and ">" in (prefix := line[:start]):  # parsers count tabs in a quote differently
+            line, start = prefix.expandtabs(4) + line[start:], len(prefix.expandtabs(4))
         if kind is Kind.UNDERLINE:
             if len(paragraph) == 1:
                 marker = "#" * (_DEMOTION + (1 if line[start] == "=" else 2))
@@ -48,8 +51,11 @@ def contain(text: str) -> str:
             if not line[start].isalpha():
                 # Parsers disagree on such lines in lists, quotes and tables. Escaped, they cannot.
                 doubtful = is_table or bool(scanner.containers)
-                is_table = is_table or bool(paragraph and _TABLE_RULE.fullmatch(line, start))
-                line = line[:start] + _as_text(line[start:], doubtful)
+                is_rule = "|" in line and bool(_TABLE_RULE.fullmatch(line, start))
+                has_head = bool(paragraph) and not scanner.stepped_out
+                is_table = is_table or (is_rule and has_head)
+                if _is_syntax(line[start:], doubtful) or (is_rule and not has_head):
+                    line = line[:start] + _FIRST_MARK.sub(r"\\\g<0>", line[start:], 1)
             paragraph.append(line)
         elif kind is Kind.HEADING:
             title = line[start:].lstrip("#")
@@ -58,7 +64,7 @@ def contain(text: str) -> str:
         elif kind is Kind.FENCE:
             lines.append(line.replace("|", " "))  # or it could be taken for the head of a table
         else:
-            if kind is Kind.CODE and scanner.left_quote and line.startswith(">", start):
+            if kind is Kind.CODE and scanner.stepped_out and line.startswith(">", start):
                 lines.append(scanner.prefix())  # some parsers would go on with the quote
             lines.append(line)
     if paragraph:
@@ -105,12 +111,8 @@ def open_fence(text: str) -> str:
     return opener if scanner.fence else ""
 
 
-def _as_text(content: str, doubtful: bool) -> str:
-    if _DEFINITION.match(content):
-        return f"\\{content}"
-    if doubtful and looks_like_a_block(content):
-        return re.sub(r"[^0-9]", r"\\\g<0>", content, count=1)
-    return content
+def _is_syntax(content: str, doubtful: bool) -> bool:
+    return bool(_DEFINITION_OR_HTML.match(content)) or (doubtful and looks_like_a_block(content))
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -15,6 +15,7 @@ _SPEAKERS = {
     Role.ERROR: "Error",
     Role.COMPRESSION: "Compression",
 }
+_INLINE_ARGUMENTS = 120  # characters; more get a fence of their own
 _COMPRESSED = "*The history was compressed here: the model went on from a summary.*"
 
 
@@ -74,8 +75,13 @@ class TurnRenderer:
         title = f"**{self._label(call.name) or 'tool'}**"
         if call.status not in ("", "success"):
             title += f" ({self._label(call.status)})"
-        blocks = [title]
         arguments = "\n".join(_argument(key, value) for key, value in call.arguments.items())
+        if arguments and len(arguments) < _INLINE_ARGUMENTS and "`" not in arguments:
+            shown = self._filters.code(arguments)
+            if shown.count("\n") < len(call.arguments):
+                title += "".join(f" · `{line}`" for line in shown.split("\n") if line)
+                arguments = ""
+        blocks = [title]
         for text, language in ((call.command, "sh"), (arguments, "yaml"), (call.diff, "diff")):
             if text:
                 blocks.append(markdown.fenced(self._filters.code(text), language))

@@ -1,0 +1,138 @@
+import json
+import shlex
+import shutil
+
+import pytest
+
+from chronicler.gemini import resume
+from chronicler.gemini.projects import project_hash
+from tests.support.sessions import (
+    CONTEXT,
+    NAME,
+    SESSION,
+    checkpoint,
+    document,
+    header,
+    log,
+    read,
+    said,
+    session,
+    talk,
+    user,
+)
+
+
+def archive_and_delete(world, data, name=f"{NAME}.jsonl", **options):
+    source = world.write(data, name, **options)
+    world.sync()
+    source.unlink()
+    return source
+
+
+def assert_resumable(path, first="Asking a"):
+    replay = read(path.read_bytes(), name=path.name).replay
+    assert resume.is_resumable(replay) and resume.is_fresh(replay.conversation())
+    assert said(path.read_bytes(), name=path.name)[0] == first
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [(f"{NAME}.jsonl", session("a") + b'{"torn'), (f"{NAME}.json", document(*talk("a")))],
+    ids=["log", "json"],
+)
+def test_a_session_comes_back_fresh_and_the_archive_keeps_one_conversation(world, name, data):
+    source = archive_and_delete(world, data, name)
+    assert (
+        f"cd /projects/shop && gemini --resume {SESSION}\n" in world.run("restore", "0c85").stdout
+    )
+    assert_resumable(source)
+    assert world.copies() == {name: data}
+    assert "already has it" in world.run("restore", "0c85").stdout
+    world.sync()
+    assert not world.versions() and [each["deleted"] for each in world.json("list")] == [False]
+
+
+def test_a_session_that_is_still_there_but_about_to_expire_is_made_fresh(world):
+    source = world.write(session("a"))
+    world.sync()
+    world.run("restore", "0c85")
+    assert_resumable(source)
+
+
+def test_a_different_live_file_is_never_overwritten(world):
+    source = archive_and_delete(world, session("a"))
+    source.write_bytes(session("other"))
+    assert "differs" in world.run("restore", "0c85", status=1).stderr
+    source.write_bytes(session("a", "further"))
+    assert "already has it" in world.run("restore", "0c85").stdout
+    assert source.read_bytes() == session("a", "further")
+
+
+def test_a_stale_sibling_cannot_take_the_restored_session_with_it(world):
+    stale = world.write(document(*talk("a")), f"{NAME}.json")
+    archive_and_delete(world, session("a", "b"))
+    world.run("restore", "0c85")
+    (restored,) = set(stale.parent.iterdir()) - {stale}
+    assert_resumable(restored)
+    assert not resume.siblings(restored) and stale.read_bytes() == document(*talk("a"))
+    world.sync()
+    assert len(world.transcripts()) == 1
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        log(*talk("b")),
+        session("a", "b") + log(header(), {"$set": {"messages": [user("c", CONTEXT)]}}),
+    ],
+    ids=["no header", "wiped"],
+)
+def test_a_log_that_the_client_would_delete_is_rebuilt(world, last):
+    archive_and_delete(world, session("a"))
+    source = archive_and_delete(world, last)
+    assert SESSION in world.run("restore", NAME).stdout
+    assert_resumable(source)
+    world.sync()
+    assert [world.text().count(f"Re {word}.") for word in "ab"] == [1, 1]
+
+
+def test_a_project_that_has_moved_to_a_new_machine_gets_a_folder_of_its_own(world):
+    world.write(log(header("sub"), *talk("helper")), f"{SESSION}/sub.jsonl")
+    archive_and_delete(world, session("CHIEF ARCHIVIST"))
+    shutil.rmtree(world.gemini)
+    (project := world.home / "it's $HOME; x").mkdir()
+    command = world.run("restore", "0c85", "--project", project).stdout.splitlines()[-1]
+    assert shlex.split(command) == ["cd", str(project), "&&", "gemini", "--resume", SESSION]
+    (folder,) = (world.gemini / "tmp").iterdir()
+    assert (folder / ".project_root").read_text() == str(project)
+    assert_resumable(folder / f"chats/{NAME}.jsonl", "Asking CHIEF ARCHIVIST")
+    assert (folder / f"chats/{SESSION}/sub.jsonl").exists()
+    assert SESSION in world.run("restore", "sub", status=1).stderr
+
+
+def test_a_session_from_a_synced_folder_is_restored_to_this_machines_client(world):
+    own, world.gemini = world.gemini, world.home / "synced/laptop/.gemini"
+    source = archive_and_delete(world, session("a"))
+    (own / "projects.json").write_text(json.dumps({"projects": {"/projects/shop": "shop-1"}}))
+    world.run("restore", "0c85")
+    assert_resumable(own / "tmp/shop-1/chats" / source.name)
+    assert not source.exists()
+
+
+def test_a_session_whose_project_is_unknown_goes_back_to_its_hash_folder(world):
+    source = archive_and_delete(world, session("a"), project=project_hash("/projects/shop"))
+    shutil.rmtree(world.gemini)
+    assert "run in its project" in world.run("restore", "0c85").stdout
+    assert_resumable(source)
+
+
+def test_a_checkpoint_comes_back_under_its_own_tag_or_a_free_one(world):
+    name = "checkpoint-fix%2Fcart%20bug.json"
+    archive_and_delete(world, checkpoint("a"), name, project="garden")
+    source = archive_and_delete(world, checkpoint("b"), name)
+    assert "/chat resume fix/cart bug\n" in world.run("restore", f"shop_{name}").stdout
+    assert source.read_bytes() == checkpoint("b")
+    source.write_bytes(checkpoint("c"))
+    assert "--tag" in world.run("restore", f"shop_{name}", status=1).stderr
+    world.run("restore", f"shop_{name}", "--tag", "../old")
+    assert source.with_name("checkpoint-..%2Fold.json").read_bytes() == checkpoint("b")

@@ -1,0 +1,59 @@
+import json
+import subprocess
+
+from tests.support.sessions import NAME, log, session, talk, user
+from tests.support.world import CHRONICLER, events_in, until
+
+
+def test_status_says_what_is_held_skipped_and_only_in_the_archive(world):
+    short = world.write(log(user("1", "hi")), "session-short.jsonl")
+    gone = world.write(session("b", session="2"), "session-2.jsonl")
+    daemon = world.watch()
+    gone.unlink()
+    world.write(session("a"))
+    daemon.wait_for("file.archived", 3)
+    status = world.json("status")
+    assert (status["running"], status["pid"]) == (True, daemon.process.pid)
+    assert status["watching"] == [str(world.gemini)]
+    assert status["last_archived"]["name"] == f"{NAME}.jsonl"
+    assert [status[key] for key in ("conversations", "transcripts", "only_in_archive")] == [3, 2, 1]
+    assert f"{short}: too_short" in world.run("status").stdout
+
+
+def test_status_exits_1_while_the_daemon_is_down_or_a_file_has_failed(world):
+    assert "not running" in world.run("status", status=1).stdout
+    torn = world.write(b'{"messages": [', "session-torn.json")
+    daemon = world.watch()
+    assert f"{torn}: not valid JSON" in world.run("status", status=1).stdout
+    torn.unlink()
+    world.run("status")
+    daemon.kill()
+    assert not world.json("status", status=1)["running"]
+
+
+def test_logs_shows_the_daemons_events_by_level(world):
+    world.write(session("a") + b"torn\n")
+    daemon = world.watch()
+    daemon.stop()
+    assert events_in(world.run("logs", "--json").stdout) == daemon.events()
+    (line,) = world.run("logs", "--level", "warning").stdout.splitlines()
+    assert "warning file.damaged source=" in line
+
+
+def test_the_log_is_capped_and_logs_follows_it_through_a_rotation(world):
+    world.configure(log_file_mb=0.003)
+    world.write(session("a"))
+    daemon = world.watch()
+    with subprocess.Popen(
+        [*CHRONICLER, "logs", "-f", "--json"], env=world.env, stdout=subprocess.PIPE
+    ) as follower:
+        try:
+            for number in range(15):
+                world.append(log(*talk(f"w{number}")))
+                size = world.path().stat().st_size
+                event = daemon.wait_for("file.archived", bytes=size)
+                until(lambda event=event: json.loads(follower.stdout.readline()) == event)
+        finally:
+            follower.kill()
+    logs = list((world.home / ".local/state/chronicler").glob("log*"))
+    assert len(logs) == 2 and sum(path.stat().st_size for path in logs) <= 3000

@@ -1,0 +1,104 @@
+"""Run the real client once against the mock API, and print what the API received.
+
+    unshare -n python drive_client.py SPEC
+
+SPEC is JSON: `gemini`, `home`, `project`, `args`, `replies`, and for the interactive client `keys`,
+pairs of a line to type and the text that shows it has worked.
+"""
+
+import json
+import os
+import shlex
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from mock_api import MockApi
+
+READY = "Type your message"
+SETTINGS = {
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "ide": {"hasSeenNudge": True},
+    "privacy": {"usageStatisticsEnabled": False},
+    "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+    "telemetry": {"enabled": False},
+    "tools": {"useRipgrep": False},
+    "ui": {"theme": "Default"},
+}
+
+
+def interact(command, keys, **where):
+    with tempfile.TemporaryDirectory() as folder:
+
+        def tmux(*args):
+            prefix = ["tmux", "-u", "-f", os.devnull, "-S", f"{folder}/tmux"]
+            return subprocess.check_output([*prefix, *args], text=True, **where)
+
+        def wait_for(text):
+            """Until the text shows and the screen is still: a redraw swallows keys."""
+            deadline, before, since = time.monotonic() + 90, None, 0
+            while (
+                (screen := tmux("capture-pane", "-p", "-J")) != before
+                or text not in screen
+                or time.monotonic() < since + 1
+            ):
+                if screen != before:
+                    before, since = screen, time.monotonic()
+                assert time.monotonic() < deadline, f"no {text!r} on the screen:\n{screen}"
+                time.sleep(0.1)
+
+        tmux("new-session", "-d", "-x", "160", "-y", "60", "exec " + shlex.join(command))
+        try:
+            wait_for(READY)
+            for line, outcome in keys:
+                tmux("send-keys", "-l", "--", line + " ")  # the space closes the completion menu
+                wait_for(line)
+                tmux("send-keys", "Enter")
+                wait_for(outcome)
+        finally:
+            tmux("kill-server")
+    return ""
+
+
+def main():
+    spec = json.loads(sys.argv[1])
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("the client runs only where there is no network but loopback")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    api, home = MockApi(), Path(spec["home"])
+    api.replies.extend(spec["replies"])
+    (home / ".gemini").mkdir(exist_ok=True)
+    (home / ".gemini/settings.json").write_text(json.dumps(SETTINGS))
+    env = {
+        "GEMINI_API_KEY": "dummy-key",
+        "GEMINI_CLI_NO_RELAUNCH": "true",
+        "GEMINI_FORCE_FILE_STORAGE": "true",
+        "GOOGLE_GEMINI_BASE_URL": api.url,
+        "HOME": str(home),
+        "LANG": "C.UTF-8",
+        "NO_UPDATE_NOTIFIER": "1",
+        "PATH": os.environ["PATH"],
+        "SHELL": "/bin/bash",
+        "TERM": "xterm-256color",
+        "TMPDIR": str(home),
+    }
+    command = [spec["gemini"], "--model", "gemini-2.5-pro", *spec["args"]]
+    where = {"cwd": spec["project"], "env": env}
+    if spec["keys"]:
+        output = interact(command, spec["keys"], **where)
+    else:
+        output = subprocess.check_output(
+            command, input="", stderr=subprocess.STDOUT, text=True, timeout=120, **where
+        )
+    print(
+        json.dumps(
+            {"output": output, "requests": json.dumps(api.requests), "unused": len(api.replies)}
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()

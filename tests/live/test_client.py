@@ -1,0 +1,119 @@
+"""With the real Gemini CLI 0.72.0, which CHRONICLER_TEST_GEMINI names."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.sessions import FILLER, NAME, SESSION, document, log, session, talk
+from tests.support.world import can_unshare, require, until
+
+GEMINI = os.environ.get("CHRONICLER_TEST_GEMINI")
+LONG_AGO = "2025-01-01T00:00:00.000Z"
+
+
+class Client:
+    def __init__(self, world):
+        self.world, self.project = world, world.home / "Tide Tables"
+        self.project.mkdir()
+
+    def run(self, *args, replies=(), keys=()):
+        spec = {
+            "gemini": GEMINI,
+            "home": str(self.world.home),
+            "project": str(self.project),
+            "args": args,
+            "replies": [{"text": reply} if isinstance(reply, str) else reply for reply in replies],
+            "keys": keys,
+        }
+        driver = Path(__file__).with_name("drive_client.py")
+        command = ["unshare", "-n", sys.executable, driver, json.dumps(spec)]
+        result = json.loads(subprocess.check_output(command))
+        assert not result["unused"], result["output"]
+        return result
+
+    def sessions(self):
+        return sorted(self.world.gemini.glob("tmp/*/chats/session-*"))
+
+    def restore_and_resume(self, identifier, *flags):
+        """Follow the printed command, and return what the API was sent."""
+        printed = self.world.run("restore", identifier, *flags).stdout.splitlines()
+        *start, session = shlex.split(printed[2])
+        assert start == ["cd", str(self.project), "&&", "gemini", "--resume"]
+        assert session in self.run("--list-sessions")["output"]
+        return self.run("--resume", session, "-p", "Where were we?", replies=["Here."])["requests"]
+
+
+@pytest.fixture
+def client(world):
+    require(GEMINI and shutil.which("node"), "needs Node, and CHRONICLER_TEST_GEMINI")
+    require(can_unshare("-n") and shutil.which("ip"), "needs root, ip and network namespaces")
+    return Client(world)
+
+
+def test_a_conversation_is_archived_live_found_after_its_deletion_and_resumed(world, client):
+    daemon = world.watch()
+    (client.project / "tides.txt").write_text("High water at quaypoint.")
+    read = {"functionCall": {"name": "read_file", "args": {"file_path": "tides.txt"}}}
+    client.run("-p", "When is the springtide?", replies=[read, "At noonish."])
+    client.run("--resume", "latest", "-p", "And the neaptide?", replies=["At duskish."])
+    (source,) = client.sessions()
+    world.wait_for_text("At duskish.")
+    held = source.read_bytes()
+    client.run("--delete-session", "1")
+    assert not client.sessions()
+    assert world.copies()[source.name].startswith(held)
+    body = world.transcripts()[f"{source.stem}.md"].partition("\n## ")[2]
+    words = ["springtide", "read_file", "quaypoint", "noonish", "neaptide", "duskish"]
+    assert sorted(words, key=body.index) == words and {body.count(word) for word in words} == {1}
+
+    (hit,) = world.json("search", "neaptide")
+    assert hit["deleted"] and hit["project"] == str(client.project)
+    sent = client.restore_and_resume(hit["id"])
+    assert all(word in sent for word in words)
+    world.wait_for_text("Where were we?")
+    daemon.stop()
+    assert len(world.transcripts()) == 1 and world.text().count("noonish") == 1
+    assert not daemon.events("file.damaged") and not daemon.events("file.failed")
+
+
+def test_a_json_session_older_than_30_days_is_resumed_on_a_new_machine(world, client):
+    old = document(*talk("ebbing"), time=LONG_AGO, project=client.project)
+    world.write(old, f"{NAME}.json", "tide-tables")
+    (world.gemini / "tmp/tide-tables/.project_root").write_text(str(client.project))
+    world.sync()
+    client.run("--list-sessions")
+    assert not client.sessions()
+    shutil.rmtree(world.gemini)
+    assert world.json("search", "ebbing")[0]["session"] == SESSION
+    assert "Re ebbing." in client.restore_and_resume(SESSION, "--project", client.project)
+
+
+def test_a_headerless_log_survives_beside_a_sibling_that_the_client_deletes(world, client):
+    for data in (session("ebbing", time=LONG_AGO), log(*talk("flowing"))):
+        world.write(data, project="tide-tables")
+        (world.gemini / "tmp/tide-tables/.project_root").write_text(str(client.project))
+        world.sync()
+    sent = client.restore_and_resume(SESSION)
+    assert "Re ebbing." in sent and "Re flowing." in sent
+
+
+def test_a_deleted_checkpoint_is_found_and_resumed(world, client):
+    require(shutil.which("tmux"), "needs tmux")
+    world.watch()
+    keys = [("When is the springtide", "noonish"), ("/chat save tides", "saved with tag")]
+    client.run(keys=keys, replies=[f"At noonish. {FILLER}"])
+    until((world.archive / "md/checkpoint-tides.md").exists)
+    client.run(keys=[("/chat delete tides", "has been deleted")])
+    assert {hit["id"]: hit["deleted"] for hit in world.json("search", "springtide")}[
+        "checkpoint-tides"
+    ]
+    typed = world.run("restore", "checkpoint-tides").stdout.splitlines()[-1].strip()
+    client.run("--list-sessions")
+    keys = [(typed, "noonish"), ("Where were we", "Herewith")]
+    assert "At noonish." in client.run(keys=keys, replies=["Herewith."])["requests"]

@@ -1,0 +1,211 @@
+"""A throw-away home with a .gemini directory and an archive, and ways to run chronicler on it."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from chronicler.archive import folder
+from chronicler.archive.store import Archive
+from chronicler.config import Options
+from chronicler.daemon.once import run_once
+from chronicler.gemini import layout
+from chronicler.pipeline.run import Pipeline
+from chronicler.pipeline.verify import verify
+from tests.support.sessions import NAME
+
+CHRONICLER = [sys.executable, "-m", "chronicler"]
+PATIENCE = 60
+
+
+def until(condition, what=lambda: ""):
+    """Wait for a condition, and return its value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting: {what()}"
+        time.sleep(0.01)
+    return value
+
+
+def require(is_there, reason):
+    """Skip where something is missing; CI installs it all, so there that is a failure."""
+    if not is_there:
+        (pytest.fail if os.environ.get("CHRONICLER_TEST_ALL") else pytest.skip)(reason)
+
+
+def can_unshare(*flags):
+    return (
+        os.geteuid() == 0
+        and shutil.which("unshare")
+        and subprocess.run(["unshare", *flags, "true"], capture_output=True).returncode == 0
+    )
+
+
+def events_in(text, name=None):
+    events = [json.loads(line) for line in text.split("\n")[:-1] if line.startswith("{")]
+    return [event for event in events if name in (None, event["event"])]
+
+
+class World:
+    def __init__(self, root):
+        self.root = root
+        self.home = root / "home"
+        self.gemini = self.home / ".gemini"
+        self.archive = root / "archive"
+        self.config = self.home / ".config/chronicler/config.toml"
+        self.config.parent.mkdir(parents=True)
+        self.gemini.mkdir()
+        self.env = os.environ | {"HOME": str(self.home)}
+        self.prefix = []
+        self._daemons = []
+        self._clock = time.time() - 100_000
+        self.configure()
+
+    def configure(self, **settings):
+        settings = {"roots": [self.home], "archive": self.archive, "retry_attempts": 2} | settings
+        lines = (f"{key} = {json.dumps(value, default=str)}\n" for key, value in settings.items())
+        self.config.write_text("".join(lines))
+
+    def path(self, name=f"{NAME}.jsonl", project="shop"):
+        directory = self.gemini / "tmp" / project
+        directory.mkdir(parents=True, exist_ok=True)
+        if len(project) != 64 and not (directory / ".project_root").exists():
+            (directory / ".project_root").write_bytes(os.fsencode(f"/projects/{project}"))
+        path = directory / ("" if name.startswith("checkpoint") else "chats") / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def write(self, data, name=f"{NAME}.jsonl", project="shop", *, back=0):
+        """Write a source, a minute later than the last; or `back` seconds before that."""
+        path = self.path(name, project)
+        path.write_bytes(data)
+        self._clock += 60
+        os.utime(path, (self._clock - back, self._clock - back))
+        return path
+
+    def append(self, data, name=f"{NAME}.jsonl", project="shop"):
+        with self.path(name, project).open("ab") as file:
+            file.write(data)
+
+    def run(self, *args, status=0, **options):
+        result = subprocess.run(
+            [*options.pop("prefix", self.prefix), *CHRONICLER, *map(str, args)],
+            **{"env": self.env, "cwd": self.home, "input": ""} | options,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE * 3,
+        )
+        assert "Traceback" not in result.stderr, result.stderr
+        assert status in (None, result.returncode), result.stdout + result.stderr
+        return result
+
+    def json(self, *args, **options):
+        return json.loads(self.run(*args, "--json", **options).stdout)
+
+    def pipeline(self):
+        settings = Options(self.config, {}).load()
+        folder.create(settings.archive, settings.mask)
+        return Pipeline(Archive(settings.archive), settings)
+
+    def sync(self, pipeline=None):
+        """What the command does, in this process."""
+        pipeline = pipeline or self.pipeline()
+        geminis = layout.discover(pipeline.settings.roots, (), str(self.archive))
+        return run_once(pipeline, pipeline.survey(layout.distinct(geminis)), 0).counts
+
+    def watch(self, *args, ready=True, **options):
+        daemon = Daemon(self, self.root / f"watch-{len(self._daemons)}.log", args, **options)
+        self._daemons.append(daemon)
+        if ready:
+            daemon.wait_for("scan.finished")
+        return daemon
+
+    def copies(self):
+        return {name: data for name, data in _read(self.archive).items() if name != ".gitignore"}
+
+    def versions(self):
+        return _read(self.archive / "versions")
+
+    def raw(self):
+        return b"\n".join([*self.copies().values(), *self.versions().values()])
+
+    def transcripts(self):
+        return {name: data.decode() for name, data in _read(self.archive / "md").items()}
+
+    def text(self):
+        return "".join(self.transcripts().values())
+
+    def wait_for_text(self, text):
+        until(lambda: text in self.text(), lambda: f"{text!r}\n" + self._daemons[-1].log())
+
+    def faults(self):
+        pipeline = self.pipeline()
+        try:
+            return list(verify(pipeline.archive, pipeline.settings, beside_daemon=False))
+        finally:
+            pipeline.archive.rest()
+
+    def assert_rebuilds_the_same(self):
+        """The checksums hold, and the transcripts are what the raw copies alone give."""
+        assert not self.faults()
+        before = self.transcripts()
+        shutil.rmtree(self.archive / "md")
+        (self.archive / ".chronicler/index.db").unlink()
+        pipeline = self.pipeline()
+        run_once(pipeline, pipeline.survey([]), 0)
+        assert self.transcripts() == before
+
+    def close(self):
+        for daemon in self._daemons:
+            daemon.kill()
+
+
+class Daemon:
+    def __init__(self, world, log, args, prefix=(), program=CHRONICLER):
+        self._log = log
+        with log.open("wb") as stream:
+            command = [*prefix, *program, "watch", *map(str, args)]
+            self.process = subprocess.Popen(command, env=world.env, stderr=stream, cwd=world.root)
+
+    def log(self):
+        return self._log.read_text()
+
+    def events(self, name=None, **fields):
+        return [event for event in events_in(self.log(), name) if fields.items() <= event.items()]
+
+    def wait_for(self, name, times=1, **fields):
+        def happened():
+            has_ended = self.process.poll() is not None
+            found = self.events(name, **fields)[times - 1 :]
+            assert found or not has_ended, self.log()
+            return found
+
+        return until(happened, self.log)[0]
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        assert self.process.wait(PATIENCE) == 0, self.log()
+        assert len(self.events()) == self.log().count("\n"), "a line of the log is not JSON"
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def _read(directory: Path):
+    found = {}
+    for path in sorted(directory.iterdir()) if directory.is_dir() else ():
+        try:
+            found[path.name] = path.read_bytes()
+        except (FileNotFoundError, IsADirectoryError):
+            continue
+    return found

@@ -1,0 +1,160 @@
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from chronicler.transcript.markdown import contain
+from tests.support.sessions import call, gemini, header, markdown, user
+
+PARSERS = [MarkdownIt("commonmark"), MarkdownIt("commonmark").enable(["table", "strikethrough"])]
+PIECES = [
+    *["\n"] * 14,
+    *[" "] * 4,
+    *[
+        "\n\n",
+        "  ",
+        "   ",
+        "    ",
+        "\t",
+        "\r",
+        "\u2028",
+        "\xa0",
+        "a",
+        "word",
+        "\\",
+        "|",
+        ":",
+        '"',
+        "'",
+    ],
+    *[
+        "`",
+        "`",
+        "``",
+        "```",
+        "```",
+        "````",
+        "~~~",
+        "```py",
+        "#",
+        "# ",
+        "## User",
+        "---",
+        "===",
+        "***",
+    ],
+    *[
+        "-",
+        "- ",
+        "- ",
+        "* ",
+        "+ ",
+        "1. ",
+        "2. ",
+        "10) ",
+        ">",
+        "> ",
+        "> ",
+        "-|-",
+        "| a | b |\n|-|-|\n",
+    ],
+    *[
+        "<",
+        "<b>",
+        "<!--",
+        "-->",
+        "<script>",
+        "<pre",
+        "<?",
+        "<![CDATA[",
+        "</div>",
+        "<http://a.b/",
+        "@a.b>",
+    ],
+    *["[", "]", "(", ")", "](", "![", "!", "[ref]", "[ref]: /x", "]: ", "![a](http://x/y.png)"],
+    *["%", "%%", "$$", "$", "&lt;", "*", "_", "\x1b[31m", "\x00", "\ud83d", "- " * 12, "> " * 25],
+]
+hostile = st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.text(max_size=30)
+
+
+def assert_contained(text, headings):
+    for parser in PARSERS:
+        environment = {}
+        tokens = parser.parse(text, environment)
+        spans = [child for token in tokens for child in token.children or ()]
+        found = [
+            (token.tag, token.level, tokens[n + 1].content.partition(" ")[0])
+            for n, token in enumerate(tokens)
+            if token.type == "heading_open" and token.tag in ("h1", "h2")
+        ]
+        assert found == headings
+        assert not {"html_block", "html_inline", "image"} & {t.type for t in [*tokens, *spans]}
+        assert not environment.get("references")
+        assert [(t.content, t.level) for t in tokens if t.type == "inline"][-1] == ("The end.", 1)
+
+
+@settings(max_examples=settings().max_examples * 4)
+@given(hostile, hostile, hostile, st.sampled_from([0, 20]))
+def test_no_text_changes_the_structure_outside_its_turn(prompt, reply, other, limit):
+    tool = call("c", other, name=other, args={other: other, "command": reply}, status=other)
+    text = markdown(
+        header(session=other or "s", summary=prompt),
+        user("1", f"x\n\n{prompt}"),
+        gemini("2", reply, toolCalls=[tool], model=other, thoughts=[{"description": other}]),
+        user("3", "The end."),
+        thoughts=True,
+        max_block_characters=limit,
+    )
+    front, body = text.removeprefix("---\n").split("\n---\n", 1)
+    fields = yaml.safe_load(front)
+    assert list(fields)[0] == "title" and isinstance(fields["title"], str)
+    assert fields["source"] == "session.jsonl"
+    assert fields.keys() <= {
+        "title",
+        "session",
+        "project",
+        "started",
+        "updated",
+        "models",
+        "source",
+    }
+    turns = [("h2", 0, speaker) for speaker in ("User", "Gemini", "User")]
+    assert_contained(body, [("h1", 0, "Session:"), *turns])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Some **bold**, a [link](https://a.b/c_(d)), <https://a.b> and a < b.",
+        "Use `<div>` or ``a ` <b>`` and `%%`.",
+        "*   one\n    ```html\n    <b># not a heading</b>\n    ```\n*   two",
+        "> quoted\n> ```\n> <i>\n> ```",
+        "> quoted\n```\n> code\n```",
+        "Code:\n\n    <pre>\n\t# tab",
+        "| a | b |\n|---|---|\n| `<i>` | 2 |",
+        "Steps:\n2. not a list\n    # nor this a heading",
+        "$$\nx^2\n$$",
+    ],
+)
+def test_harmless_markdown_and_code_are_left_as_they_are(text):
+    assert contain(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "contained"),
+    [
+        ("# One\n## Two\n##### Five", "### One\n#### Two\n###### Five"),
+        ("Title\n===\nPart\n---", "### Title\n#### Part"),
+        ("one\ntwo\n---", "one\ntwo\n\\---"),
+        ("```js\nlet a", "```js\nlet a\n```"),
+        ("1. x\n   ~~~~\n   y", "1. x\n   ~~~~\n   y\n   ~~~~"),
+        ("<b>x</b> <!-- y", "\\<b>x\\</b> \\<!-- y"),
+        ("![pixel](http://a.b/p.png)", "\\![pixel](http://a.b/p.png)"),
+        ("a %% b %%% c", "a %\\% b %\\%\\% c"),
+        ("[1]: http://a.b", "\\[1]: http://a.b"),
+        ("pid $$", "pid $\\$"),
+    ],
+)
+def test_what_could_reach_outside_is_disarmed(text, contained):
+    assert contain(text) == contained
