@@ -169,7 +169,8 @@ def test_a_result_whose_call_is_lost_is_kept():
 
 
 def test_shell_output_loses_its_wrapping_but_not_its_exit_code():
-    output = "<untrusted_context>\nOutput: a\n\nb\nExit Code: 3\nProcess Group PGID: 7\n</untrusted_context>"
+    output = "Output: a\n\nb\nExit Code: 3\nProcess Group PGID: 7"
+    output = f"<untrusted_context>\n{output}\n</untrusted_context>"
     data = log(gemini("1", toolCalls=[call("c", output, "run_shell_command", {"command": "x"})]))
     assert calls(data) == [("run_shell_command", "a\n\nb\nExit Code: 3")]
 
@@ -186,9 +187,7 @@ def test_shell_output_loses_its_wrapping_but_not_its_exit_code():
         (["<session_context> is what?"], ["<session_context> is what?"]),
         (["<state_snapshot> is what?"], ["<state_snapshot> is what?"]),
         (
-            [
-                "see @a\n--- Content from referenced files ---\nContent from @a:\nA\n--- End of content ---"
-            ],
+            ["see @a\n--- Content from referenced files ---<image/png>\n--- End of content ---"],
             ["see @a"],
         ),
         (

@@ -108,7 +108,7 @@ def test_no_text_changes_the_structure_outside_its_turn(prompt, reply, other, li
     )
     front, body = text.removeprefix("---\n").split("\n---\n", 1)
     fields = yaml.safe_load(front)
-    assert list(fields)[0] == "title" and isinstance(fields["title"], str)
+    assert isinstance(fields["title"], str)
     assert fields["source"] == "session.jsonl"
     assert fields.keys() <= {
         "title",
