@@ -17,13 +17,13 @@ from chronicler.conversation import iso
 from chronicler.settings import Settings
 from chronicler.text import for_json, printable
 
-# structlog loads Rich if it can, for tracebacks that we do not print: 60 ms and 5 MB.
-if _hide_rich := "rich" not in sys.modules:
-    sys.modules["rich"] = None  # type: ignore[assignment]
-import structlog
+# structlog loads Rich, and through asyncio TLS, if it can. We use neither: 80 ms and 7 MB.
+_unwanted = {"rich", "ssl"} - sys.modules.keys()
+sys.modules.update(dict.fromkeys(_unwanted))  # type: ignore[arg-type]
+import structlog  # noqa: E402
 
-if _hide_rich:
-    del sys.modules["rich"]
+for _name in _unwanted:
+    del sys.modules[_name]
 
 log = structlog.get_logger()
 

@@ -31,7 +31,7 @@ def archive_and_delete(world, data, name=f"{NAME}.jsonl", **options):
 
 def assert_resumable(path, first="Asking a"):
     replay = read(path.read_bytes(), name=path.name).replay
-    assert resume.is_resumable(replay) and resume.is_fresh(replay.conversation())
+    assert resume.is_resumable(replay) and resume.is_fresh(replay.conversation)
     assert said(path.read_bytes(), name=path.name)[0] == first
 
 

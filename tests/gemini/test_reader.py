@@ -75,7 +75,7 @@ def test_a_line_past_the_limit_is_stepped_over_without_being_held(tmp_path):
     reader.read(str(tmp_path / "s"), "s.jsonl")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert [turn.text for turn in reader.replay.conversation().turns] == ["one", "two"]
+    assert [turn.text for turn in reader.replay.conversation.turns] == ["one", "two"]
     assert reader.damage == {("s.jsonl", "too large to parse"): 2}
     assert peak < 5_000_000
 
@@ -172,7 +172,7 @@ logs = st.lists(lines | lines | damaged, max_size=25).map(b"".join)
 
 
 def render(renderer, reader):
-    return renderer.render(reader.replay.conversation(), Origin("s"))
+    return renderer.render(reader.replay.conversation, Origin("s"))
 
 
 @given(logs | lines | st.binary(), st.sampled_from(["s.json", "s.jsonl"]))

@@ -41,7 +41,7 @@ def snapshot(*messages):
 
 
 def calls(*files, **options):
-    turns = read(*files, **options).replay.conversation().turns
+    turns = read(*files, **options).replay.conversation.turns
     return [(each.name, each.result) for turn in turns for each in turn.calls]
 
 
@@ -73,7 +73,7 @@ def test_compression_keeps_every_turn_once_and_is_marked_once(compress):
 
 
 def test_an_empty_notice_is_an_old_clients_compression():
-    turns = read(log(*OPENING, notice("i"), notice("j", "Saved."))).replay.conversation().turns
+    turns = read(log(*OPENING, notice("i"), notice("j", "Saved."))).replay.conversation.turns
     assert [turn.role for turn in turns][3:] == [Role.MODEL, Role.COMPRESSION]
 
 
@@ -120,7 +120,7 @@ def test_resuming_a_tag_does_not_repeat_turns_that_were_hidden_earlier():
 def test_a_snapshot_of_only_the_context_loses_nothing():
     data = log(*OPENING, header(time="2026-04-01T00:00:00Z"), snapshot(user("ctx", CONTEXT)))
     assert said(data) == ["one", "One.", "two", "Two."]
-    assert read(data).replay.conversation().started.startswith("2026-03")
+    assert read(data).replay.conversation.started.startswith("2026-03")
 
 
 def test_a_message_that_grows_shows_its_last_form_and_one_reworded_shows_both():

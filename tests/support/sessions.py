@@ -105,7 +105,7 @@ def read(*files, name="session.jsonl", settings=None, condense=str):
 
 def said(*files, **options):
     """The text of each turn; a rewound one is in brackets."""
-    turns = read(*files, **options).replay.conversation().turns
+    turns = read(*files, **options).replay.conversation.turns
     return [f"[{turn.text}]" if turn.rewound else turn.text for turn in turns]
 
 
@@ -113,7 +113,7 @@ def transcript(*records, source="session.jsonl", **changes):
     settings = Settings(**changes)
     renderer = Renderer(settings)
     reader = read(log(*records), settings=settings, condense=renderer.condense)
-    return renderer.render(reader.replay.conversation(), Origin(source, PROJECT))
+    return renderer.render(reader.replay.conversation, Origin(source, PROJECT))
 
 
 def markdown(*records, **changes):

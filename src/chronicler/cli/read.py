@@ -81,7 +81,7 @@ def render_command(
         reader.note_unfinished()
     for (_, kind), line in reader.damage.items():
         logs.log.warning("file.damaged", source=path, error=kind, line=line)
-    conversation = reader.replay.conversation()
+    conversation = reader.replay.conversation
     transcript = renderer.render(conversation, _origin(path, conversation.project_hash))
     sys.stdout.buffer.write(_markdown(transcript, reader, str(file)))
 

@@ -23,7 +23,6 @@ from chronicler.logs import log
 from chronicler.pipeline.run import Pipeline
 from chronicler.settings import Settings
 
-_TICK = 1.0
 _STUCK = 900.0  # no batch or scan takes this long, but on a dead network disk
 _REST_AFTER = 1.0
 
@@ -52,12 +51,17 @@ class Daemon:
     def run(self) -> None:
         """Until told to stop. Raises ChroniclerError if a thread fails: systemd restarts us."""
         try:
-            while (message := self._tick(_TICK)) not in (signal.SIGTERM, signal.SIGINT):
+            while (message := self._tick(self._patience())) not in (signal.SIGTERM, signal.SIGINT):
                 if message == signal.SIGHUP:
                     self._reload()
             self._stop()
         finally:
             self._presence.release()
+
+    def _patience(self) -> float:
+        """How long the main thread may sleep if nothing wakes it."""
+        is_at_rest = self._is_ready and self._rested == self._workers.last_active
+        return min(systemd.heartbeat_interval(), 10 if is_at_rest else _REST_AFTER)
 
     def _tick(self, timeout: float) -> int | None:
         message = None

@@ -57,7 +57,7 @@ class Contents:
         if not self._reader or not other._reader:
             return self.contains(other) or other.contains(self)
         mine, theirs = self._reader.replay, other._reader.replay
-        sessions = {mine.conversation().session, theirs.conversation().session}
+        sessions = {mine.conversation.session, theirs.conversation.session}
         if len(sessions - {""}) > 1:
             return False
         if mine.history.first_id and theirs.history.first_id:
@@ -90,7 +90,7 @@ def _fingerprint(result: str) -> str:
 def _outline(replay: Replay) -> list[tuple[str, str]]:
     return [
         (turn.role, said)
-        for turn in replay.history.turns()
+        for turn in replay.history.turns
         for said in (*turn.texts, *(call.name for call in turn.calls))
     ]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from chronicler.conversation import Role, Turn, moment
+from chronicler.conversation import Role, Turn
 from chronicler.gemini import content
 from chronicler.gemini.content import Content, Json, string
 from chronicler.gemini.reissue import Addition, find_reissued
@@ -41,6 +41,7 @@ class Message:
 
 class History:
     def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
+        self.turns: list[Turn] = []
         self.messages: dict[str, Message] = {}
         self.live: dict[str, Message] = {}
         """The messages that the client itself would still have, in its order."""
@@ -48,7 +49,6 @@ class History:
         """Of the first message that has an identity."""
         self.opaque: set[int] = set()
         """Hashes of what was read but is in no turn."""
-        self._turns: list[Turn] = []
         self._calls = Calls(condense)
         self._report = report
         self._added: list[Addition] = []
@@ -57,16 +57,9 @@ class History:
         self._placed = 0  # turns from here on may belong before a message that is known
         self._in_snapshot = False
 
-    def turns(self) -> list[Turn]:
-        return [
-            turn
-            for turn in self._turns
-            if turn.texts or turn.calls or turn.typed or turn.attachments or turn.thoughts
-        ]
-
     def begin_file(self) -> None:
         self._file += 1
-        self._placed = len(self._turns)
+        self._placed = len(self.turns)
         self._nameless.clear()
         self._added.clear()
         self._calls.stop_waiting()
@@ -136,7 +129,7 @@ class History:
     def snapshot(self) -> Iterator[None]:
         """The messages written in this block take the place of all that the client has."""
         before, self.live = self.live, {}
-        self._in_snapshot, self._placed = True, len(self._turns)
+        self._in_snapshot, self._placed = True, len(self.turns)
         yield
         self._in_snapshot = False
         self._merge_reissued({key: m for key, m in before.items() if key not in self.live})
@@ -213,6 +206,7 @@ class History:
         turn = message.turns[0]
         if not turn.model and (model := string(record.get("model"))):
             turn.model = model
+            turn.revision += 1
         if isinstance(thoughts, list) and len(thoughts) > len(turn.thoughts):
             turn.thoughts = content.thoughts(thoughts)
             turn.revision += 1
@@ -255,39 +249,40 @@ class History:
         for turn in message.turns:
             if turn.role is role:
                 return turn
-        turn = Turn(role, _time(record))
+        turn = Turn(role, string(record.get("timestamp")))
         message.turns += (turn,)
-        self._turns.append(turn)
+        self.turns.append(turn)
         return turn
 
     def _mark_compression(self, record: Json) -> None:
         """An empty notice is all that older clients leave of /compress; newer ones leave both."""
-        for turn in reversed(self._turns):
+        for turn in reversed(self.turns):
             if turn.role is Role.COMPRESSION:
                 return
             if turn.role is Role.USER and turn.texts:
                 break
         else:
             return
-        self._turns.append(Turn(Role.COMPRESSION, _time(record), [""]))
+        self.turns.append(Turn(Role.COMPRESSION, string(record.get("timestamp")), [""]))
 
     def _place_before(self, message: Message) -> None:
         """New turns that a file or a snapshot lists before a known message were said before it."""
         if not message.turns:
             return
-        new = self._turns[self._placed :]
+        new = self.turns[self._placed :]
         if new and message.turns[0] not in new:
-            del self._turns[self._placed :]
-            place = self._turns.index(message.turns[0])
-            self._turns[place:place] = [turn for turn in new if turn.role is not Role.COMPRESSION]
-            self._turns += [turn for turn in new if turn.role is Role.COMPRESSION]
-        self._placed = len(self._turns)
+            del self.turns[self._placed :]
+            place = self.turns.index(message.turns[0])
+            self.turns[place:place] = [turn for turn in new if turn.role is not Role.COMPRESSION]
+            self.turns += [turn for turn in new if turn.role is Role.COMPRESSION]
+        self._placed = len(self.turns)
 
     def _merge_reissued(self, dropped: dict[str, Message]) -> None:
         def hidden() -> list[Turn]:
             shown = {turn for message in self.live.values() for turn in message.turns}
-            return [turn for turn in self._turns if turn not in shown]
+            return [turn for turn in self.turns if turn not in shown]
 
+        repeats = set()
         gone = {key: message.turns for key, message in dropped.items()}
         for (key, repeat, text, _), original in find_reissued(self._added, gone, hidden):
             message = self.messages[key]
@@ -296,16 +291,15 @@ class History:
                 repeat.revision += 1
             if not repeat.texts:
                 self._calls.merge(repeat, original)
-                repeat.typed, repeat.thoughts, repeat.attachments = "", (), ()
-                message.turns = tuple(turn for turn in message.turns if turn is not repeat)
+                repeats.add(repeat)
             message.turns += (original,)
             _mark([original], rewound=False)
+        if repeats:
+            self._placed -= sum(turn in repeats for turn in self.turns[: self._placed])
+            self.turns[:] = [turn for turn in self.turns if turn not in repeats]
+            for message in self.messages.values():
+                message.turns = tuple(turn for turn in message.turns if turn not in repeats)
         self._added.clear()
-
-
-def _time(record: Json) -> str:
-    time = record.get("timestamp")
-    return time if isinstance(time, str) and moment(time) and time.isascii() else ""
 
 
 def _is_reissue(record: Json) -> bool:

@@ -101,7 +101,7 @@ class Reader:
             except Unparsable as error:
                 return Facts(State.BROKEN, error=str(error))
             if replay.shape.is_conversation:
-                header = replay.conversation()
+                header = replay.conversation
                 return Facts(
                     State.PARSED,
                     replay.shape.is_checkpoint and not self._lines,

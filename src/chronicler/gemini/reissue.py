@@ -39,11 +39,11 @@ def find_reissued(
     for turn in originals:
         for text in turn.texts or [""]:
             by_text[_likeness(turn, text)].append(turn)
-    pairs = []
+    pairs, repeats = [], {addition.turn for addition in latest}
     for addition in latest:
         intact = addition.text in addition.turn.texts if addition.text else not addition.turn.texts
         candidates = by_text.get(_likeness(addition.turn, addition.text))
-        if intact and candidates and candidates[-1] is not addition.turn:
+        if intact and candidates and candidates[-1] not in repeats:
             pairs.append((addition, candidates.pop()))
     return pairs
 

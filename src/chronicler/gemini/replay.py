@@ -25,16 +25,12 @@ class Replay:
     def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
         self.history = History(condense, report)
         self.shape = Shape()
-        self._header = Conversation()
+        self.conversation = Conversation(turns=self.history.turns)
         self._report = report
 
     def begin_file(self) -> None:
         self.shape = Shape()
         self.history.begin_file()
-
-    def conversation(self) -> Conversation:
-        self._header.turns = self.history.turns()
-        return self._header
 
     def document(self, value: Any) -> list[Any]:
         """Take in the header of a whole JSON document, and return its messages."""
@@ -84,7 +80,7 @@ class Replay:
 
     def _set(self, changes: Json) -> None:
         if len(changes) == 1 and "lastUpdated" in changes:  # half of all records
-            self._header.updated = string(changes["lastUpdated"])
+            self.conversation.updated = string(changes["lastUpdated"])
             return
         self._merge_header(changes)
         if isinstance(messages := changes.get("messages"), list):
@@ -104,7 +100,7 @@ class Replay:
         self.history.reorder(_items(patch.get("orderIds"), str))
 
     def _merge_header(self, record: Json) -> None:
-        header, started = self._header, string(record.get("startTime"))
+        header, started = self.conversation, string(record.get("startTime"))
         if string(record.get("sessionId")) and (started or "projectHash" in record):
             if not self.shape.has_header:
                 self.history.start_afresh()

@@ -113,7 +113,7 @@ def new_session_id(name: str) -> str:
 
 def rebuilt(replay: Replay, session: str, project_hash: str) -> Iterator[bytes]:
     """A log of the prompts and replies, for a conversation that has no file fit to resume."""
-    conversation, now = replay.conversation(), _now()
+    conversation, now = replay.conversation, _now()
     started = conversation.started or now
     yield _line(
         {

@@ -89,7 +89,7 @@ class Draft:
         origin = Origin(
             os.path.basename(last.path), plan.latest("project"), plan.latest("parent"), names
         )
-        return self._renderer.render(self.reader.replay.conversation(), origin)
+        return self._renderer.render(self.reader.replay.conversation, origin)
 
     def _has_only_grown(self, raws: list[Raw]) -> bool:
         before, last = self._read, raws[-1]
@@ -156,7 +156,7 @@ def _derive(plan: Plan, root: str, draft: Draft) -> Derived:
         remedy = getattr(error, "remedy", "Run `chronicler verify`.")
         return Derived(Update(summary, ()), remedy=remedy)
     summary.title, summary.turns = transcript.title, transcript.turns
-    summary.session = draft.reader.replay.conversation().session
+    summary.session = draft.reader.replay.conversation.session
     summary.started = iso(transcript.started or written)
     summary.updated = iso(transcript.updated or written)
     summary.marker, summary.marker_turn = transcript.marker or ("", 0)

@@ -63,14 +63,14 @@ class Restorer:
         copy, replay = self._path(raw), self._replay([raw])
         is_fit = raw.state == "oversized" or resume.is_resumable(replay)
         if is_fit:
-            session, data = replay.conversation().session, resume.refreshed(copy)
+            session, data = replay.conversation.session, resume.refreshed(copy)
         else:
             replay = self._replay(self._raws)
-            if not replay.conversation().turns:
+            if not replay.conversation.turns:
                 raise ChroniclerError(
                     f"{self._plan.name} has no turns, so there is nothing to resume"
                 )
-            session = replay.conversation().session or resume.new_session_id(raw.base_name)
+            session = replay.conversation.session or resume.new_session_id(raw.base_name)
             data = resume.rebuilt(replay, session, raw.project_hash or project_hash(self._project))
         extension = ".json" if is_fit and not layout.is_log(raw.entry) else ".jsonl"
         chats = self._folder() / "chats"
@@ -87,7 +87,7 @@ class Restorer:
         was_there = target.exists()
         if not was_there:
             _create(target, data)
-        elif not resume.is_fresh(replay.conversation()):
+        elif not resume.is_fresh(replay.conversation):
             _refresh(target)
         for plan in subagents:
             for log in self._usable(plan)[-1:]:

@@ -130,8 +130,10 @@ class Pipeline:
                 if source and (copy := archive.ledger.raws.get(source.entry)):
                     outcome.conversation = copy.conversation
                 names += filter(None, [outcome.conversation, *sorted(outcome.affected)])
+            changed = {o.conversation for o in batch.outcomes if o.copy not in ("", "kept")}
             for name in dict.fromkeys(names):
-                plan, known = Plan.of(name, archive.ledger, self._recipe), archive.index.get(name)
+                plan = Plan.of(name, archive.ledger, self._recipe)
+                known = None if name in changed else archive.index.get(name)
                 stamp = files.stamp_of(folder.transcript(archive.root, name))
                 if not plan.raws:
                     batch.emptied.append(name)

@@ -3,17 +3,18 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
 
-from chronicler.conversation import Conversation, Passage, Role, Turn, iso, moment
+from chronicler.conversation import Conversation, Passage, Role, iso, moment
 from chronicler.settings import Settings
 from chronicler.transcript import markdown
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
-from chronicler.transcript.turns import RenderedTurn, TurnRenderer
+from chronicler.transcript.sections import Sections
 
 VERSION = 1
 """Raise this when the same input comes to give other Markdown; all transcripts are then rebuilt."""
@@ -67,8 +68,7 @@ class Renderer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._filters = Filters(settings)
-        self._turns = TurnRenderer(settings)
-        self._cache: dict[Turn, RenderedTurn] = {}
+        self._sections = Sections(settings)
 
     def condense(self, result: str) -> str:
         """What the reader is to keep of a tool's result."""
@@ -76,7 +76,7 @@ class Renderer:
 
     def render(self, conversation: Conversation, origin: Origin) -> Transcript:
         turns = conversation.turns
-        parts, passages, count = self._sections(turns)
+        body = self._sections.render(turns)
         times = (
             conversation.started,
             *(t.time for t in turns[:1] + turns[-1:]),
@@ -84,47 +84,18 @@ class Renderer:
         )
         known = [time for time in map(moment, times) if time]
         title = self._title(conversation) or self._filters.safe(origin.source)
-        transcript = Transcript(
-            title, min(known, default=None), max(known, default=None), parts, passages, count
-        )
+        started, updated = min(known, default=None), max(known, default=None)
+        transcript = Transcript(title, started, updated, body.sections, body.passages, body.turns)
         kept = {os.path.splitext(name)[0] for name in self._settings.always_keep}
         if not any(os.path.splitext(name)[0] in kept for name in (origin.source, *origin.names)):
             transcript.marker = find_marker(turns, self._settings)
             if transcript.marker:
                 transcript.skipped = "meta_session"
-        if not transcript.skipped and _is_shorter(parts, self._settings.min_characters):
+        if not transcript.skipped and _is_shorter(body.sections, self._settings.min_characters):
             transcript.skipped = "too_short"
-        parts.insert(0, self._head(conversation, origin, transcript).encode())
+        head = self._head(conversation.session, body.models, origin, transcript)
+        transcript.parts.insert(0, head.encode())
         return transcript
-
-    def _sections(self, turns: list[Turn]) -> tuple[list[bytes], list[Passage], int]:
-        """The steps of one answer, tool calls and then the reply, share a heading and a passage."""
-        parts: list[bytes] = []
-        groups: list[tuple[Turn, list[str]]] = []
-        cache, model, count = self._cache, Role.MODEL, 0
-        answer: Turn | None = None
-        texts: list[str] = []
-        is_headed = False
-        for turn in turns:
-            rendered = cache.get(turn)
-            if rendered is None or rendered.revision != turn.revision:
-                rendered = cache[turn] = self._turns.render(turn)
-            _, heading, body, searchable = rendered
-            if answer is None or turn.role is not model or turn.rewound != answer.rewound:
-                answer, texts, is_headed = turn if turn.role is model else None, [], False
-                groups.append((turn, texts))
-            if body:
-                if not is_headed:
-                    parts.append(heading)
-                    is_headed = True
-                    count += turn.role is model or turn.role is Role.USER
-                parts.append(body)
-            if searchable:
-                texts.append(searchable)
-        passages: list[Passage] = [
-            (t.role, t.time, t.rewound, "\n".join(texts)) for t, texts in groups if texts
-        ]
-        return parts, passages, count
 
     def _title(self, conversation: Conversation) -> str:
         prompts = (t.text for t in conversation.turns if t.role is Role.USER and not t.shell)
@@ -136,12 +107,13 @@ class Renderer:
                     return title if fits else title[: _TITLE_LENGTH - 1].rstrip() + "…"
         return ""
 
-    def _head(self, conversation: Conversation, origin: Origin, transcript: Transcript) -> str:
-        models = dict.fromkeys([turn.model for turn in conversation.turns])
+    def _head(
+        self, session: str, models: Iterable[str], origin: Origin, transcript: Transcript
+    ) -> str:
         names = ", ".join(self._quoted(model) for model in models if model)
         fields = {
             "title": self._quoted(transcript.title) or '""',
-            "session": self._quoted(conversation.session),
+            "session": self._quoted(session),
             "parent": self._quoted(origin.parent),
             "project": self._quoted(origin.project),
             "started": self._time(transcript.started),

@@ -1,28 +1,20 @@
-"""Render one turn."""
+"""Render what is under a turn's heading."""
 
-from datetime import tzinfo
+from functools import cache
 from typing import NamedTuple
 
-from chronicler.conversation import Attachment, Role, ToolCall, Turn, moment
+from chronicler.conversation import Attachment, Role, ToolCall, Turn
 from chronicler.settings import Settings
 from chronicler.transcript import markdown
 from chronicler.transcript.filters import Filters
 
-_SPEAKERS = {
-    Role.USER: "User",
-    Role.MODEL: "Gemini",
-    Role.WARNING: "Warning",
-    Role.ERROR: "Error",
-    Role.COMPRESSION: "Compression",
-}
 _INLINE_ARGUMENTS = 120  # characters; more get a fence of their own
 _COMPRESSED = "*The history was compressed here: the model went on from a summary.*"
 
 
 class RenderedTurn(NamedTuple):
     revision: int
-    heading: bytes
-    body: bytes
+    markdown: bytes
     """Empty if the filters left nothing."""
     searchable: str
 
@@ -30,8 +22,8 @@ class RenderedTurn(NamedTuple):
 class TurnRenderer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._zone: tzinfo = settings.zone
         self._filters = Filters(settings)
+        self._label = cache(self._make_label)
 
     def render(self, turn: Turn) -> RenderedTurn:
         filters, blocks, searchable = self._filters, [], []
@@ -55,15 +47,7 @@ class TurnRenderer:
             blocks += self._call(call)
             searchable.append(filters.safe("\n".join((call.command, *call.paths))).strip())
         body = "\n" + "\n\n".join(blocks) + "\n" if blocks else ""
-        return RenderedTurn(
-            turn.revision, self._heading(turn).encode(), body.encode(), "\n".join(searchable)
-        )
-
-    def _heading(self, turn: Turn) -> str:
-        heading = f"\n## {_SPEAKERS[turn.role]}"
-        if time := moment(turn.time):
-            heading += f" · {time.astimezone(self._zone).isoformat(' ')[:19]}"
-        return f"{heading} (rewound)\n" if turn.rewound else f"{heading}\n"
+        return RenderedTurn(turn.revision, body.encode(), "\n".join(searchable))
 
     def _attachment(self, attachment: Attachment) -> list[str]:
         blocks = [f"*Attached: {self._label(attachment.name) or 'a file'}*"]
@@ -91,7 +75,7 @@ class TurnRenderer:
             blocks += self._attachment(media)
         return blocks
 
-    def _label(self, text: str) -> str:
+    def _make_label(self, text: str) -> str:
         return markdown.literal(self._filters.safe(text)[:200])
 
 
