@@ -45,11 +45,11 @@ def write(descriptor: int, data: bytes) -> None:
         view = view[os.write(descriptor, view) :]
 
 
-def same_start(first: int, second: int, size: int) -> bool:
-    """Whether both files have at least `size` bytes, and agree on those."""
+def same_start(first: int, second: int, size: int, *, skip: int = 0) -> bool:
+    """Whether both files have `size` bytes, after `skip` in the first, and agree on those."""
     for start in range(0, size, CHUNK):
         length = min(CHUNK, size - start)
-        chunk = os.pread(first, length, start)
+        chunk = os.pread(first, length, skip + start)
         if len(chunk) < length or chunk != os.pread(second, length, start):
             return False
     return True

@@ -132,6 +132,7 @@ def test_all_adds_those_without_a_transcript_and_show_full_reads_them(filled):
         ("购物车", "chinese"),
         ("計算", "japanese"),
         ("--force", "arrow"),
+        ("most*", "plus"),
         ("->", "arrow"),
         ('origin" (', "arrow"),
     ],
@@ -238,3 +239,10 @@ def test_a_checkpoint_goes_by_its_name(world):
     assert [(each["id"], each["kind"]) for each in world.json("list")] == [
         ("checkpoint-wip", "checkpoint")
     ]
+    assert world.run("show", "wip").stdout == world.text()
+
+
+def test_a_log_without_a_header_goes_by_the_id_in_its_name(world):
+    world.write(log(*talk("a")))
+    world.sync()
+    assert world.run("show", SESSION).stdout == world.text()

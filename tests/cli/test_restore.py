@@ -59,6 +59,13 @@ def test_a_session_that_is_still_there_but_about_to_expire_is_made_fresh(world):
     assert_resumable(source)
 
 
+def test_a_session_past_the_size_limit_is_restored_too(world):
+    world.configure(max_document_mb=0.0001)
+    source = archive_and_delete(world, document(*talk("a")), f"{NAME}.json")
+    assert SESSION in world.run("restore", "0c85ff30").stdout
+    assert_resumable(source)
+
+
 def test_a_different_live_file_is_never_overwritten(world):
     source = archive_and_delete(world, session("a"))
     source.write_bytes(session("other"))

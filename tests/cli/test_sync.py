@@ -80,6 +80,7 @@ def test_render_full_lifts_the_filters_but_not_redaction(world):
         (["sync", "--root", "nowhere"], 2, "not a folder"),
         (["sync", "--archive", "file"], 2, "not a folder"),
         (["sync", "--archive", "file/below"], 1, "Not a directory"),
+        (["sync", "--archive", ".gemini/chats"], 2, "inside .gemini"),
         (["sync", "--config", "."], 2, "readable file"),
         (["sync", "--log-level", "loud"], 2, "loud"),
         (["gather", "nowhere"], 2, "not a folder"),

@@ -144,6 +144,7 @@ def test_an_unreadable_file_fails_once_and_is_archived_when_it_can_be_read(world
     world.wait_for_text("Asking a")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
 def test_an_overflow_of_the_event_queue_is_followed_by_a_scan(world):
     world.configure(scan_interval=3600)
     chats = world.path().parent

@@ -1,5 +1,6 @@
 import shutil
 import signal
+import sys
 
 import pytest
 
@@ -44,6 +45,14 @@ def test_sigterm_finishes_the_queue(world):
     assert len(world.transcripts()) == 60
 
 
+def test_a_writer_that_never_stops_cannot_hold_up_sigterm(world):
+    world.write(session(*(f"w{number}" for number in range(5000))))
+    daemon = world.watch()
+    daemon.signal(signal.SIGTERM)
+    until(lambda: world.append(log(user("x", "more"))) or daemon.process.poll() is not None)
+    assert daemon.process.returncode == 0
+
+
 def test_a_gemini_directory_deep_in_a_root_is_found(world):
     world.configure(discovery_interval=0.1)
     daemon = world.watch()
@@ -85,6 +94,7 @@ def test_a_file_renamed_into_place_and_one_outside_tmp_are_archived(world):
     world.wait_for_text("Asking b")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
 def test_look_alike_folders_get_no_watch(world):
     for number in range(50):
         (world.gemini / f"extensions/kit/{number}").mkdir(parents=True)

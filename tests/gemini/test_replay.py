@@ -111,6 +111,12 @@ def test_two_prompts_reissued_as_one_message_appear_once_each():
     assert said(data) == ["first", "second"]
 
 
+def test_a_prompt_that_is_only_a_picture_is_not_doubled():
+    picture = [{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]
+    data = log(notice("1", picture, "user"), snapshot(notice("2", picture, "user")))
+    assert said(data) == [""]
+
+
 def test_resuming_a_tag_does_not_repeat_turns_that_were_hidden_earlier():
     again = [user("7", "one"), reissued("8", "One."), remove("s", "a", "3b", "4b")]
     data = log(*OPENING, *AFTER_COMPRESS, remove(*"1234"), *again)

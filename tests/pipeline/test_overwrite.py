@@ -38,6 +38,15 @@ def test_a_copy_has_the_exact_bytes_and_the_mtime_of_its_source(world):
     assert (world.archive / JSONL).stat().st_mtime_ns == source.stat().st_mtime_ns
 
 
+def test_a_log_grows_in_place_however_much_is_added(world):
+    play(world, session("a"), name=JSONL)
+    with (world.archive / JSONL).open("rb") as held:
+        world.append(log(user("long", "x" * 6_000_000)))
+        world.sync()
+        assert held.read() == world.path().read_bytes()
+    assert not world.faults()
+
+
 def test_growth_and_a_new_summary_leave_no_version(world):
     last = document(*talk("a", "b"), summary="Two", lastUpdated="2026-05-01T00:00:00Z")
     pending = gemini("t", toolCalls=[call("c")])

@@ -23,6 +23,11 @@ def create(root: str, mask: int) -> None:
     path = Path(root)
     if path.exists() and not path.is_dir():
         raise UsageError(f"the archive {root} is not a folder", "Name a folder with --archive.")
+    if ".gemini" in path.parts:
+        raise UsageError(
+            f"the archive {root} is inside .gemini, where its copies would count as sources",
+            "Name a folder outside it.",
+        )
     check_format(root)
     path.mkdir(parents=True, exist_ok=True)
     if not os.listdir(path) and path.stat().st_uid == os.getuid():

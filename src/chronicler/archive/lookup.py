@@ -54,10 +54,13 @@ def resolve(identifier: str, summaries: Sequence[Summary]) -> Summary:
         lambda s: f"{s.name}.md" == name or name in map(os.path.basename, s.files),
         lambda s: s.session == identifier,
         lambda s: s.session.startswith(identifier),
+        lambda s: s.name == f"checkpoint-{identifier}",
+        # A log without a header, or too large to parse, has its id only in its name.
+        lambda s: not s.session and s.name.endswith(f"-{identifier[:SHORT]}"),
     ):
         if identifier and (found := list(filter(matches, summaries))):
             # `--resume` can leave an empty twin with the same session id.
-            if len({summary.session for summary in found}) == 1:
+            if found[0].session and len({summary.session for summary in found}) == 1:
                 found = [summary for summary in found if summary.turns] or found[:1]
             if len(found) > 1:
                 raise Ambiguous(identifier, found)

@@ -1,4 +1,4 @@
-"""Full-text search. Nothing that is typed is query syntax, but for quotes around a phrase."""
+"""Full-text search. Nothing that is typed is query syntax, but for "a phrase" and a prefix*."""
 
 import os
 import re
@@ -33,7 +33,7 @@ class Query:
         text = unicodedata.normalize("NFC", clean(typed))
         terms = [term for phrase, word in _TERM.findall(text) if (term := (phrase or word).strip())]
         worded = [term for term in terms if any(map(str.isalnum, term))]
-        self._match = " ".join(_phrase(spaced(term)) for term in worded)
+        self._match = " ".join(_phrase(spaced(t)) + "*" * t.endswith("*") for t in worded)
         # FTS5 sees no punctuation, so `C++`, and `->` on its own, are looked for letter by letter.
         self._literals = [t for t in worded if t.endswith(("+", "#"))] if worded else terms
 

@@ -92,10 +92,12 @@ class Archive:
             files.discard(staged)
         self._flush_folders()
 
-    def extend(self, raw: Raw, tail: bytes) -> None:
+    def extend(self, raw: Raw, staged: str) -> None:
         """Append to a file, so that it comes to be as `raw` describes it."""
         with self._changing(raw), files.opened(self.path(raw), os.O_WRONLY | os.O_APPEND) as file:
-            files.write(file, tail)
+            with files.opened(staged) as tail:
+                for chunk in files.chunks(tail, 0, raw.size):
+                    files.write(file, chunk)
             os.utime(file, ns=(raw.mtime_ns, raw.mtime_ns))
             os.fsync(file)
 

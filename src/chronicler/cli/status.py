@@ -84,7 +84,8 @@ def _holdings(settings: Settings) -> Json:
         is_cut = any(kind == TOO_LARGE for _, kind in summary.damage)
         reason = summary.skipped or ("too_large" if is_cut else "")
         path = summary.sources[-1] if summary.sources else f"{settings.archive}/{summary.files[-1]}"
-        if reason and path not in problems:
+        is_litter = reason == "too_short" and not summary.turns and summary.is_deleted
+        if reason and path not in problems and not is_litter:
             problem = {"source": path, "reason": reason, "error": summary.error or None}
             (failed if reason == "failed" else skipped).append(problem)
     spoken = [summary for summary in summaries if summary.turns or summary.skipped != "too_short"]

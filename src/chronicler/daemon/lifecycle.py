@@ -130,6 +130,11 @@ class Daemon:
             self._rested = last_active
             archive.rest()
             _trim_memory()
+            if self._workers.has_caught_up:
+                # The first look at what has changed updates access times. Let that be now, so
+                # that a disk which has spun down is not woken for it.
+                self._workers.has_caught_up = False
+                self._scanner.request()
 
     def _report(self) -> dict[str, Any]:
         return {

@@ -73,7 +73,7 @@ class Outage:
         if work in self._blocked:
             self._blocked.remove(work)
             if not self._blocked and self.problem:
-                log.info("archive.recovered", error=self.problem["error"])
+                log.info("archive.recovered", **self.problem)
                 self.problem = None
 
 

@@ -32,6 +32,8 @@ class Workers:
     ) -> None:
         self._on_change = on_change
         self.outage = Outage()
+        self.has_caught_up = False
+        """Set when the work of a scan is done."""
         self.last_active = time.monotonic()
         self.busy_since: dict[bool, float] = {}  # by lane
         self._changed = threading.Condition()
@@ -55,7 +57,7 @@ class Workers:
 
     def touch(self, source: str) -> None:
         with self._changed:
-            if self._schedule.touch(source, time.monotonic()):
+            if not self._is_draining and self._schedule.touch(source, time.monotonic()):
                 self._changed.notify_all()
 
     def add(self, survey: Survey, started: float) -> None:
@@ -160,6 +162,7 @@ class Workers:
     def _report_scan(self) -> None:
         if self._tally and not self._tally.pending:
             self._tally.report(is_first=self._is_first_scan)
+            self.has_caught_up |= self._tally.found_work
             self._tally, self._is_first_scan = None, False
 
 

@@ -173,8 +173,11 @@ class History:
             return
         if not parts.responses:
             self._calls.stop_waiting()
+        is_new = not message.turns
         self._say(key, message, Role.USER, parts.texts, record)
         turn = self._turn(message, Role.USER, record)
+        if is_new and not parts.texts and not typed:
+            self._added.append(Addition(key, turn, "", _is_reissue(record)))
         turn.shell = bool(turn.texts) and turn.texts[-1].startswith(content.SHELL_COMMAND)
         new = tuple(item for item in parts.attachments if item not in turn.attachments)
         if new or (typed and not turn.typed):

@@ -128,7 +128,7 @@ def is_entered(entry: os.DirEntry[str], parts: Sequence[str]) -> bool:
 
 
 def sources(
-    gemini: str, archive: str, on_error: Callable[[str, OSError], None]
+    gemini: str, on_error: Callable[[str, OSError], None]
 ) -> Iterator[tuple[str, os.stat_result]]:
     """Everything under a .gemini directory that is named like a source, regular file or not."""
     folders: list[tuple[str, tuple[str, ...]]] = [(gemini, ())]
@@ -138,7 +138,7 @@ def sources(
             with os.scandir(folder) as entries:
                 for entry in entries:
                     parts = (*above, entry.name)
-                    if is_entered(entry, parts) and entry.path != archive:
+                    if is_entered(entry, parts):
                         folders.append((entry.path, parts))
                     if is_source(parts):
                         try:

@@ -13,7 +13,7 @@ from chronicler.conversation import Role, Turn
 
 
 class Addition(NamedTuple):
-    """Text that a message brought to a turn; "" for a reply that only calls tools."""
+    """Text that a message brought to a turn; "" for one that only calls tools or sends media."""
 
     message: str
     turn: Turn
@@ -49,4 +49,6 @@ def find_reissued(
 
 
 def _likeness(turn: Turn, text: str) -> tuple[Role, object]:
-    return turn.role, text.strip() or tuple((c.name, c.command, c.paths) for c in turn.calls)
+    if text:
+        return turn.role, text.strip()
+    return turn.role, (turn.attachments, *((c.name, c.command, c.paths) for c in turn.calls))

@@ -83,8 +83,8 @@ class Filing:
         self._place(staged, new)
         return entry, "updated" if verdict is Verdict.REPLACE else "versioned"
 
-    def extend(self, copy: Raw, grown: Raw, tail: bytes) -> None:
-        self._archive.extend(grown, tail)
+    def extend(self, copy: Raw, grown: Raw, staged: str) -> None:
+        self._archive.extend(grown, staged)
         if not copy.first_message:
             facts = Reader(self._settings).probe(self._archive.path(grown), grown.entry)
             if facts and facts.first_message:
@@ -97,7 +97,7 @@ class Filing:
         stem, extension = layout.split_name(os.path.basename(path))
         if not extension or os.path.islink(location) or not os.path.isfile(location):
             return None
-        facts = Reader(self._settings).probe(location, path)
+        facts = os.access(location, os.R_OK) and Reader(self._settings).probe(location, path)
         if not facts or (
             facts.error and not (os.path.getsize(location) and layout.is_source([path]))
         ):

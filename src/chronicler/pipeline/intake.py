@@ -55,7 +55,7 @@ class Intake:
         try:
             for item in items:
                 self._guarded(item, is_last_try, self._stage, projects)
-            files.flush([i.snapshot.staged for i in items if i.snapshot and i.snapshot.staged])
+            _flush(items)
             with archive.lock():
                 forgotten = Forgotten(archive.private)
                 for item in items:
@@ -160,9 +160,10 @@ class Intake:
         item.known = archive.ledger.sources.get(item.known.path) or Source(path=item.known.path)
         copy = archive.ledger.raws.get(item.known.entry)
         if item.snapshot and item.snapshot.extends and item.snapshot.extends != copy:
-            item.copy, item.snapshot = copy, None  # another writer came first
+            self._unstage(item)  # another writer came first
+            item.copy = copy
             self._stage(item, projects)
-            files.flush([item.snapshot.staged] if item.snapshot and item.snapshot.staged else [])
+            _flush([item])
         snapshot, raw = item.snapshot, item.raw
         if not snapshot or not raw:
             return
@@ -173,9 +174,10 @@ class Intake:
         if not snapshot.extends:
             outcome.name, outcome.copy = filing.store(snapshot.staged, raw)
         else:
-            outcome.name, outcome.copy = raw.entry, "updated" if snapshot.tail else "kept"
-            if snapshot.tail or raw.mtime_ns > snapshot.extends.mtime_ns:
-                filing.extend(snapshot.extends, raw, snapshot.tail)
+            has_grown = raw.size > snapshot.extends.size
+            if has_grown or raw.mtime_ns > snapshot.extends.mtime_ns:
+                filing.extend(snapshot.extends, raw, snapshot.staged)
+            outcome.name, outcome.copy = raw.entry, "updated" if has_grown else "kept"
         if outcome.copy == "kept" and raw.sha256 == item.known.sha256:
             outcome.copy = ""
         elif outcome.status is Status.UNCHANGED:
@@ -204,9 +206,14 @@ class Intake:
 
     @staticmethod
     def _unstage(item: _Item) -> None:
-        if item.snapshot and item.snapshot.staged:
+        if item.snapshot:
             files.discard(item.snapshot.staged)
         item.snapshot = None
+
+
+def _flush(items: Sequence[_Item]) -> None:
+    """A tail needs none: it is flushed as part of its copy."""
+    files.flush([i.snapshot.staged for i in items if i.snapshot and not i.snapshot.extends])
 
 
 def _blank(source: str, projects: Projects) -> Raw:

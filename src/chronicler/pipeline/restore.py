@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from chronicler import files
 from chronicler.archive.ledger import Raw
 from chronicler.errors import ChroniclerError
@@ -30,7 +32,7 @@ class Restorer:
     def __init__(self, plan: Plan, settings: Settings, project: str) -> None:
         """`project` is where it is to be resumed; "" for where it was held."""
         self._plan = plan
-        self._settings = settings
+        self._settings = replace(settings, max_document_mb=1e9, max_jsonl_mb=1e9)
         self._raws = self._usable(plan)
         if not self._raws:
             raise ChroniclerError(
@@ -61,7 +63,7 @@ class Restorer:
 
     def _session(self, raw: Raw, subagents: Sequence[Plan]) -> Restored:
         copy, replay = self._path(raw), self._replay([raw])
-        is_fit = raw.state == "oversized" or resume.is_resumable(replay)
+        is_fit = resume.is_resumable(replay)
         if is_fit:
             session, data = replay.conversation.session, resume.refreshed(copy)
         else:
@@ -75,7 +77,7 @@ class Restorer:
         extension = ".json" if is_fit and not layout.is_log(raw.entry) else ".jsonl"
         chats = self._folder() / "chats"
         target = chats / resume.session_name(raw.base_name, session, extension)
-        restored = Restored(target, self._gemini, self._project, session or "latest")
+        restored = Restored(target, self._gemini, self._project, session)
         self._refuse_another(target, copy)
         siblings = resume.siblings(target)
         for live in filter(Path.is_file, (target, *siblings)):

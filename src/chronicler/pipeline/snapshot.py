@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from chronicler import files
 from chronicler.archive.ledger import Raw
@@ -12,8 +12,8 @@ from chronicler.archive.store import Archive, temporary
 from chronicler.errors import ChroniclerError, explain
 from chronicler.gemini import layout
 
-_MAX_TAIL = 4 << 20
 _DIGESTS = 16
+_REWRITTEN = "rewritten while it was being read"
 
 
 class Unreadable(ChroniclerError):
@@ -21,15 +21,13 @@ class Unreadable(ChroniclerError):
         super().__init__(problem, "Make the file readable; it is tried again at each scan.")
 
 
-@dataclass(slots=True)
-class Snapshot:
-    """Either a whole file, staged in the archive, or the tail by which it extends its copy."""
-
+class Snapshot(NamedTuple):
     status: os.stat_result
     sha256: str
-    staged: str = ""
-    extends: Raw | None = None
-    tail: bytes = b""
+    """Of the whole source."""
+    staged: str
+    """A temporary file in the archive: the whole source, or what it adds to `extends`."""
+    extends: Raw | None
 
 
 class Camera:
@@ -49,49 +47,43 @@ class Camera:
             status = os.fstat(file)
             if not stat.S_ISREG(status.st_mode):
                 raise Unreadable("no longer a regular file")
-            if copy and layout.is_log(source) and (tail := self._tail(file, status, copy)):
-                return tail
-            return self._whole(file, status)
+            is_growing = copy and layout.is_log(source) and self._starts_with(file, copy)
+            return self._stage(file, status, copy if is_growing else None)
         finally:
             os.close(file)
 
-    def _tail(self, file: int, status: os.stat_result, copy: Raw) -> Snapshot | None:
-        if copy.state != "parsed" or not 0 <= status.st_size - copy.size <= _MAX_TAIL:
-            return None
-        # The tail is read first: had the file been rewritten since, the comparison would fail.
-        tail = b"".join(_read(file, copy.size, status.st_size))
-        path = self._archive.path(copy)
+    def _starts_with(self, file: int, copy: Raw) -> bool:
+        """Every byte is compared: a log is not strictly append-only."""
         try:
-            with files.opened(path) as held:
-                if os.fstat(held).st_size != copy.size or not files.same_start(
-                    file, held, copy.size
-                ):
-                    return None
-            sha = self._digests.pop(copy.sha256, None) or files.digest(path, copy.size)
+            with files.opened(self._archive.path(copy)) as held:
+                is_intact = copy.state == "parsed" and os.fstat(held).st_size == copy.size
+                return is_intact and files.same_start(file, held, copy.size)
         except OSError:
-            return None
-        sha.update(tail)
-        sha256 = sha.hexdigest()
-        if len(self._digests) > _DIGESTS:
-            self._digests.clear()
-        self._digests[sha256] = sha
-        return Snapshot(status, sha256, extends=copy, tail=tail)
+            return False
 
-    def _whole(self, file: int, status: os.stat_result) -> Snapshot:
-        staged, sha = temporary(self._archive.root), hashlib.sha256()
+    def _stage(self, file: int, status: os.stat_result, copy: Raw | None) -> Snapshot:
+        start, sha = 0, hashlib.sha256()
+        if copy:
+            start, running = copy.size, self._digests.pop(copy.sha256, None)
+            sha = running or files.digest(self._archive.path(copy), start)
+        staged = temporary(self._archive.root)
         try:
             with files.opened(staged, os.O_RDWR | os.O_CREAT | os.O_EXCL) as target:
-                for chunk in _read(file, 0, status.st_size):
+                for chunk in _read(file, start, status.st_size):
                     sha.update(chunk)
                     files.write(target, chunk)
                 os.utime(target, ns=(status.st_mtime_ns, status.st_mtime_ns))
-                has_changed = files.stamp(os.fstat(file)) != files.stamp(status)
-                if has_changed and not files.same_start(file, target, status.st_size):
-                    raise Unreadable("rewritten while it was being read")
+                if files.stamp(os.fstat(file)) != files.stamp(status):  # mostly, it has only grown
+                    is_same = files.same_start(file, target, status.st_size - start, skip=start)
+                    if not is_same or (copy and not self._starts_with(file, copy)):
+                        raise Unreadable(_REWRITTEN)
         except BaseException:
             files.discard(staged)
             raise
-        return Snapshot(status, sha.hexdigest(), staged)
+        sha256 = sha.hexdigest()
+        if copy:
+            self._digests = dict(list(self._digests.items())[-_DIGESTS:]) | {sha256: sha}
+        return Snapshot(status, sha256, staged, copy)
 
 
 def _read(file: int, start: int, end: int) -> Iterator[bytes]:
@@ -101,5 +93,5 @@ def _read(file: int, start: int, end: int) -> Iterator[bytes]:
             yield chunk
     except OSError as error:
         raise Unreadable(explain(error)) from error
-    if start < end:
-        raise Unreadable("rewritten while it was being read")
+    if start != end:
+        raise Unreadable(_REWRITTEN)

@@ -19,6 +19,8 @@ from chronicler.pipeline.outcome import Job, Stale
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
 
+_ADOPTIONS_A_LOCK = 20  # so that a large old archive does not hold up live changes
+
 
 @dataclass(slots=True)
 class Survey:
@@ -50,7 +52,7 @@ class Surveyor:
         found = dict(
             pair
             for gemini in geminis
-            for pair in layout.sources(gemini, archive.root, survey.unreadable.__setitem__)
+            for pair in layout.sources(gemini, survey.unreadable.__setitem__)
         )
         if read_only and not folder.exists(archive.root):
             self._compare(found, {}, survey)
@@ -59,9 +61,12 @@ class Surveyor:
             archive.sweep()
         with archive.lock():
             present = dict(self._raw_files())
+            unknown = [] if read_only else self._unknown(present)
+        for start in range(0, len(unknown), _ADOPTIONS_A_LOCK):
+            self._adopt(unknown[start : start + _ADOPTIONS_A_LOCK], present)
+        with archive.lock():
             self._compare(found, present, survey)
             if not read_only:
-                self._adopt(present)
                 self._name_projects(geminis)
                 self._drop_vanished(found)
                 self._find_stale(survey)
@@ -94,22 +99,24 @@ class Surveyor:
                         if entry.is_file(follow_symlinks=False):
                             yield prefix + entry.name, entry.stat()
 
-    def _adopt(self, present: dict[str, os.stat_result]) -> None:
-        """Take in the files that were put into the archive, or replaced there, by hand."""
-        raws, new = self._archive.ledger.raws, []
-        for path, status in present.items():
-            raw = raws.get(path)
-            if raw and (
-                raw.origin or (raw.size, raw.mtime_ns) == (status.st_size, status.st_mtime_ns)
-            ):
-                continue
-            if self._strangers.get(path) != files.stamp(status):
-                new.append(("/" in path, status.st_mtime_ns, path))
-        for _, _, path in sorted(new):
-            if not os.access(f"{self._archive.root}/{path}", os.R_OK) or not Filing(
-                self._archive, self._settings
-            ).adopt(path):
-                self._strangers[path] = files.stamp(present[path])
+    def _unknown(self, present: dict[str, os.stat_result]) -> list[str]:
+        """The files that were put into the archive, or replaced there, by hand; oldest first."""
+        paths = [path for path, status in present.items() if self._is_unknown(path, status)]
+        return sorted(paths, key=lambda path: ("/" in path, present[path].st_mtime_ns, path))
+
+    def _is_unknown(self, path: str, status: os.stat_result) -> bool:
+        raw = self._archive.ledger.raws.get(path)
+        if raw and (raw.origin or (raw.size, raw.mtime_ns) == (status.st_size, status.st_mtime_ns)):
+            return False
+        return self._strangers.get(path) != files.stamp(status)
+
+    def _adopt(self, paths: list[str], present: dict[str, os.stat_result]) -> None:
+        with self._archive.lock():
+            for path in paths:
+                if self._is_unknown(path, present[path]) and not Filing(
+                    self._archive, self._settings
+                ).adopt(path):
+                    self._strangers[path] = files.stamp(present[path])
 
     def _name_projects(self, geminis: list[str]) -> None:
         """Match the files that have only a hash of their project against the known paths."""
