@@ -189,6 +189,7 @@ def test_shell_output_loses_its_wrapping_but_not_its_exit_code():
         (["This is the Gemini CLI. We are setting up the context"], []),
         (["Here is the user's editor context as a JSON object."], []),
         (["[System: You returned nothing.]"], []),
+        (["[Function Response: read_file]<image/png>"], []),
         (["User steering update:\n<user_input>\nuse tabs\n</user_input>\nRe-plan."], ["use tabs"]),
         (["<session_context> is what?"], ["<session_context> is what?"]),
         (["<state_snapshot> is what?"], ["<state_snapshot> is what?"]),
@@ -215,6 +216,14 @@ def test_what_the_client_adds_is_left_out_part_by_part(texts, kept):
 def test_display_content_is_what_the_user_typed():
     data = log(user("1", "System: Potential loop detected.", displayContent=parts("go on")))
     assert said(data) == ["go on"]
+
+
+def test_a_prompt_that_the_client_retries_appears_once():
+    retry = user("2", "System: Potential loop detected.", displayContent=parts("go"))
+    assert said(log(user("1", "go"), {"$rewindTo": "1"}, retry, gemini("3", "Ok."))) == [
+        "go",
+        "Ok.",
+    ]
 
 
 def test_files_of_one_conversation_merge_in_order():

@@ -52,7 +52,8 @@ def _root(
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            encoding = "utf-8" if stream.encoding == "ascii" else None  # a locale left unset
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     app = typer.Typer(
         callback=_root, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
     )

@@ -25,6 +25,7 @@ _SUMMARY = re.compile(
     re.DOTALL,
 )
 _STEERING = re.compile(r"User steering update:\s*<user_input>(.*)</user_input>", re.DOTALL)
+_FLAT_RESULT = re.compile(r"(?:\[Function Response: [\w.-]+\](?:<[\w.+/-]+>)*)+")  # as in 0.8
 _NOTICES = (
     "This is the Gemini CLI. We are setting up",
     "Here is the user's editor context",
@@ -179,7 +180,7 @@ def _sort_text(text: str, found: Content) -> None:
         found.has_context |= text.startswith("<session_context>")
         text = _CONTEXT.sub("", text)
     text = _trim(text)
-    if not text or text.startswith(_NOTICES) or text in _NUDGES:
+    if not text or text.startswith(_NOTICES) or text in _NUDGES or _FLAT_RESULT.fullmatch(text):
         return
     if "<state_snapshot>" in text and _SUMMARY.fullmatch(text):
         found.summary = text

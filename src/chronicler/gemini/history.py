@@ -174,6 +174,13 @@ class History:
         if not parts.responses:
             self._calls.stop_waiting()
         is_new = not message.turns
+        if is_new and typed and not parts.texts:
+            # The client nudges the model, and shows the prompt that it is still working on.
+            last = next((turn for turn in reversed(self.turns) if turn.role is Role.USER), None)
+            if last and last.text == typed:
+                message.turns = (last,)
+                _mark([last], rewound=False)
+                return
         self._say(key, message, Role.USER, parts.texts, record)
         turn = self._turn(message, Role.USER, record)
         if is_new and not parts.texts and not typed:
