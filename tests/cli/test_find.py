@@ -242,6 +242,16 @@ def test_a_checkpoint_goes_by_its_name(world):
     assert world.run("show", "wip").stdout == world.text()
 
 
+def test_a_long_name_gets_a_short_id_and_a_tag_of_two_projects_is_ambiguous(world):
+    for project in ("garden", "kitchen-and-pantry"):
+        world.write(checkpoint(project), "checkpoint-wip.json", project)
+    world.sync()
+    (short,) = ids(world, "search", "pantry")
+    assert len(short) == 8 and short in ids(world, "list")
+    assert "Asking kitchen" in world.run("show", short).stdout
+    assert "matches 2" in world.run("show", "wip", status=1).stderr
+
+
 def test_a_log_without_a_header_goes_by_the_id_in_its_name(world):
     world.write(log(*talk("a")))
     world.sync()

@@ -1,12 +1,14 @@
 """Pick conversations: by ID, by project and by date."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from chronicler.archive.summary import Summary
 from chronicler.errors import ChroniclerError
+from chronicler.files import short_hash
 
 SHORT = 8
 _CANDIDATES_SHOWN = 20
@@ -50,11 +52,11 @@ def resolve(identifier: str, summaries: Sequence[Summary]) -> Summary:
     """The conversation with this archive name, this session id, or a prefix of one."""
     name = os.path.basename(identifier)
     for matches in (
-        lambda s: s.name == name,
+        lambda s: name in (s.name, _handle(s.name)),
         lambda s: f"{s.name}.md" == name or name in map(os.path.basename, s.files),
         lambda s: s.session == identifier,
         lambda s: s.session.startswith(identifier),
-        lambda s: s.name == f"checkpoint-{identifier}",
+        lambda s: s.checkpoint and s.name.endswith(f"checkpoint-{identifier}"),
         # A log without a header, or too large to parse, has its id only in its name.
         lambda s: not s.session and s.name.endswith(f"-{identifier[:SHORT]}"),
     ):
@@ -71,17 +73,22 @@ def resolve(identifier: str, summaries: Sequence[Summary]) -> Summary:
     )
 
 
+def _handle(name: str) -> str:
+    """A name, or if that is long or hard to type, a hash of it."""
+    return name if re.fullmatch(r"\w[\w.-]{0,23}", name) else short_hash(name, SHORT)
+
+
 def short_ids(conversations: Sequence[tuple[str, str, int]]) -> dict[str, str]:
     """Given each name, session id and number of turns: an ID that `resolve` takes to each name.
 
-    That is the start of the session id where it is enough, and otherwise the name.
+    That is the start of the session id where it is enough, and otherwise stands for the name.
     """
     rivals = Counter(session[:SHORT] for session in {session for _, session, _ in conversations})
     spoken = Counter(session for _, session, turns in conversations if turns)
     return {
         name: session[:SHORT]
         if session and turns and rivals[session[:SHORT]] == spoken[session] == 1
-        else name
+        else _handle(name)
         for name, session, turns in conversations
     }
 

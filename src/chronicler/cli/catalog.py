@@ -97,7 +97,7 @@ def _complete(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
             return [
                 (ids[summary.name], printable(summary.title))
                 for summary in lookup.newest_first(index.summaries(db))
-                if ids[summary.name].startswith(incomplete) and ids[summary.name].isprintable()
+                if ids[summary.name].startswith(incomplete)
             ]
     return []
 

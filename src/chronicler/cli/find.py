@@ -119,9 +119,8 @@ def search_command(
 
 
 def _short_id(db: sqlite3.Connection, summary: Summary) -> str:
-    if not summary.session:
-        return summary.name
-    return lookup.short_ids(index.sessions_like(db, summary.session[: lookup.SHORT]))[summary.name]
+    rivals = index.sessions_like(db, summary.session[: lookup.SHORT]) if summary.session else []
+    return lookup.short_ids(rivals or [(summary.name, "", 0)])[summary.name]
 
 
 def _nothing(settings: Settings, is_empty: bool, has_hidden: bool, remedy: str) -> ChroniclerError:

@@ -27,7 +27,9 @@ from chronicler.transcript.render import Origin, Renderer, Transcript, recipe
 
 @command
 def show_command(options: Options, identifier: catalog.Identifier, full: Full = False) -> None:
-    """Read a conversation: paged on a terminal, plain Markdown in a pipe.
+    """Read a conversation.
+
+    It is rendered and paged on a terminal, and plain Markdown in a pipe.
 
     \b
     Examples:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
+from rich.filesize import decimal
+
 from chronicler.archive import folder, index
 from chronicler.archive.store import Archive
 from chronicler.cli import catalog, output
@@ -132,7 +134,7 @@ def _lines(report: Json, settings: Settings) -> Iterator[tuple[str, str, str]]:
         yield "Holds", "nothing yet: the archive is empty", ""
     if report["files"]:
         totals = [count(report[key], key[:-1]) for key in ("conversations", "transcripts")]
-        size = f"{count(report['files'], 'raw file')} of {report['bytes'] / 1e6:,.1f} MB"
+        size = f"{count(report['files'], 'raw file')} of {decimal(report['bytes'])}"
         yield "Holds", ", ".join([*totals, size]), ""
         yield "Holds", f"{report['only_in_archive']:,} now only in the archive", ""
     if last := report["last_archived"]:

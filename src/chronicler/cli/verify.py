@@ -26,7 +26,9 @@ def verify_command(
         typer.Option("--repair", help="Rebuild what is derived; copy again from a live source."),
     ] = False,
 ) -> int:
-    """Check every raw copy against its checksum, and every transcript against its raw copy.
+    """Check the archive.
+
+    Each raw copy is held against its checksum, and each transcript against its raw copy.
 
     \b
     Examples:

@@ -33,8 +33,9 @@ def parse_document(data: bytes) -> Any:
     try:
         return json.loads(data.decode(json.detect_encoding(data[:4]), "replace"))
     except json.JSONDecodeError as error:
+        reason = re.sub("( starting)? at$", "", error.msg)
         place = f"line {error.lineno}, column {error.colno}"
-        raise Unparsable(f"not valid JSON at {place}: {error.msg.removesuffix(' at')}") from None
+        raise Unparsable(f"not valid JSON at {place}: {reason}") from None
     except RecursionError:
         raise Unparsable("the JSON is nested too deeply") from None
     except ValueError:
