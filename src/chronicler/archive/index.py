@@ -145,8 +145,9 @@ class Index:
 
         def change(db: sqlite3.Connection) -> None:
             for name in removed:
-                query = "DELETE FROM conversations WHERE name = ? RETURNING id"
+                query = "SELECT id FROM conversations WHERE name = ?"
                 for (number,) in db.execute(query, [os.fsencode(name)]).fetchall():
+                    db.execute("DELETE FROM conversations WHERE id = ?", [number])
                     db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids(number))
             _put_all(db, updates)
             if not is_usable(db):

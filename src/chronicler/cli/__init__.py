@@ -1,6 +1,7 @@
 """The command line: each module parses, calls and prints, and is imported only if needed."""
 
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -50,6 +51,7 @@ def _root(
 
 
 def main() -> None:
+    os.umask(0o077)  # until the settings say otherwise
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = "utf-8" if stream.encoding == "ascii" else None  # a locale left unset
