@@ -77,7 +77,9 @@ class LineReader:
             except (ValueError, RecursionError):
                 yield from self._salvage(data.decode(errors="replace"))
             else:
+                del data  # a line can be tens of MB: hold one at a time, and in one form
                 yield value
+                del value
             self.line += 1
 
     @staticmethod
