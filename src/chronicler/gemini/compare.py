@@ -15,7 +15,7 @@ from chronicler.settings import Settings
 
 _HEAD = 2000
 _WINDOW = 1 << 20
-_VOLATILE = re.compile(rb'"(?:lastUpdated|summary)":\s*"(?:[^"\\]|\\.)*+"')
+_VOLATILE = re.compile(rb'"(?:lastUpdated|summary)":\s*"(?:[^"\\]|\\.)*"')
 
 
 class Contents:

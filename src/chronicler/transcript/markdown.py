@@ -4,7 +4,7 @@ import re
 
 from chronicler.transcript.blocks import Kind, Scanner, looks_like_a_block
 
-_SIMPLE_TARGET = r"""(?:[^\s`<>()\\]|\([^\s`<>()\\]*\))*+(?: "[^"`<\\\n]*")?\)"""
+_SIMPLE_TARGET = r"""(?:[^\s`<>()\\]|\([^\s`<>()\\]*\))*(?: "[^"`<\\\n]*")?\)"""
 _ACTIVE = r"<(?=[A-Za-z/!?]|[^\s<>@]{0,200}+@)|!(?=\[)|%(?<=%%)"
 _HARMLESS = r"\\[!-/:-@\[-`{-~]|<https?://[^\s<>`|%\\!]*+>"
 _INLINE = re.compile(rf"{_HARMLESS}|(?P<active>{_ACTIVE})")
@@ -13,7 +13,7 @@ _INLINE_WITH_CODE = re.compile(
     # A backtick in a link's target opens no code span, so such a target must not be one.
     rf"|(?P<active>{_ACTIVE}|`++|\((?<=\]\()(?!{_SIMPLE_TARGET}))"
 )
-_DEFINITION_OR_HTML = re.compile(r"\[(?:[^\]\\]|\\.?)*+(?:\]:|$)|<(?!https?://)[A-Za-z/!?]")
+_DEFINITION_OR_HTML = re.compile(r"\[(?:[^\]\\]|\\.)*(?:\]:|\\?$)|<(?!https?://)[A-Za-z/!?]")
 _TABLE_RULE = re.compile(r"[|: \t]*-[-|: \t]*")
 _FIRST_MARK = re.compile("[^0-9]")
 _CELL = re.compile(r"(?:[^|\n]|(?<=\\)\|)+")
