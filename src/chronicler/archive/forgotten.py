@@ -14,8 +14,11 @@ class Forgotten:
         except FileNotFoundError:
             self._hashes = set()
 
+    def __bool__(self) -> bool:
+        return bool(self._hashes)
+
     def holds_any(self, keys: Iterable[str]) -> bool:
-        return bool(self._hashes) and not self._hashes.isdisjoint(map(_hash, keys))
+        return not self._hashes.isdisjoint(map(_hash, keys))
 
     def add(self, keys: Iterable[str]) -> None:
         self._hashes.update(map(_hash, keys))

@@ -96,7 +96,7 @@ def _outline(replay: Replay) -> list[tuple[str, str]]:
 
 
 def _holds_all(new: Replay, old: Replay) -> bool:
-    if not old.history.opaque <= new.history.opaque:
+    if not old.history.scribe.opaque <= new.history.scribe.opaque:
         return False
     for key, message in old.history.messages.items():
         if message.turns or message.kind == "info":

@@ -58,7 +58,10 @@ class Content:
 
 def split(content: object, report: Callable[[str], None], *, prompt: bool = False) -> Content:
     """Sort the parts of `content`: a string, a part, or a list of either."""
-    found, texts = Content(), []
+    found = Content()
+    if not content:
+        return found
+    texts = []
     for part in content if isinstance(content, list) else (content,):
         if isinstance(part, str):
             texts.append(part)

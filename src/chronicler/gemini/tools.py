@@ -8,7 +8,6 @@ from collections.abc import Callable
 from chronicler.conversation import Attachment, ToolCall, Turn
 from chronicler.gemini.content import Json, dump, string
 
-_MASKED = re.compile(r"<tool_output_masked>|to conserve memory")
 _PATH_ARGUMENT = re.compile(r"path|file|dir|pattern|include|url|query")
 _SHELL_PREAMBLE = re.compile(r"\A(?:Command: .*?\nDirectory: [^\n]*\n)?(?:Output: )?", re.DOTALL)
 _SHELL_NOISE = re.compile(
@@ -79,7 +78,9 @@ class Calls:
         self, turn: Turn, call: ToolCall, response: Json, media: tuple[Attachment, ...]
     ) -> None:
         body = response.get("response")
-        if isinstance(body, dict) and body.keys() <= {"output", "error", "content"}:
+        if isinstance(body, dict) and len(body) == 1 and isinstance(body.get("output"), str):
+            text = body["output"]
+        elif isinstance(body, dict) and body.keys() <= {"output", "error", "content"}:
             text = "\n".join(v if isinstance(v, str) else dump(v) for v in body.values() if v)
             if body.get("error") and not call.status:
                 call.status = "error"
@@ -95,7 +96,7 @@ class Calls:
         """Make this the call's result if it is the fullest so far."""
         if call.fullness >= (True, len(result)):
             return
-        masked = _MASKED.search(result[:30]) or _MASKED.search(result[-300:])
+        masked = "<tool_output_masked>" in result[:30] or "to conserve memory" in result[-300:]
         fullness = (faithful and bool(result) and not masked, len(result))
         if fullness > call.fullness:
             call.result, call.fullness = self._condense(_unwrap(result, call)), fullness

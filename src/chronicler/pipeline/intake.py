@@ -167,7 +167,7 @@ class Intake:
         snapshot, raw = item.snapshot, item.raw
         if not snapshot or not raw:
             return
-        if forgotten.holds_any(identities(raw)):
+        if forgotten and forgotten.holds_any(identities(raw)):
             self._skip(item, "forgotten")
             return
         filing = Filing(archive, self._settings)
