@@ -89,6 +89,11 @@ def flush(paths: Sequence[str]) -> None:
         fsync(path)
 
 
+def is_disk_full(path: str) -> bool:
+    disk = os.statvfs(path)
+    return disk.f_blocks > 0 and disk.f_bavail * disk.f_frsize < CHUNK
+
+
 def remove(path: str | Path) -> None:
     with suppress(FileNotFoundError):
         os.unlink(path)

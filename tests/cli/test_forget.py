@@ -1,4 +1,5 @@
 import shutil
+from contextlib import suppress
 
 import pytest
 
@@ -9,8 +10,12 @@ WORD = "xylophonic"
 
 
 def holders(world, word=WORD):
-    paths = [path for path in world.archive.rglob("*") if path.is_file()]
-    return [path.name for path in paths if word[2:].encode() in path.read_bytes().lower()]
+    found = []
+    for path in world.archive.rglob("*"):
+        with suppress(IsADirectoryError, FileNotFoundError):  # a daemon's WAL comes and goes
+            if word[2:].encode() in path.read_bytes().lower():
+                found.append(path.name)
+    return found
 
 
 @pytest.mark.parametrize("beside_daemon", [False, True])

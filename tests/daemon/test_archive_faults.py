@@ -35,6 +35,7 @@ def disk(world):
     mount = 'mount -t tmpfs -o size=8m tmpfs "$0" && mount --bind "$0" "$0" && exec "$@"'
     daemon = world.watch(prefix=["unshare", "-m", "sh", "-c", mount, place])
     world.archive = Path(f"/proc/{daemon.process.pid}/root{place}")
+    until(lambda: not (world.archive / ".chronicler/index.db-wal").exists())
     world.prefix = ["nsenter", "-m", "-t", str(daemon.process.pid)]
     return daemon, lambda *command: subprocess.run([*world.prefix, *command, place], check=True)
 
@@ -43,6 +44,7 @@ def test_a_full_disk_is_waited_out(world, disk):
     with (world.archive / "ballast").open("wb", buffering=0) as ballast, pytest.raises(OSError):
         while True:
             ballast.write(b"x" * 4096)
+    assert world.json("search", "Asking")
     assert_catches_up(world, disk[0], (world.archive / "ballast").unlink)
     assert "space" in disk[0].wait_for("archive.unavailable")["remedy"]
     world.run("verify")
@@ -50,7 +52,6 @@ def test_a_full_disk_is_waited_out(world, disk):
 
 def test_a_read_only_disk_is_waited_out(world, disk):
     daemon, on_disk = disk
-    until(lambda: not (world.archive / ".chronicler/index.db-wal").exists())
     on_disk("mount", "-o", "remount,bind,ro")
     assert world.json("search", "Asking")
     assert_catches_up(world, daemon, lambda: on_disk("mount", "-o", "remount,bind,rw"))
@@ -95,7 +96,7 @@ def test_the_index_is_rebuilt_under_a_running_daemon(world, harm):
     until(lambda: not (world.archive / ".chronicler/index.db-wal").exists())
     harm(world.archive / ".chronicler/index.db")
     world.write(session("newer"))
-    world.wait_for_text("Asking newer")
+    daemon.wait_for("file.archived", 2)
     daemon.wait_for("scan.finished", 2)
     assert len(world.json("search", "Asking")) == 2
     daemon.stop()

@@ -199,6 +199,8 @@ class Index:
         except (sqlite3.Error, ValueError, TypeError) as error:  # the last two: a garbled row
             self.close()
             if code := outage(error):
+                if files.is_disk_full(os.path.dirname(self._path)):  # SQLite may only say "I/O"
+                    code = errno.ENOSPC
                 raise OSError(code, str(error), self._path) from error
             if not retry:
                 raise

@@ -12,6 +12,7 @@ from typing import Annotated, TypeVar
 import typer
 from msgspec.structs import replace
 
+from chronicler import files
 from chronicler.archive import folder, index, lookup
 from chronicler.archive.summary import Summary
 from chronicler.cli import output
@@ -65,8 +66,9 @@ def find(settings: Settings, identifier: str) -> tuple[Summary, list[Summary]]:
 
 
 def _connect(root: str) -> sqlite3.Connection:
-    # On a read-only disk SQLite cannot make the files that it needs to share a database.
-    is_writable = os.access(f"{root}/{folder.PRIVATE}", os.W_OK)
+    # On a full or read-only disk SQLite cannot make the files that it needs to share a database.
+    private = f"{root}/{folder.PRIVATE}"
+    is_writable = os.access(private, os.W_OK) and not files.is_disk_full(private)
     return index.reader(index.location(root), frozen=not is_writable)
 
 

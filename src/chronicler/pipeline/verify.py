@@ -43,11 +43,12 @@ def verify(archive: Archive, settings: Settings, *, beside_daemon: bool) -> Iter
         if faults:
             with archive.lock():
                 faults = list(_check_raws(archive, archive.ledger.conversations[name]))
-        elif plan.raws and (problem := _check_transcript(archive, plan, settings)):
+        elif _check_transcript(archive, plan, settings):
             with archive.lock():
-                has_moved_on = Plan.of(name, archive.ledger, recipe(settings)) != plan
-                if not has_moved_on and not (beside_daemon and _is_in_flight(archive, plan)):
-                    faults = [Fault(f"md/{name}.md", problem, name)]
+                plan = Plan.of(name, archive.ledger, recipe(settings))
+                if not (beside_daemon and _is_in_flight(archive, plan)):
+                    problem = _check_transcript(archive, plan, settings)
+                    faults = [Fault(f"md/{name}.md", problem, name)] if problem else []
         yield from faults
 
 
