@@ -17,7 +17,7 @@ from chronicler.conversation import iso
 from chronicler.settings import Settings
 from chronicler.text import for_json, printable
 
-# structlog loads Rich, and through asyncio TLS, if it can. We use neither: 80 ms and 7 MB.
+# structlog loads Rich, and through asyncio TLS, if it can. We use neither, and both are slow.
 _unwanted = {"rich", "ssl"} - sys.modules.keys()
 sys.modules.update(dict.fromkeys(_unwanted))  # type: ignore[arg-type]
 import structlog  # noqa: E402

@@ -40,7 +40,7 @@ CREATE VIRTUAL TABLE passages USING fts5(
     role UNINDEXED, time UNINDEXED, rewound UNINDEXED, text,
     tokenize = 'unicode61 remove_diacritics 2'
 );
--- Fewer and larger merges: a third less time for a first import.
+-- Fewer and larger merges: a first import spends a third less time indexing.
 INSERT INTO passages (passages, rank) VALUES
     ('automerge', 16), ('crisismerge', 64), ('hashsize', 8388608);
 CREATE TABLE complete (flag INTEGER PRIMARY KEY);

@@ -17,8 +17,7 @@ from chronicler.config import Options, absolute
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.gemini import layout
 from chronicler.gemini.projects import Projects
-from chronicler.gemini.reader import Reader
-from chronicler.gemini.records import TOO_LARGE
+from chronicler.gemini.reader import Reader, has_oversized
 from chronicler.pipeline.derive import Draft, Plan
 from chronicler.settings import Settings
 from chronicler.text import clean
@@ -112,7 +111,7 @@ def _origin(path: str, project_hash: str) -> Origin:
 
 
 def _markdown(transcript: Transcript, reader: Reader, name: str) -> bytes:
-    if not transcript.turns and any(kind == TOO_LARGE for _, kind in reader.damage):
+    if not transcript.turns and has_oversized(reader.damage):
         raise ChroniclerError(
             f"{name} has no transcript (too_large)", "Raise max_document_mb in the config file."
         )

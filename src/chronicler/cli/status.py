@@ -14,7 +14,7 @@ from chronicler.config import Options
 from chronicler.conversation import iso
 from chronicler.daemon.presence import daemon_report
 from chronicler.errors import ChroniclerError, UsageError
-from chronicler.gemini.records import TOO_LARGE
+from chronicler.gemini.reader import has_oversized
 from chronicler.settings import Settings
 from chronicler.text import count
 
@@ -83,8 +83,7 @@ def _holdings(settings: Settings) -> Json:
     failed = [problem for problem in problems.values() if problem["reason"] in _FAILURES]
     skipped = [problem for problem in problems.values() if problem["reason"] not in _FAILURES]
     for summary in summaries:
-        is_cut = any(kind == TOO_LARGE for _, kind in summary.damage)
-        reason = summary.skipped or ("too_large" if is_cut else "")
+        reason = summary.skipped or ("too_large" if has_oversized(summary.damage) else "")
         path = summary.sources[-1] if summary.sources else f"{settings.archive}/{summary.files[-1]}"
         is_litter = reason == "too_short" and not summary.turns and summary.is_deleted
         if reason and path not in problems and not is_litter:

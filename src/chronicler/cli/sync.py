@@ -95,9 +95,8 @@ def _run(settings: Settings, *, render: bool) -> int:
         remedy = "Make the folder readable, or take it out of `roots`."
         logs.log.warning("watch.degraded", path=path, error=explain(problem), remedy=remedy)
     with _progress(sum(survey.sizes.values())) as advance:
-        counts = run_once(pipeline, survey, started, advance).counts
-    shown = (Status.ARCHIVED, Status.UNCHANGED, Status.SKIPPED, Status.FAILED)
-    summary = ", ".join(f"{counts[status]:,} {status}" for status in shown)
+        counts = run_once(pipeline, survey, started, advance).totals()
+    summary = ", ".join(f"{number:,} {status}" for status, number in counts.items())
     output.say(f"{summary} in {output.home_relative(settings.archive)}")
     if (counts[Status.SKIPPED] or counts[Status.FAILED]) and sys.stdout.isatty():
         output.say("`chronicler status` gives the reasons.")

@@ -25,6 +25,7 @@ from chronicler.settings import Settings
 
 _STUCK = 900.0  # no batch or scan takes this long, but on a dead network disk
 _REST_AFTER = 1.0
+_IDLE_TICK = 10.0
 
 
 class Daemon:
@@ -61,7 +62,7 @@ class Daemon:
     def _patience(self) -> float:
         """How long the main thread may sleep if nothing wakes it."""
         is_at_rest = self._is_ready and self._rested == self._workers.last_active
-        return min(systemd.heartbeat_interval(), 10 if is_at_rest else _REST_AFTER)
+        return min(systemd.heartbeat_interval(), _IDLE_TICK if is_at_rest else _REST_AFTER)
 
     def _tick(self, timeout: float) -> int | None:
         message = None

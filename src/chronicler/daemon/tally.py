@@ -29,10 +29,13 @@ class Tally:
             if not isinstance(outcome.job, str) and self.counts[Status.UNCHANGED]:
                 self.counts[Status.UNCHANGED] -= 1  # its source, if any, was counted as that
 
-    def report(self, *, is_first: bool) -> None:
+    def totals(self) -> dict[str, int]:
         statuses = (Status.ARCHIVED, Status.UNCHANGED, Status.SKIPPED, Status.FAILED)
+        return {status.value: self.counts[status] for status in statuses}
+
+    def report(self, *, is_first: bool) -> None:
         (log.info if is_first or self.found_work else log.debug)(
             "scan.finished",
-            **{status.value: self.counts[status] for status in statuses},
+            **self.totals(),
             duration_ms=round((time.monotonic() - self._started) * 1000, 1),
         )

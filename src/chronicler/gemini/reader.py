@@ -1,7 +1,7 @@
 """Read the files of a conversation."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from typing import BinaryIO, NamedTuple
 
@@ -29,6 +29,11 @@ class Facts(NamedTuple):
     first_message: str = ""
     project_hash: str = ""
     error: str = ""
+
+
+def has_oversized(damage: Iterable[tuple[str, str]]) -> bool:
+    """Whether a size limit kept some document or line from being parsed."""
+    return any(kind == TOO_LARGE for _, kind in damage)
 
 
 class Reader:

@@ -16,8 +16,8 @@ from chronicler.archive.summary import Summary
 from chronicler.conversation import Passage, iso
 from chronicler.errors import ChroniclerError, explain
 from chronicler.gemini import layout
-from chronicler.gemini.reader import Reader
-from chronicler.gemini.records import TOO_LARGE, Unparsable
+from chronicler.gemini.reader import Reader, has_oversized
+from chronicler.gemini.records import Unparsable
 from chronicler.logs import trace
 from chronicler.pipeline import transcripts
 from chronicler.settings import Settings
@@ -162,7 +162,7 @@ def _derive(plan: Plan, root: str, draft: Draft) -> Derived:
     summary.marker, summary.marker_turn = transcript.marker or ("", 0)
     summary.skipped = transcript.skipped
     summary.damage = tuple(draft.reader.damage)
-    if summary.skipped == "too_short" and any(kind == TOO_LARGE for _, kind in summary.damage):
+    if summary.skipped == "too_short" and has_oversized(summary.damage):
         summary.skipped = "too_large"
     derived = Derived(Update(summary, transcript.passages, draft.previous))
     derived.damage = dict(draft.reader.damage)
