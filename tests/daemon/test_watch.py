@@ -45,6 +45,16 @@ def test_sigterm_finishes_the_queue(world):
     assert len(world.transcripts()) == 60
 
 
+def test_a_repeated_sigterm_still_finishes_the_queue_and_exits_0(world):
+    for number in range(300):
+        world.write(session(f"w{number}", session=str(number)), f"session-{number}.jsonl")
+    daemon = world.watch(ready=False)
+    daemon.wait_for("daemon.ready")
+    until(lambda: daemon.signal(signal.SIGTERM) or daemon.process.poll() is not None)
+    assert daemon.process.returncode == 0
+    assert len(world.transcripts()) == 300
+
+
 def test_a_writer_that_never_stops_cannot_hold_up_sigterm(world):
     world.write(session(*(f"w{number}" for number in range(5000))))
     daemon = world.watch()

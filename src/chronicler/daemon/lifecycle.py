@@ -110,13 +110,15 @@ class Daemon:
         self._scanner.request()
 
     def _stop(self) -> None:
-        """Finish the queue, unless told a second time."""
+        """Finish the queue, unless Ctrl-C is pressed meanwhile."""
+        # `timeout` and other supervisors signal the process and then its group.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         systemd.notify("STOPPING=1")
         self._scanner.stop()
         scanner = self._threads.pop("scanner")
         while scanner.is_alive() or not self._workers.drain(0.2):
             scanner.join(0.2)
-            if self._tick(0) in (signal.SIGTERM, signal.SIGINT):
+            if self._tick(0) == signal.SIGINT:
                 break
         else:
             self._workers.pipeline.archive.rest()
