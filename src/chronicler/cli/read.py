@@ -1,7 +1,4 @@
 import os
-import shutil
-import signal
-import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +8,7 @@ import typer
 from chronicler import files, logs
 from chronicler.archive import folder
 from chronicler.archive.store import Archive
-from chronicler.cli import catalog, output
+from chronicler.cli import catalog, pager
 from chronicler.cli.common import Full, command, load
 from chronicler.config import Options, absolute
 from chronicler.errors import ChroniclerError, UsageError
@@ -20,7 +17,6 @@ from chronicler.gemini.projects import Projects
 from chronicler.gemini.reader import Reader, has_oversized
 from chronicler.pipeline.derive import Draft, Plan
 from chronicler.settings import Settings
-from chronicler.text import clean
 from chronicler.transcript.render import Origin, Renderer, Transcript, recipe
 
 
@@ -49,7 +45,7 @@ def show_command(options: Options, identifier: catalog.Identifier, full: Full = 
         draft = Draft(settings.archive, settings.unfiltered() if full else settings)
         markdown = _markdown(draft.render(plan), draft.reader, summary.name)
     if sys.stdout.isatty():
-        _page(markdown.decode(errors="replace"))
+        pager.show_transcript(markdown.decode(errors="replace"))
     else:
         sys.stdout.buffer.write(markdown)
 
@@ -120,22 +116,3 @@ def _markdown(transcript: Transcript, reader: Reader, name: str) -> bytes:
             f"{name} has no transcript ({transcript.skipped})", "Add --full to see it all the same."
         )
     return b"".join(transcript.parts)
-
-
-def _page(markdown: str) -> None:
-    from rich.console import Console
-    from rich.markdown import Markdown
-
-    front, _, body = clean(markdown).removeprefix("---\n").partition("\n---\n")
-    console = Console(color_system="auto" if output.has_colour(sys.stdout) else None)
-    with console.capture() as page:
-        console.print(front + "\n", style="dim", markup=False, highlight=False, emoji=False)
-        console.print(Markdown(body, hyperlinks=False, code_theme="ansi_dark"))
-    pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
-    if not pager:
-        print(page.get(), end="")
-        return
-    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's
-    environment = {"LESS": "FRX"} | os.environ
-    command = "less -R" if pager == "less" else pager
-    subprocess.run(command, shell=True, input=page.get().encode(), env=environment, check=False)
