@@ -1,3 +1,3 @@
 """Archives Gemini CLI conversations as they are written."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,14 +1,17 @@
 """File operations that a crash cannot tear, and comparisons that need little memory."""
 
+import fcntl
 import hashlib
 import os
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 CHUNK = 256 * 1024
 _MANY = 8
+_F_FULLFSYNC = 51
 
 
 @contextmanager
@@ -18,6 +21,14 @@ def opened(path: str | Path, flags: int = os.O_RDONLY) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def locked(path: str | Path, how: int = fcntl.LOCK_EX, flags: int = os.O_RDONLY) -> Iterator[int]:
+    """Hold a lock against other threads and processes. With LOCK_NB: raises BlockingIOError."""
+    with opened(path, flags) as descriptor:
+        fcntl.flock(descriptor, how)
+        yield descriptor
 
 
 def stamp(status: os.stat_result) -> str:
@@ -64,13 +75,30 @@ def digest(path: str, size: int = sys.maxsize) -> "hashlib._Hash":
     return sha
 
 
+def crc32(path: str) -> int:
+    crc = 0
+    with opened(path) as file:
+        for chunk in chunks(file, 0, sys.maxsize):
+            crc = zlib.crc32(chunk, crc)
+    return crc
+
+
 def short_hash(text: str, length: int = 8) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
 
 
+def sync(descriptor: int) -> None:
+    """Put an open file or folder on disk."""
+    if sys.platform == "darwin":  # where fsync stops at the drive's cache
+        with suppress(OSError):  # which is all that some file systems offer
+            fcntl.fcntl(descriptor, _F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 def fsync(path: str | Path) -> None:
     with opened(path) as descriptor:
-        os.fsync(descriptor)
+        sync(descriptor)
 
 
 def flush(paths: Sequence[str]) -> None:
@@ -85,8 +113,11 @@ def flush(paths: Sequence[str]) -> None:
         with opened(paths[0]) as descriptor:
             if ctypes.CDLL(None).syncfs(descriptor) == 0:
                 return
-    for path in paths:
-        fsync(path)
+    for path in paths[:-1]:
+        with opened(path) as descriptor:
+            os.fsync(descriptor)
+    if paths:
+        fsync(paths[-1])  # on macOS this empties the drive's cache for them all
 
 
 def is_disk_full(path: str) -> bool:
@@ -112,7 +143,7 @@ def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
         with opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
             write(file, data)
             if durable:
-                os.fsync(file)
+                sync(file)
         os.replace(temporary, path)
     except OSError:
         discard(temporary)

@@ -3,7 +3,8 @@
 import hashlib
 import json
 
-from chronicler.archive.ledger import Ledger, Raw
+from chronicler.archive.records import Raw
+from chronicler.archive.store import Archive
 from tests.support.sessions import checkpoint, session
 
 
@@ -46,12 +47,14 @@ def test_an_archive_of_format_1_opens_whole(world):
     assert not world.faults()
 
 
-def test_the_ledger_stays_small_and_another_process_follows_its_compaction(tmp_path):
-    writer, follower = Ledger(tmp_path / "ledger"), Ledger(tmp_path / "ledger")
+def test_the_ledger_stays_small_and_another_process_follows_its_compaction(world):
+    writer, follower = world.pipeline().archive, Archive(str(world.archive))
     for batch in range(10):
-        for size in range(batch * 1000, batch * 1000 + 1000):
-            writer.put(Raw(path="a", entry="a", size=size))
-        writer.commit()
+        with writer.lock():
+            for size in range(batch * 1000, batch * 1000 + 1000):
+                writer.ledger.put(Raw(path=f"{size % 7}", entry="a", conversation="a", size=size))
+        if writer.ledger.is_mostly_outdated:
+            writer.compact()
         follower.refresh()
-        assert follower.raws == writer.raws
-    assert (tmp_path / "ledger").read_bytes().count(b"\n") < 4000
+        assert follower.ledger.raws == writer.ledger.raws
+    assert world.ledger.read_bytes().count(b"\n") < 4000

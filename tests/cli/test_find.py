@@ -236,10 +236,10 @@ def test_the_shell_completes_commands_and_ids(filled, line, wanted):
 def test_a_checkpoint_goes_by_its_name(world):
     world.write(checkpoint("a"), "checkpoint-wip.json")
     world.sync()
-    assert [(each["id"], each["kind"]) for each in world.json("list")] == [
-        ("checkpoint-wip", "checkpoint")
-    ]
-    assert world.run("show", "wip").stdout == world.text()
+    (listed,) = world.json("list")
+    assert listed["kind"] == "checkpoint" and listed["id"].startswith("checkpoint-wip@")
+    for identifier in ("wip", "checkpoint-wip", listed["id"]):
+        assert world.run("show", identifier).stdout == world.text()
 
 
 def test_a_long_name_gets_a_short_id_and_a_tag_of_two_projects_is_ambiguous(world):

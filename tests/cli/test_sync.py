@@ -102,6 +102,6 @@ def test_an_archive_of_a_newer_format_is_refused_and_left_alone(world, command):
     world.write(session("a"))
     world.sync()
     world.append(log(*talk("b")))
-    (world.archive / ".chronicler/format").write_text("2\n")
+    (world.archive / ".chronicler/format").write_text("3\n")
     assert "Upgrade" in world.run(*command, status=2).stderr
     assert world.copies() == {f"{NAME}.jsonl": session("a")}

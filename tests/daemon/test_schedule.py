@@ -1,6 +1,7 @@
 from itertools import pairwise
 
-from chronicler.daemon.schedule import HEAVY, QUIET, Schedule
+from chronicler.daemon.schedule import QUIET, Schedule
+from chronicler.pipeline.filing import ORDINARY
 
 
 def passes(events, size=1000):
@@ -9,7 +10,7 @@ def passes(events, size=1000):
     for now in range(events[-1][0] + 2000):
         for _, path in (event for event in events if event[0] == now):
             schedule.touch(path, now / 1000)
-        jobs = schedule.take_live(now / 1000)
+        jobs = schedule.take_live(now / 1000) + schedule.take_heavy()
         schedule.done(jobs)
         taken += [(now, job) for job in jobs]
     return taken
@@ -58,14 +59,14 @@ def test_a_flood_of_events_does_not_hold_up_the_latest():
 
 
 def test_a_huge_file_stays_out_of_the_live_lane():
-    schedule = Schedule(lambda _: HEAVY + 1)
+    schedule = Schedule(lambda _: ORDINARY + 1)
     schedule.touch("a", 0)
     assert (schedule.take_live(0), schedule.take_heavy()) == ([], ["a"])
 
 
 def test_a_retry_waits_while_other_files_go_on():
     schedule = Schedule(lambda _: 1)
-    schedule.retry("bad", 5)
+    schedule.set_due("bad", 5)
     schedule.touch("good", 1)
     assert (schedule.take_live(1), schedule.next_due(), schedule.take_live(5)) == (
         ["good"],

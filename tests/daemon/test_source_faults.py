@@ -178,7 +178,7 @@ def test_with_no_watches_left_it_goes_on_by_scanning_and_names_the_sysctl(world,
 
 
 @pytest.mark.parametrize(
-    "victim", ["watcher._Handler.dispatch", "workers.Workers._process"], ids=["observer", "worker"]
+    "victim", ["watcher._Handler.dispatch", "workers.Workers._copy"], ids=["observer", "worker"]
 )
 def test_a_dead_thread_ends_the_process_so_that_systemd_restarts_it(world, victim):
     script = (

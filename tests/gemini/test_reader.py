@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chronicler.gemini.reader import Reader, State
+from chronicler.archive.records import State
+from chronicler.gemini.reader import Reader
 from chronicler.gemini.records import Unparsable
 from chronicler.settings import Settings
 from chronicler.transcript.render import Origin, Renderer

@@ -110,7 +110,7 @@ def test_a_deleted_checkpoint_is_found_and_resumed(world, client):
     client.run(keys=keys, replies=[f"At noonish. {FILLER}"])
     until((world.archive / "md/checkpoint-tides.md").exists)
     client.run(keys=[("/chat delete tides", "has been deleted")])
-    assert {hit["id"]: hit["deleted"] for hit in world.json("search", "springtide")}[
+    assert {hit["name"]: hit["deleted"] for hit in world.json("search", "springtide")}[
         "checkpoint-tides"
     ]
     typed = world.run("restore", "checkpoint-tides").stdout.splitlines()[-1].strip()

@@ -32,7 +32,7 @@ def test_a_missing_or_damaged_transcript_is_rebuilt_without_its_source(world):
         harm()
         world.sync()
         assert world.transcripts() == before
-    assert not (world.archive / "versions").exists()
+    assert world.asides() == {MARKDOWN: "scribbles"}
 
 
 def test_a_transcript_is_never_rewritten_with_the_same_bytes(world):

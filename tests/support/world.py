@@ -7,17 +7,17 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from chronicler.archive import folder
-from chronicler.archive.store import Archive
 from chronicler.config import Options
-from chronicler.daemon.once import run_once
+from chronicler.daemon.once import open_pipeline, run_once
 from chronicler.gemini import layout
-from chronicler.pipeline.run import Pipeline
-from chronicler.pipeline.verify import verify
+from chronicler.pipeline.run import Scope
+from chronicler.pipeline.verify import check_derived, check_raws
 from tests.support.sessions import NAME
 
 CHRONICLER = [sys.executable, "-m", "chronicler"]
@@ -45,6 +45,14 @@ def can_unshare(*flags):
         and shutil.which("unshare")
         and subprocess.run(["unshare", *flags, "true"], capture_output=True).returncode == 0
     )
+
+
+def rot(path, word):
+    """Change a word's bytes, and neither the file's size nor its mtime."""
+    status, data = path.stat(), path.read_bytes()
+    assert word.encode() in data
+    path.write_bytes(data.replace(word.encode(), b"?" * len(word)))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def events_in(text, name=None):
@@ -108,16 +116,16 @@ class World:
     def json(self, *args, **options):
         return json.loads(self.run(*args, "--json", **options).stdout)
 
-    def pipeline(self):
+    def pipeline(self, scope=Scope.EVERYTHING):
         settings = Options(self.config, {}).load()
         folder.create(settings.archive, settings.mask)
-        return Pipeline(Archive(settings.archive), settings)
+        return open_pipeline(settings, scope)
 
     def sync(self, pipeline=None):
         """What the command does, in this process."""
         pipeline = pipeline or self.pipeline()
         geminis = layout.discover(pipeline.settings.roots, (), str(self.archive))
-        return run_once(pipeline, pipeline.survey(layout.distinct(geminis)), 0).counts
+        return run_once(pipeline, pipeline.surveyor.sources(layout.distinct(geminis)), 0).counts
 
     def watch(self, *args, ready=True, **options):
         daemon = Daemon(self, self.root / f"watch-{len(self._daemons)}.log", args, **options)
@@ -135,6 +143,26 @@ class World:
     def raw(self):
         return b"\n".join([*self.copies().values(), *self.versions().values()])
 
+    def asides(self):
+        return {name: data.decode() for name, data in _read(self.archive / "versions/md").items()}
+
+    def holders(self, word):
+        """The files that hold a word, the private ones too."""
+        found = []
+        for path in self.archive.rglob("*"):
+            with suppress(IsADirectoryError, FileNotFoundError):  # a daemon's WAL comes and goes
+                if word.encode() in path.read_bytes():
+                    found.append(str(path.relative_to(self.archive)))
+        return sorted(found)
+
+    @property
+    def ledger(self):
+        return self.archive / ".chronicler/ledger.jsonl"
+
+    def lose_index(self):
+        for path in self.archive.glob(".chronicler/index.db*"):
+            path.unlink()
+
     def transcripts(self):
         return {name: data.decode() for name, data in _read(self.archive / "md").items()}
 
@@ -147,9 +175,14 @@ class World:
     def faults(self):
         pipeline = self.pipeline()
         try:
-            return list(verify(pipeline.archive, pipeline.settings, beside_daemon=False))
+            faults = list(check_raws(pipeline.archive, pipeline.settings))
+            faulty = {fault.conversation for fault in faults}
+            derived = check_derived(
+                pipeline.archive, pipeline.settings, faulty, beside_daemon=False
+            )
+            return [*faults, *derived]
         finally:
-            pipeline.archive.rest()
+            pipeline.rest()
 
     def assert_rebuilds_the_same(self):
         """The checksums hold, and the transcripts are what the raw copies alone give."""
@@ -158,7 +191,7 @@ class World:
         shutil.rmtree(self.archive / "md")
         (self.archive / ".chronicler/index.db").unlink()
         pipeline = self.pipeline()
-        run_once(pipeline, pipeline.survey([]), 0)
+        run_once(pipeline, pipeline.surveyor.sources([]), 0)
         assert self.transcripts() == before
 
     def close(self):

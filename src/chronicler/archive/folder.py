@@ -6,7 +6,7 @@ from pathlib import Path
 from chronicler import files
 from chronicler.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
 PRIVATE = ".chronicler"
 
 
@@ -28,28 +28,36 @@ def create(root: str, mask: int) -> None:
             f"the archive {root} is inside .gemini, where its copies would count as sources",
             "Name a folder outside it.",
         )
-    check_format(root)
+    is_new = not _format(root) and not os.path.exists(f"{root}/{PRIVATE}/ledger.jsonl")
+    stored_format(root)
     path.mkdir(parents=True, exist_ok=True)
     if not os.listdir(path) and path.stat().st_uid == os.getuid():
         path.chmod(0o777 & ~mask)
     for name in (PRIVATE, "md"):
         (path / name).mkdir(exist_ok=True)
-    for name, text in ((f"{PRIVATE}/format", f"{FORMAT}\n"), (".gitignore", "*\n")):
-        if not os.path.lexists(path / name) or (name != ".gitignore" and not _format(root)):
-            with files.opened(path / name, os.O_WRONLY | os.O_CREAT) as file:
-                files.write(file, text.encode())
-                os.fsync(file)
-            files.fsync(path)
+    if is_new:
+        with files.locked(path / PRIVATE):
+            mark_current(root)
+    if not os.path.lexists(path / ".gitignore"):
+        with files.opened(path / ".gitignore", os.O_WRONLY | os.O_CREAT) as file:
+            files.write(file, b"*\n")
+            files.sync(file)
+        files.fsync(path)
 
 
-def check_format(root: str) -> None:
-    """Refuse an archive that a later release has written."""
-    found = _format(root)
-    if found not in ("", str(FORMAT)):
+def mark_current(root: str) -> None:
+    files.replace(Path(root, PRIVATE, "format"), b"%d\n" % FORMAT)
+
+
+def stored_format(root: str) -> int:
+    """Refuses an archive that a later release has written."""
+    found = _format(root) or "1"
+    if found not in map(str, range(1, FORMAT + 1)):
         raise UsageError(
             f"the archive {root} has format {found[:20]}, newer than this release reads ({FORMAT})",
             "Upgrade chronicler. Nothing was changed.",
         )
+    return int(found)
 
 
 def _format(root: str) -> str:

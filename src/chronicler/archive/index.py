@@ -4,15 +4,16 @@ import errno
 import os
 import re
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
 from chronicler import files
-from chronicler.archive import codec, folder
+from chronicler.archive import codec, folder, ids
 from chronicler.archive.summary import Summary
 from chronicler.conversation import Passage
 
@@ -28,7 +29,8 @@ _UNSPACED = re.compile(
     "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]+"
 )
 _ASCII = bytes(range(128))
-_VERSION = 1
+VERSION = 1
+_DIACRITICS = 2 if sqlite3.sqlite_version_info >= (3, 27) else 1  # 1 misses stacked accents
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE conversations (
@@ -38,15 +40,16 @@ CREATE TABLE conversations (
 CREATE INDEX by_session ON conversations (session);
 CREATE VIRTUAL TABLE passages USING fts5(
     role UNINDEXED, time UNINDEXED, rewound UNINDEXED, text,
-    tokenize = 'unicode61 remove_diacritics 2'
+    tokenize = 'unicode61 remove_diacritics {_DIACRITICS}'
 );
 -- Fewer and larger merges: a first import spends a third less time indexing.
 INSERT INTO passages (passages, rank) VALUES
     ('automerge', 16), ('crisismerge', 64), ('hashsize', 8388608);
 CREATE TABLE complete (flag INTEGER PRIMARY KEY);
-PRAGMA user_version = {_VERSION};
+PRAGMA user_version = {VERSION};
 COMMIT;
 """
+_PATIENCE = 2  # seconds; our own writers wait for `lock` instead
 _OUTAGES = {
     sqlite3.SQLITE_FULL: errno.ENOSPC,
     sqlite3.SQLITE_READONLY: errno.EROFS,
@@ -78,14 +81,14 @@ def location(root: str) -> str:
 def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
     """A connection that creates no database, and sees one state of it in all its queries."""
     uri = f"file:{quote(os.fsencode(path))}?{'immutable=1' if frozen else 'mode=rw'}"
-    db = sqlite3.connect(uri, uri=True, timeout=10)
+    db = sqlite3.connect(uri, uri=True, timeout=_PATIENCE)
     db.execute("BEGIN")
     return db
 
 
 def is_usable(db: sqlite3.Connection) -> bool:
     """Whether the index is of this release and has every conversation in it."""
-    return _version(db) == _VERSION and bool(db.execute("SELECT 1 FROM complete").fetchone())
+    return _version(db) == VERSION and bool(db.execute("SELECT 1 FROM complete").fetchone())
 
 
 def is_empty(db: sqlite3.Connection) -> bool:
@@ -98,24 +101,38 @@ def read_summary(data: bytes) -> Summary:
 
 
 def summaries(db: sqlite3.Connection) -> list[Summary]:
-    return [read_summary(data) for (data,) in db.execute("SELECT summary FROM conversations")]
+    rows = db.execute("SELECT summary FROM conversations")
+    return with_ids(db, [read_summary(data) for (data,) in rows])
 
 
-def sessions_like(db: sqlite3.Connection, start: str) -> list[tuple[str, str, int]]:
-    """The name, session id and number of turns of each conversation whose id starts so."""
-    query = "SELECT name, session, turns FROM conversations WHERE session BETWEEN ? AND ?"
-    rows = db.execute(query, [start, f"{start}\U0010ffff"])
-    return [(os.fsdecode(name), session, turns) for name, session, turns in rows]
+def with_ids(db: sqlite3.Connection, some: list[Summary]) -> list[Summary]:
+    """A row that was written for format 1 has no ID: that was worked out each time."""
+    if not all(summary.ids for summary in some):
+        rows = db.execute("SELECT name, session, turns FROM conversations")
+        given = ids.of_format_1([(os.fsdecode(row[0]), row[1], row[2]) for row in rows])
+        for summary in some:
+            summary.ids = summary.ids or (given[summary.name],)
+    return some
 
 
 class Index:
-    """The writer's side. An index that is missing, corrupt or of another release starts empty."""
+    """The writer's side. An index that is missing, corrupt or of another release starts empty.
+
+    Use it within `lock`, but for `states` and `rest`. However it fails, that is an OSError.
+    """
 
     def __init__(self, root: str) -> None:
         self.on_reset: Callable[[], None] = lambda: None
         self._path = location(root)
         self._db: sqlite3.Connection | None = None
         self._inode = 0
+        self._mutex = threading.Lock()
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """It may be held for long. Take it before the archive's, never after."""
+        with self._mutex, files.locked(f"{self._path[:-3]}.lock", flags=os.O_RDONLY | os.O_CREAT):
+            yield
 
     def states(self) -> tuple[dict[str, tuple[str, str]], bool]:
         """Each conversation's fingerprint and its transcript's stamp; and whether that is all."""
@@ -124,13 +141,14 @@ class Index:
             rows = db.execute("SELECT name, fingerprint, stamp FROM conversations")
             return {os.fsdecode(row[0]): row[1:] for row in rows}, is_usable(db)
 
-        # A normal connection writes its WAL files, which an idle scan must not. With the archive's
-        # lock held and no WAL, nothing can change the database.
-        if not self._db and not os.path.exists(f"{self._path}-wal"):
-            with suppress(sqlite3.Error, TypeError), closing(reader(self._path, frozen=True)) as db:
-                if _version(db) == _VERSION:
-                    return read(db)
-        return self._run(read)
+        # A normal connection writes its WAL files, which an idle scan must not. If a writer comes
+        # meanwhile, the answer may be old, which costs only a needless check.
+        is_idle = not os.path.exists(f"{self._path}-wal")
+        with suppress(sqlite3.Error, TypeError), closing(reader(self._path, frozen=is_idle)) as db:
+            if _version(db) == VERSION:
+                return read(db)
+        with self.lock():
+            return self._run(read)
 
     def get(self, name: str) -> Summary | None:
         def read(db: sqlite3.Connection) -> Summary | None:
@@ -178,7 +196,7 @@ class Index:
             return outage(error) is not None
 
     def discard(self) -> None:
-        self.close()
+        self._close()
         for suffix in ("", "-wal", "-shm"):
             files.remove(self._path + suffix)
 
@@ -186,7 +204,13 @@ class Index:
     def is_open(self) -> bool:
         return self._db is not None
 
-    def close(self) -> None:
+    def rest(self) -> None:
+        """Close it unless it is in use, so that an idle process holds nothing open for writing."""
+        if self._mutex.acquire(blocking=False):
+            self._close()
+            self._mutex.release()
+
+    def _close(self) -> None:
         if self._db:
             with suppress(sqlite3.Error):
                 self._db.close()
@@ -197,13 +221,13 @@ class Index:
             with self._connect() as db:
                 return action(db)
         except (sqlite3.Error, ValueError, TypeError) as error:  # the last two: a garbled row
-            self.close()
+            self._close()
             if code := outage(error):
                 if files.is_disk_full(os.path.dirname(self._path)):  # SQLite may only say "I/O"
                     code = errno.ENOSPC
                 raise OSError(code, str(error), self._path) from error
             if not retry:
-                raise
+                raise OSError(errno.EIO, str(error), self._path) from error
         self.discard()
         return self._run(action, retry=False)
 
@@ -215,17 +239,17 @@ class Index:
         else:
             if self._db and inode == self._inode:
                 return self._db
-            self.close()
+            self._close()
         os.close(
             os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o666)
         )  # SQLite ignores a wide umask
-        db = self._db = sqlite3.connect(self._path, timeout=10, check_same_thread=False)
+        db = self._db = sqlite3.connect(self._path, timeout=_PATIENCE, check_same_thread=False)
         self._inode = os.stat(self._path).st_ino
         db.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
         if (version := _version(db)) == 0:
             db.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; {_SCHEMA}")
             self.on_reset()
-        elif version != _VERSION:
+        elif version != VERSION:
             raise sqlite3.DatabaseError("the index is of another release")
         return db
 

@@ -1,194 +1,221 @@
 """The record of what the archive holds and where it came from: a JSON object a line.
 
 A line replaces any earlier one for the same path. Processes share the file by appending to it and
-following its tail, always under the archive's lock.
+following its tail. Change it only under the archive's lock. It may be read without, by key or from
+a list of a mapping's values, but what it says is then only a hint.
 """
 
-import json
 import os
 import time
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from chronicler import files
 from chronicler.archive import codec
+from chronicler.archive.records import Gone, Published, Raw, Record, Source
 
-
-class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=True, gc=False):
-    """A raw copy, or a version of one."""
-
-    path: str = ""
-    """Within the archive. For a copy it is the same as `entry`."""
-    entry: str
-    conversation: str = ""
-    """The name of its transcript, without `.md`."""
-    size: int = 0
-    mtime_ns: int = 0
-    sha256: str = ""
-    serial: int = 0
-    """Rises with each file that is put in place, and stays while that file only grows."""
-    origin: str = ""
-    """The source that it was copied from; "" if it was found in the archive."""
-    state: str = "parsed"
-    checkpoint: bool = False
-    session: str = ""
-    first_message: str = ""
-    project: str = ""
-    project_hash: str = ""
-    parent: str = ""
-    inherited: bool = False
-    """Its transcript's name was in use by Markdown that is not ours."""
-
-    @property
-    def is_copy(self) -> bool:
-        return self.path == self.entry
-
-    @property
-    def base_name(self) -> str:
-        return os.path.basename(self.origin or self.entry)
-
-
-class Source(msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_only=True, gc=False):
-    """A file under .gemini, as it was when it was last dealt with."""
-
-    path: str
-    stamp: str = ""
-    entry: str = ""
-    sha256: str = ""
-    archived_ns: int = 0
-    reason: str = ""
-    """Why it is not archived as it stands: a reason to skip it, "broken" or "unreadable"."""
-    error: str = ""
-
-
-class Gone(msgspec.Struct, tag="gone", frozen=True):
-    path: str
-
-
-Record = Raw | Source | Gone
 _Member = TypeVar("_Member", Raw, Source)
 _decoder = msgspec.json.Decoder(Record)
+_CRC = b',"crc":"%08x"}'
+_CRC_LENGTH = len(_CRC % 0)
 
 
 class Groups(Generic[_Member]):
     """Records by the value of one field."""
 
     def __init__(self, key: Callable[[_Member], str]) -> None:
-        self._key: Callable[[_Member], str] = key
+        self.key: Callable[[_Member], str] = key
         self._members: dict[str, dict[str, _Member]] = {}
 
     def __getitem__(self, key: str) -> list[_Member]:
         return list(self._members.get(key, {}).values())
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._members)
+    def __contains__(self, key: str) -> bool:
+        return key in self._members
 
     def __len__(self) -> int:
         return len(self._members)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._members))
+
     def swap(self, old: _Member | None, new: _Member | None) -> None:
-        if old:
-            del self._members[self._key(old)][old.path]
-            if not self._members[self._key(old)]:
-                del self._members[self._key(old)]
         if new:
-            self._members.setdefault(self._key(new), {})[new.path] = new
+            self._members.setdefault(self.key(new), {})[new.path] = new
+        if old and not (new and self.key(new) == self.key(old)):
+            del self._members[self.key(old)][old.path]
+            if not self._members[self.key(old)]:
+                del self._members[self.key(old)]
+
+
+class Position(NamedTuple):
+    """How far one particular ledger file has been read."""
+
+    header: bytes = b""
+    offset: int = 0
 
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._unwritten: list[Record] = []
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget what is in memory, so that the next `refresh` reads the file afresh."""
         self.raws: dict[str, Raw] = {}
         self.sources: dict[str, Source] = {}
+        self.published: dict[str, Published] = {}
+        """By the conversation's name."""
+        self.ids: dict[str, str] = {}
+        """The name of the conversation that each ID was given to."""
         self.entries: Groups[Raw] = Groups(lambda raw: raw.entry)
         self.conversations: Groups[Raw] = Groups(lambda raw: raw.conversation)
-        self.sessions: Groups[Raw] = Groups(lambda raw: raw.session)
         self.base_names: Groups[Raw] = Groups(lambda raw: raw.base_name)
+        self.sessions: Groups[Raw] = Groups(lambda raw: raw.session)
+        self.families: Groups[Raw] = Groups(lambda raw: raw.family)
+        self.openings: Groups[Raw] = Groups(lambda raw: raw.first_message or raw.sha256)
         self.entry_sources: Groups[Source] = Groups(lambda source: source.entry)
-        self._unwritten.clear()
-        self._header = b""
-        self._offset = self._lines = self._serial = 0
+        self.position = Position()
+        self._path = path
+        self._unwritten: list[Record] = []
+        self._lines = self._serial = 0
 
     def next_serial(self) -> int:
         self._serial = max(self._serial + 1, time.time_ns() // 1000)
         return self._serial
 
+    def of(self, name: str) -> Published:
+        return self.published.get(name) or Published(path=Published.path_of(name))
+
+    def records(self) -> list[Record]:
+        return [*self.raws.values(), *self.sources.values(), *self.published.values()]
+
     def put(self, record: Record) -> None:
-        if record != (self.raws.get(record.path) or self.sources.get(record.path)):
-            self._apply(record)
+        if self._apply(record):
             self._unwritten.append(record)
 
     def refresh(self) -> None:
         """Take in what other processes have written."""
         try:
             with self._path.open("rb") as file:
-                header = file.readline()
-                if header != self._header or os.fstat(file.fileno()).st_size < self._offset:
-                    self.reset()
-                    self._header = header
-                file.seek(self._offset)
-                for line in file:
-                    self._lines += 1
-                    if record := parse(line):
-                        self._apply(record)
-                self._offset = file.tell()
+                header, offset = file.readline(), self.position.offset
+                if header != self.position.header or os.fstat(file.fileno()).st_size < offset:
+                    offset = self._lines = 0
+                file.seek(offset)
+                data = file.read()
         except FileNotFoundError:
-            self._header = b""  # what is in memory is all that is left: write it out again
+            self.position = Position()  # what is in memory is all that is left: write it out again
+            return
+        lines = data.split(b"\n")
+        records: dict[str, Record] = {}
+        if not offset:  # another file: what it does not repeat has gone
+            records = {record.path: Gone(record.path) for record in self.records()}
+        records.update((record.path, record) for record in map(parse, lines) if record)
+        for record in records.values():
+            self._apply(record)
+        self._lines += len(lines) - 1
+        self.position = Position(header, offset + len(data) - len(lines[-1]))
 
     def commit(self) -> None:
-        """Put the new records on disk."""
-        if not self._unwritten:
+        """Put the new records on disk. If that fails, the next `refresh` takes them back."""
+        records, header = self._unwritten, self.position.header
+        if not records:
             return
-        if not self._header or self._lines > 2 * (len(self.raws) + len(self.sources)) + 2000:
-            self.compact()
-            return
-        data = b"".join(codec.encode(record) + b"\n" for record in self._unwritten)
-        with files.opened(self._path, os.O_RDWR | os.O_APPEND) as file:
-            if os.pread(file, 1, self._offset - 1) != b"\n":
-                data = b"\n" + data  # the last writer was cut off
-            files.write(file, data)
-            os.fsync(file)
-        self._offset += len(data)
-        self._lines += len(self._unwritten)
-        self._unwritten.clear()
+        self.roll_back()
+        if not header.endswith(b"\n"):
+            header, data = anew(records := self.records())
+            files.replace(self._path, data)
+            self._lines, size = 0, len(data)
+        else:
+            with files.opened(self._path, os.O_RDWR | os.O_APPEND) as file:
+                is_torn = os.pread(file, 1, os.fstat(file).st_size - 1) != b"\n"
+                files.write(file, b"\n" * is_torn + b"".join(map(line, records)))
+                files.sync(file)
+                size = os.fstat(file).st_size
+        self._lines += len(records)
+        self.position = Position(header, size)
 
-    def compact(self) -> None:
-        """Write the file anew, without the lines that later ones replaced."""
-        header = json.dumps({"type": "ledger", "id": os.urandom(8).hex()}).encode() + b"\n"
-        records: list[Record] = [*self.raws.values(), *self.sources.values()]
-        data = header + b"".join(codec.encode(record) + b"\n" for record in records)
-        files.replace(self._path, data)
-        self._header, self._offset, self._lines = header, len(data), len(records)
-        self._unwritten.clear()
+    def roll_back(self) -> None:
+        """Have the next `refresh` read the file afresh, which drops what has not been written."""
+        self._unwritten, self.position = [], Position()
 
-    def _apply(self, record: Record) -> None:
+    @property
+    def is_mostly_outdated(self) -> bool:
+        return self._lines > 2 * (len(self.raws) + len(self.sources) + len(self.published)) + 2000
+
+    def switch_to(self, staged: str, header: bytes, since: Position) -> bool:
+        """Go on in a file that holds the records as they were at `since`, if that is ours still."""
+        if since.header != self.position.header:
+            return False
+        with self._path.open("rb") as old, open(staged, "ab") as new:
+            old.seek(since.offset)
+            new.write(old.read())
+            size = new.tell()
+        files.fsync(staged)
+        os.replace(staged, self._path)
+        files.fsync(self._path.parent)
+        self._lines, self.position = len(self.records()), Position(header, size)
+        return True
+
+    def _apply(self, record: Record) -> bool:
+        """Returns whether that changed anything."""
         path = record.path
-        if os.path.isabs(path):
-            source = record if isinstance(record, Source) else None
-            self.entry_sources.swap(self.sources.pop(path, None), source)
-            if source:
-                self.sources[path] = source
-            return
-        old, new = self.raws.pop(path, None), record if isinstance(record, Raw) else None
-        for groups in (self.entries, self.conversations, self.sessions, self.base_names):
-            groups.swap(old, new)
-        if new:
-            self.raws[path] = new
-            self._serial = max(self._serial, new.serial)
+        if path.startswith("/"):
+            old_source, source = self.sources.get(path), record if type(record) is Source else None
+            if source == old_source:
+                return False
+            self.entry_sources.swap(old_source, source)
+            _assign(self.sources, path, source)
+        elif path.startswith("md/"):
+            name, published = path[3:-3], record if type(record) is Published else None
+            if published == self.published.get(name):
+                return False
+            for identifier in self.of(name).ids:
+                if self.ids.get(identifier) == name:
+                    del self.ids[identifier]
+            self.ids.update(dict.fromkeys(published.ids if published else (), name))
+            _assign(self.published, name, published)
+        else:
+            old, raw = self.raws.get(path), record if type(record) is Raw else None
+            if raw == old:
+                return False
+            for groups in (self.entries, self.conversations, self.base_names):
+                groups.swap(old, raw)
+            for groups in (self.sessions, self.families, self.openings):
+                groups.swap(old, raw)
+            _assign(self.raws, path, raw)
+            self._serial = max(self._serial, raw.serial if raw else 0)
+        return True
 
 
-def parse(line: bytes) -> Record | None:
-    """None for the header, and for a torn line: the file that it described is adopted again."""
-    try:
-        record: Record = codec.decode(_decoder, line)
-    except ValueError:
+_Value = TypeVar("_Value")
+
+
+def _assign(mapping: dict[str, _Value], key: str, value: _Value | None) -> None:
+    if value is None:
+        del mapping[key]
+    else:
+        mapping[key] = value
+
+
+def anew(records: Iterable[Record]) -> tuple[bytes, bytes]:
+    """The header of a new ledger file, and all of its bytes."""
+    header = b'{"type":"ledger","id":"%s"}\n' % os.urandom(8).hex().encode()
+    return header, header + b"".join(map(line, records))
+
+
+def line(record: Record) -> bytes:
+    start = codec.encode(record)[:-1]
+    return start + _CRC % zlib.crc32(start) + b"\n"
+
+
+def parse(data: bytes) -> Record | None:
+    """None for the header, and for a damaged line: the file that it described is adopted again."""
+    start, end = data[:-_CRC_LENGTH], data[-_CRC_LENGTH:]
+    if end.startswith(b',"crc":"') and end != _CRC % zlib.crc32(start):  # format 1 has none
         return None
-    return record
+    try:
+        record: Record = codec.decode(_decoder, data)
+    except (ValueError, RecursionError):
+        return None
+    is_whole = record.path and (not isinstance(record, Raw) or record.conversation)
+    return record if is_whole else None

@@ -1,16 +1,14 @@
 """Pick conversations: by ID, by project and by date."""
 
 import os
-import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
+from chronicler.archive import ids
 from chronicler.archive.summary import Summary
 from chronicler.errors import ChroniclerError
-from chronicler.files import short_hash
 
-SHORT = 8
 _CANDIDATES_SHOWN = 20
 
 
@@ -36,71 +34,67 @@ class Selection(NamedTuple):
 class Ambiguous(ChroniclerError):
     def __init__(self, identifier: str, candidates: Sequence[Summary]) -> None:
         super().__init__(
-            f"{identifier} matches {len(candidates)} conversations", "Give one of these names:"
+            f"{identifier} matches {len(candidates)} conversations", "Give one of these IDs:"
         )
         self.details = [
-            f"{each.name}  {each.updated[:10]}  {each.title}"
+            "  ".join((_other_id(each, identifier), each.updated[:10], each.name, each.title))
             for each in newest_first(candidates)[:_CANDIDATES_SHOWN]
         ]
+
+
+def _other_id(summary: Summary, contested: str) -> str:
+    return summary.id if summary.id != contested else os.path.basename(summary.files[-1])
 
 
 def newest_first(summaries: Sequence[Summary]) -> list[Summary]:
     return sorted(summaries, key=lambda summary: (summary.updated, summary.name), reverse=True)
 
 
-def resolve(identifier: str, summaries: Sequence[Summary]) -> Summary:
-    """The conversation with this archive name, this session id, or a prefix of one."""
-    name = os.path.basename(identifier)
-    for matches in (
-        lambda s: name in (s.name, _handle(s.name)),
-        lambda s: f"{s.name}.md" == name or name in map(os.path.basename, s.files),
-        lambda s: s.session == identifier,
-        lambda s: s.session.startswith(identifier),
-        lambda s: s.checkpoint and s.name.endswith(f"checkpoint-{identifier}"),
-        # A log without a header, or too large to parse, has its id only in its name.
-        lambda s: not s.session and s.name.endswith(f"-{identifier[:SHORT]}"),
-    ):
-        if identifier and (found := list(filter(matches, summaries))):
-            # `--resume` can leave an empty twin with the same session id.
-            if found[0].session and len({summary.session for summary in found}) == 1:
-                found = [summary for summary in found if summary.turns] or found[:1]
-            if len(found) > 1:
-                raise Ambiguous(identifier, found)
-            return found[0]
-    raise ChroniclerError(
-        f"no conversation has the ID {identifier!r}",
-        "`chronicler list --all` shows the IDs; `chronicler search` finds one by its words.",
-    )
+def resolve(
+    identifier: str, summaries: Sequence[Summary], *, is_retired: bool, strict: bool = False
+) -> Summary:
+    """The conversation with this ID, name, tag or session id, or else with a prefix of the last.
 
-
-def _handle(name: str) -> str:
-    """A name, or if that is long or hard to type, a hash of it."""
-    return name if re.fullmatch(r"\w[\w.-]{0,23}", name) else short_hash(name, SHORT)
-
-
-def short_ids(conversations: Sequence[tuple[str, str, int]]) -> dict[str, str]:
-    """Given each name, session id and number of turns: an ID that `resolve` takes to each name.
-
-    That is the start of the session id where it is enough, and otherwise stands for the name.
+    `is_retired` says that it once named one that was forgotten, so it is no prefix of another's.
+    With `strict`, an exact match of one kind does not beat an exact match of another.
     """
-    rivals = Counter(session[:SHORT] for session in {session for _, session, _ in conversations})
-    spoken = Counter(session for _, session, turns in conversations if turns)
-    return {
-        name: session[:SHORT]
-        if session and turns and rivals[session[:SHORT]] == spoken[session] == 1
-        else _handle(name)
-        for name, session, turns in conversations
-    }
+
+    def having(test: Callable[[Summary], bool]) -> list[Summary]:
+        return list(filter(test, summaries)) if identifier else []
+
+    file = os.path.basename(identifier)
+    printed = having(lambda s: identifier in s.ids)
+    named = having(lambda s: identifier in (s.name, ids.for_name(s.name), *_tags(s))) or having(
+        lambda s: file in (s.name, f"{s.name}.md", *map(os.path.basename, s.files))
+    )
+    sessions = [] if printed or is_retired else having(lambda s: s.session == identifier)
+    spoken = [summary for summary in sessions if summary.turns]  # `--resume` leaves empty twins
+    exact = [printed, named, spoken or sessions[:1]]
+    found = [s for kind in exact for s in kind] if strict else next(filter(None, exact), [])
+    if not found and is_retired:
+        raise ChroniclerError(
+            f"{identifier} has been forgotten", "`chronicler list` shows the rest."
+        )
+    if not found:
+        found = having(lambda s: s.session.startswith(identifier)) or having(
+            # A log without a header, or too large to parse, has its id only in its name.
+            lambda s: not s.session and not s.checkpoint and s.name.endswith(f"-{identifier[:8]}")
+        )
+        if found and found[0].session and len({summary.session for summary in found}) == 1:
+            found = [summary for summary in found if summary.turns] or found[:1]
+    if len(found := list({summary.name: summary for summary in found}.values())) > 1:
+        raise Ambiguous(identifier, found)
+    if not found:
+        raise ChroniclerError(
+            f"no conversation has the ID {identifier!r}",
+            "`chronicler list --all` shows the IDs; `chronicler search` finds one by its words.",
+        )
+    return found[0]
 
 
-def with_dependants(summary: Summary, summaries: Sequence[Summary]) -> list[Summary]:
-    """A conversation, its empty twins, and its subagents and theirs."""
-    family = {summary.name: summary}
-    sessions = [summary.session] if summary.session else []
-    for session in sessions:
-        for other in summaries:
-            is_twin = other.session == session and not other.turns and not other.error
-            if other.name not in family and (is_twin or other.parent == session):
-                family[other.name] = other
-                sessions += filter(None, [other.session])
-    return list(family.values())
+def _tags(summary: Summary) -> Iterator[str]:
+    """Of a checkpoint that is the latest under its tag: as it was typed, and as it is stored."""
+    copies = [path for path in summary.files if "/" not in path] if summary.checkpoint else []
+    for path in (*copies, *summary.sources) if copies else ():
+        tag = os.path.basename(path).removesuffix(".json").partition("checkpoint-")[2]
+        yield from (unquote(tag), tag)

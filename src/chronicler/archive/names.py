@@ -18,8 +18,9 @@ def for_entry(stem: str, extension: str, label: str, source: str) -> Iterator[st
 
 
 def for_version(stem: str, extension: str, sha256: str) -> Iterator[str]:
-    for length in (8, 16, 64):
-        yield "versions/" + _cut(stem, f".{sha256[:length]}{extension}")
+    yield "versions/" + _cut(stem, f".{sha256[:8]}{extension}")
+    for attempt in itertools.count():
+        yield "versions/" + _cut(stem, f".{sha256[:8]}{attempt:x}{extension}")
 
 
 def for_transcript(stem: str, extension: str) -> Iterator[str]:

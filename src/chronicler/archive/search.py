@@ -4,7 +4,8 @@ import os
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from chronicler.archive.index import GAP, POSITION_BITS, read_summary, spaced
@@ -70,23 +71,27 @@ class Query:
         return Hit(role, time, bool(rewound), " ".join(snippet.split()))
 
 
-def sharing_prompts(db: sqlite3.Connection, name: str) -> set[str]:
-    """The names of the conversations that hold a prompt of this one, itself included."""
+def sharing_prompts(db: sqlite3.Connection, names: Iterable[str]) -> set[str]:
+    """The names of the conversations that hold a prompt of one of these, themselves included."""
     query = f"""
         SELECT text FROM conversations JOIN passages
         ON passages.rowid >= id << {POSITION_BITS} AND passages.rowid < (id + 1) << {POSITION_BITS}
         WHERE name = ? AND role = 'user'"""
-    prompts = {text for (text,) in db.execute(query, [os.fsencode(name)])}
-    shortest = min(_TELLING_PROMPT, max(map(len, prompts), default=0))
+    by_start = defaultdict(set)
+    for name in names:
+        prompts = {text for (text,) in db.execute(query, [os.fsencode(name)])}
+        shortest = min(_TELLING_PROMPT, max(map(len, prompts), default=0))
+        for prompt in prompts:
+            if len(prompt) >= shortest:
+                by_start[_phrase(" ".join(prompt.split(None, 20)[:20]))].add(prompt)
     query = f"""
-        SELECT name FROM conversations WHERE id IN (
-            SELECT rowid >> {POSITION_BITS} FROM passages(?) WHERE role = 'user' AND instr(text, ?)
-        )"""
+        SELECT name, text FROM passages(?) JOIN conversations
+        ON id = passages.rowid >> {POSITION_BITS} WHERE role = 'user'"""
     return {
         os.fsdecode(other)
-        for prompt in prompts
-        if len(prompt) >= shortest
-        for (other,) in db.execute(query, [_phrase(" ".join(prompt.split()[:20])), prompt])
+        for start, prompts in by_start.items()
+        for other, text in db.execute(query, [start])
+        if text in prompts or any(prompt in text for prompt in prompts)
     }
 
 

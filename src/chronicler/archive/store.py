@@ -1,21 +1,30 @@
-"""The archive's folder, its write lock, and every change to a raw file."""
+"""The archive's lock, and every change to a raw file."""
 
 import errno
 import fcntl
-import glob
 import os
 import shutil
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from chronicler import files
-from chronicler.archive import codec, folder
+from chronicler.archive import erasure, folder, ledger
+from chronicler.archive.forgotten import Forgotten
 from chronicler.archive.index import Index
-from chronicler.archive.ledger import Gone, Ledger, Raw, parse
+from chronicler.archive.records import Gone, Published, Raw, Record
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_TURN = 0.04  # seconds
+_SLOW_TO_FREE = 16_000_000
 
 
 def temporary(root: str) -> str:
@@ -24,15 +33,21 @@ def temporary(root: str) -> str:
 
 
 class Archive:
-    """Use the ledger and the index, and change files, only within `lock`."""
+    """Change files and the ledger only within `lock`.
+
+    Every copy needs that lock, so nothing slow is done with it held: no file is parsed, compared or
+    (but after a crash) hashed, and the index, which has a lock of its own, is not touched.
+    """
 
     def __init__(self, root: str) -> None:
         self.root = root
         self.private = Path(root, folder.PRIVATE)
-        self.ledger = Ledger(self.private / "ledger.jsonl")
+        self.ledger = ledger.Ledger(self.private / "ledger.jsonl")
+        self.forgotten = Forgotten(root)
         self.index = Index(root)
         self._pending = self.private / "pending.jsonl"
         self._mutex = threading.Lock()
+        self._unlinked = ExitStack()
         self._changed_folders: set[str] = set()
         self._announced = self._unsettled = 0
 
@@ -42,51 +57,100 @@ class Archive:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Exclude other threads and processes. Raises OSError if the archive is unavailable."""
-        with self._mutex, files.opened(self.private) as private:
-            fcntl.flock(private, fcntl.LOCK_EX)
-            folder.check_format(self.root)
+        if not self.ledger.position.header:  # the first reading is long, so others do not wait
+            with self._mutex:
+                folder.stored_format(self.root)
+                self.ledger.refresh()
+        with ExitStack() as unlinked, ExitStack() as held:
+            with ExitStack() as queue:
+                # Whoever is next waits here, so one who comes straight back cannot overtake.
+                with suppress(FileNotFoundError):
+                    queue.enter_context(files.locked(self.private / "format"))
+                held.enter_context(files.locked(self.private))
+            held.enter_context(self._mutex)
+            self._unlinked = unlinked
+            folder.stored_format(self.root)
             self.ledger.refresh()
+            self.forgotten.refresh()
             try:
                 self._recover()
+                erasure.resume(self)
                 yield
             finally:
-                self._commit()
+                self.commit()
+
+    def refresh(self) -> None:
+        """Catch up with other processes."""
+        with self.lock():
+            pass
+
+    def in_turns(self, action: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        """Act on each item under the lock, and let others have it in between."""
+        left, results = deque(items), []
+        while left:
+            with self.lock():
+                end = time.monotonic() + _TURN
+                results.append(action(left.popleft()))
+                while left and time.monotonic() < end:
+                    results.append(action(left.popleft()))
+        return results
 
     @contextmanager
     def staging(self) -> Iterator[None]:
         """Keep `sweep`, in any process, from the temporary files that are made in this block."""
-        self._make_folder(f"{folder.PRIVATE}/tmp")
-        with files.opened(self.private / "tmp") as tmp:
-            fcntl.flock(tmp, fcntl.LOCK_SH)
+        self.make_folder(f"{folder.PRIVATE}/tmp")
+        with files.locked(self.private / "tmp", fcntl.LOCK_SH):
             yield
 
-    def sweep(self, *, wait: bool = False) -> None:
-        """Remove the temporary files of processes that were killed. Not within `lock`."""
-        with suppress(OSError), files.opened(self.private / "tmp") as tmp:
-            fcntl.flock(tmp, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            for name in os.listdir(tmp):
-                os.unlink(name, dir_fd=tmp)
+    def sweep(self) -> bool:
+        """Remove the temporary files of killed processes. Returns False if anyone is staging."""
+        try:
+            with files.locked(self.private / "tmp", fcntl.LOCK_EX | fcntl.LOCK_NB) as tmp:
+                for name in os.listdir(tmp):
+                    os.unlink(name, dir_fd=tmp)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        return True
 
-    def rest(self) -> None:
-        """Close the index, so that an idle process holds nothing open for writing."""
-        with self._mutex:
-            self.index.close()
+    def compact(self) -> None:
+        """Write the ledger anew, without the lines that later ones replaced. Not within `lock`."""
+        is_done = False
+        while not is_done:
+            with self.lock():
+                self.commit()
+                records, since = self.ledger.records(), self.ledger.position
+            if not since.header:
+                return
+            header, data = ledger.anew(records)
+            with self.staging():
+                staged = temporary(self.root)
+                try:
+                    Path(staged).write_bytes(data)
+                    files.fsync(staged)
+                    with self.lock():
+                        self.commit()
+                        is_done = self.ledger.switch_to(staged, header, since)
+                finally:
+                    files.discard(staged)
 
     def place(self, staged: str, raw: Raw) -> None:
         """Rename a file that is already on disk into place."""
         if not raw.is_copy:
-            self._make_folder("versions")
-        with self._changing(raw):
+            self.make_folder("versions")
+        self._free_later(raw.path)
+        with self.changing(raw):
             os.replace(staged, self.path(raw))
             self._changed_folders.add(os.path.dirname(self.path(raw)))
 
-    def keep(self, copy: Raw, version: Raw) -> None:
-        """Duplicate a copy as a version, durably, so that the copy may then be replaced."""
+    def keep(self, raw: Raw, version: Raw) -> None:
+        """Give a file a second name as a version, durably, so that it may then be replaced."""
         staged = temporary(self.root)
         try:
-            shutil.copyfile(self.path(copy), staged)
-            os.utime(staged, ns=(version.mtime_ns, version.mtime_ns))
-            files.fsync(staged)
+            try:
+                os.link(self.path(raw), staged)
+            except OSError:  # some file systems have no links
+                shutil.copy2(self.path(raw), staged)
+                files.fsync(staged)
             self.place(staged, version)
         finally:
             files.discard(staged)
@@ -94,48 +158,21 @@ class Archive:
 
     def extend(self, raw: Raw, staged: str) -> None:
         """Append to a file, so that it comes to be as `raw` describes it."""
-        with self._changing(raw), files.opened(self.path(raw), os.O_WRONLY | os.O_APPEND) as file:
+        with self.changing(raw), files.opened(self.path(raw), os.O_WRONLY | os.O_APPEND) as file:
             with files.opened(staged) as tail:
                 for chunk in files.chunks(tail, 0, raw.size):
                     files.write(file, chunk)
             os.utime(file, ns=(raw.mtime_ns, raw.mtime_ns))
-            os.fsync(file)
+            files.sync(file)
 
-    def remove(self, raw: Raw) -> None:
-        self._flush_folders()  # whatever takes its place must be on disk first
-        with self._changing(Gone(raw.path)):
-            files.remove(self.path(raw))
+    def remove(self, path: str) -> None:
+        """Delete a file, if it is there, and its record."""
+        self._free_later(path)
+        with self.changing(Gone(path)), suppress(FileNotFoundError):
+            os.unlink(f"{self.root}/{path}")
+            self._changed_folders.add(os.path.dirname(f"{self.root}/{path}"))
 
-    def set_transcript_aside(self, name: str) -> None:
-        """Move Markdown that is not ours from md/ to versions/md/."""
-        self._make_folder("versions")
-        self._make_folder("versions/md")
-        markdown, target = folder.transcript(self.root, name), f"{self.root}/versions/md/{name}.md"
-        if os.path.lexists(target):
-            target = f"{self._aside_prefix(name)}{files.digest(markdown).hexdigest()[:8]}.md"
-        os.replace(markdown, target)
-
-    def erase_markdown(self, name: str) -> None:
-        """Remove a conversation's transcript, and what was set aside for it."""
-        aside = glob.glob(f"{glob.escape(self._aside_prefix(name))}{'[0-9a-f]' * 8}.md")
-        for path in (
-            folder.transcript(self.root, name),
-            f"{self.root}/versions/md/{name}.md",
-            *aside,
-        ):
-            files.remove(path)
-
-    def _aside_prefix(self, name: str) -> str:
-        return f"{self.root}/versions/md/{files.short_hash(name)}."
-
-    def place_transcript(self, staged: str, name: str) -> None:
-        try:
-            os.replace(staged, folder.transcript(self.root, name))
-        except FileNotFoundError:
-            self._make_folder("md")
-            os.replace(staged, folder.transcript(self.root, name))
-
-    def _make_folder(self, name: str) -> None:
+    def make_folder(self, name: str) -> None:
         path = f"{self.root}/{name}"
         if os.path.isdir(path):
             return
@@ -146,31 +183,38 @@ class Archive:
         files.fsync(os.path.dirname(path))
 
     @contextmanager
-    def _changing(self, record: Raw | Gone) -> Iterator[None]:
+    def changing(self, record: Record) -> Iterator[None]:
         """Say what is about to change, so that a crash cannot make the change look like damage."""
         with files.opened(self._pending, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as file:
             self._announced += 1
             self._unsettled += 1
-            files.write(file, b"\n" + codec.encode(record))
+            files.write(file, b"\n" + ledger.line(record))
         yield
         self.ledger.put(record)
         self._unsettled -= 1
 
-    def _flush_folders(self) -> None:
-        while self._changed_folders:
-            files.fsync(self._changed_folders.pop())
-
-    def _commit(self) -> None:
+    def commit(self) -> None:
+        """Put the names of the files on disk, and only then their records."""
         is_settled = self._announced and not self._unsettled
         self._announced = self._unsettled = 0
         try:
             self._flush_folders()
-            self.ledger.commit()
         except OSError:
-            self.ledger.reset()
+            self.ledger.roll_back()
             raise
+        self.ledger.commit()
         if is_settled:
             files.discard(self._pending)
+
+    def _free_later(self, path: str) -> None:
+        """Hold a large file open until the lock is given up: freeing its blocks takes long."""
+        if (raw := self.ledger.raws.get(path)) and raw.size > _SLOW_TO_FREE:
+            with suppress(OSError):
+                self._unlinked.enter_context(files.opened(self.path(raw)))
+
+    def _flush_folders(self) -> None:
+        while self._changed_folders:
+            files.fsync(self._changed_folders.pop())
 
     def _recover(self) -> None:
         """Record those announced changes that were made before their writer died."""
@@ -178,20 +222,30 @@ class Archive:
             lines = self._pending.read_bytes().split(b"\n")
         except FileNotFoundError:
             return
-        for record in filter(None, map(parse, lines)):
-            path, known = f"{self.root}/{record.path}", self.ledger.raws.get(record.path)
+        for record in filter(None, map(ledger.parse, lines)):
+            path = f"{self.root}/{record.path}"
             if not os.path.isfile(path):
-                if known and isinstance(record, Gone):
+                if isinstance(record, Gone):
                     self.ledger.put(record)
-            elif isinstance(record, Raw) and not (known and known.sha256 == record.sha256):
-                self._recover_file(record, known)
+            elif isinstance(record, Published):
+                if files.crc32(path) == record.crc32:
+                    self.ledger.put(record)
+            elif isinstance(record, Raw):
+                self._recover_raw(record)
         self._announced += 1
 
-    def _recover_file(self, announced: Raw, known: Raw | None) -> None:
-        path = self.path(announced)
+    def _recover_raw(self, announced: Raw) -> None:
+        path, known = self.path(announced), self.ledger.raws.get(announced.path)
+        if known and (known.serial, known.sha256) == (announced.serial, announced.sha256):
+            return
         found = as_found(path, announced)
-        has_grown = known and known.serial == announced.serial and known.size < found.size
-        if found.sha256 == announced.sha256 or has_grown:
+        is_cut_short = (
+            known
+            and known.serial == announced.serial
+            and known.size < found.size < announced.size
+            and files.digest(path, known.size).hexdigest() == known.sha256
+        )
+        if found.sha256 == announced.sha256 or is_cut_short:
             files.fsync(path)
             self._changed_folders.add(os.path.dirname(path))
             self.ledger.put(found)
@@ -199,5 +253,6 @@ class Archive:
 
 def as_found(path: str, raw: Raw) -> Raw:
     """The record, with the size, mtime and checksum that its file has now."""
-    status, sha256 = os.stat(path), files.digest(path).hexdigest()
+    status = os.stat(path)
+    sha256 = files.digest(path, status.st_size).hexdigest()
     return replace(raw, size=status.st_size, mtime_ns=status.st_mtime_ns, sha256=sha256)

@@ -10,7 +10,9 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     fingerprint: str
     """Of the raw files and the settings that it was made from."""
     stamp: str = ""
-    """Of its transcript; "" if it has none."""
+    """Of its transcript; "" if it has none, or if that is yet to be brought up to date."""
+    ids: tuple[str, ...] = ()
+    """As the ledger has them; none in a row that was written for format 1."""
     title: str = ""
     session: str = ""
     parent: str = ""
@@ -29,6 +31,10 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     error: str = ""
     damage: tuple[tuple[str, str], ...] = ()
     """Each entry and kind of damage that has been logged."""
+
+    @property
+    def id(self) -> str:
+        return self.ids[0]
 
     @property
     def is_deleted(self) -> bool:

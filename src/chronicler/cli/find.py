@@ -58,10 +58,9 @@ def list_command(
     settings = load(options)
     selection = _selection(settings, project, since, until, everything)
     summaries = catalog.consult(settings, index.summaries)
-    ids = lookup.short_ids([(s.name, s.session, s.turns) for s in summaries])
     rows = _nested(lookup.newest_first(list(filter(selection.matches, summaries))))[:limit]
     if as_json:
-        output.as_json([_fields(summary, ids[summary.name], settings) for summary, _ in rows])
+        output.as_json([_fields(summary, settings) for summary, _ in rows])
     if not rows:
         has_hidden = any(map(selection._replace(everything=True).matches, summaries))
         raise _nothing(settings, not summaries, has_hidden, "Try it with fewer filters.")
@@ -69,7 +68,7 @@ def list_command(
         output.table(
             ("ID", "UPDATED", "PROJECT", "TURNS", "NOTE", "TITLE"),
             (output.CYAN, "", "", "", output.YELLOW, ""),
-            [_row(summary, ids[summary.name], depth, settings) for summary, depth in rows],
+            [_row(summary, depth, settings) for summary, depth in rows],
         )
 
 
@@ -98,10 +97,10 @@ def search_command(
     selection = _selection(settings, project, since, until, everything)
     query = search.Query(" ".join(words))
 
-    def ask(db: sqlite3.Connection) -> list[tuple[Summary, str, search.Hit]] | ChroniclerError:
+    def ask(db: sqlite3.Connection) -> list[tuple[Summary, search.Hit]] | ChroniclerError:
         wanted = (pair for pair in query.conversations(db) if selection.matches(pair[0]))
-        hits = [(s, _short_id(db, s), query.hit(db, rowid)) for s, rowid in islice(wanted, limit)]
-        if hits:
+        hits = [(s, query.hit(db, rowid)) for s, rowid in islice(wanted, limit)]
+        if index.with_ids(db, [summary for summary, _ in hits]):
             return hits
         wider = selection._replace(everything=True)
         has_hidden = any(wider.matches(summary) for summary, _ in query.conversations(db))
@@ -113,14 +112,9 @@ def search_command(
             output.as_json([])
         raise hits
     if as_json:
-        output.as_json([_fields(s, id_, settings) | _hit_fields(hit) for s, id_, hit in hits])
+        output.as_json([_fields(s, settings) | _hit_fields(hit) for s, hit in hits])
     else:
-        print("\n\n".join(_hit_lines(summary, id_, hit, settings) for summary, id_, hit in hits))
-
-
-def _short_id(db: sqlite3.Connection, summary: Summary) -> str:
-    rivals = index.sessions_like(db, summary.session[: lookup.SHORT]) if summary.session else []
-    return lookup.short_ids(rivals or [(summary.name, "", 0)])[summary.name]
+        print("\n\n".join(_hit_lines(summary, hit, settings) for summary, hit in hits))
 
 
 def _nothing(settings: Settings, is_empty: bool, has_hidden: bool, remedy: str) -> ChroniclerError:
@@ -184,9 +178,9 @@ def _project(summary: Summary) -> str:
     return os.path.basename(summary.project) or summary.project or summary.project_hash[:8] or "-"
 
 
-def _row(summary: Summary, identifier: str, depth: int, settings: Settings) -> list[str]:
+def _row(summary: Summary, depth: int, settings: Settings) -> list[str]:
     return [
-        identifier,
+        summary.id,
         output.when(summary.updated, settings.zone),
         _project(summary),
         f"{summary.turns:5}" if sys.stdout.isatty() else str(summary.turns),
@@ -199,9 +193,9 @@ def _transcript(summary: Summary, settings: Settings) -> str | None:
     return None if summary.skipped else folder.transcript(settings.archive, summary.name)
 
 
-def _fields(summary: Summary, identifier: str, settings: Settings) -> dict[str, object]:
+def _fields(summary: Summary, settings: Settings) -> dict[str, object]:
     return {
-        "id": identifier,
+        "id": summary.id,
         "name": summary.name,
         "kind": "checkpoint" if summary.checkpoint else "subagent" if summary.parent else "session",
         "session": summary.session or None,
@@ -223,9 +217,9 @@ def _hit_fields(hit: search.Hit) -> dict[str, object]:
     return {"role": hit.role, "time": hit.time or None, "rewound": hit.rewound, "snippet": snippet}
 
 
-def _hit_lines(summary: Summary, identifier: str, hit: search.Hit, settings: Settings) -> str:
+def _hit_lines(summary: Summary, hit: search.Hit, settings: Settings) -> str:
     head = [
-        output.paint(identifier, output.CYAN),
+        output.paint(summary.id, output.CYAN),
         output.when(hit.time or summary.updated, settings.zone),
         output.paint(_project(summary)),
         *([output.paint("deleted", output.YELLOW)] if summary.is_deleted else []),

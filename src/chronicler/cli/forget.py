@@ -4,13 +4,15 @@ from typing import Annotated
 
 import typer
 
-from chronicler.archive import lookup, search
-from chronicler.archive.store import Archive
+from chronicler.archive import search
+from chronicler.archive.summary import Summary
 from chronicler.cli import catalog, output
 from chronicler.cli.common import command, load
 from chronicler.config import Options
 from chronicler.errors import ChroniclerError
+from chronicler.pipeline.family import with_dependants
 from chronicler.pipeline.forget import forget
+from chronicler.settings import Settings
 from chronicler.text import count
 
 
@@ -30,19 +32,17 @@ def forget_command(
       chronicler forget checkpoint-wip --yes
     """
     settings = load(options)
-    summary, summaries = catalog.find(settings, identifier)
-    family = lookup.with_dependants(summary, summaries)
+    catalog.require_archive(settings)
+    archive = catalog.catch_up(settings)  # so that no file of it is unknown, and so left behind
+    summary, summaries = catalog.find(settings, identifier, strict=True)
+    family = with_dependants(summary, summaries, shared=False)
     names = [member.name for member in family]
-    sharing = catalog.consult(
-        settings, lambda db: {other for name in names for other in search.sharing_prompts(db, name)}
-    )
+    sharing = catalog.consult(settings, lambda db: search.sharing_prompts(db, names))
     if not yes:
-        _confirm(summary.title, [path for member in family for path in member.files])
-    archive = Archive(settings.archive)
-    with archive.lock():
-        entries = {raw.entry for name in names for raw in archive.ledger.conversations[name]}
-        same_tag = {raw.conversation for entry in entries for raw in archive.ledger.entries[entry]}
-    output.say(f"Forgot {summary.name}: {count(forget(archive, names), 'raw file')} erased.")
+        _confirm(summary, [path for member in family for path in member.files], settings)
+    entries = {raw.entry for name in names for raw in archive.ledger.conversations[name]}
+    same_tag = {raw.conversation for entry in entries for raw in archive.ledger.entries[entry]}
+    output.say(f"Forgot {summary.name}: {count(forget(archive, family), 'raw file')} erased.")
     live = [path for member in family for path in member.sources if os.path.exists(path)]
     if live:
         _say_all("Gemini CLI still has it. It will not be archived again from:", live)
@@ -52,10 +52,17 @@ def forget_command(
     _say_all(
         "Still in the archive, saved under the same tag:", sorted(same_tag - sharing - {*names})
     )
+    shared = {member.name for member in with_dependants(summary, summaries, shared=True)}
+    _say_all(
+        "Still in the archive, as another session may have run them:", sorted(shared - {*names})
+    )
 
 
-def _confirm(title: str, paths: list[str]) -> None:
-    output.note(f'This erases "{title}" for good:')
+def _confirm(summary: Summary, paths: list[str], settings: Settings) -> None:
+    output.note(f'This erases "{summary.title}" for good.')
+    output.note(f"Project: {summary.project or summary.project_hash[:8] or 'unknown'}")
+    output.note(f"Updated: {output.when(summary.updated, settings.zone)}")
+    output.note("Files:")
     for path in paths:
         output.note(f"  {path}")
     print("Erase it? [y/N] ", end="", file=sys.stderr, flush=True)

@@ -8,16 +8,16 @@ import typer
 from chronicler import files, logs
 from chronicler.archive import folder
 from chronicler.archive.store import Archive
-from chronicler.cli import catalog, pager
+from chronicler.cli import catalog, output, pager
 from chronicler.cli.common import Full, command, load
 from chronicler.config import Options, absolute
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.gemini import layout
 from chronicler.gemini.projects import Projects
 from chronicler.gemini.reader import Reader, has_oversized
-from chronicler.pipeline.derive import Draft, Plan
+from chronicler.pipeline.draft import Draft, Plan
 from chronicler.settings import Settings
-from chronicler.transcript.render import Origin, Renderer, Transcript, recipe
+from chronicler.transcript.render import Origin, Renderer, Transcript
 
 
 @command
@@ -33,17 +33,13 @@ def show_command(options: Options, identifier: catalog.Identifier, full: Full = 
     """
     settings = load(options)
     summary, _ = catalog.find(settings, identifier)
-    archive = Archive(settings.archive)
-    with archive.lock():
-        plan = Plan.of(summary.name, archive.ledger, recipe(settings))
+    (plan,) = catalog.plans(settings, [summary.name])
     path = folder.transcript(settings.archive, summary.name)
     is_current = (plan.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)
-    is_all_that_is_left = summary.error and summary.stamp
-    if not full and ((is_current and not summary.skipped) or is_all_that_is_left):
+    if not full and is_current and not summary.skipped:
         markdown = Path(path).read_bytes()
     else:
-        draft = Draft(settings.archive, settings.unfiltered() if full else settings)
-        markdown = _markdown(draft.render(plan), draft.reader, summary.name)
+        markdown = _afresh(plan, settings.unfiltered() if full else settings, full=full)
     if sys.stdout.isatty():
         pager.show_transcript(markdown.decode(errors="replace"))
     else:
@@ -81,6 +77,22 @@ def render_command(
     conversation = reader.replay.conversation
     transcript = renderer.render(conversation, _origin(path, conversation.project_hash))
     sys.stdout.buffer.write(_markdown(transcript, reader, str(file)))
+
+
+def _afresh(plan: Plan, settings: Settings, *, full: bool) -> bytes:
+    """From the raw files; but where those are damaged, the transcript may have more."""
+    path, draft = folder.transcript(settings.archive, plan.name), Draft(settings.archive, settings)
+    try:
+        reading = draft.render(plan)
+    except ChroniclerError:
+        if not os.path.isfile(path):
+            raise
+        return Path(path).read_bytes()
+    if reading.fault:
+        output.note(f"{reading.fault}: `chronicler verify` tells more.")
+        if not full and plan.published.inputs == plan.inputs and os.path.isfile(path):
+            return Path(path).read_bytes()
+    return _markdown(reading.transcript, draft.reader, plan.name)
 
 
 def _name_to_read_by(path: str, settings: Settings) -> str:

@@ -3,14 +3,12 @@ from typing import Annotated
 
 import typer
 
-from chronicler.archive import lookup
-from chronicler.archive.store import Archive
 from chronicler.cli import catalog, output
 from chronicler.cli.common import command, existing_folder, load
 from chronicler.config import Options
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.gemini import layout
-from chronicler.pipeline.derive import Plan
+from chronicler.pipeline.family import with_dependants
 from chronicler.pipeline.restore import Restored, Restorer
 
 
@@ -42,10 +40,8 @@ def restore_command(
         )
     if tag and not summary.checkpoint:
         raise UsageError(f"{identifier} is a session, and only a checkpoint has a --tag")
-    archive = Archive(settings.archive)
-    with archive.lock():
-        family = lookup.with_dependants(summary, summaries)
-        plan, *others = (Plan.of(member.name, archive.ledger, "") for member in family)
+    family = with_dependants(summary, summaries, shared=True)
+    plan, *others = catalog.plans(settings, [member.name for member in family])
     subagents = [other for other in others if other.latest("parent")]
     restored = Restorer(plan, settings, target).restore(tag or "", subagents)
     verb = "Gemini CLI already has it:" if restored.was_there else "Restored to"

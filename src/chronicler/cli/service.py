@@ -5,7 +5,7 @@ from chronicler.archive import folder
 from chronicler.cli import output
 from chronicler.cli.common import command, load
 from chronicler.config import Options
-from chronicler.daemon.presence import daemon_report
+from chronicler.daemon.instance import daemon_report
 from chronicler.errors import ChroniclerError
 
 service_command = typer.Typer(

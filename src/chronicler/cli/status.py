@@ -12,7 +12,7 @@ from chronicler.cli import catalog, output
 from chronicler.cli.common import AsJson, as_problem, command, load
 from chronicler.config import Options
 from chronicler.conversation import iso
-from chronicler.daemon.presence import daemon_report
+from chronicler.daemon.instance import RESTART, daemon_report, is_of_another_release
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.gemini.reader import has_oversized
 from chronicler.settings import Settings
@@ -41,6 +41,7 @@ def status_command(options: Options, as_json: AsJson = False) -> int:
     report: Json = {
         "running": daemon is not None,
         **{key: said.get(key) for key in ("pid", "since", "version", "outage")},
+        "needs_restart": is_of_another_release(daemon),
         "archive": settings.archive,
         "watching": said.get("watching", []),
         "degraded": said.get("degraded", []),
@@ -84,6 +85,7 @@ def _holdings(settings: Settings) -> Json:
     skipped = [problem for problem in problems.values() if problem["reason"] not in _FAILURES]
     for summary in summaries:
         reason = summary.skipped or ("too_large" if has_oversized(summary.damage) else "")
+        reason = "failed" if summary.error and reason != "broken" else reason
         path = summary.sources[-1] if summary.sources else f"{settings.archive}/{summary.files[-1]}"
         is_litter = reason == "too_short" and not summary.turns and summary.is_deleted
         if reason and path not in problems and not is_litter:
@@ -114,6 +116,9 @@ def _lines(report: Json, settings: Settings) -> Iterator[tuple[str, str, str]]:
     if report["running"]:
         since = f"{output.when(report['since'] or '', settings.zone)} {settings.timezone}"
         yield "Daemon", f"running since {since} (pid {report['pid']})", output.GREEN
+        if report["needs_restart"]:
+            yield "Daemon", f"is of another release ({report['version']})", output.YELLOW
+            yield "Daemon", RESTART, ""
         for line in _on_a_screen([short(path) for path in report["watching"]]):
             yield "Watching", line, ""
         if not report["watching"]:

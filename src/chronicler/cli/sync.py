@@ -2,7 +2,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
@@ -11,15 +11,17 @@ from msgspec.structs import replace
 
 from chronicler import logs
 from chronicler.archive import folder
+from chronicler.archive.records import Reason
 from chronicler.archive.store import Archive
 from chronicler.cli import output
 from chronicler.cli.common import command, existing_folder, load
 from chronicler.config import Options
-from chronicler.daemon.once import run_once
+from chronicler.daemon.instance import RESTART
+from chronicler.daemon.once import Progress, open_pipeline, run_once
 from chronicler.errors import explain
 from chronicler.gemini import layout
 from chronicler.pipeline.outcome import Status
-from chronicler.pipeline.run import Pipeline
+from chronicler.pipeline.run import Pipeline, Scope
 from chronicler.settings import Settings
 from chronicler.text import count
 
@@ -39,7 +41,7 @@ def sync_command(
       chronicler sync --root /mnt/old-laptop/home --dry-run
     """
     settings = _load(options)
-    return _dry_run(settings) if dry_run else _run(settings, render=True)
+    return _dry_run(settings) if dry_run else _run(settings, Scope.EVERYTHING)
 
 
 @command
@@ -60,7 +62,7 @@ def gather_command(
     settings = _load(options)
     flagged = settings.roots if "roots" in options.overrides else ()
     named = () if flagged and place is None else (existing_folder(place or "."),)
-    return _run(replace(settings, roots=named + flagged), render=False)
+    return _run(replace(settings, roots=named + flagged), Scope.COPY)
 
 
 def _load(options: Options) -> Settings:
@@ -79,13 +81,11 @@ def _geminis(settings: Settings) -> list[str]:
     return found
 
 
-def _run(settings: Settings, *, render: bool) -> int:
+def _run(settings: Settings, scope: Scope) -> int:
     started = time.monotonic()
     folder.create(settings.archive, settings.mask)
-    pipeline = Pipeline(Archive(settings.archive), settings, render=render)
-    survey = pipeline.survey(_geminis(settings))
-    if not render:
-        survey.stale.clear()
+    pipeline = open_pipeline(settings, scope, or_copy=True)
+    survey = pipeline.surveyor.sources(_geminis(settings))
     for root in settings.roots:
         try:
             os.scandir(root).close()
@@ -94,48 +94,51 @@ def _run(settings: Settings, *, render: bool) -> int:
     for path, problem in survey.unreadable.items():
         remedy = "Make the folder readable, or take it out of `roots`."
         logs.log.warning("watch.degraded", path=path, error=explain(problem), remedy=remedy)
-    with _progress(sum(survey.sizes.values())) as advance:
-        counts = run_once(pipeline, survey, started, advance).totals()
+    with _progress() as progress:
+        counts = run_once(pipeline, survey, started, progress).by_status()
     summary = ", ".join(f"{number:,} {status}" for status, number in counts.items())
     output.say(f"{summary} in {output.home_relative(settings.archive)}")
+    if pipeline.scope is Scope.BESIDE_OTHER_RELEASE:
+        output.note("The daemon is of another release, so the transcripts are left to it.")
+        output.note(RESTART)
     if (counts[Status.SKIPPED] or counts[Status.FAILED]) and sys.stdout.isatty():
         output.say("`chronicler status` gives the reasons.")
     return 1 if counts[Status.FAILED] or survey.unreadable else 0
 
 
 def _dry_run(settings: Settings) -> int:
-    pipeline = Pipeline(Archive(settings.archive), settings)
-    survey = pipeline.survey(_geminis(settings), read_only=True)
+    pipeline = Pipeline(Archive(settings.archive), settings, Scope.COPY)
+    survey = pipeline.surveyor.sources(_geminis(settings))
     wanted = 0
     for source, status in survey.sources.items():
         is_regular = stat.S_ISREG(status.st_mode)
-        reason = pipeline.intake.reason_to_skip(source) if is_regular else "not_regular"
+        reason = pipeline.intake.reason_to_skip(source) if is_regular else Reason.NOT_REGULAR
         output.say(f"would skip {source} ({reason})" if reason else f"would archive {source}")
         wanted += not reason
     output.say(
-        f"{count(wanted, 'file')} to archive, {survey.unchanged:,} unchanged; nothing written"
+        f"{count(wanted, 'file')} to archive, {len(survey.unchanged):,} unchanged; nothing written"
     )
     return 0
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], object]]:
-    if not total or not sys.stderr.isatty():
-        yield int
+def _progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda *_: None
         return
+    from rich import progress
     from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress
 
     # No thread of its own, as the rendering processes are forked.
-    columns = ("Archiving", BarColumn(), DownloadColumn())
+    columns = ("Archiving", progress.BarColumn(), progress.DownloadColumn())
     console = Console(stderr=True, soft_wrap=True)
-    with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
-        task, drawn = bar.add_task("", total=total), 0.0
+    with progress.Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
+        task, drawn = bar.add_task("", total=None), 0.0
 
-        def advance(size: int) -> None:
+        def advance(done: int, total: int) -> None:
             nonlocal drawn
             is_due = time.monotonic() - drawn > 0.1
-            bar.update(task, advance=size, refresh=is_due)
+            bar.update(task, completed=done, total=total, refresh=is_due)
             drawn = time.monotonic() if is_due else drawn
 
         yield advance

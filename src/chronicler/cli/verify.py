@@ -9,11 +9,11 @@ from chronicler.archive.store import Archive
 from chronicler.cli import catalog, output
 from chronicler.cli.common import command, load
 from chronicler.config import Options
-from chronicler.daemon.once import run_once
-from chronicler.daemon.presence import daemon_report
+from chronicler.daemon.instance import RESTART, daemon_report, is_of_another_release
+from chronicler.daemon.once import open_pipeline, run_once
 from chronicler.gemini import layout
-from chronicler.pipeline.run import Pipeline
-from chronicler.pipeline.verify import Fault, prepare_repair, verify
+from chronicler.pipeline.run import Scope
+from chronicler.pipeline.verify import Fault, check_derived, check_raws, prepare_repair
 from chronicler.settings import Settings
 from chronicler.text import count
 
@@ -28,7 +28,8 @@ def verify_command(
 ) -> int:
     """Check the archive.
 
-    Each raw copy is held against its checksum, and each transcript against its raw copy.
+    The folder is held against the ledger, each raw copy against its checksum, and each transcript
+    against its raw copy.
 
     \b
     Examples:
@@ -38,12 +39,12 @@ def verify_command(
     settings = load(options)
     logs.configure(replace(settings, log_level="error"))
     catalog.require_archive(settings)
-    archive = Archive(settings.archive)
+    pipeline = open_pipeline(settings, Scope.EVERYTHING) if repair else None
+    archive = pipeline.archive if pipeline else Archive(settings.archive)
     faults = _check(archive, settings)
-    if repair:
-        sources = prepare_repair(archive, faults)
-        pipeline = Pipeline(archive, settings)
-        survey = pipeline.survey({layout.locate(source)[0] for source in sources})
+    if pipeline:
+        sources = prepare_repair(archive, settings, faults)
+        survey = pipeline.surveyor.sources({layout.locate(source)[0] for source in sources})
         run_once(pipeline, survey, time.monotonic())
         found, faults = faults, _check(archive, settings) if faults else []
         for fault in found:
@@ -51,7 +52,7 @@ def verify_command(
                 print(output.paint("repaired", output.GREEN), output.paint(fault.path))
     for fault in faults:
         print(output.paint(fault.path, output.RED), output.paint(fault.problem))
-    raws = archive.ledger.raws
+    raws = {*archive.ledger.raws, *(fault.path for fault in faults if fault.is_raw)}
     verdict = count(len(faults), "fault") if faults else "all is well"
     output.say(f"Checked {count(len(raws), 'raw file')} and their transcripts: {verdict}.")
     if faults and repair:
@@ -64,9 +65,12 @@ def verify_command(
 
 
 def _check(archive: Archive, settings: Settings) -> list[Fault]:
+    faults, daemon = list(check_raws(archive, settings)), daemon_report(archive.root)
+    if is_of_another_release(daemon):
+        output.note(f"The daemon is of another release, so only raw files are checked. {RESTART}")
+        return faults
+    faulty = {fault.conversation for fault in faults}
     try:
-        return list(
-            verify(archive, settings, beside_daemon=daemon_report(archive.root) is not None)
-        )
+        return [*faults, *check_derived(archive, settings, faulty, beside_daemon=bool(daemon))]
     finally:
-        archive.rest()
+        archive.index.rest()

@@ -12,15 +12,16 @@ from contextlib import suppress
 from typing import Any
 
 from chronicler import __version__, logs, systemd
-from chronicler.archive import folder
+from chronicler.archive import erasure, folder
 from chronicler.archive.store import Archive
 from chronicler.config import Options
-from chronicler.daemon.presence import Presence
+from chronicler.daemon.instance import InstanceLock
 from chronicler.daemon.scanner import Scanner
 from chronicler.daemon.workers import Workers
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import log
-from chronicler.pipeline.run import Pipeline
+from chronicler.pipeline.migration import migrate
+from chronicler.pipeline.run import Pipeline, Scope
 from chronicler.settings import Settings
 
 _STUCK = 900.0  # no batch or scan takes this long, but on a dead network disk
@@ -35,15 +36,20 @@ class Daemon:
         self._threads: dict[str, threading.Thread] = {}
         self._is_ready = False
         self._rested = 0.0
+        self._has_seen_erasure = False
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._inbox.put(number))
         threading.excepthook = lambda hook: self._inbox.put(hook.exc_value or RuntimeError())
         sys.unraisablehook = lambda hook: log.warning(
             "library.warning", error=hook.exc_type.__name__
         )
-        sys.setswitchinterval(0.0005)  # the live lane waits this long for the GIL at each call
-        archive, self._presence = _open(settings)
-        self._workers = Workers(Pipeline(archive, settings), self._start, self._wake)
+        # A live copy waits for the GIL at each of its system calls, and for any collection to end.
+        sys.setswitchinterval(0.0005)
+        gc.set_threshold(50_000)
+        archive, self._instance = _open(settings)
+        self._workers = Workers(
+            Pipeline(archive, settings, Scope.EVERYTHING), self._start, self._wake
+        )
         self._scanner = Scanner(self._workers, self._announce, self._wake)
         archive.index.on_reset = self._scanner.request
         self._threads["observer"] = self._scanner.watcher.observer
@@ -57,7 +63,7 @@ class Daemon:
                     self._reload()
             self._stop()
         finally:
-            self._presence.release()
+            self._instance.release()
 
     def _patience(self) -> float:
         """How long the main thread may sleep if nothing wakes it."""
@@ -70,10 +76,11 @@ class Daemon:
             message = self._inbox.get(timeout=timeout)
         self._check_health(message)
         systemd.heartbeat(is_starting=not self._is_ready)
-        self._presence.keep()
+        self._instance.keep()
         if self._is_ready:
-            self._presence.report(self._report())
+            self._instance.report(self._report())
         self._rest()
+        self._notice_erasure()
         return message if isinstance(message, int) else None
 
     def _check_health(self, message: object) -> None:
@@ -96,17 +103,17 @@ class Daemon:
         try:
             settings = self._options.load()
             if os.path.realpath(settings.archive) != os.path.realpath(archive.root):
-                archive, presence = _open(settings)
+                archive, instance = _open(settings)
                 archive.index.on_reset = self._scanner.request
-                self._presence.release()
-                self._presence = presence
+                self._instance.release()
+                self._instance = instance
         except (ChroniclerError, OSError) as error:
             remedy = f"{getattr(error, 'remedy', '')} The old settings stay in force.".strip()
             log.error("daemon.reload_failed", error=explain(error), remedy=remedy)
             return
         os.umask(settings.mask)
         logs.configure(settings, to_file=True)
-        self._workers.use(Pipeline(archive, settings))
+        self._workers.use(Pipeline(archive, settings, Scope.EVERYTHING))
         self._scanner.request()
 
     def _stop(self) -> None:
@@ -121,7 +128,7 @@ class Daemon:
             if self._tick(0) == signal.SIGINT:
                 break
         else:
-            self._workers.pipeline.archive.rest()
+            self._workers.pipeline.rest()
         log.info("daemon.stopped", **_identity(self._workers.pipeline))
 
     def _rest(self) -> None:
@@ -131,13 +138,20 @@ class Daemon:
         is_untidy = archive.index.is_open or self._rested < last_active
         if self._workers.evict_drafts() or (is_idle and is_untidy):
             self._rested = last_active
-            archive.rest()
+            self._workers.pipeline.rest()
             _trim_memory()
             if self._workers.has_caught_up:
                 # The first look at what has changed updates access times. Let that be now, so
                 # that a disk which has spun down is not woken for it.
                 self._workers.has_caught_up = False
                 self._scanner.request()
+
+    def _notice_erasure(self) -> None:
+        """A scan finishes what a killed `forget` has left."""
+        is_abandoned = erasure.is_abandoned(self._workers.pipeline.archive.root)
+        if is_abandoned and not self._has_seen_erasure:
+            self._scanner.request()
+        self._has_seen_erasure = is_abandoned
 
     def _report(self) -> dict[str, Any]:
         return {
@@ -150,7 +164,7 @@ class Daemon:
 
     def _announce(self, pipeline: Pipeline) -> None:
         if not self._is_ready:
-            self._presence.report(self._report())
+            self._instance.report(self._report())
         log.info("daemon.reloaded" if self._is_ready else "daemon.ready", **_identity(pipeline))
         systemd.notify("READY=1")
         self._is_ready = True
@@ -165,9 +179,15 @@ class Daemon:
         self._threads[name] = thread
 
 
-def _open(settings: Settings) -> tuple[Archive, Presence]:
+def _open(settings: Settings) -> tuple[Archive, InstanceLock]:
     folder.create(settings.archive, settings.mask)
-    return Archive(settings.archive), Presence(settings.archive)
+    archive, instance = Archive(settings.archive), InstanceLock(settings.archive)
+    try:
+        migrate(archive)
+    except BaseException:
+        instance.release()
+        raise
+    return archive, instance
 
 
 def _identity(pipeline: Pipeline) -> dict[str, object]:

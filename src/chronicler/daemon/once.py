@@ -10,66 +10,103 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 
+from chronicler.archive.store import Archive
+from chronicler.daemon.instance import RESTART, daemon_report, is_of_another_release
 from chronicler.daemon.retries import Retries
-from chronicler.daemon.tally import Tally
+from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import ChroniclerError
 from chronicler.logs import log
-from chronicler.pipeline.outcome import Job, Outcome, Status
-from chronicler.pipeline.run import BATCH_BYTES, Batch, Pipeline, batches
+from chronicler.pipeline.intake import IsLastTry
+from chronicler.pipeline.migration import migrate
+from chronicler.pipeline.outcome import Job, Outcome, Stale, Status
+from chronicler.pipeline.publish import Rendered
+from chronicler.pipeline.run import BATCH_BYTES, Pipeline, Scope, batches
 from chronicler.pipeline.survey import Survey
+from chronicler.settings import Settings
 
 _MAX_PROCESSES = 4  # the one process that copies and indexes cannot feed more
 
+Progress = Callable[[int, int], object]
+"""Is told the bytes that are done, and those that there are in all."""
+
+
+def open_pipeline(settings: Settings, scope: Scope, *, or_copy: bool = False) -> Pipeline:
+    """Beside a daemon of another release it can only copy; without `or_copy`, that is an error."""
+    archive = Archive(settings.archive)
+    if not is_of_another_release(daemon_report(archive.root)):
+        migrate(archive)
+    elif or_copy:
+        scope = Scope.BESIDE_OTHER_RELEASE
+    else:
+        raise ChroniclerError("the daemon that is running is of another release", RESTART)
+    return Pipeline(archive, settings, scope)
+
 
 def run_once(
-    pipeline: Pipeline, survey: Survey, started: float, advance: Callable[[int], object] = int
-) -> Tally:
-    """Do all that the survey found, calling `advance` with the size of each finished job."""
-    tally, sizes = Tally(started), survey.sizes
-    tally.expect(survey)
-    attempts = pipeline.settings.retry_attempts
-    retries, due = Retries(attempts), sizes
-    blocked: Outcome | None = None
+    pipeline: Pipeline, survey: Survey, started: float, progress: Progress = lambda *_: None
+) -> ScanTotals:
+    """Copy what the survey found, and render whatever needs it."""
+    totals, blocked = ScanTotals(started, len(survey.unchanged)), []
+    due: dict[Job, int] = dict(survey.sizes.items())
+    try:
+        due.update(pipeline.surveyor.conversations(survey).items())
+    except OSError as error:  # as a rule the index, which stops no copy
+        blocked.append(Outcome.blocked("", error))
+    totals.expect(sizes := due)
+    attempts, done, total = pipeline.settings.retry_attempts, 0, sum(sizes.values())
+    retries = Retries(attempts)
     with _pool(sizes if pipeline.renders else {}) as pool:
         while due:
             attempts -= 1  # a pass must end, even if a file is rewritten badly for ever
             is_last_try = retries.is_last if attempts > 0 else lambda *_: True
             waits = {}
             for outcome in _run(pipeline, due, is_last_try, pool):
-                tally.count(outcome)
+                if outcome.job in totals.pending and outcome.status is not Status.RETRY:
+                    progress(done := done + sizes[outcome.job], total)
+                totals.count(outcome)
                 if (wait := retries.wait_after(outcome)) is not None:
                     waits[outcome.job] = wait
-                else:
-                    advance(sizes[outcome.job])
                 if outcome.status is Status.BLOCKED:
-                    blocked = outcome
+                    blocked.append(outcome)
             due = {job: sizes[job] for job in waits}
             time.sleep(max(waits.values(), default=0))
-    pipeline.archive.rest()
+    pipeline.rest()
     if blocked:
-        log.error("archive.unavailable", error=blocked.error, remedy=blocked.remedy)
+        log.error("archive.unavailable", error=blocked[-1].error, remedy=blocked[-1].remedy)
         raise ChroniclerError(
-            f"cannot write to the archive: {blocked.error}",
-            f"{blocked.remedy} Then run this again.",
+            f"cannot write to the archive: {blocked[-1].error}",
+            f"{blocked[-1].remedy} Then run this again.",
         )
-    tally.report(is_first=True)
-    return tally
+    totals.report(is_first=True)
+    return totals
 
 
 def _run(
-    pipeline: Pipeline,
-    sizes: Mapping[Job, int],
-    is_last_try: Callable[[str, str], bool],
-    pool: Executor | None,
+    pipeline: Pipeline, sizes: Mapping[Job, int], is_last_try: IsLastTry, pool: Executor | None
 ) -> Iterator[Outcome]:
     """While the pool renders one batch, copy the next."""
-    under_way: deque[Batch] = deque()
+    under_way: deque[Iterator[Outcome]] = deque()
     for jobs in batches(sizes.items()):
-        under_way.append(pipeline.begin(jobs, is_last_try, pool=pool))
+        copied = pipeline.intake.copy([job for job in jobs if isinstance(job, str)], is_last_try)
+        stale = [job for job in jobs if isinstance(job, Stale)]
+        names = [*(job.name for job in stale), *pipeline.conversations_of(copied)]
+        under_way.append(_outcomes(pipeline, copied, stale, pipeline.render(names, pool=pool)))
         if len(under_way) > (2 if pool else 0):
-            yield from pipeline.finish(under_way.popleft())
+            yield from under_way.popleft()
     while under_way:
-        yield from pipeline.finish(under_way.popleft())
+        yield from under_way.popleft()
+
+
+def _outcomes(
+    pipeline: Pipeline,
+    copied: list[Outcome],
+    stale: list[Stale],
+    finish: Callable[[], dict[str, Rendered]],
+) -> Iterator[Outcome]:
+    rendered = finish()
+    yield from (pipeline.conclude(outcome, rendered) for outcome in copied)
+    yield from (pipeline.outcome(job, rendered, alone=True) for job in stale)
+    yield from (Outcome.blocked("", each.error) for each in rendered.values() if each.error)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from chronicler.daemon.watcher import Problem, Watcher
+from chronicler.daemon.watcher import Problem, Watcher, watches_roots
 from chronicler.daemon.workers import Workers
 from chronicler.gemini import layout
 from chronicler.logs import log
@@ -77,13 +77,15 @@ class Scanner:
                 log.warning("watch.degraded", path=gemini, error="events were lost", remedy=remedy)
         started = time.monotonic()
         try:
-            survey = pipeline.survey(self.geminis)
+            survey = pipeline.surveyor.sources(self.geminis)
+            self._workers.begin_scan(survey, started)
+            self._workers.end_scan(pipeline.surveyor.conversations(survey))
         except OSError as error:
             return self._workers.scan_failed(error)
-        self._workers.add(survey, started)
         self._unreadable = {path: Problem.of(error) for path, error in survey.unreadable.items()}
         self._report(problems | self._unreadable)
-        interval = min(settings.scan_interval, _DEGRADED_INTERVAL if self.degraded else math.inf)
+        is_deaf = self.degraded or not (self.geminis or watches_roots())
+        interval = min(settings.scan_interval, _DEGRADED_INTERVAL if is_deaf else math.inf)
         return time.monotonic() + interval
 
     def _watch(self, pipeline: Pipeline) -> dict[str, Problem]:
@@ -91,7 +93,7 @@ class Scanner:
         usual = layout.discover(settings.roots, settings.prune, settings.archive, deep=False)
         geminis = layout.distinct([*usual, *filter(os.path.isdir, self._deep)])
         readable_again = [path for path in self._unreadable if os.access(path, os.R_OK | os.X_OK)]
-        problems = self.watcher.update(settings.roots, geminis, readable_again)
+        problems = self.watcher.update(settings, geminis, readable_again)
         for gemini in self.geminis:
             if gemini not in geminis:
                 log.info("watch.removed", path=gemini)

@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from chronicler.pipeline.outcome import Job
+from chronicler.pipeline.filing import ORDINARY
+from chronicler.pipeline.outcome import Job, Stale
 from chronicler.pipeline.run import batches
 
 QUIET = 0.15
 """A file with no event for this long has settled."""
-HEAVY = 40_000_000
-"""A larger file would hold up the live lane, so it goes ahead of the backlog instead."""
 _FREE_PASSES = 3  # the client writes a turn as a few records in a row
 _LIVE_BATCH = 8
 _FLOOD = 32
@@ -40,6 +39,10 @@ class Schedule:
     def __len__(self) -> int:
         return len({*self._live, *self._heavy, *self._backlog, *self._parked, *self._busy})
 
+    def __contains__(self, job: Job) -> bool:
+        places = self._live, self._heavy, self._backlog, self._parked, self._busy
+        return any(job in place for place in places)
+
     def is_empty(self) -> bool:
         return not (self._live or self._heavy or self._backlog or self._parked or self._busy)
 
@@ -61,14 +64,21 @@ class Schedule:
         self._backlog.pop(job, None)
         return due < before
 
-    def add(self, sizes: Mapping[Job, int]) -> None:
+    def add(self, sizes: Mapping[str, int] | Mapping[Stale, int]) -> None:
         """What a scan found."""
         for job, size in sizes.items():
             if job not in self._live and job not in self._heavy and job not in self._parked:
                 self._backlog[job] = size
 
-    def retry(self, job: Job, due: float) -> None:
-        self._live.setdefault(job, due)
+    def set_due(self, job: Job, due: float) -> None:
+        """For a job that needs no throttle: another try, or the transcript of a fresh copy."""
+        if job not in self._parked and job not in self._heavy:
+            self._live.setdefault(job, due)
+            self._backlog.pop(job, None)
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._backlog)
 
     def park(self, job: Job, until: float) -> None:
         """Hold a job until the archive may be back."""
@@ -97,7 +107,7 @@ class Schedule:
                 # A pass rewrites the transcript, so a long one is rewritten less often.
                 spell.interval = 0.25 + 0.4 * min(1, size / 20e6)
                 spell.last_pass, spell.passes = now, spell.passes + 1
-            if size > HEAVY:
+            if size > ORDINARY:  # it would hold up the live lane, so it leads the backlog
                 self._heavy[job] = None
             else:
                 jobs.append(job)

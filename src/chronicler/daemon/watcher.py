@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -12,8 +13,9 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from chronicler.errors import explain
-from chronicler.gemini import layout
+from chronicler.gemini import layout, walk
 from chronicler.logs import log
+from chronicler.settings import Settings
 
 # The same for every watch: a second watch on a folder replaces the kernel's mask for the first.
 # Without the deletions, a folder that is removed and made again is never watched again.
@@ -46,6 +48,7 @@ class _Target(NamedTuple):
     path: str
     position: tuple[str, ...] | None
     """Under its .gemini directory; None for a root, which is watched for a new .gemini."""
+    is_recursive: bool = False
 
 
 class _Handler(events.FileSystemEventHandler):
@@ -75,7 +78,8 @@ class _Handler(events.FileSystemEventHandler):
                     self._watcher.on_reshaped()
             else:
                 parts = self.target.position + below
-                if len(parts) == 1 and (event.is_directory or parts == ("tmp",)):
+                is_link = not event.is_directory and parts[0] == "tmp" and os.path.islink(path)
+                if is_link or (len(parts) == 1 and (event.is_directory or parts == ("tmp",))):
                     self._watcher.on_reshaped()
                 if path is paths[-1] and not is_deletion and layout.is_source(parts):
                     self._watcher.on_source(os.path.join(self.target.path, *below))
@@ -107,7 +111,7 @@ class Watcher(logging.Handler):
                 log.warning("library.warning", logger=record.name, error=record.getMessage())
 
     def update(
-        self, roots: Iterable[str], geminis: Iterable[str], again: Iterable[str]
+        self, settings: Settings, geminis: Iterable[str], again: Iterable[str]
     ) -> dict[str, Problem]:
         """Watch these directories and no others. Returns the places that are not watched.
 
@@ -117,10 +121,12 @@ class Watcher(logging.Handler):
         again = [os.path.realpath(path) for path in again]
         while self._deaf:
             again.append(self._deaf.pop()[0])
-        targets = [target for gemini in geminis for target in _targets(gemini)]
-        targets += [_Target(root, None) for root in roots]
+        targets = [target for gemini in geminis for target in _targets(gemini, settings.archive)]
+        if watches_roots():
+            targets += [_Target(root, None) for root in settings.roots]
         for target, handler in list(self._handlers.items()):
-            is_deaf = target.position and any(f"{p}/".startswith(f"{handler.real}/") for p in again)
+            is_deaf = any(f"{path}/".startswith(f"{handler.real}/") for path in again)
+            is_deaf = is_deaf and target.is_recursive
             if target not in targets or is_deaf or not self._is_sound(handler):
                 self._unwatch(self._handlers.pop(target))
         for target in targets:
@@ -130,13 +136,18 @@ class Watcher(logging.Handler):
             except OSError as error:
                 if target.position is None or not isinstance(error, FileNotFoundError):
                     problems[target.path] = Problem.of(error)
+        for root in () if watches_roots() else settings.roots:
+            try:
+                os.scandir(root).close()
+            except OSError as error:
+                problems[root] = Problem.of(error)
         return problems
 
     def _watch(self, target: _Target) -> _Handler:
         handler = _Handler(target, self)
         os.scandir(handler.real).close()  # watchdog says nothing of a folder it cannot read
         handler.watch = self.observer.schedule(
-            handler, handler.real, recursive=bool(target.position), event_filter=_EVENTS
+            handler, handler.real, recursive=target.is_recursive, event_filter=_EVENTS
         )
         return handler
 
@@ -159,12 +170,18 @@ class Watcher(logging.Handler):
         return any(e.watch == handler.watch and e.is_alive() for e in list(self.observer.emitters))
 
 
-def _targets(gemini: str) -> Iterator[_Target]:
-    """A recursive watch cannot leave a subtree out, so each folder at the top has its own."""
-    yield _Target(gemini, ())
-    try:
-        with os.scandir(gemini) as entries:
-            folders = [entry for entry in entries if layout.is_entered(entry, [entry.name])]
-    except OSError:
-        return
-    yield from (_Target(entry.path, (entry.name,)) for entry in folders)
+def watches_roots() -> bool:
+    """On macOS a watch covers all that is below it, so one on a root would hear the whole home."""
+    return sys.platform != "darwin"
+
+
+def _targets(gemini: str, archive: str) -> Iterator[_Target]:
+    """A recursive watch cannot leave a subtree out, so each tree of sources has its own.
+
+    On macOS that would save nothing, and a watch that is not recursive misses new folders.
+    """
+    is_whole = not watches_roots()
+    yield _Target(gemini, (), is_whole)
+    for path, position in walk.trees(gemini, archive).items():
+        if not is_whole or os.path.islink(path):
+            yield _Target(path, position, True)

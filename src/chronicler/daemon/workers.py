@@ -1,18 +1,19 @@
-"""Two threads on one schedule: one for live changes, one for the backlog and for huge files."""
+"""Four threads. Copying and rendering each have a schedule, so that no copy waits for a transcript;
+and each has a lane for live changes, and one for the backlog and for large files."""
 
 import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from chronicler.daemon.retries import Outage, Retries
 from chronicler.daemon.schedule import Schedule
-from chronicler.daemon.tally import Tally
+from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import explain
-from chronicler.pipeline.derive import Draft
-from chronicler.pipeline.outcome import Job, Outcome, Status, remedy_for
+from chronicler.pipeline.draft import Draft, Plan
+from chronicler.pipeline.outcome import Job, Outcome, Stale, Status, remedy_for
 from chronicler.pipeline.run import Pipeline
 from chronicler.pipeline.survey import Survey
 
@@ -35,15 +36,21 @@ class Workers:
         self.has_caught_up = False
         """Set when the work of a scan is done."""
         self.last_active = time.monotonic()
-        self.busy_since: dict[bool, float] = {}  # by lane
+        self.busy_since: dict[str, float] = {}  # by thread
         self._changed = threading.Condition()
-        self._schedule = Schedule(_size_of)
-        self._tally: Tally | None = None
+        self._copies, self._renderings = Schedule(_size_of), Schedule(self._unread)
+        self._copied: dict[Job, list[Outcome]] = {}  # by the rendering that their log waits for
+        self._totals: ScanTotals | None = None
         self._is_first_scan = True
-        self._is_draining = False
+        self._is_scanning = self._is_draining = False
         self.use(pipeline)
-        start("live", partial(self._work, True))
-        start("backlog", partial(self._work, False))
+        for stage, schedule, work in (
+            ("copy", self._copies, self._copy),
+            ("render", self._renderings, self._render),
+        ):
+            for lane in ("live", "backlog"):
+                name = f"{lane} {stage}"
+                start(name, partial(self._work, name, schedule, lane == "live", work))
 
     def use(self, pipeline: Pipeline) -> None:
         with self._changed:
@@ -53,37 +60,50 @@ class Workers:
 
     def backlog(self) -> int:
         with self._changed:
-            return len(self._schedule)
+            return len(self._copies) + len(self._renderings)
 
     def touch(self, source: str) -> None:
         with self._changed:
-            if not self._is_draining and self._schedule.touch(source, time.monotonic()):
+            if not self._is_draining and self._copies.touch(source, time.monotonic()):
                 self._changed.notify_all()
 
-    def add(self, survey: Survey, started: float) -> None:
+    def begin_scan(self, survey: Survey, started: float) -> None:
         with self._changed:
-            self.outage.passes("scan")
-            self._tally = self._tally or Tally(started)
-            self._tally.expect(survey)
-            self._schedule.add(survey.sizes)
+            self._is_scanning = True
+            self._totals = self._totals or ScanTotals(started, len(survey.unchanged))
+            self._totals.expect(survey.sources)
+            self._copies.add(survey.sizes)
             for source, status in survey.sources.items():
                 if abs(time.time() - status.st_mtime) < _RECENT:
-                    self._schedule.touch(source, time.monotonic())
+                    self._copies.touch(source, time.monotonic())
+            self._changed.notify_all()
+
+    def end_scan(self, stale: Mapping[Stale, int]) -> None:
+        with self._changed:
+            self._is_scanning = False
+            self.outage.passes("scan")
+            if self._totals:
+                self._totals.expect(job for job in stale if job not in self._renderings)
+            self._renderings.add(stale)
             self._report_scan()
             self._changed.notify_all()
 
     def scan_failed(self, error: OSError) -> float:
         """Returns when to scan again."""
         with self._changed:
+            self._is_scanning = False
+            self._changed.notify_all()
             return self.outage.blocks("scan", explain(error), remedy_for(error), time.monotonic())
 
     def drain(self, timeout: float) -> bool:
         """Give each job one more try, and return whether that is over."""
+        schedules = self._copies, self._renderings
         with self._changed:
             self._is_draining = True
-            self._schedule.hurry()
+            for schedule in schedules:
+                schedule.hurry()
             self._changed.notify_all()
-            return self._changed.wait_for(self._schedule.is_empty, timeout)
+            return self._changed.wait_for(lambda: all(s.is_empty() for s in schedules), timeout)
 
     def evict_drafts(self) -> bool:
         """Let go of the conversations that have gone quiet, and return whether there were any."""
@@ -92,23 +112,31 @@ class Workers:
             self._drafts = {name: kept for name, kept in before.items() if kept[0] > oldest}
             return len(self._drafts) < len(before)
 
-    def _work(self, is_live_lane: bool) -> None:
+    def _work(
+        self,
+        name: str,
+        schedule: Schedule,
+        is_live_lane: bool,
+        work: Callable[[list[Job], bool], None],
+    ) -> None:
         while True:
             with self._changed:
-                jobs, is_live = self._next(is_live_lane)
-                self.busy_since[is_live_lane] = time.monotonic()
-                pipeline, retries = self.pipeline, self._retries
-            self._process(jobs, is_live, pipeline, retries)
+                jobs, is_live = self._next(schedule, is_live_lane)
+                self.busy_since[name] = time.monotonic()
+            work(jobs, is_live)
             with self._changed:
-                del self.busy_since[is_live_lane]
+                del self.busy_since[name]
                 self.last_active = time.monotonic()
-                self._schedule.done(jobs)
+                schedule.done(jobs)
+                self._report_scan()
                 self._changed.notify_all()
             self._on_change()
 
-    def _next(self, is_live_lane: bool) -> tuple[list[Job], bool]:
-        schedule = self._schedule
+    def _next(self, schedule: Schedule, is_live_lane: bool) -> tuple[list[Job], bool]:
         while True:
+            # Old transcripts wait for the copies, and for a scan to adopt what belongs to them.
+            is_early = self._is_scanning or self._copies.has_backlog
+            wait = math.inf
             if is_live_lane:
                 had_due = schedule.next_due() <= (now := time.monotonic())
                 jobs = schedule.take_live(now)
@@ -119,55 +147,84 @@ class Workers:
                 wait = schedule.next_due() - now
             elif jobs := schedule.take_heavy():
                 return jobs, True
-            elif jobs := schedule.take_backlog():
+            elif (schedule is self._copies or not is_early) and (jobs := schedule.take_backlog()):
                 return jobs, False
-            else:
-                wait = math.inf
             self._changed.wait(None if wait == math.inf else wait)
 
-    def _process(
-        self, jobs: list[Job], is_live: bool, pipeline: Pipeline, retries: Retries
-    ) -> None:
+    def _copy(self, jobs: list[Job], is_live: bool) -> None:
+        pipeline, retries = self.pipeline, self._retries
+        outcomes = pipeline.intake.copy(list(map(str, jobs)), retries.is_last)
+        with self._changed:
+            now = time.monotonic()
+            for outcome in outcomes:
+                self._hold_if_blocked(self._copies, outcome, now)
+                if (wait := retries.wait_after(outcome)) is not None and not self._is_draining:
+                    self._copies.set_due(outcome.job, now + wait)
+                stale = list(map(Stale, outcome.conversations))
+                if stale:
+                    self._copied.setdefault(stale[0], []).append(outcome)
+                else:
+                    self._count(pipeline.conclude(outcome, {}))
+                for job in stale:
+                    if is_live:
+                        self._renderings.set_due(job, now)
+                    else:
+                        self._renderings.add({job: outcome.size})
+
+    def _render(self, jobs: list[Job], is_live: bool) -> None:
+        with self._changed:
+            pipeline = self.pipeline
+            copied = {job: self._copied.pop(job, []) for job in jobs if isinstance(job, Stale)}
+        sources = [outcome for outcomes in copied.values() for outcome in outcomes]
         used: dict[str, Draft] = {}
 
         def borrow(name: str) -> Draft:
             with self._changed:
                 kept = self._drafts.pop(name, None) if pipeline is self.pipeline else None
-            used[name] = kept[1] if kept else Draft(pipeline.archive.root, pipeline.settings)
-            return used[name]
+            new = Draft(pipeline.archive.root, pipeline.settings)
+            return used.setdefault(name, kept[1] if kept else new)
 
-        batch = pipeline.begin(jobs, retries.is_last, drafts=borrow if is_live else None)
-        outcomes = pipeline.finish(batch)
+        names = [*(job.name for job in copied), *pipeline.conversations_of(sources)]
+        rendered = pipeline.render(names, drafts=borrow if is_live else None)()
+        concluded = [pipeline.conclude(outcome, rendered) for outcome in sources]
+        outcomes = [pipeline.outcome(job, rendered, alone=not copied[job]) for job in copied]
         with self._changed:
             now = time.monotonic()
             if pipeline is self.pipeline:
                 self._drafts.update((name, (now, draft)) for name, draft in used.items())
                 self._drafts = dict(list(self._drafts.items())[-_DRAFTS:])
             for outcome in outcomes:
-                self._settle(outcome, retries, now)
-            self._report_scan()
+                self._hold_if_blocked(self._renderings, outcome, now)
+            for outcome in (*concluded, *outcomes):
+                self._count(outcome)
 
-    def _settle(self, outcome: Outcome, retries: Retries, now: float) -> None:
-        if self._tally:
-            self._tally.count(outcome)
-        if outcome.status is Status.BLOCKED:
-            until = self.outage.blocks(outcome.job, outcome.error, outcome.remedy, now)
-            if not self._is_draining:
-                self._schedule.park(outcome.job, until)
+    def _unread(self, job: Job) -> int:
+        assert isinstance(job, Stale)
+        raws = Plan.of(job.name, self.pipeline.archive.ledger, "").readable
+        kept = self._drafts.get(job.name)
+        return kept[1].unread(raws) if kept else sum(raw.size for raw in raws)
+
+    def _hold_if_blocked(self, schedule: Schedule, outcome: Outcome, now: float) -> None:
+        if outcome.status is not Status.BLOCKED:
+            self.outage.passes(outcome.job)
             return
-        self.outage.passes(outcome.job)
-        if (wait := retries.wait_after(outcome)) is not None and not self._is_draining:
-            self._schedule.retry(outcome.job, now + wait)
+        until = self.outage.blocks(outcome.job, outcome.error, outcome.remedy, now)
+        if not self._is_draining:
+            schedule.park(outcome.job, until)
+
+    def _count(self, outcome: Outcome) -> None:
+        if self._totals:
+            self._totals.count(outcome)
 
     def _report_scan(self) -> None:
-        if self._tally and not self._tally.pending:
-            self._tally.report(is_first=self._is_first_scan)
-            self.has_caught_up |= self._tally.found_work
-            self._tally, self._is_first_scan = None, False
+        if self._totals and not self._totals.pending and not self._is_scanning:
+            self._totals.report(is_first=self._is_first_scan)
+            self.has_caught_up |= self._totals.found_work
+            self._totals, self._is_first_scan = None, False
 
 
 def _size_of(job: Job) -> int:
     try:
-        return os.lstat(job).st_size if isinstance(job, str) else 0
+        return os.lstat(str(job)).st_size
     except OSError:
         return 0

@@ -1,154 +1,138 @@
-"""Whether one file contains another, and whether two files are one conversation."""
+"""Whether one file contains another: judged on the client's records, and not on what they show."""
 
 import os
 import re
-from functools import cached_property
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from chronicler import files
-from chronicler.conversation import ToolCall, Turn
 from chronicler.gemini import layout
-from chronicler.gemini.reader import Reader
-from chronicler.gemini.records import BAD_LINE, TOO_LARGE, Unparsable
-from chronicler.gemini.replay import Replay
+from chronicler.gemini.records import LineReader, Unparsable, parse_document
 from chronicler.settings import Settings
 
-_HEAD = 2000
+_VOLATILE = ("lastUpdated", "summary", "authType")
+"""The fields of a header that the client overwrites as it goes. Nothing that was said is there."""
+_UNFINISHED = ("validating", "scheduled", "awaiting_approval", "executing")
+"""A tool call with such a status is yet to get its real status and time."""
+_GROWING = ("text", "content", "output", "resultDisplay")
+"""Text that may be written in part, and later in full."""
+
 _WINDOW = 1 << 20
-_VOLATILE = re.compile(rb'"(?:lastUpdated|summary)":\s*"(?:[^"\\]|\\.)*"')
+_VOLATILE_FIELD = re.compile(rf'"(?:{"|".join(_VOLATILE)})":\s*"(?:[^"\\]|\\.)*"'.encode())
+_MESSAGES = re.compile(rb'"(?:messages|history)"\s*:\s*\[|\A\s*\[')
 
 
-class Contents:
-    """A file that is to be compared. It is parsed only if its bytes do not settle the question."""
+class File(NamedTuple):
+    path: str
+    name: str
+    """Tells its format, which the path of a temporary file does not."""
 
-    def __init__(self, path: str, name: str, settings: Settings) -> None:
-        self.path = path
-        self.size = os.path.getsize(path)
-        self._name = name
-        self._settings = settings
 
-    @cached_property
-    def _reader(self) -> Reader | None:
-        reader = Reader(self._settings, _fingerprint)
-        try:
-            reader.read(self.path, self._name)
-        except Unparsable:
-            return None
-        return reader if reader.replay.shape.is_conversation else None
-
-    def begins_with(self, other: "Contents") -> bool:
-        with files.opened(self.path) as mine, files.opened(other.path) as theirs:
-            return other.size <= self.size and files.same_start(mine, theirs, other.size)
-
-    def contains(self, other: "Contents") -> bool:
-        """Whether nothing would be lost with `other`."""
-        if self.begins_with(other):
+def contains(holder: File, other: File, settings: Settings) -> bool:
+    """Whether nothing would be lost with `other`. Where that cannot be told, the answer is no."""
+    with files.opened(holder.path) as first, files.opened(other.path) as second:
+        sizes = os.fstat(first).st_size, os.fstat(second).st_size
+        if sizes[0] >= sizes[1] and files.same_start(first, second, sizes[1]):
             return True
-        if self._is_oversized() and other._is_oversized():
-            return _has_grown_from(self, other)
-        if not self._reader or not other._reader or other._has_unread_bytes():
-            return False
-        return _holds_all(self._reader.replay, other._reader.replay)
-
-    def is_same_conversation(self, other: "Contents") -> bool:
-        """For two files of one name."""
-        if self.begins_with(other) or other.begins_with(self):
-            return True
-        if not self._reader or not other._reader:
-            return self.contains(other) or other.contains(self)
-        mine, theirs = self._reader.replay, other._reader.replay
-        sessions = {mine.conversation.session, theirs.conversation.session}
-        if len(sessions - {""}) > 1:
-            return False
-        if mine.history.first_id and theirs.history.first_id:
-            return self.shares_a_message(other)
-        pairs = zip(_outline(mine), _outline(theirs), strict=False)
-        return all(first == second for first, second in pairs)
-
-    def shares_a_message(self, other: "Contents") -> bool:
-        return not self._ids.isdisjoint(other._ids)
-
-    @cached_property
-    def _ids(self) -> set[str]:
-        messages = self._reader.replay.history.messages if self._reader else {}
-        return {key for key, message in messages.items() if message.has_identity(key)}
-
-    def _is_oversized(self) -> bool:
-        return not layout.is_log(self._name) and self.size > self._settings.max_document_mb * 1e6
-
-    def _has_unread_bytes(self) -> bool:
-        assert self._reader
-        return self._reader.is_unfinished(self.size) or any(
-            kind in (TOO_LARGE, BAD_LINE) for _, kind in self._reader.damage
-        )
-
-
-def _fingerprint(result: str) -> str:
-    return result if len(result) <= _HEAD else f"{result[:_HEAD]}{hash(result)}"
-
-
-def _outline(replay: Replay) -> list[tuple[str, str]]:
-    return [
-        (turn.role, said)
-        for turn in replay.history.turns
-        for said in (*turn.texts, *(call.name for call in turn.calls))
-    ]
-
-
-def _holds_all(new: Replay, old: Replay) -> bool:
-    if not old.history.scribe.opaque <= new.history.scribe.opaque:
+    limit = max(1, int(settings.max_document_mb * 1e6))
+    if min(sizes) > limit and not layout.is_log(holder.name) and not layout.is_log(other.name):
+        return _has_grown_from(holder.path, other.path)
+    try:
+        return _holds_each(_records(holder, limit, whole=False), _records(other, limit, whole=True))
+    except (Unparsable, RecursionError):
         return False
-    for key, message in old.history.messages.items():
-        if message.turns or message.kind == "info":
-            twin = new.history.messages.get(key)
-            if twin is None or not all(_holds_turn(twin.turns, turn) for turn in message.turns):
-                return False
+
+
+def _records(file: File, limit: int, *, whole: bool) -> Iterator[Any]:
+    """Headers, messages and changes, in order. With `whole`, a damaged line raises Unparsable."""
+
+    def on_damage(problem: str) -> None:
+        if whole:
+            raise Unparsable(problem)
+
+    with open(file.path, "rb") as stream:
+        size = os.fstat(stream.fileno()).st_size
+        if layout.is_log(file.name):
+            lines = LineReader(limit, on_damage)
+            for value in lines.read(stream, size):
+                yield from _flattened(value)
+            stream.seek(lines.offset)
+            if stream.read(_WINDOW).strip():
+                on_damage("an unfinished last line")
+        elif size > limit:
+            raise Unparsable("too large")
+        else:
+            yield from _flattened(parse_document(stream.read()))
+
+
+def _flattened(value: Any) -> list[Any]:
+    if not isinstance(value, dict) or "id" in value:
+        return value if isinstance(value, list) else [value]
+    if value.keys() == {"$set"} and isinstance(value["$set"], dict):
+        value = value["$set"]
+    lists = [key for key in ("messages", "history") if isinstance(value.get(key), list)]
+    header = {key: field for key, field in value.items() if key not in (*_VOLATILE, *lists)}
+    return [*([header] if header else []), *(item for key in lists for item in value[key])]
+
+
+def _holds_each(new: Iterable[Any], old: Iterable[Any]) -> bool:
+    """Whether the old values are all among the new, in the same order. Each is looked at once."""
+    candidates, last = iter(new), None
+    for wanted in old:
+        if isinstance(wanted, dict) and "id" in wanted and _holds(last, wanted):
+            continue  # a log has a message in each of its forms, and a document only in the last
+        for candidate in candidates:
+            if _holds(last := candidate, wanted):
+                break
+        else:
+            return False
     return True
 
 
-def _holds_turn(turns: tuple[Turn, ...], old: Turn) -> bool:
-    def texts(turn: Turn) -> list[str]:
-        return [*turn.texts, turn.typed, *turn.thoughts, *(a.text for a in turn.attachments)]
+def _holds(new: Any, old: Any, field: str = "") -> bool:
+    if new == old or old is None:
+        return True
+    if field == "content" and isinstance(new, str) != isinstance(old, str):
+        new, old = ([{"text": each}] if isinstance(each, str) else each for each in (new, old))
+        old = [] if old == [{"text": ""}] else old
+    if isinstance(old, dict) and isinstance(new, dict):
+        is_unfinished = "name" in old and old.get("status") in _UNFINISHED
+        return all(
+            _holds(new.get(key), value, key)
+            for key, value in old.items()
+            if not (is_unfinished and key in ("status", "timestamp"))
+        )
+    if isinstance(old, list) and isinstance(new, list):
+        return _holds_each(new, old)
+    if isinstance(old, str) and isinstance(new, str):
+        return field in _GROWING and new.startswith(old)
+    return old in ("", [], {})
 
-    held = [text for turn in turns for text in texts(turn)]
-    calls = [call for turn in turns for call in turn.calls]
-    return all(any(text in other for other in held) for text in texts(old) if text) and all(
-        any(_holds_call(call, wanted) for call in calls) for wanted in old.calls
-    )
 
-
-def _holds_call(new: ToolCall, old: ToolCall) -> bool:
-    if (new.name, new.command, new.arguments) != (old.name, old.command, old.arguments):
-        return False
-    extends = new.fullness > old.fullness and new.result.startswith(old.result[:_HEAD])
-    return extends or old.result in new.result
-
-
-def _has_grown_from(new: Contents, old: Contents) -> bool:
+def _has_grown_from(new: str, old: str) -> bool:
     """Containment for documents too large to parse.
 
-    From the start of their message lists they must agree until the old one is nearly over, and
-    each string in what remains of it must come soon after in the new one.
+    Their message lists must agree byte for byte until the old one is nearly over. The strings of
+    its header, and of what then remains of it, must be in the new one, in the same order.
     """
-    with open(new.path, "rb") as newer, open(old.path, "rb") as older:
+    with open(new, "rb") as newer, open(old, "rb") as older:
+        heads = []
         for file in (newer, older):
-            start = re.search(rb'"(?:messages|history)"\s*:\s*\[|\A\s*\[', file.read(_WINDOW))
-            if not start:
+            if not (start := _MESSAGES.search(head := file.read(_WINDOW))):
                 return False
+            heads.append(head[: start.end()])
             file.seek(start.end())
-        while (before := older.read(_WINDOW)) == (after := newer.read(_WINDOW)):
-            if not before:
-                return True
-        before += older.read(_WINDOW)
+        end = b""  # the last window that agreed, which may stop in the middle of a field
+        while (windows := [newer.read(_WINDOW), older.read(_WINDOW)])[0] == windows[1] != b"":
+            end = windows[0]
+        after = end + windows[0] + newer.read(4 * _WINDOW)
+        before = end + windows[1] + older.read(_WINDOW)
         if older.read(1):
             return False
-        after += newer.read(4 * _WINDOW)
-    same = sum(
-        1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(before, after, strict=False))
-    )
-    if len(before) - same > _WINDOW:
-        return False
-    start_of_string = before.rfind(b'"', 0, same) + 1
-    strings = _VOLATILE.sub(b"", before)[start_of_string:].split(b'"')
-    rest = after[start_of_string:]
-    return all(string in rest for string in set(strings) if string.strip(b" \t\r\n,:[]{}"))
+    held = iter(_strings(heads[0] + after))
+    return all(string in held for string in _strings(heads[1] + before))
+
+
+def _strings(data: bytes) -> Iterator[bytes]:
+    pieces = _VOLATILE_FIELD.sub(b"", data).split(b'"')
+    return filter(None, (piece.strip(b" \t\r\n,:[]{}") for piece in pieces))

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 GEMINI = ".gemini"
@@ -76,7 +77,9 @@ def discover(
     roots: Iterable[str], prune: Iterable[str], archive: str, *, deep: bool = True
 ) -> Iterator[str]:
     """Each .gemini directory under the roots; without `deep`, those in the usual places."""
-    pruned, archive = frozenset(prune), os.path.realpath(archive)
+    pruned, avoided = frozenset(prune), [os.path.realpath(archive)]
+    if sys.platform == "darwin":  # where a walk through it raises privacy prompts
+        avoided.append(os.path.realpath(Path.home() / "Library"))
     for root in roots:
         gemini, parts = locate(root + "/")
         if gemini and parts[0] in ("", "tmp"):  # the root is itself .gemini, or in its tmp
@@ -85,11 +88,12 @@ def discover(
         usual = (os.path.join(root, GEMINI), os.path.join(root, ".cache", GEMINI))
         yield from filter(os.path.isdir, usual)
         if deep:
-            skipped = os.path.join(root, os.path.relpath(archive, os.path.realpath(root)))
+            real = os.path.realpath(root)
+            skipped = {os.path.join(root, os.path.relpath(path, real)) for path in avoided}
             yield from sorted(_search(root, pruned, skipped))
 
 
-def _search(root: str, pruned: frozenset[str], archive: str) -> Iterator[str]:
+def _search(root: str, pruned: frozenset[str], skipped: set[str]) -> Iterator[str]:
     folders = [root]
     while folders:
         folder, below = folders.pop(), []
@@ -102,7 +106,7 @@ def _search(root: str, pruned: frozenset[str], archive: str) -> Iterator[str]:
                             yield entry.path
                     elif entry.name == "pyvenv.cfg":
                         is_environment = folder != root
-                    elif not entry.is_dir(follow_symlinks=False) or entry.path == archive:
+                    elif not entry.is_dir(follow_symlinks=False) or entry.path in skipped:
                         continue
                     elif entry.name not in pruned:
                         below.append(entry.path)
@@ -120,32 +124,3 @@ def distinct(directories: Iterable[str]) -> list[str]:
     for directory in directories:
         by_target.setdefault(os.path.realpath(directory), directory)
     return list(by_target.values())
-
-
-def is_entered(entry: os.DirEntry[str], parts: Sequence[str]) -> bool:
-    """Whether this entry, at this position under .gemini, is a folder that may hold sources."""
-    return entry.is_dir(follow_symlinks=tuple(parts) == ("tmp",)) and not is_look_alike(parts)
-
-
-def sources(
-    gemini: str, on_error: Callable[[str, OSError], None]
-) -> Iterator[tuple[str, os.stat_result]]:
-    """Everything under a .gemini directory that is named like a source, regular file or not."""
-    folders: list[tuple[str, tuple[str, ...]]] = [(gemini, ())]
-    while folders:
-        folder, above = folders.pop()
-        try:
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    parts = (*above, entry.name)
-                    if is_entered(entry, parts):
-                        folders.append((entry.path, parts))
-                    if is_source(parts):
-                        try:
-                            yield entry.path, entry.stat(follow_symlinks=False)
-                        except FileNotFoundError:
-                            continue
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        except OSError as error:
-            on_error(folder, error)

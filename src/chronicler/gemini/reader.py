@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from enum import StrEnum
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
+from chronicler.archive.records import State
+from chronicler.conversation import Turn
+from chronicler.files import short_hash
 from chronicler.gemini import layout
 from chronicler.gemini.records import TOO_LARGE, LineReader, Unparsable, parse_document
 from chronicler.gemini.replay import Replay
@@ -14,20 +17,17 @@ _BUFFER = 1 << 18
 _KINDS_OF_DAMAGE = 20  # a file, so that no input can flood the log
 
 
-class State(StrEnum):
-    PARSED = "parsed"
-    OVERSIZED = "oversized"
-    BROKEN = "broken"
-
-
 class Facts(NamedTuple):
-    """What the start of a file tells about it."""
+    """What the start of a file tells about it. `Raw` explains the fields."""
 
     state: State
     checkpoint: bool = False
     session: str = ""
     first_message: str = ""
     project_hash: str = ""
+    outline: str = ""
+    opening: tuple[str, ...] = ()
+    """The ids up to `first_message`, any of which an earlier release may have taken for it."""
     error: str = ""
 
 
@@ -65,8 +65,11 @@ class Reader:
     def read_on(self, path: str, size: int | None = None) -> None:
         """Replay what the current file, if it is a log, has gained since it was last read."""
         with open(path, "rb", _BUFFER) as file:
-            for _ in self._steps(file, size):
-                pass
+            self.read_from(file, size)
+
+    def read_from(self, file: BinaryIO, size: int | None) -> None:
+        for _ in self._steps(file, size):
+            pass
 
     def is_unfinished(self, size: int) -> bool:
         """Whether the current file, of this size, stops in the middle of a record."""
@@ -101,7 +104,7 @@ class Reader:
             try:
                 for _ in self._steps(file, None):
                     records += 1
-                    if replay.history.first_id or replay.shape.is_checkpoint:
+                    if replay.history.first_id:
                         break
             except Unparsable as error:
                 return Facts(State.BROKEN, error=str(error))
@@ -113,6 +116,8 @@ class Reader:
                     header.session,
                     replay.history.first_id,
                     header.project_hash,
+                    _outline(header.turns),
+                    tuple(replay.history.messages) if replay.history.first_id else (),
                 )
             if (name, TOO_LARGE) in self.damage:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
@@ -122,3 +127,19 @@ class Reader:
         if self._lines and not records:
             return Facts(State.BROKEN, error="no line holds a whole JSON record")
         return None
+
+
+def message_ids(path: str, name: str, settings: Settings) -> list[str]:
+    """The ids that only a file of the same conversation can share."""
+    reader = Reader(settings, lambda _: "")
+    with suppress(Unparsable):
+        reader.read(path, name)
+    return [key for key, each in reader.replay.history.messages.items() if each.has_identity(key)]
+
+
+def _outline(turns: Iterable[Turn]) -> str:
+    return "".join(
+        short_hash(f"{turn.role} {said}")
+        for turn in turns
+        for said in (*turn.texts, *(call.name for call in turn.calls))
+    )

@@ -1,270 +1,218 @@
-"""Give a file its entry and its conversation, and apply the overwrite rule. All under the lock."""
+"""Give a staged file its entry, and apply the overwrite rule.
+
+`Filing.file` acts under the lock, on the ledger alone. When it has to know what is in a file, it
+hands back that work to be done outside the lock, and is then asked again.
+"""
 
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler.archive import folder, names
-from chronicler.archive.ledger import Raw
+from chronicler import files
+from chronicler.archive import names
+from chronicler.archive.records import Raw, State
 from chronicler.archive.rule import Verdict, judge
 from chronicler.archive.store import Archive, as_found
 from chronicler.gemini import layout, projects
-from chronicler.gemini.compare import Contents
-from chronicler.gemini.reader import Facts, Reader, State
-from chronicler.pipeline.transcripts import is_foreign
+from chronicler.gemini.compare import File, contains
+from chronicler.pipeline import adoption, grouping
+from chronicler.pipeline.outcome import Change
 from chronicler.settings import Settings
 
-_VERSION = re.compile(r"(.*)\.[0-9a-f]{8,64}", re.DOTALL)
+ORDINARY = 5_000_000
+"""A source up to this size waits for no work on a larger file."""
+
+Homework = Callable[[], object]
 
 
-def describe(raw: Raw, facts: Facts) -> Raw:
-    return replace(
-        raw,
-        state=facts.state.value,
-        checkpoint=facts.checkpoint or (bool(facts.error) and raw.entry.startswith("checkpoint")),
-        session=facts.session,
-        first_message=facts.first_message,
-        project_hash=facts.project_hash or raw.project_hash,
-    )
+class Filed(NamedTuple):
+    entry: str
+    change: Change
+    others: tuple[str, ...] = ()
+    """The conversations, besides its copy's, that it has changed."""
+
+
+class _Finding(NamedTuple):
+    """What a comparison with the copy showed. It holds while the copy stays as it was."""
+
+    copy: Raw
+    stamp: str
+    verdict: Verdict
+    is_heir: bool = False
+    """Whether the new file contains all that the copy's record stands for."""
+    damaged: Raw | None = None
+    """The copy's file, if it is not what its record says and must be kept all the same."""
 
 
 class Filing:
-    """Files one source, or adopts one file. Not for a second: it remembers what it has parsed."""
+    """Of one staged file."""
 
-    def __init__(self, archive: Archive, settings: Settings) -> None:
-        self.affected: set[str] = set()
-        """The conversations that gained or lost a file."""
+    def __init__(self, archive: Archive, settings: Settings, staged: str, raw: Raw) -> None:
         self._archive = archive
         self._ledger = archive.ledger
         self._settings = settings
-        self._contents: dict[int, Contents] = {}  # by serial
+        self._staged = staged
+        self._new = raw
+        self._finding: _Finding | None = None
+        self._strangers: set[str] = set()  # names that are taken by files that are not ours
 
-    def store(self, staged: str, new: Raw) -> tuple[str, str]:
-        """File a snapshot. Returns the name of its entry, and what happened to the copy."""
-        new = replace(new, serial=self._ledger.next_serial())
-        self._contents[new.serial] = Contents(staged, new.base_name, self._settings)
-        entry = self._choose_entry(new)
-        new = replace(new, path=entry, entry=entry)
-        recorded = self._ledger.raws.get(entry)
-        held = self._on_disk(self._ledger.entries[entry])
-        copy = next((raw for raw in held if raw.is_copy), None)
-        versions = [raw for raw in held if not raw.is_copy]
-        if recorded:
-            new = replace(
-                new,
-                conversation=recorded.conversation,
-                inherited=recorded.inherited,
-                project=new.project or recorded.project,
-            )
-        if copy is None or (recorded and recorded.sha256 == new.sha256 != copy.sha256):
-            self._place(staged, new if recorded else self._with_conversation(new, versions))
-            return entry, "updated" if copy else "new"
-        if new.sha256 == copy.sha256:
-            self._touch(copy, new)
-            return entry, "kept"
-        verdict = judge(new, copy, versions, self._contains)
-        if verdict is Verdict.KEEP:
-            if recorded and not recorded.project:
-                self._ledger.put(replace(recorded, project=new.project))
-            return entry, "kept"
-        if verdict is Verdict.VERSION_THE_SOURCE:
-            version = self._with_conversation(self._as_version(new), [copy, *versions])
-            self._place(staged, version)
-            self._drop_contained(version, versions)
-            return entry, "kept"
-        if verdict is Verdict.VERSION_THE_COPY:
-            version = self._as_version(copy)
-            self._archive.keep(copy, version)
-            self._drop_contained(version, versions)
-        if not self._continues(new, copy):
-            self._split_off(copy)
-        self._place(staged, new)
-        return entry, "updated" if verdict is Verdict.REPLACE else "versioned"
+    def file(self) -> Filed | Homework:
+        if not isinstance(entry := self._choose_entry(), str):
+            return entry
+        ledger, path = self._ledger, f"{self._archive.root}/{entry}"
+        new = replace(self._new, path=entry, entry=entry, serial=ledger.next_serial())
+        copy, finding = ledger.raws.get(entry), self._finding
+        if new.checkpoint and (homework := self._outlines(ledger.entries[entry])):
+            return homework
+        if not copy:
+            if os.path.lexists(path):
+                return partial(self._adopt, entry, even_broken=True)
+            self._archive.place(self._staged, grouping.assign(self._archive, new))
+            return Filed(entry, Change.NEW)
+        if not finding or (finding.copy, finding.stamp) != (copy, files.stamp_of(path)):
+            return partial(self._compare, copy)
+        new = replace(
+            new,
+            conversation=copy.conversation,
+            inherited=copy.inherited,
+            project=new.project or copy.project,
+        )
+        if finding.verdict in (Verdict.KEEP, Verdict.VERSION_THE_SOURCE):
+            return self._keep_the_copy(copy, new, finding.verdict)
+        return self._replace_the_copy(copy, new, finding)
 
-    def extend(self, copy: Raw, grown: Raw, staged: str) -> None:
-        self._archive.extend(grown, staged)
-        if not copy.first_message:
-            facts = Reader(self._settings).probe(self._archive.path(grown), grown.entry)
-            if facts and facts.first_message:
-                self._ledger.put(grown := describe(grown, facts))
-                self._join(grown)
-
-    def adopt(self, path: str) -> Raw | None:
-        """Record a file that someone else has put in the archive, if it is a conversation."""
-        location = f"{self._archive.root}/{path}"
-        stem, extension = layout.split_name(os.path.basename(path))
-        if not extension or os.path.islink(location) or not os.path.isfile(location):
-            return None
-        facts = os.access(location, os.R_OK) and Reader(self._settings).probe(location, path)
-        if not facts or (
-            facts.error and not (os.path.getsize(location) and layout.is_source([path]))
-        ):
-            return None
-        version = _VERSION.fullmatch(stem) if "/" in path else None
-        entry = (version[1] if version else stem) + extension
-        raw = self._ledger.raws.get(path) or Raw(path=path, entry=entry)
-        raw = describe(as_found(location, replace(raw, serial=self._ledger.next_serial())), facts)
-        if not raw.conversation:
-            raw = self._with_conversation(raw, self._on_disk(self._ledger.entries[entry]))
-        self._ledger.put(raw)
-        self._join(raw)
-        return raw
-
-    def _of(self, raw: Raw) -> Contents:
-        if raw.serial not in self._contents:
-            self._contents[raw.serial] = Contents(
-                self._archive.path(raw), raw.entry, self._settings
-            )
-        return self._contents[raw.serial]
-
-    def _contains(self, holder: Raw, other: Raw) -> bool:
-        return self._of(holder).contains(self._of(other))
-
-    def _on_disk(self, raws: Iterable[Raw]) -> list[Raw]:
-        """Those that exist. A copy that has been tampered with is described as it is now."""
-        held = []
-        for raw in raws:
-            if not os.path.isfile(path := self._archive.path(raw)):
-                continue
-            if raw.is_copy and (found := as_found(path, raw)).sha256 != raw.sha256:
-                facts = Reader(self._settings).probe(path, raw.entry) or Facts(State.BROKEN)
-                raw = describe(replace(found, mtime_ns=raw.mtime_ns), facts)
-            held.append(raw)
-        return held
-
-    def _choose_entry(self, new: Raw) -> str:
-        if (known := self._ledger.sources.get(new.origin)) and known.entry:
+    def _choose_entry(self) -> str | Homework:
+        ledger, new = self._ledger, self._new
+        known = ledger.sources.get(new.origin)
+        if known and known.entry and known.entry not in self._strangers:
             return known.entry
-        namesakes = self._ledger.base_names[new.base_name]
-        for raw in sorted(namesakes, key=lambda raw: raw.origin != new.origin):
-            if raw.origin == new.origin or self._is_namesake_the_same(new, raw):
+        namesakes = ledger.base_names[new.base_name]
+        if homework := self._outlines(namesakes):
+            return homework
+        same = [r for r in namesakes if r.origin == new.origin] or filter(self._is_same, namesakes)
+        for raw in same:
+            if raw.entry not in self._strangers:
                 return raw.entry
         stem, extension = layout.split_name(new.base_name)
         for name in names.for_entry(stem, extension, projects.label(new.origin), new.origin):
-            if not os.path.lexists(f"{self._archive.root}/{name}"):
-                if name not in self._ledger.raws:
+            if found := ledger.raws.get(name):
+                if not found.origin and self._is_same(found):
                     return name
-                continue
-            found = self._ledger.raws.get(name)
-            # The listing is for disks that ignore case, where the file may have another name.
-            if not found and name in os.listdir(self._archive.root):
-                found = self.adopt(name)
-            if found and not found.origin and self._is_namesake_the_same(new, found):
+            elif not os.path.lexists(f"{self._archive.root}/{name}"):
                 return name
+            elif name not in self._strangers:
+                return partial(self._adopt, name, even_broken=False)
         raise AssertionError("the names never run out")
 
-    def _is_namesake_the_same(self, new: Raw, raw: Raw) -> bool:
-        if _sessions_differ(new, raw) or not os.path.isfile(self._archive.path(raw)):
-            return raw.sha256 == new.sha256
-        return self._of(new).is_same_conversation(self._of(raw))
-
-    def _continues(self, new: Raw, old: Raw) -> bool:
-        """Whether two files of one entry are one conversation. Only a tag is ever saved over."""
-        if not (new.checkpoint and old.checkpoint and new.state == old.state == "parsed"):
-            return True
-        return self._of(new).is_same_conversation(self._of(old))
-
-    def _with_conversation(self, raw: Raw, relatives: Iterable[Raw]) -> Raw:
-        """Put a file in the conversation of its entry that it continues, or in a new one."""
-        for relative in relatives:
-            if self._continues(raw, relative):
-                return replace(raw, conversation=relative.conversation, inherited=False)
-        if kin := self._kin(raw):
-            return replace(raw, conversation=kin[0].conversation)
-        name = self._new_name(raw)
-        inherited = is_foreign(folder.transcript(self._archive.root, name))
-        return replace(raw, conversation=name, inherited=inherited)
-
-    def _new_name(self, raw: Raw) -> str:
-        candidates = names.for_transcript(*layout.split_name(os.path.basename(raw.path)))
-        return next(name for name in candidates if not self._ledger.conversations[name])
-
-    def _kin(self, raw: Raw) -> list[Raw]:
-        """Files in other conversations that are, all the same, of this file's."""
-        if raw.checkpoint or raw.state != "parsed":
-            return []
-        sessions = self._ledger.sessions
-        others = sessions[raw.session] + sessions[""] if raw.session else self._ledger.raws.values()
-        kin = [o for o in others if o.conversation != raw.conversation and self._is_kin(raw, o)]
-        kin.sort(key=lambda other: (_family(other) != _family(raw), other.serial))
-        return kin if raw.session else kin[:1]  # or it might bridge two different sessions
-
-    def _is_kin(self, raw: Raw, other: Raw) -> bool:
-        if other.checkpoint or other.entry == raw.entry:
+    def _is_same(self, other: Raw) -> bool:
+        """Whether a file of the same name is of the same conversation."""
+        new = self._new
+        if new.session and other.session and new.session != other.session:
             return False
-        if raw.sha256 == other.sha256 or (raw.first_message or None) == other.first_message:
-            return True
-        if not raw.session or not other.session:
-            if _family(raw) != _family(other):
-                return False
-            stems = {layout.split_name(each.entry)[0] for each in (raw, other)}
-            if len(stems) == 1 and any(layout.is_set_aside(each.entry) for each in (raw, other)):
-                return True
-        if not (raw.first_message and other.first_message):
-            return False
-        exists = os.path.isfile(self._archive.path(other))
-        return exists and self._of(raw).shares_a_message(self._of(other))
-
-    def _join(self, raw: Raw) -> None:
-        """Merge the conversations that this file shows to be one."""
-        self.affected.add(raw.conversation)
-        if kin := self._kin(raw):
-            merged = {raw.conversation, *(other.conversation for other in kin)}
-            self._move(
-                [member for name in merged for member in self._ledger.conversations[name]],
-                kin[0].conversation,
-            )
-
-    def _split_off(self, copy: Raw) -> None:
-        """The copy is about to be another conversation: its versions get their own transcript."""
-        versions = [v for v in self._ledger.conversations[copy.conversation] if not v.is_copy]
-        whole = [version for version in versions if version.state == "parsed"]
-        if whole:
-            self._move(versions, self._new_name(min(whole, key=lambda version: version.serial)))
-
-    def _move(self, raws: Iterable[Raw], conversation: str) -> None:
-        for raw in raws:
-            self.affected.update((raw.conversation, conversation))
-            self._ledger.put(replace(raw, conversation=conversation))
-
-    def _place(self, staged: str, raw: Raw) -> None:
-        self._archive.place(staged, raw)
-        self._of(raw).path = self._archive.path(raw)
-        self._join(raw)
-
-    def _touch(self, copy: Raw, new: Raw) -> None:
-        """The bytes are the same, but the source may be newer, or know its project."""
-        known = replace(
-            new,
-            serial=copy.serial,
-            mtime_ns=max(copy.mtime_ns, new.mtime_ns),
-            origin=copy.origin or new.origin,
-            project=new.project if new.mtime_ns > copy.mtime_ns else copy.project or new.project,
+        if new.first_message and other.first_message:
+            return new.first_message == other.first_message
+        if new.state is other.state is State.PARSED:
+            return grouping.goes_with(new, other)
+        return (
+            new.sha256 == other.sha256
+            or (new.project or None) == other.project
+            or (new.project_hash or None) == other.project_hash
+            or (not other.origin and not new.checkpoint and not other.checkpoint)
         )
-        if known.mtime_ns != copy.mtime_ns:
-            os.utime(self._archive.path(copy), ns=(known.mtime_ns, known.mtime_ns))
+
+    def _outlines(self, raws: list[Raw]) -> Homework | None:
+        lacking = [raw for raw in raws if raw.outline is None]
+        if not lacking:
+            return None
+        return partial(adoption.outline, self._archive, self._settings, lacking)
+
+    def _adopt(self, name: str, *, even_broken: bool) -> None:
+        # On a disk that ignores case, the file may really have another name.
+        is_there = name in os.listdir(self._archive.root)
+        adopt = partial(adoption.adopt, self._archive, self._settings, even_broken=even_broken)
+        if not (is_there and adopt(name)):
+            self._strangers.add(name)
+
+    def _compare(self, copy: Raw) -> None:
+        archive, new, path = self._archive, self._new, self._archive.path(copy)
+        found = partial(_Finding, copy, files.stamp_of(path))
+        status = os.stat(path) if os.path.isfile(path) else None
+        if status and copy.looks_like(status) and new.size <= ORDINARY < copy.size // 2:
+            # Whatever is kept in doubt is compared later, when no copy waits for that.
+            self._finding = found(judge(new, copy, lambda *_: False))
+        elif status and files.digest(path).hexdigest() == copy.sha256:
+            verdict = Verdict.KEEP if new.sha256 == copy.sha256 else self._judge(copy)
+            self._finding = found(verdict, is_heir=verdict is Verdict.REPLACE)
+        else:
+            is_heir = files.digest(self._staged, copy.size).hexdigest() == copy.sha256
+            if not status:
+                self._finding = found(Verdict.REPLACE, is_heir)
+            elif is_heir and (status.st_size <= copy.size or self._contains(new, copy)):
+                damaged = worth_keeping(archive, self._settings, copy, self._staged)
+                self._finding = found(Verdict.REPLACE, is_heir, damaged)
+            elif not adoption.adopt(archive, self._settings, copy.path, even_broken=True):
+                raise PermissionError(f"cannot read {path}")
+
+    def _judge(self, copy: Raw) -> Verdict:
+        return judge(self._new, copy, self._contains)
+
+    def _contains(self, holder: Raw, other: Raw) -> bool:
+        first, second = (
+            File(self._staged if raw is self._new else self._archive.path(raw), raw.entry)
+            for raw in (holder, other)
+        )
+        return contains(first, second, self._settings)
+
+    def _keep_the_copy(self, copy: Raw, new: Raw, verdict: Verdict) -> Filed:
+        archive = self._archive
+        if verdict is Verdict.VERSION_THE_SOURCE:
+            version = grouping.assign(archive, as_version(archive, new))
+            archive.place(self._staged, version)
+            return Filed(copy.entry, Change.KEPT, (version.conversation,))
+        known = replace(copy, project=copy.project or new.project, parent=copy.parent or new.parent)
+        if new.sha256 == copy.sha256:
+            known = replace(known, origin=copy.origin or new.origin)
+            if new.mtime_ns > copy.mtime_ns:
+                known = replace(known, project=new.project, mtime_ns=new.mtime_ns)
+                os.utime(archive.path(copy), ns=(new.mtime_ns, new.mtime_ns))
         self._ledger.put(known)
+        return Filed(copy.entry, Change.KEPT)
 
-    def _as_version(self, raw: Raw) -> Raw:
-        for path in names.for_version(*layout.split_name(raw.entry), raw.sha256):
-            taken = self._ledger.raws.get(path)
-            if not taken or (taken.entry, taken.sha256) == (raw.entry, raw.sha256):
-                break
-        return replace(raw, path=path)
-
-    def _drop_contained(self, version: Raw, versions: Iterable[Raw]) -> None:
-        for older in versions:
-            if older.path != version.path and self._contains(version, older):
-                self.affected.add(older.conversation)
-                self._archive.remove(older)
-
-
-def _sessions_differ(first: Raw, second: Raw) -> bool:
-    return bool(first.session and second.session and first.session != second.session)
+    def _replace_the_copy(self, copy: Raw, new: Raw, finding: _Finding) -> Filed:
+        archive, is_versioned = self._archive, finding.verdict is Verdict.VERSION_THE_COPY
+        version = None
+        if kept := copy if is_versioned else finding.damaged:
+            archive.keep(copy, version := as_version(archive, kept))
+        is_known = (new.session, new.first_message) == (copy.session, copy.first_message)
+        is_sorted = is_known and finding.is_heir and not copy.unsorted
+        lineage = copy.line if finding.is_heir else 0
+        archive.place(self._staged, replace(new, lineage=lineage, unsorted=not is_sorted))
+        if version and is_versioned:
+            return Filed(copy.entry, Change.VERSIONED, (*grouping.separate(archive, version),))
+        return Filed(copy.entry, Change.UPDATED if finding.stamp else Change.NEW)
 
 
-def _family(raw: Raw) -> str:
-    """The end of a file's stem, which the client takes from the session id."""
-    return layout.split_name(raw.base_name)[0].rpartition("-")[2]
+def worth_keeping(archive: Archive, settings: Settings, raw: Raw, whole: str) -> Raw | None:
+    """A damaged file is to give way to `whole`, which has its right bytes. Must it be kept?
+
+    Not if it has only rotted. If someone has written to it, it may hold something of theirs.
+    """
+    path = archive.path(raw)
+    if not os.path.isfile(path) or raw.looks_like(os.stat(path)):
+        return None
+    if contains(File(whole, raw.entry), File(path, raw.entry), settings):
+        return None
+    return replace(as_found(path, raw), state=State.BROKEN, serial=raw.serial - 1, lineage=0)
+
+
+def as_version(archive: Archive, raw: Raw) -> Raw:
+    """The file under a name in versions/ that no other has."""
+    for path in names.for_version(*layout.split_name(raw.entry), raw.sha256):
+        missing = archive.ledger.raws.get(path)
+        is_free = not missing or (missing.entry, missing.sha256) == (raw.entry, raw.sha256)
+        if is_free and not os.path.lexists(f"{archive.root}/{path}"):
+            break
+    return replace(raw, path=path, unsorted=True)

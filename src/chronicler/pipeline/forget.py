@@ -2,60 +2,115 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from chronicler.archive.forgotten import Forgotten
-from chronicler.archive.ledger import Raw, Source
+from chronicler.archive import erasure, ids, markdown, names
+from chronicler.archive.forgotten import hashed, retirement
+from chronicler.archive.records import Published, Raw
 from chronicler.archive.store import Archive
+from chronicler.archive.summary import Summary
 from chronicler.gemini import layout
+from chronicler.gemini.projects import project_hash
 
 
-def identities(raw: Raw) -> list[str]:
-    """The ways in which a file is recognised after it has been forgotten.
+def is_forgotten(archive: Archive, raw: Raw, opening: Sequence[str]) -> bool:
+    """Whether a file is of a conversation that was erased, and not of one that is still held.
 
     A checkpoint is known only by its bytes, so a tag that is saved anew is archived. A session is
     known however it grows, wherever it is copied to, and even if it loses its header.
     """
-    keys = [f"bytes {raw.base_name} {raw.sha256}"] if raw.sha256 else []
+    forgotten, ledger = archive.forgotten, archive.ledger
+    if not forgotten:
+        return False
     if raw.checkpoint:
-        return keys
-    stem = layout.split_name(raw.base_name)[0]
-    keys.append(f"file {raw.session or os.path.dirname(raw.origin)} {stem}")
-    if raw.first_message:
-        keys.append(f"message {raw.session or stem} {raw.first_message}")
-    return [*keys, _subagent_of(raw.parent)] if raw.parent else keys
+        return forgotten.holds_any(_keys(raw))
+    source = ledger.sources.get(raw.origin)
+    copy = ledger.raws.get(source.entry) if source else None
+    if copy and (copy.session, copy.first_message) == (raw.session, raw.first_message):
+        return False
+    keys = [key for first in ("", *opening) for key in _keys(replace(raw, first_message=first))]
+    keys.append(f"file {raw.session} {_stem(raw)}")  # format 1 did not name the project
+    if raw.parent and not any(_places(raw) & _places(p) for p in ledger.sessions[raw.parent]):
+        keys += [f"subagent of {raw.parent}", *_subagent_keys(raw.parent, raw)]
+    return forgotten.holds_any(keys)
 
 
-def forget(archive: Archive, names: Sequence[str]) -> int:
-    """Returns the number of raw files erased. If it is cut short, it can be run again."""
+def forget(archive: Archive, family: Sequence[Summary]) -> int:
+    """Returns the number of raw files erased. Once it has begun, any process will finish it."""
+    ledger = archive.ledger
     with archive.lock():
-        ledger = archive.ledger
-        raws = [raw for name in names for raw in ledger.conversations[name]]
-        sources = {raw: ledger.entry_sources[raw.entry] if raw.is_copy else [] for raw in raws}
-        Forgotten(archive.private).add(key for raw in raws for key in _keys(raw, sources[raw]))
-        for name in names:
-            archive.erase_markdown(name)
-        for raw in raws:
-            archive.remove(raw)
-            for source in sources[raw]:
-                ledger.put(Source(path=source.path, reason="forgotten"))
-        ledger.compact()
-        archive.index.write([], names, len(ledger.conversations))
-        archive.index.scrub()
-    archive.sweep(wait=True)
-    archive.rest()
+        # By ID: since they were shown, a tag may have been saved over, and its name passed on.
+        found = {ledger.ids.get(each.id, each.name) for each in family}
+        raws = [raw for name in sorted(found) for raw in ledger.conversations[name]]
+        found |= _former_names(archive, raws)
+        sources = [s for raw in raws if raw.is_copy for s in ledger.entry_sources[raw.entry]]
+        keys = [key for raw in raws for key in _all_keys(archive, raw)]
+        keys += [retirement(each) for name in found for each in _identifiers(archive, name)]
+        paths = [
+            *map(Published.path_of, sorted(found)),
+            *markdown.asides(archive.root, found),
+            *(raw.path for raw in raws),
+        ]
+        intent = erasure.Intent(
+            sorted(found), paths, [s.path for s in sources], [*map(hashed, keys)]
+        )
+        erasure.begin(archive, intent)
+    erasure.finish(archive, wait=True)
+    archive.index.rest()
     return len(raws)
 
 
-def _keys(raw: Raw, sources: Sequence[Source]) -> Iterator[str]:
-    raw = replace(raw, parent="")  # its fellow subagents are not forgotten with it
+def _former_names(archive: Archive, raws: Sequence[Raw]) -> set[str]:
+    """Those under which these files may have left a transcript, and that are no one else's."""
+    ledger, lines = archive.ledger, {str(raw.line) for raw in raws}
+    former = {name for name, each in ledger.published.items() if not lines.isdisjoint(each.basis)}
+    for raw in raws:
+        former.update(islice(names.for_transcript(*layout.split_name(raw.path.split("/")[-1])), 2))
+    return {name for name in former if name not in ledger.conversations}
+
+
+def _identifiers(archive: Archive, name: str) -> Iterator[str]:
+    """Typed again, none of these may come to mean another conversation, as a prefix of its id."""
+    yield from (name, ids.for_name(name), *archive.ledger.of(name).ids)
+    for raw in archive.ledger.conversations[name]:
+        if raw.checkpoint:
+            yield unquote(_stem(raw).partition("checkpoint-")[2])
+
+
+def _all_keys(archive: Archive, raw: Raw) -> Iterator[str]:
+    sources = archive.ledger.entry_sources[raw.entry] if raw.is_copy else []
     for each in (raw, *(replace(raw, origin=s.path, sha256=s.sha256) for s in sources)):
-        yield from identities(each)
-        yield from identities(replace(each, session=""))
+        yield from _keys(each)
+        yield from _keys(replace(each, session=""))
+        if raw.session:
+            yield from _subagent_keys(raw.session, each)
+
+
+def _keys(raw: Raw) -> Iterator[str]:
+    if raw.sha256:
+        yield f"bytes {raw.base_name} {raw.sha256}"
+    if raw.checkpoint:
+        return
     if raw.session:
-        yield _subagent_of(raw.session)
+        yield f"file {raw.session} {_stem(raw)} {raw.project_hash}"
+    else:
+        yield f"file {os.path.dirname(raw.origin)} {_stem(raw)}"
+    if raw.first_message:
+        yield f"message {raw.session or _stem(raw)} {raw.first_message}"
 
 
-def _subagent_of(session: str) -> str:
-    return f"subagent of {session}"
+def _subagent_keys(session: str, raw: Raw) -> list[str]:
+    return [f"subagent of {session} in {place}" for place in _places(raw)]
+
+
+def _places(raw: Raw) -> set[str]:
+    """What tells its project. A session id that the user chose may be in use in several."""
+    named = raw.project and project_hash(raw.project)
+    return {raw.project_hash, named, layout.project_folder(raw.origin)} - {""}
+
+
+def _stem(raw: Raw) -> str:
+    return layout.split_name(raw.base_name)[0]

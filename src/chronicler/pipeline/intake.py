@@ -4,216 +4,261 @@ import os
 import stat
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from chronicler import files
-from chronicler.archive.forgotten import Forgotten
-from chronicler.archive.ledger import Raw, Source
+from chronicler.archive.records import Raw, Reason, Source
 from chronicler.archive.store import Archive
 from chronicler.errors import ChroniclerError, explain
 from chronicler.gemini import layout
 from chronicler.gemini.projects import Projects, is_excluded, is_hash
-from chronicler.gemini.reader import Reader
+from chronicler.gemini.reader import Facts, Reader
 from chronicler.gemini.records import Unparsable
 from chronicler.logs import trace
-from chronicler.pipeline.filing import Filing, describe
-from chronicler.pipeline.forget import identities
-from chronicler.pipeline.outcome import Outcome, Status
-from chronicler.pipeline.snapshot import Camera, Snapshot, Unreadable
+from chronicler.pipeline import snapshot
+from chronicler.pipeline.adoption import describe
+from chronicler.pipeline.filing import Filed, Filing, Homework
+from chronicler.pipeline.forget import is_forgotten
+from chronicler.pipeline.outcome import Change, Outcome, Status
 from chronicler.settings import Settings
 
 IsLastTry = Callable[[str, str], bool]
 """Given a source and its stamp: whether a failure now is final."""
 
-_UNWANTED = ("forgotten", "excluded", "not_conversation")
+_UNWANTED = (Reason.FORGOTTEN, Reason.EXCLUDED, Reason.NOT_CONVERSATION)
 
 
-@dataclass(slots=True)
-class _Item:
-    known: Source
-    copy: Raw | None
+class _Staged(NamedTuple):
+    """A source whose bytes are in a temporary file."""
+
     outcome: Outcome
-    snapshot: Snapshot | None = None
-    raw: Raw | None = None
+    """So far: a failure if it does not parse, and is to be kept all the same."""
+    snapshot: snapshot.Snapshot
+    raw: Raw
+    opening: tuple[str, ...]
+    filing: Filing
 
 
 class Intake:
     def __init__(self, archive: Archive, settings: Settings) -> None:
         self._archive = archive
         self._settings = settings
-        self._camera = Camera(archive)
+        self._snapshots = snapshot.Snapshots(archive)
 
     def copy(self, sources: Sequence[str], is_last_try: IsLastTry) -> list[Outcome]:
         """Stage the sources and flush them, and only then take the lock to put them in place."""
-        archive, ledger = self._archive, self._archive.ledger
-        with archive.lock():
-            known = [ledger.sources.get(path) or Source(path=path) for path in sources]
-            items = [_Item(k, ledger.raws.get(k.entry), Outcome(k.path)) for k in known]
+        archive, started = self._archive, time.monotonic()
+        outcomes: dict[str, Outcome] = {}
+        try:
+            with archive.staging():
+                while left := [source for source in sources if source not in outcomes]:
+                    archive.refresh()
+                    stage = partial(self._stage, projects=Projects(), is_last_try=is_last_try)
+                    self._file_all([stage(source) for source in left], outcomes)
+        except OSError as error:
+            outcomes = {source: Outcome.blocked(source, error) for source in sources} | outcomes
+        return [outcomes[source]._replace(started=started) for source in sources]
+
+    def reason_to_skip(self, source: str) -> Reason:
+        """Why a regular file would not be copied, found without copying it."""
         projects = Projects()
         try:
-            for item in items:
-                self._guarded(item, is_last_try, self._stage, projects)
-            _flush(items)
-            with archive.lock():
-                forgotten = Forgotten(archive.private)
-                for item in items:
-                    if item.snapshot:
-                        self._guarded(item, is_last_try, self._store, projects, forgotten)
-                    self._record(item)
-        finally:
-            for item in items:
-                self._unstage(item)
-        return [item.outcome for item in items]
+            if not (facts := Reader(self._settings).probe(source, os.path.basename(source))):
+                return Reason.NOT_CONVERSATION
+            sha256 = "" if facts.session else files.digest(source).hexdigest()
+        except OSError:
+            return Reason.NONE
+        raw = _described(replace(_blank(source, projects), sha256=sha256), facts, projects)
+        if is_forgotten(self._archive, raw, facts.opening):
+            return Reason.FORGOTTEN
+        return Reason.EXCLUDED if self._is_excluded(raw) else Reason.NONE
 
-    def _guarded(
-        self, item: _Item, is_last_try: IsLastTry, step: Callable[..., None], *arguments: object
-    ) -> None:
+    def _stage(self, source: str, projects: Projects, is_last_try: IsLastTry) -> _Staged | Outcome:
         """Whatever goes wrong with one file is that file's outcome, and no other's."""
-        outcome, known = item.outcome, item.known
         try:
-            step(item, *arguments)
-            return
+            staged = self._take(source, projects)
         except OSError as error:
-            outcome.block(error)
-            self._unstage(item)
-            return
-        except ChroniclerError as error:
-            outcome.reason = "broken" if isinstance(error, Unparsable) else "unreadable"
-            outcome.error, outcome.remedy = str(error), error.remedy
+            return Outcome.blocked(source, error)
         except Exception as error:
-            outcome.reason, outcome.error = "unreadable", trace(error)
-            outcome.remedy = "This is a fault in chronicler; please report it."
-        outcome.is_news = (known.reason, known.stamp) != (outcome.reason, outcome.stamp)
-        is_final = not outcome.is_news or is_last_try(known.path, outcome.stamp)
-        outcome.status = Status.FAILED if is_final else Status.RETRY
-        if not is_final or outcome.reason != "broken":
-            self._unstage(item)
+            staged = _failure(Outcome(source, stamp=files.stamp_of(source)), error)
+        outcome, known = staged.outcome if isinstance(staged, _Staged) else staged, self._known
+        if outcome.status is not Status.FAILED:
+            return staged
+        is_news = (known(source).reason, known(source).stamp) != (outcome.reason, outcome.stamp)
+        outcome = outcome._replace(is_news=is_news)
+        if is_news and not is_last_try(source, outcome.stamp):
+            _unstage(staged)
+            return outcome._replace(status=Status.RETRY)
+        return staged._replace(outcome=outcome) if isinstance(staged, _Staged) else outcome
 
-    def _stage(self, item: _Item, projects: Projects) -> None:
-        source, outcome = item.known.path, item.outcome
+    def _take(self, source: str, projects: Projects) -> _Staged | Outcome:
         try:
             status = os.lstat(source)
         except (FileNotFoundError, NotADirectoryError):
-            return
+            return Outcome(source)
         except OSError as error:
-            raise Unreadable(explain(error)) from error
-        outcome.stamp = files.stamp(status)
+            raise snapshot.Unreadable(explain(error)) from error
+        outcome, known = Outcome(source, stamp=files.stamp(status)), self._known(source)
         raw = _blank(source, projects)
         if not stat.S_ISREG(status.st_mode):
-            self._skip(item, "not_regular")
-        elif self._is_excluded(raw):
-            self._skip(item, "excluded")
-        elif item.known.reason in _UNWANTED and (reason := self.reason_to_skip(source)):
-            self._skip(item, reason)  # judged where it lies, to keep it even out of staging
-        elif status.st_size:
-            item.snapshot = self._camera.take(source, item.copy)
-            if item.snapshot:
-                self._describe(item, item.snapshot, raw, projects)
+            return self._skipped(outcome, Reason.NOT_REGULAR)
+        if self._is_excluded(raw):
+            return self._skipped(outcome, Reason.EXCLUDED)
+        if known.reason in _UNWANTED and (reason := self.reason_to_skip(source)):
+            return self._skipped(outcome, reason)  # judged where it lies, to keep it out of staging
+        if not (taken := self._snapshots.take(source, self._archive.ledger.raws.get(known.entry))):
+            return Outcome(source)
+        staged: _Staged | Outcome = outcome
+        try:
+            staged = self._identify(taken, raw, projects)
+        finally:
+            if not isinstance(staged, _Staged):
+                files.discard(taken.staged)
+        return staged
 
-    def _describe(self, item: _Item, snapshot: Snapshot, raw: Raw, projects: Projects) -> None:
-        status = snapshot.status
-        item.outcome.stamp, item.outcome.size = files.stamp(status), status.st_size
+    def _identify(
+        self, taken: snapshot.Snapshot, raw: Raw, projects: Projects
+    ) -> _Staged | Outcome:
+        status = taken.status
+        opening: tuple[str, ...] = ()
+        outcome = Outcome(raw.origin, stamp=files.stamp(status), size=status.st_size)
         raw = replace(
-            snapshot.extends or raw,
+            taken.extends or raw,
             size=status.st_size,
             mtime_ns=status.st_mtime_ns,
-            sha256=snapshot.sha256,
+            sha256=taken.sha256,
+            project=(taken.extends and taken.extends.project) or raw.project,
         )
-        facts = None
-        if not snapshot.extends and status.st_size:
-            facts = Reader(self._settings).probe(snapshot.staged, raw.entry)
-            if not facts:
-                self._skip(item, "not_conversation")
-                return
-            raw = describe(raw, facts)
-        item.raw = replace(raw, project=raw.project or projects.of(raw.origin, raw.project_hash))
-        if not status.st_size:
-            self._unstage(item)
-        elif self._is_excluded(item.raw):
-            self._skip(item, "excluded")
-        elif facts and facts.error:
-            raise Unparsable(facts.error)
+        if not taken.extends:
+            if not (facts := Reader(self._settings).probe(taken.staged, raw.entry)):
+                return self._skipped(outcome, Reason.NOT_CONVERSATION)
+            raw, opening = _described(raw, facts, projects), facts.opening
+            if facts.error:
+                outcome = _failure(outcome, Unparsable(facts.error))
+        if self._is_excluded(raw):
+            return self._skipped(outcome, Reason.EXCLUDED)
+        filing = Filing(self._archive, self._settings, taken.staged, raw)
+        return _Staged(outcome, taken, raw, opening, filing)
+
+    def _file_all(self, items: list[_Staged | Outcome], outcomes: dict[str, Outcome]) -> None:
+        """Adds the outcome of each, but of those that another writer makes us take again."""
+        staged = [item for item in items if isinstance(item, _Staged)]
+        try:
+            # A tail needs none: it is flushed as part of its copy.
+            files.flush([item.snapshot.staged for item in staged if not item.snapshot.extends])
+            while items:
+                results = zip(items, self._archive.in_turns(self._file, items), strict=True)
+                items = []
+                for item, result in results:
+                    if callable(result) and isinstance(item, _Staged):
+                        items.append(_guarded(result, item))
+                    elif isinstance(result, Outcome):
+                        outcomes[str(result.job)] = result
+        finally:
+            for item in staged:
+                _unstage(item)
+
+    def _file(self, item: _Staged | Outcome) -> Outcome | Homework | None:
+        """Under the lock."""
+        if isinstance(item, Outcome):
+            return self._record(item, "")
+        outcome, raw, ledger = item.outcome, item.raw, self._archive.ledger
+        if is_forgotten(self._archive, raw, item.opening):
+            return self._record(self._skipped(outcome, Reason.FORGOTTEN), "")
+        try:
+            filed = self._extend(item) if item.snapshot.extends else item.filing.file()
+        except OSError as error:
+            return Outcome.blocked(outcome.job, error)
+        if not isinstance(filed, Filed):
+            return filed
+        names = (ledger.raws[filed.entry].conversation, *filed.others)
+        outcome = outcome._replace(entry=filed.entry, conversations=names)
+        if filed.change is not Change.KEPT or raw.sha256 != self._known(str(outcome.job)).sha256:
+            status = outcome.status if outcome.reason else Status.ARCHIVED
+            outcome = outcome._replace(change=filed.change, status=status)
+        return self._record(outcome, raw.sha256)
+
+    def _extend(self, item: _Staged) -> Filed | None:
+        archive, before, raw = self._archive, item.snapshot.extends, item.raw
+        copy = archive.ledger.raws.get(raw.path)
+        if not (before and copy and (copy.serial, copy.sha256) == (before.serial, before.sha256)):
+            return None
+        if not files.stamp_of(archive.path(copy)).startswith(f"{copy.size}:"):
+            return None
+        has_grown = raw.size > copy.size
+        if has_grown or raw.mtime_ns > copy.mtime_ns:
+            grown = replace(
+                copy,
+                size=raw.size,
+                mtime_ns=raw.mtime_ns,
+                sha256=raw.sha256,
+                project=copy.project or raw.project,
+                unsorted=copy.unsorted or not copy.first_message,
+            )
+            archive.extend(grown, item.snapshot.staged)
+        return Filed(copy.entry, Change.UPDATED if has_grown else Change.KEPT)
+
+    def _record(self, outcome: Outcome, sha256: str) -> Outcome:
+        ledger, known = self._archive.ledger, self._known(str(outcome.job))
+        if outcome.status is Status.BLOCKED:
+            return outcome
+        if outcome.status is not Status.RETRY and (outcome.entry or outcome.reason):
+            known = replace(known, stamp=outcome.stamp, reason=outcome.reason, error=outcome.error)
+            if outcome.entry:
+                archived_ns = time.time_ns() if outcome.change else known.archived_ns
+                known = replace(known, entry=outcome.entry, sha256=sha256, archived_ns=archived_ns)
+            ledger.put(known)
+        if not outcome.entry and (copy := ledger.raws.get(known.entry)):
+            # The survey leaves a transcript to its source's job, even if that copies nothing.
+            return outcome._replace(conversations=(copy.conversation,))
+        return outcome
+
+    def _known(self, source: str) -> Source:
+        return self._archive.ledger.sources.get(source) or Source(path=source)
 
     def _is_excluded(self, raw: Raw) -> bool:
         return is_excluded(raw.project, [raw.project_hash], self._settings.exclude_projects)
 
-    def reason_to_skip(self, source: str) -> str:
-        """Why a regular file would not be copied, found without copying it; "" if it would be."""
-        projects = Projects()
-        raw = _blank(source, projects)
-        try:
-            if not (facts := Reader(self._settings).probe(source, raw.entry)):
-                return "not_conversation"
-            sha256 = "" if facts.session else files.digest(source).hexdigest()
-        except OSError:
-            return ""
-        raw = describe(replace(raw, sha256=sha256), facts)
-        if Forgotten(self._archive.private).holds_any(identities(raw)):
-            return "forgotten"
-        raw = replace(raw, project=projects.of(source, raw.project_hash))
-        return "excluded" if self._is_excluded(raw) else ""
-
-    def _store(self, item: _Item, projects: Projects, forgotten: Forgotten) -> None:
-        archive, outcome = self._archive, item.outcome
-        item.known = archive.ledger.sources.get(item.known.path) or Source(path=item.known.path)
-        copy = archive.ledger.raws.get(item.known.entry)
-        if item.snapshot and item.snapshot.extends and item.snapshot.extends != copy:
-            self._unstage(item)  # another writer came first
-            item.copy = copy
-            self._stage(item, projects)
-            _flush([item])
-        snapshot, raw = item.snapshot, item.raw
-        if not snapshot or not raw:
-            return
-        if forgotten and forgotten.holds_any(identities(raw)):
-            self._skip(item, "forgotten")
-            return
-        filing = Filing(archive, self._settings)
-        if not snapshot.extends:
-            outcome.name, outcome.copy = filing.store(snapshot.staged, raw)
-        else:
-            has_grown = raw.size > snapshot.extends.size
-            if has_grown or raw.mtime_ns > snapshot.extends.mtime_ns:
-                filing.extend(snapshot.extends, raw, snapshot.staged)
-            outcome.name, outcome.copy = raw.entry, "updated" if has_grown else "kept"
-        if outcome.copy == "kept" and raw.sha256 == item.known.sha256:
-            outcome.copy = ""
-        elif outcome.status is Status.UNCHANGED:
-            outcome.status = Status.ARCHIVED
-        outcome.conversation = archive.ledger.raws[outcome.name].conversation
-        outcome.affected = filing.affected
-
-    def _record(self, item: _Item) -> None:
-        outcome, ledger = item.outcome, self._archive.ledger
-        if outcome.status in (Status.RETRY, Status.BLOCKED) or not (outcome.name or outcome.reason):
-            return
-        known = ledger.sources.get(item.known.path) or Source(path=item.known.path)
-        known = replace(known, stamp=outcome.stamp, reason=outcome.reason, error=outcome.error)
-        if outcome.name and item.raw:
-            archived_ns = time.time_ns() if outcome.copy else known.archived_ns
-            known = replace(
-                known, entry=outcome.name, sha256=item.raw.sha256, archived_ns=archived_ns
-            )
-        ledger.put(known)
-
-    def _skip(self, item: _Item, reason: str) -> None:
-        outcome = item.outcome
-        outcome.status, outcome.reason, outcome.error = Status.SKIPPED, reason, ""
-        outcome.is_news = reason != item.known.reason or not item.known.stamp
-        self._unstage(item)
-
-    @staticmethod
-    def _unstage(item: _Item) -> None:
-        if item.snapshot:
-            files.discard(item.snapshot.staged)
-        item.snapshot = None
+    def _skipped(self, outcome: Outcome, reason: Reason) -> Outcome:
+        known = self._known(str(outcome.job))
+        is_news = reason != known.reason or not known.stamp
+        return Outcome(outcome.job, Status.SKIPPED, outcome.stamp, reason=reason, is_news=is_news)
 
 
-def _flush(items: Sequence[_Item]) -> None:
-    """A tail needs none: it is flushed as part of its copy."""
-    files.flush([i.snapshot.staged for i in items if i.snapshot and not i.snapshot.extends])
+def _guarded(homework: Homework, item: _Staged) -> _Staged | Outcome:
+    """The item, to be filed again now that more is known; or what has ended it."""
+    try:
+        homework()
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and os.path.exists(item.snapshot.staged):
+            return item  # another writer has moved the copy
+        return Outcome.blocked(item.outcome.job, error)
+    except Exception as error:
+        return _failure(item.outcome, error)
+    return item
+
+
+def _failure(outcome: Outcome, error: Exception) -> Outcome:
+    is_expected = isinstance(error, ChroniclerError)
+    return outcome._replace(
+        status=Status.FAILED,
+        reason=Reason.BROKEN if isinstance(error, Unparsable) else Reason.UNREADABLE,
+        error=str(error) if is_expected else trace(error),
+        remedy=getattr(error, "remedy", "This is a fault in chronicler; please report it."),
+    )
+
+
+def _unstage(item: _Staged | Outcome) -> None:
+    if isinstance(item, _Staged):
+        files.discard(item.snapshot.staged)
+
+
+def _described(raw: Raw, facts: Facts, projects: Projects) -> Raw:
+    raw = describe(raw, facts)
+    return replace(raw, project=raw.project or projects.of(raw.origin, raw.project_hash))
 
 
 def _blank(source: str, projects: Projects) -> Raw:

@@ -1,21 +1,21 @@
 """The unit of work, and what came of it."""
 
 import errno
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from chronicler.archive.records import Reason
 from chronicler.errors import explain
 
 
 class Stale(NamedTuple):
-    """A conversation whose transcript or index rows are out of date."""
+    """A conversation whose transcript or index rows may be out of date."""
 
     name: str
 
 
 Job = str | Stale
-"""The path of a source, or a conversation that only needs to be rendered."""
+"""The path of a source to copy, or a conversation to render."""
 
 
 class Status(StrEnum):
@@ -29,27 +29,38 @@ class Status(StrEnum):
     """The archive could not be written."""
 
 
-@dataclass(slots=True)
-class Outcome:
+class Change(StrEnum):
+    """What happened to a copy."""
+
+    NEW = "new"
+    UPDATED = "updated"
+    VERSIONED = "versioned"
+    KEPT = "kept"
+
+
+class Outcome(NamedTuple):
     job: Job
     status: Status = Status.UNCHANGED
     stamp: str = ""
+    """Of the source, as it was read."""
     size: int = 0
-    name: str = ""
-    """Of its entry."""
-    copy: str = ""
-    """What happened to the copy; "" if the source held nothing new."""
-    conversation: str = ""
-    affected: set[str] = field(default_factory=set)
-    """Other conversations that gained or lost a file."""
-    reason: str = ""
+    entry: str = ""
+    """Where it was filed; "" if it was not."""
+    change: Change | None = None
+    """None if the source held nothing new."""
+    conversations: tuple[str, ...] = ()
+    """Those that are to be looked at next: the source's own, then any that it has changed."""
+    reason: Reason = Reason.NONE
     error: str = ""
     remedy: str = ""
     is_news: bool = True
     """Whether a skip or failure differs from the last that was logged."""
+    started: float = 0
+    """When its batch was begun, by the monotonic clock."""
 
-    def block(self, error: OSError) -> None:
-        self.status, self.error, self.remedy = Status.BLOCKED, explain(error), remedy_for(error)
+    @classmethod
+    def blocked(cls, job: Job, error: OSError) -> "Outcome":
+        return cls(job, Status.BLOCKED, error=explain(error), remedy=remedy_for(error))
 
 
 def remedy_for(error: OSError) -> str:
@@ -60,4 +71,6 @@ def remedy_for(error: OSError) -> str:
         return "Mount the archive's disk for writing."
     if error.errno == errno.ENOENT:
         return "Mount the archive's disk, or put the folder back. To start a new archive, restart."
+    if "/index." in str(error.filename):
+        return "Close any program that has the index open, or remove the index: it is rebuilt."
     return "Check the archive's disk, and that you may write to its folders."

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chronicler import files
-from chronicler.archive.ledger import Raw
+from chronicler.archive.records import Raw
 from chronicler.errors import ChroniclerError
 from chronicler.gemini import layout, resume
-from chronicler.gemini.compare import Contents
+from chronicler.gemini.compare import File, contains
 from chronicler.gemini.projects import project_hash
 from chronicler.gemini.reader import Reader
 from chronicler.gemini.replay import Replay
-from chronicler.pipeline.derive import Plan
+from chronicler.pipeline.draft import Plan
 from chronicler.settings import Settings
 
 
@@ -120,9 +120,7 @@ class Restorer:
         )
 
     def _usable(self, plan: Plan) -> list[Raw]:
-        return [
-            raw for raw in plan.raws if raw.state != "broken" and os.path.isfile(self._path(raw))
-        ]
+        return [raw for raw in plan.readable if os.path.isfile(self._path(raw))]
 
     def _path(self, raw: Raw) -> str:
         return f"{self._settings.archive}/{raw.path}"
@@ -136,10 +134,8 @@ class Restorer:
     def _contains(self, holder: str | Path, other: str | Path) -> bool:
         if not (os.path.isfile(holder) and os.path.isfile(other)):
             return False
-        first, second = (
-            Contents(str(p), os.path.basename(p), self._settings) for p in (holder, other)
-        )
-        return first.contains(second)
+        first, second = (File(str(path), os.path.basename(path)) for path in (holder, other))
+        return contains(first, second, self._settings)
 
 
 def _create(target: Path, data: Iterable[bytes]) -> None:

@@ -1,21 +1,23 @@
-"""The one pipeline behind `watch`, `sync` and `gather`: copy, read, filter, render, index."""
+"""The one pipeline behind `watch`, `sync` and `gather`: copy, sort, render, publish."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from enum import Enum, auto
 from functools import partial
+from typing import TypeVar
 
 from chronicler import files
 from chronicler.archive import folder
 from chronicler.archive.store import Archive
-from chronicler.archive.summary import Summary
 from chronicler.logs import log
-from chronicler.pipeline.derive import Derived, Draft, Plan, derive_all
-from chronicler.pipeline.intake import Intake, IsLastTry
-from chronicler.pipeline.outcome import Job, Outcome, Stale, Status
-from chronicler.pipeline.publish import publish
+from chronicler.pipeline.derive import Derived, derive_all
+from chronicler.pipeline.draft import Draft, Plan
+from chronicler.pipeline.intake import Intake
+from chronicler.pipeline.outcome import Outcome, Stale, Status
+from chronicler.pipeline.publish import Rendered, publish, retire
+from chronicler.pipeline.sorting import Sorter
 from chronicler.pipeline.survey import Surveyor
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
@@ -23,23 +25,28 @@ from chronicler.transcript.render import recipe
 BATCH_BYTES = 16_000_000
 BATCH_FILES = 200
 _SHARES = 4  # of a batch, for the pool: a task for each file costs more than a small file does
+_TRIES = 5  # at a conversation that other writers keep changing; the next scan has it after that
+
+_Job = TypeVar("_Job")
+Drafts = Callable[[str], Draft]
+"""Supplies each conversation as it was last time, if the caller keeps them."""
 
 
-@dataclass(slots=True)
-class Batch:
-    """Jobs whose sources are copied, and whose transcripts are under way."""
+class Scope(Enum):
+    """What a pipeline may do besides copying."""
 
-    outcomes: list[Outcome]
-    started: float
-    held: ExitStack = field(default_factory=ExitStack)
-    rendering: list[Callable[[], dict[str, Derived | OSError]]] = field(default_factory=list)
-    current: dict[str, Summary] = field(default_factory=dict)
-    emptied: list[str] = field(default_factory=list)
+    EVERYTHING = auto()
+    ADD = auto()
+    """Bring the index up to date and add missing transcripts, but replace or remove none."""
+    COPY = auto()
+    """Nothing, but tell the index that it is behind."""
+    BESIDE_OTHER_RELEASE = auto()
+    """Nothing: the transcripts and the index are left to the daemon that is running."""
 
 
-def batches(sizes: Iterable[tuple[Job, int]]) -> Iterator[list[Job]]:
+def batches(sizes: Iterable[tuple[_Job, int]]) -> Iterator[list[_Job]]:
     """Group jobs, so that a flush and a commit serve for many."""
-    batch: list[Job] = []
+    batch: list[_Job] = []
     total = 0
     for job, size in sizes:
         if batch and (total + size > BATCH_BYTES or len(batch) == BATCH_FILES):
@@ -52,126 +59,150 @@ def batches(sizes: Iterable[tuple[Job, int]]) -> Iterator[list[Job]]:
 
 
 class Pipeline:
-    def __init__(self, archive: Archive, settings: Settings, *, render: bool = True) -> None:
+    def __init__(self, archive: Archive, settings: Settings, scope: Scope) -> None:
         self.archive = archive
         self.settings = settings
-        self.survey = Surveyor(archive, settings).survey
+        self.scope = scope
+        self.renders = scope in (Scope.EVERYTHING, Scope.ADD)
+        self.surveyor = Surveyor(archive, settings, renders=self.renders)
         self.intake = Intake(archive, settings)
+        self._sorter = Sorter(archive, settings)
         self._recipe = recipe(settings)
-        self.renders = render
 
-    def begin(
+    def rest(self) -> None:
+        self._sorter.rest()
+        self.archive.index.rest()
+
+    def render(
         self,
-        jobs: Sequence[Job],
-        is_last_try: IsLastTry,
+        names: Sequence[str],
         *,
         pool: Executor | None = None,
-        drafts: Callable[[str], Draft] | None = None,
-    ) -> Batch:
-        """Copy the sources, and set the rendering going: in `pool`, or else in `finish`.
+        drafts: Drafts | None = None,
+        tries: int = _TRIES,
+    ) -> Callable[[], dict[str, Rendered]]:
+        """Begin to bring conversations up to date. Call the result to finish that.
 
-        `drafts` supplies each conversation as it was last time, if the caller keeps them.
+        The work between is done in `pool`, or else in that call.
         """
-        batch = Batch([Outcome(job) for job in jobs], time.monotonic())
+        archive, held = self.archive, ExitStack()
         try:
-            batch.held.enter_context(self.archive.staging())
-            sources = [job for job in jobs if isinstance(job, str)]
-            batch.outcomes = self.intake.copy(sources, is_last_try) if sources else []
-            batch.outcomes += [
-                Outcome(j, conversation=j.name) for j in jobs if isinstance(j, Stale)
-            ]
-            plans = self._plans(batch)
-            work = partial(derive_all, self.archive.root, self.settings)
-            if pool:
-                shares = [plans[start::_SHARES] for start in range(min(_SHARES, len(plans)))]
-                batch.rendering = [pool.submit(work, share).result for share in shares]
-            else:
-                batch.rendering = [partial(work, plans, drafts)]
-        except OSError as error:
-            for outcome in batch.outcomes:
-                if not outcome.reason:
-                    outcome.block(error)
-        return batch
-
-    def finish(self, batch: Batch) -> list[Outcome]:
-        """Publish the transcripts, and log what happened."""
-        with batch.held:
-            rendered = [pair for render in batch.rendering for pair in render().items()]
-            results = {name: each for name, each in rendered if isinstance(each, Derived)}
-            errors = {name: each for name, each in rendered if isinstance(each, OSError)}
-            try:
-                if results or batch.emptied:
-                    errors |= publish(self.archive, self._recipe, results, batch.emptied)
-            except OSError as error:
-                errors |= dict.fromkeys([*results, *batch.emptied], error)
-            for derived in results.values():
-                if derived.staged:
-                    files.discard(derived.staged)
-        duration_ms = round((time.monotonic() - batch.started) * 1000, 1)
-        for outcome in batch.outcomes:
-            made = results.get(outcome.conversation)
-            summary = made.update.summary if made else batch.current.get(outcome.conversation)
-            blocked = errors.keys() & {outcome.conversation, *outcome.affected}
-            self._conclude(outcome, None if blocked else summary, bool(made), duration_ms)
-            if blocked:
-                outcome.block(errors[blocked.pop()])
-        return batch.outcomes
-
-    def _plans(self, batch: Batch) -> list[Plan]:
-        archive, plans = self.archive, []
-        with archive.lock():
+            names = list(dict.fromkeys([*names, *self._sorter.sort(names)]))
             if not self.renders:
-                archive.index.mark_incomplete()
-                return []
-            names: list[str] = []
-            for outcome in batch.outcomes:
-                # Even a source that was not copied: the survey leaves its transcript to this job.
-                source = archive.ledger.sources.get(str(outcome.job))
-                if source and (copy := archive.ledger.raws.get(source.entry)):
-                    outcome.conversation = copy.conversation
-                names += filter(None, [outcome.conversation, *sorted(outcome.affected)])
-            changed = {o.conversation for o in batch.outcomes if o.copy not in ("", "kept")}
-            for name in dict.fromkeys(names):
-                plan = Plan.of(name, archive.ledger, self._recipe)
-                known = None if name in changed else archive.index.get(name)
-                stamp = files.stamp_of(folder.transcript(archive.root, name))
-                if not plan.raws:
-                    batch.emptied.append(name)
-                elif known and (known.fingerprint, known.stamp) == (plan.fingerprint, stamp):
-                    batch.current[name] = known
-                else:
-                    plans.append(plan)
-        return plans
+                self._note_copies()
+                return dict
+            archive.refresh()
+            erasures = archive.forgotten.stamp
+            plans = archive.in_turns(lambda n: Plan.of(n, archive.ledger, self._recipe), names)
+            rendered = self._current([plan for plan in plans if plan.raws])
+            due = [plan for plan in plans if plan.raws and plan.name not in rendered]
+            held.enter_context(archive.staging())
+        except OSError as error:
+            return {name: Rendered(error=error) for name in names}.copy
+        may_replace = self.scope is Scope.EVERYTHING
+        work = partial(derive_all, archive.root, self.settings, may_replace=may_replace)
+        shares: list[Callable[[], dict[str, Derived | OSError]]] = [partial(work, due, drafts)]
+        if pool:
+            shares = [pool.submit(work, due[n::_SHARES]).result for n in range(_SHARES) if due[n:]]
 
-    def _conclude(
-        self, outcome: Outcome, summary: Summary | None, was_rendered: bool, duration_ms: float
-    ) -> None:
-        source = outcome.job
-        if outcome.reason:
-            if outcome.is_news and outcome.status is Status.SKIPPED:
-                log.info("file.skipped", source=source, reason=outcome.reason)
-            elif outcome.is_news and outcome.status is Status.FAILED:
-                log.error("file.failed", source=source, error=outcome.error, remedy=outcome.remedy)
-            return
-        is_rebuilt = was_rendered and summary is not None
-        if not outcome.copy and not is_rebuilt:
-            return
-        markdown = None
-        if summary and not summary.skipped:
-            markdown = folder.transcript(self.archive.root, summary.name)
-        if summary and summary.skipped:
-            outcome.status = Status.FAILED if summary.error else Status.SKIPPED
-        elif outcome.status is Status.UNCHANGED:
-            outcome.status = Status.ARCHIVED
-        if outcome.name:
-            log.info(
-                "file.archived",
-                source=source,
-                name=outcome.name,
-                copy=outcome.copy or "kept",
-                markdown=markdown,
-                bytes=outcome.size,
-                duration_ms=duration_ms,
-            )
-        elif markdown:
+        def finish() -> dict[str, Rendered]:
+            with held:
+                results = {name: each for share in shares for name, each in share().items()}
+                rendered.update(self._publish(results, erasures))
+            rendered.update(self._retire([plan.name for plan in plans if not plan.raws]))
+            if tries > 1 and (overtaken := [name for name in names if name not in rendered]):
+                rendered.update(self.render(overtaken, drafts=drafts, tries=tries - 1)())
+            return rendered
+
+        return finish
+
+    def conversations_of(self, copied: Iterable[Outcome]) -> list[str]:
+        """Those to render for these sources. One may have merged into another since its copy."""
+        names, raws = [], self.archive.ledger.raws
+        for outcome in copied:
+            copy = raws.get(outcome.entry)
+            names += [*outcome.conversations, *([copy.conversation] if copy else [])]
+        return names
+
+    def conclude(self, copied: Outcome, rendered: Mapping[str, Rendered]) -> Outcome:
+        """Log what became of a source, now that its transcript has been dealt with."""
+        source = copied.job
+        if copied.is_news and copied.status is Status.SKIPPED:
+            log.info("file.skipped", source=source, reason=copied.reason.value)
+        elif copied.is_news and copied.status is Status.FAILED:
+            log.error("file.failed", source=source, error=copied.error, remedy=copied.remedy)
+        if copied.reason or not copied.entry:
+            return copied
+        copy = self.archive.ledger.raws.get(copied.entry)
+        result = rendered.get(copy.conversation if copy else "", Rendered())
+        if not copied.change:
+            return copied._replace(status=_status(result)) if result.was_redone else copied
+        log.info(
+            "file.archived",
+            source=source,
+            name=copied.entry,
+            copy=copied.change.value,
+            markdown=self._markdown(result),
+            bytes=copied.size,
+            duration_ms=round((time.monotonic() - copied.started) * 1000, 1),
+        )
+        return copied._replace(status=_status(result))
+
+    def outcome(self, job: Stale, rendered: Mapping[str, Rendered], *, alone: bool) -> Outcome:
+        """What became of a conversation; `alone` if it was not rendered for a source's sake."""
+        result = rendered.get(job.name, Rendered())
+        if result.error:
+            return Outcome.blocked(job, result.error)
+        if alone and result.was_redone and (markdown := self._markdown(result)):
             log.debug("transcript.rebuilt", markdown=markdown)
+        return Outcome(job, _status(result) if result.was_redone else Status.UNCHANGED)
+
+    def _note_copies(self) -> None:
+        if self.scope is Scope.COPY:
+            with self.archive.index.lock():
+                self.archive.index.mark_incomplete()
+
+    def _current(self, plans: list[Plan]) -> dict[str, Rendered]:
+        """Those that need nothing. The index is not waited for where a raw file has changed."""
+        archive, current = self.archive, {}
+        for plan in plans:
+            if plan.published.inputs == plan.inputs:
+                with suppress(OSError), archive.index.lock():
+                    known = archive.index.get(plan.name)
+                    stamp = files.stamp_of(folder.transcript(archive.root, plan.name))
+                    if known and (known.fingerprint, known.stamp) == (plan.fingerprint, stamp):
+                        current[plan.name] = Rendered(known)
+        return current
+
+    def _publish(
+        self, results: Mapping[str, Derived | OSError], erasures: str
+    ) -> dict[str, Rendered]:
+        derived = [each for each in results.values() if isinstance(each, Derived)]
+        failed = {n: Rendered(error=e) for n, e in results.items() if isinstance(e, OSError)}
+        try:
+            return failed | publish(self.archive, self._recipe, derived, erasures)
+        except OSError as error:
+            return dict.fromkeys(results, Rendered(error=error))
+        finally:
+            for each in derived:
+                if each.staged:
+                    files.discard(each.staged)
+
+    def _retire(self, names: list[str]) -> dict[str, Rendered]:
+        try:
+            if names:
+                retire(self.archive, names, may_remove=self.scope is Scope.EVERYTHING)
+        except OSError as error:
+            return dict.fromkeys(names, Rendered(error=error))
+        return dict.fromkeys(names, Rendered())
+
+    def _markdown(self, result: Rendered) -> str | None:
+        if not result.summary or result.summary.skipped:
+            return None
+        return folder.transcript(self.archive.root, result.summary.name)
+
+
+def _status(result: Rendered) -> Status:
+    if result.is_newly_faulty:
+        return Status.FAILED
+    return Status.SKIPPED if result.summary and result.summary.skipped else Status.ARCHIVED

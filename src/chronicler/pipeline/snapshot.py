@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from chronicler import files
-from chronicler.archive.ledger import Raw
+from chronicler.archive.records import Raw, State
 from chronicler.archive.store import Archive, temporary
 from chronicler.errors import ChroniclerError, explain
 from chronicler.gemini import layout
 
 _DIGESTS = 16
+_LONGEST_TAIL = 16_000_000  # it is appended under the lock; with more, the copy is replaced
 _REWRITTEN = "rewritten while it was being read"
 
 
@@ -30,13 +31,13 @@ class Snapshot(NamedTuple):
     extends: Raw | None
 
 
-class Camera:
+class Snapshots:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._digests: dict[str, hashlib._Hash] = {}  # to go on from, as a copy grows
 
     def take(self, source: str, copy: Raw | None) -> Snapshot | None:
-        """None if the source has gone. Raises Unreadable for it, and OSError for the archive."""
+        """None if it is empty or gone. Raises Unreadable for it, and OSError for the archive."""
         try:
             file = os.open(source, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
         except (FileNotFoundError, NotADirectoryError):
@@ -47,7 +48,14 @@ class Camera:
             status = os.fstat(file)
             if not stat.S_ISREG(status.st_mode):
                 raise Unreadable("no longer a regular file")
-            is_growing = copy and layout.is_log(source) and self._starts_with(file, copy)
+            if not status.st_size:
+                return None
+            is_growing = (
+                copy
+                and layout.is_log(source)
+                and 0 <= status.st_size - copy.size <= _LONGEST_TAIL
+                and self._starts_with(file, copy)
+            )
             return self._stage(file, status, copy if is_growing else None)
         finally:
             os.close(file)
@@ -56,7 +64,7 @@ class Camera:
         """Every byte is compared: a log is not strictly append-only."""
         try:
             with files.opened(self._archive.path(copy)) as held:
-                is_intact = copy.state == "parsed" and os.fstat(held).st_size == copy.size
+                is_intact = copy.state is State.PARSED and os.fstat(held).st_size == copy.size
                 return is_intact and files.same_start(file, held, copy.size)
         except OSError:
             return False

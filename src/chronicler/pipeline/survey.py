@@ -1,150 +1,151 @@
-"""Compare the sources and the archive with the ledger, to find the work. It opens no source."""
+"""Compare the sources and the archive with the ledger, to find the work. It opens no source.
+
+What it finds is a hint, which each job checks again, so it holds the lock only to change a record.
+"""
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from chronicler import files
-from chronicler.archive import folder
-from chronicler.archive.ledger import Gone, Source
+from chronicler.archive import erasure, folder
+from chronicler.archive.records import Gone, Raw, Reason, Source
 from chronicler.archive.store import Archive
-from chronicler.gemini import layout
+from chronicler.gemini import layout, walk
 from chronicler.gemini.projects import folders, project_hash
-from chronicler.pipeline.derive import Plan
-from chronicler.pipeline.filing import Filing
-from chronicler.pipeline.outcome import Job, Stale
+from chronicler.pipeline import adoption
+from chronicler.pipeline.draft import Plan
+from chronicler.pipeline.outcome import Stale
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
 
-_ADOPTIONS_A_LOCK = 20  # so that a large old archive does not hold up live changes
 
-
-@dataclass(slots=True)
-class Survey:
-    sources: dict[str, os.stat_result] = field(default_factory=dict)
-    """Those that need a look, in the order of their paths."""
-    stale: dict[Stale, int] = field(default_factory=dict)
-    """With the size of their raw files."""
-    unchanged: int = 0
-    unreadable: dict[str, OSError] = field(default_factory=dict)
+class Survey(NamedTuple):
+    geminis: list[str]
+    sources: dict[str, os.stat_result]
+    """Those that need a look: sessions before their subagents, and else in the order of paths."""
+    unchanged: set[str]
+    unreadable: dict[str, OSError]
     """Folders."""
+    raws: dict[str, os.stat_result]
+    """The files that the archive has."""
 
     @property
-    def sizes(self) -> dict[Job, int]:
-        sizes: dict[Job, int] = {path: status.st_size for path, status in self.sources.items()}
-        sizes.update(self.stale.items())
-        return sizes
+    def sizes(self) -> dict[str, int]:
+        return {path: status.st_size for path, status in self.sources.items()}
 
 
 class Surveyor:
-    def __init__(self, archive: Archive, settings: Settings) -> None:
+    def __init__(self, archive: Archive, settings: Settings, *, renders: bool) -> None:
         self._archive = archive
         self._settings = settings
+        self._renders = renders
         self._recipe = recipe(settings)
         self._strangers: dict[str, str] = {}  # the stamps of files that were not adopted
         self._has_surveyed = False
 
-    def survey(self, geminis: Iterable[str], *, read_only: bool = False) -> Survey:
-        archive, survey, geminis = self._archive, Survey(), list(geminis)
-        found = dict(
-            pair
-            for gemini in geminis
-            for pair in layout.sources(gemini, survey.unreadable.__setitem__)
-        )
-        if read_only and not folder.exists(archive.root):
-            self._compare(found, {}, survey)
-            return survey
-        if not read_only:
-            archive.sweep()
-        with archive.lock():
-            present = dict(self._raw_files())
-            unknown = [] if read_only else self._unknown(present)
-        for start in range(0, len(unknown), _ADOPTIONS_A_LOCK):
-            self._adopt(unknown[start : start + _ADOPTIONS_A_LOCK], present)
-        with archive.lock():
-            self._compare(found, present, survey)
-            if not read_only:
-                self._name_projects(geminis)
-                self._drop_vanished(found)
-                self._find_stale(survey)
+    def sources(self, geminis: Iterable[str]) -> Survey:
+        """What there is to copy. It writes nothing."""
+        archive, survey = self._archive, Survey(list(geminis), {}, set(), {}, {})
+        on_error, root = survey.unreadable.__setitem__, archive.root
+        found = dict(pair for each in survey.geminis for pair in walk.sources(each, root, on_error))
+        if folder.exists(root) or self._has_surveyed:
+            archive.refresh()
+            survey.raws.update(adoption.raw_files(root))
+        for path in sorted(found, key=lambda path: (bool(layout.parent_session(path)), path)):
+            status, known = found[path], archive.ledger.sources.get(path)
+            if known and known.stamp == files.stamp(status) and self._is_settled(known, survey):
+                survey.unchanged.add(path)
+            elif status.st_size or not stat.S_ISREG(status.st_mode):
+                survey.sources[path] = status
         self._has_surveyed = True
         return survey
 
-    def _compare(
-        self, found: dict[str, os.stat_result], present: dict[str, os.stat_result], survey: Survey
-    ) -> None:
-        known = self._archive.ledger.sources
-        for path, status in sorted(found.items()):
-            if stat.S_ISREG(status.st_mode) and not status.st_size:
-                continue
-            source = known.get(path)
-            if source and source.stamp == files.stamp(status) and self._is_settled(source, present):
-                survey.unchanged += 1
-            else:
-                survey.sources[path] = status
+    def conversations(self, survey: Survey) -> dict[Stale, int]:
+        """Put the ledger right, and say what else there is to render, with its size."""
+        archive = self._archive
+        archive.sweep()
+        erasure.finish(archive, wait=False)
+        for path in adoption.undescribed(archive, survey.raws):
+            stamp = files.stamp(survey.raws[path])
+            if self._strangers.get(path) != stamp and not adoption.adopt(
+                archive, self._settings, path
+            ):
+                self._strangers[path] = stamp
+        self._name_projects(survey.geminis)
+        self._drop_vanished(survey)
+        if archive.ledger.is_mostly_outdated:
+            archive.compact()
+        return self._stale(survey)
 
-    def _is_settled(self, source: Source, present: dict[str, os.stat_result]) -> bool:
-        if source.reason == "excluded":
+    def _is_settled(self, source: Source, survey: Survey) -> bool:
+        if source.reason is Reason.EXCLUDED:
             return self._has_surveyed  # the settings may have changed since it was judged
-        return source.reason != "unreadable" and (not source.entry or source.entry in present)
-
-    def _raw_files(self) -> Iterator[tuple[str, os.stat_result]]:
-        for prefix in ("", "versions/"):
-            if os.path.isdir(directory := f"{self._archive.root}/{prefix}"):
-                with os.scandir(directory) as entries:
-                    for entry in entries:
-                        if entry.is_file(follow_symlinks=False):
-                            yield prefix + entry.name, entry.stat()
-
-    def _unknown(self, present: dict[str, os.stat_result]) -> list[str]:
-        """The files that were put into the archive, or replaced there, by hand; oldest first."""
-        paths = [path for path, status in present.items() if self._is_unknown(path, status)]
-        return sorted(paths, key=lambda path: ("/" in path, present[path].st_mtime_ns, path))
-
-    def _is_unknown(self, path: str, status: os.stat_result) -> bool:
-        raw = self._archive.ledger.raws.get(path)
-        if raw and (raw.origin or (raw.size, raw.mtime_ns) == (status.st_size, status.st_mtime_ns)):
+        if source.reason is Reason.UNREADABLE:
             return False
-        return self._strangers.get(path) != files.stamp(status)
-
-    def _adopt(self, paths: list[str], present: dict[str, os.stat_result]) -> None:
-        with self._archive.lock():
-            for path in paths:
-                if self._is_unknown(path, present[path]) and not Filing(
-                    self._archive, self._settings
-                ).adopt(path):
-                    self._strangers[path] = files.stamp(present[path])
+        if not source.entry:
+            return True
+        copy, status = self._archive.ledger.raws.get(source.entry), survey.raws.get(source.entry)
+        return bool(status and (source.reason or (copy and copy.size <= status.st_size)))
 
     def _name_projects(self, geminis: list[str]) -> None:
         """Match the files that have only a hash of their project against the known paths."""
         ledger = self._archive.ledger
-        unnamed = [raw for raw in ledger.raws.values() if raw.project_hash and not raw.project]
+        raws = list(ledger.raws.values())
+        unnamed = [raw for raw in raws if raw.project_hash and not raw.project]
         if not unnamed:
             return
-        paths = {raw.project for raw in ledger.raws.values()}
+        paths = {raw.project for raw in raws} - {""}
         for gemini in geminis:  # a project's own .gemini, for its settings, names it too
             paths.update([os.path.dirname(gemini), *folders(gemini).values()])
         known = {project_hash(path): path for path in paths}
-        for raw in unnamed:
-            ledger.put(replace(raw, project=known.get(raw.project_hash, "")))
 
-    def _drop_vanished(self, found: dict[str, os.stat_result]) -> None:
-        for source in self._archive.ledger.entry_sources[""]:
-            if source.path not in found and not os.path.lexists(source.path):
-                self._archive.ledger.put(Gone(source.path))
+        def name(raw: Raw) -> None:
+            if ledger.raws.get(raw.path) == raw:
+                ledger.put(replace(raw, project=known[raw.project_hash]))
 
-    def _find_stale(self, survey: Survey) -> None:
+        self._archive.in_turns(name, (raw for raw in unnamed if raw.project_hash in known))
+
+    def _drop_vanished(self, survey: Survey) -> None:
+        """Of the sources that were never copied: those that have gone, and links now followed."""
+        ledger, walked = self._archive.ledger, tuple(f"{each}/" for each in survey.geminis)
+
+        def drop(source: Source) -> None:
+            if ledger.sources.get(source.path) == source:
+                ledger.put(Gone(source.path))
+
+        def has_vanished(source: Source) -> bool:
+            if source.path in survey.unchanged or source.path in survey.sources:
+                return False
+            is_link = source.reason is Reason.NOT_REGULAR and source.path.startswith(walked)
+            is_new = not layout.is_source(layout.locate(source.path)[1])
+            return (is_link and is_new) or not os.path.lexists(source.path)
+
+        self._archive.in_turns(drop, filter(has_vanished, ledger.entry_sources[""]))
+
+    def _stale(self, survey: Survey) -> dict[Stale, int]:
         archive, ledger = self._archive, self._archive.ledger
+        if not self._renders:
+            return {
+                Stale(raw.conversation): 0 for raw in list(ledger.raws.values()) if raw.unsorted
+            }
+        stale = {}
         states, is_complete = archive.index.states()
         for name in ledger.conversations:
             plan = Plan.of(name, ledger, self._recipe)
             stamp = files.stamp_of(folder.transcript(archive.root, name))
+            is_current = states.get(name) == (plan.fingerprint, stamp)
+            is_sorted = not any(raw.unsorted for raw in plan.raws)
             is_due = any(source in survey.sources for source in plan.sources)
-            if states.pop(name, None) != (plan.fingerprint, stamp) and not is_due:
-                survey.stale[Stale(name)] = sum(raw.size for raw in plan.raws)
-        survey.stale.update((Stale(name), 0) for name in states)
-        if not survey.stale and not is_complete:
-            archive.index.write([], [], len(ledger.conversations))
+            if not (is_current and is_sorted) and not is_due:
+                stale[Stale(name)] = sum(raw.size for raw in plan.raws)
+        for name in [*states, *list(ledger.published)]:
+            if name not in ledger.conversations:
+                stale[Stale(name)] = 0
+        if not stale and not is_complete:
+            with archive.index.lock():
+                archive.index.write([], [], len(ledger.conversations))
+        return stale

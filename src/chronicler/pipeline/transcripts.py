@@ -1,23 +1,42 @@
 """The files in md/, which other programs read and other people may add to."""
 
+import json
 import os
-from collections.abc import Sequence
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from chronicler import files
+from chronicler.archive.records import Published
 from chronicler.transcript.render import is_transcript
 
 _PARTS_A_WRITE = 256
+_HEAD = 1 << 16
 
 
 def is_foreign(path: str) -> bool:
     """Whether there is a file here that we did not write."""
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return not is_transcript(file.read(1 << 16))
+    return os.path.isfile(path) and not is_transcript(_head(path))
 
 
-def holds(path: str, parts: Sequence[bytes]) -> bool:
+def front_matter(path: str) -> dict[str, str]:
+    """The fields that are strings; none unless there is a transcript of ours here."""
+    fields = {}
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path) and is_transcript(head := _head(path)):
+            for key, value in re.findall(rb'(?m)^(\w+): (".*)', head.partition(b"\n---\n")[0]):
+                fields[key.decode()] = json.loads(value)
+    return fields
+
+
+def is_as_written(path: str, published: Published) -> bool:
+    return files.stamp_of(path) == published.stamp or (
+        bool(published.crc32) and files.crc32(path) == published.crc32
+    )
+
+
+def equals(path: str, parts: Sequence[bytes]) -> bool:
     """Whether the file is exactly these parts."""
     try:
         if not os.path.isfile(path) or os.path.getsize(path) != sum(map(len, parts)):
@@ -28,11 +47,40 @@ def holds(path: str, parts: Sequence[bytes]) -> bool:
         return False
 
 
-def write(path: str, parts: Sequence[bytes]) -> None:
+def is_within(path: str, parts: Sequence[bytes]) -> bool:
+    """Whether each line of the file, but for its date, is in these parts, in the same order."""
+    lines = (line for part in parts for line in part.splitlines(keepends=True))
+    with open(path, "rb") as file:
+        head = [line for line in file.readlines(1024) if not line.startswith(b"updated: ")]
+        return all(line in lines for line in head) and all(line in lines for line in file)
+
+
+def crc32(parts: Sequence[bytes]) -> int:
+    crc = 0
+    for chunk in _chunks(parts):
+        crc = zlib.crc32(chunk, crc)
+    return crc
+
+
+def write(path: str, parts: Sequence[bytes]) -> int:
+    """Returns the file's CRC-32."""
+    crc = 0
     try:
         with files.opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
-            for start in range(0, len(parts), _PARTS_A_WRITE):
-                files.write(file, b"".join(parts[start : start + _PARTS_A_WRITE]))
+            for chunk in _chunks(parts):
+                files.write(file, chunk)
+                crc = zlib.crc32(chunk, crc)
     except OSError:
         files.discard(path)
         raise
+    return crc
+
+
+def _chunks(parts: Sequence[bytes]) -> Iterator[bytes]:
+    for start in range(0, len(parts), _PARTS_A_WRITE):
+        yield b"".join(parts[start : start + _PARTS_A_WRITE])
+
+
+def _head(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(_HEAD)

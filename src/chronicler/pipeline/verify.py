@@ -1,24 +1,28 @@
-"""Check each raw file against its checksum and each transcript against its raw files."""
+"""Check the folder against the ledger, each raw file against its checksum, and each transcript
+against its raw files. A fault counts only if no writer was at the file meanwhile."""
 
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from chronicler import files
 from chronicler.archive import folder, index
-from chronicler.archive.ledger import Raw
+from chronicler.archive.records import Raw
 from chronicler.archive.store import Archive, temporary
 from chronicler.errors import ChroniclerError, explain
-from chronicler.pipeline import transcripts
-from chronicler.pipeline.derive import Draft, Plan
+from chronicler.pipeline import adoption, transcripts
+from chronicler.pipeline.draft import Draft, Plan
+from chronicler.pipeline.filing import as_version, worth_keeping
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
 
 _IN_FLIGHT_NS = 5_000_000_000
+_INDEX = f"{folder.PRIVATE}/index.db"
 
 
 class Fault(NamedTuple):
@@ -28,105 +32,139 @@ class Fault(NamedTuple):
     conversation: str = ""
     raw: Raw | None = None
 
+    @property
+    def is_raw(self) -> bool:
+        return not self.path.startswith(("md/", folder.PRIVATE))
 
-def verify(archive: Archive, settings: Settings, *, beside_daemon: bool) -> Iterator[Fault]:
-    """The lock is held only to confirm a fault, so that the daemon can work meanwhile."""
-    with archive.lock():
-        names = sorted(archive.ledger.conversations)
-        is_sound = not os.path.exists(index.location(archive.root)) or archive.index.is_sound()
-    if not is_sound:
-        yield Fault(f"{folder.PRIVATE}/index.db", "is corrupt")
-    for name in names:
+
+def check_raws(archive: Archive, settings: Settings) -> Iterator[Fault]:
+    archive.refresh()
+    ledger, present = archive.ledger, adoption.raw_files(archive.root)
+    behind = set(adoption.undescribed(archive, present))
+    for path in sorted({*behind, *ledger.raws}):
+        raw, stamp = ledger.raws.get(path), files.stamp_of(f"{archive.root}/{path}")
+        try:
+            if not os.path.isfile(location := f"{archive.root}/{path}"):
+                problem = "is missing" if raw else ""
+            elif raw and files.digest(location).hexdigest() == raw.sha256:
+                problem = ""
+            elif not raw:
+                is_ours = adoption.examine(archive, settings, path, even_broken=False)
+                problem = "is not in the ledger" if is_ours else ""
+            elif files.digest(location, raw.size).hexdigest() == raw.sha256:
+                problem = "is longer than the ledger says"
+            else:
+                problem = "does not match its checksum"
+        except OSError as error:
+            problem = f"cannot be read: {error.strerror}"
+        if problem:
+            with archive.lock():
+                is_still = (ledger.raws.get(path), files.stamp_of(location)) == (raw, stamp)
+            if is_still:
+                yield Fault(path, problem, raw.conversation if raw else "", raw)
+
+
+def check_derived(
+    archive: Archive, settings: Settings, faulty: set[str], *, beside_daemon: bool
+) -> Iterator[Fault]:
+    """The index, and the transcripts but those of the `faulty` conversations."""
+    ledger, wanted = archive.ledger, recipe(settings)
+    if os.path.exists(index.location(archive.root)):
+        is_sound = True  # for all that can be told on a read-only disk
+        with suppress(OSError), archive.index.lock():
+            is_sound = archive.index.is_sound()
+        if not is_sound:
+            yield Fault(_INDEX, "is corrupt")
+    for name in sorted(set(ledger.conversations) - faulty):
         with archive.lock():
-            plan = Plan.of(name, archive.ledger, recipe(settings))
-        faults = list(_check_raws(archive, plan.raws))
-        if faults:
+            plan = Plan.of(name, ledger, wanted)
+        if problem := _check_transcript(archive, plan, settings):
             with archive.lock():
-                faults = list(_check_raws(archive, archive.ledger.conversations[name]))
-        elif _check_transcript(archive, plan, settings):
-            with archive.lock():
-                plan = Plan.of(name, archive.ledger, recipe(settings))
-                if not (beside_daemon and _is_in_flight(archive, plan)):
-                    problem = _check_transcript(archive, plan, settings)
-                    faults = [Fault(f"md/{name}.md", problem, name)] if problem else []
-        yield from faults
+                is_still = Plan.of(name, ledger, wanted) == plan
+                if not is_still or (beside_daemon and _is_in_flight(archive, plan)):
+                    continue
+            yield Fault(f"md/{name}.md", problem, name)
+    yield from _orphans(archive)
 
 
-def prepare_repair(archive: Archive, faults: Iterable[Fault]) -> list[str]:
+def prepare_repair(archive: Archive, settings: Settings, faults: Sequence[Fault]) -> list[str]:
     """Copy again what a source still has, and mark the rest for the pipeline.
 
     Returns the sources that have changed since, which the pipeline must take as they are now.
     """
-    changed = []
-    with archive.staging(), archive.lock():
-        ledger = archive.ledger
-        for fault in faults:
-            if not fault.conversation:
+    ledger, changed = archive.ledger, []
+    stale = [fault.conversation for fault in faults if fault.conversation]
+    for fault in faults:
+        if fault.path == _INDEX:
+            with archive.index.lock():
                 archive.index.discard()
-                continue
-            if fault.raw and ledger.raws.get(fault.path) == fault.raw:
-                known = ledger.entry_sources[fault.raw.entry]
-                sources = [source for source in known if os.path.isfile(source.path)]
-                if not any(_recopy(archive, source.path, fault.raw) for source in sources):
-                    for source in sources:
-                        ledger.put(replace(source, stamp=""))
-                        changed.append(source.path)
-                    continue
-            archive.index.write([], [fault.conversation], len(ledger.conversations))
+        if not (raw := fault.raw) or fault.problem.startswith("is longer"):
+            continue
+        sources = [s.path for s in ledger.entry_sources[raw.entry] if os.path.isfile(s.path)]
+        if not any(_recopy(archive, settings, source, raw) for source in sources):
+            changed += sources
+    with archive.lock():
+        for source in filter(None, map(ledger.sources.get, changed)):
+            ledger.put(replace(source, stamp=""))
+    with archive.index.lock():
+        archive.index.write([], stale, len(ledger.conversations))
+        if stale:
+            archive.index.mark_incomplete()
     return changed
 
 
-def _check_raws(archive: Archive, raws: Iterable[Raw]) -> Iterator[Fault]:
-    for raw in raws:
-        try:
-            if not os.path.isfile(archive.path(raw)):
-                problem = "is missing"
-            elif files.digest(archive.path(raw)).hexdigest() != raw.sha256:
-                problem = "does not match its checksum"
-            else:
-                continue
-        except OSError as error:
-            problem = f"cannot be read: {error.strerror}"
-        yield Fault(raw.path, problem, raw.conversation, raw)
-
-
 def _check_transcript(archive: Archive, plan: Plan, settings: Settings) -> str:
-    if all(raw.state == "broken" for raw in plan.raws):
+    if not plan.readable:
         return ""
     path = folder.transcript(archive.root, plan.name)
     try:
-        transcript = Draft(archive.root, settings).render(plan)
+        transcript = Draft(archive.root, settings).render(plan).transcript
     except (ChroniclerError, OSError) as error:
         return f"cannot be made: {explain(error)}"
     if transcript.skipped:
-        is_ours = os.path.isfile(path) and not transcripts.is_foreign(path)
-        return f"should not exist ({transcript.skipped})" if is_ours else ""
+        return f"should not exist ({transcript.skipped})" if transcripts.front_matter(path) else ""
     if not os.path.isfile(path):
         return "is missing"
-    return "" if transcripts.holds(path, transcript.parts) else "does not match its raw copy"
+    return "" if transcripts.equals(path, transcript.parts) else "does not match its raw copy"
+
+
+def _orphans(archive: Archive) -> Iterator[Fault]:
+    """The transcripts that the ledger does not know, and that no raw file stands behind."""
+    ledger, root = archive.ledger, archive.root
+    for file in sorted(os.listdir(f"{root}/md")) if os.path.isdir(f"{root}/md") else ():
+        name = file.removesuffix(".md")
+        if name not in ledger.conversations and name not in ledger.published:
+            source = transcripts.front_matter(f"{root}/md/{file}").get("source")
+            if source and not any(os.path.exists(f"{root}/{d}{source}") for d in ("", "versions/")):
+                yield Fault(f"md/{file}", f"is all that is left of {source}")
 
 
 def _is_in_flight(archive: Archive, plan: Plan) -> bool:
     """Whether it was copied a moment ago, and its transcript is yet to follow."""
     copied = max((archive.ledger.sources[path].archived_ns for path in plan.sources), default=0)
-    known = archive.index.get(plan.name)
-    is_published = known is not None and known.fingerprint == plan.fingerprint
-    return not is_published and time.time_ns() - copied < _IN_FLIGHT_NS
+    return plan.published.inputs != plan.inputs and time.time_ns() - copied < _IN_FLIGHT_NS
 
 
-def _recopy(archive: Archive, source: str, raw: Raw) -> bool:
+def _recopy(archive: Archive, settings: Settings, source: str, raw: Raw) -> bool:
     """Put a raw file back if the source still starts with exactly its bytes."""
-    staged, sha = temporary(archive.root), hashlib.sha256()
-    try:
-        with files.opened(source) as file, open(staged, "xb") as target:
-            for chunk in files.chunks(file, 0, raw.size):
-                sha.update(chunk)
-                target.write(chunk)
-        if sha.hexdigest() != raw.sha256:
-            return False
-        os.utime(staged, ns=(raw.mtime_ns, raw.mtime_ns))
-        files.fsync(staged)
-        archive.place(staged, replace(raw, serial=raw.serial + 1))
-    finally:
-        files.discard(staged)
+    with archive.staging():
+        staged, sha, path = temporary(archive.root), hashlib.sha256(), archive.path(raw)
+        try:
+            with files.opened(source) as file, open(staged, "xb") as target:
+                for chunk in files.chunks(file, 0, raw.size):
+                    sha.update(chunk)
+                    target.write(chunk)
+            if sha.hexdigest() != raw.sha256:
+                return False
+            os.utime(staged, ns=(raw.mtime_ns, raw.mtime_ns))
+            files.fsync(staged)
+            stamp = files.stamp_of(path)
+            damaged = worth_keeping(archive, settings, raw, staged)
+            with archive.lock():
+                if (archive.ledger.raws.get(raw.path), files.stamp_of(path)) == (raw, stamp):
+                    if damaged:
+                        archive.keep(raw, as_version(archive, damaged))
+                    archive.place(staged, raw)
+        finally:
+            files.discard(staged)
     return True

@@ -11,18 +11,23 @@ from pathlib import Path
 from typing import Any
 
 from chronicler import files
-from chronicler.archive import folder
+from chronicler.archive import folder, index
 from chronicler.config import state_directory
 from chronicler.conversation import iso
 from chronicler.errors import ChroniclerError
+from chronicler.transcript import render
+
+RESTART = "Restart it: `systemctl --user restart chronicler`, or stop `watch` and start it again."
+_WRITES = [folder.FORMAT, index.VERSION, render.VERSION]
+"""Two releases that differ in any of these would undo each other's work."""
 
 
-class Presence:
+class InstanceLock:
     """A lock in the archive, and a report in the state directory, where no outage reaches."""
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._since = iso(datetime.now(UTC))
+        self._identity = {"pid": os.getpid(), "since": iso(datetime.now(UTC)), "writes": _WRITES}
         self._held: list[int] = []
         self._report: Mapping[str, Any] = {}
         self._claim()
@@ -41,7 +46,7 @@ class Presence:
     def report(self, report: Mapping[str, Any]) -> None:
         if report != self._report:
             with suppress(OSError):
-                data = json.dumps({"pid": os.getpid(), "since": self._since, **report}).encode()
+                data = json.dumps({**self._identity, **report}).encode()
                 files.replace(_report_path(self._root), data, durable=False)
                 self._report = report
 
@@ -67,15 +72,19 @@ class Presence:
             os.close(self._held.pop(0))
         self._held.insert(0, descriptor)
         with suppress(OSError):  # a full disk must not keep the daemon from starting
-            path.write_text(json.dumps({"pid": os.getpid(), "since": self._since}))
+            path.write_text(json.dumps(self._identity))
 
 
 def daemon_report(root: str) -> dict[str, Any] | None:
     """What the daemon of this archive says about itself; None if none is running."""
     report, lock = _report_path(root), _lock_path(root)
     if _is_locked(report.with_suffix(".lock")):
-        return _read(lock) | _read(report)
+        return _read(report) | _read(lock)
     return _read(lock) if _is_locked(lock) else None
+
+
+def is_of_another_release(report: Mapping[str, Any] | None) -> bool:
+    return report is not None and report.get("writes") != _WRITES
 
 
 def _lock_path(root: str) -> Path:

@@ -1,0 +1,146 @@
+"""What the ledger stores. docs/archive.md describes the file."""
+
+import os
+from enum import StrEnum
+
+import msgspec
+
+
+class State(StrEnum):
+    PARSED = "parsed"
+    OVERSIZED = "oversized"
+    """Past the size limit when it arrived."""
+    BROKEN = "broken"
+    """Kept, but never read: it does not parse, or it was a damaged form of another file."""
+
+
+class Reason(StrEnum):
+    """Why a source is not archived as it stands."""
+
+    NONE = ""
+    NOT_REGULAR = "not_regular"
+    NOT_CONVERSATION = "not_conversation"
+    EXCLUDED = "excluded"
+    FORGOTTEN = "forgotten"
+    BROKEN = "broken"
+    UNREADABLE = "unreadable"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Reason.BROKEN, Reason.UNREADABLE)
+
+
+class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=True, gc=False):
+    """A raw copy, or a version of one."""
+
+    path: str = ""
+    """Within the archive. For a copy it is the same as `entry`."""
+    entry: str
+    """The name of the copy that it is, or was."""
+    conversation: str = ""
+    """The name of its transcript, without `.md`."""
+    size: int = 0
+    mtime_ns: int = 0
+    """Of its source, and so its own."""
+    sha256: str = ""
+    serial: int = 0
+    """Rises with each file that is put in place, and stays while that file only grows."""
+    lineage: int = 0
+    """Shared with the files that it contains and has replaced; 0 stands for its serial. A file
+    that is adopted gets a new one, as nothing proves that it holds what they did."""
+    origin: str = ""
+    """The source that it was copied from; "" if it was found in the archive."""
+    state: State = State.PARSED
+    checkpoint: bool = False
+    """Saved under a tag, which may later be saved over with another conversation."""
+    session: str = ""
+    """The client's id for the session; "" if the file has lost its header, or never had one."""
+    first_message: str = ""
+    """The id of the first message in which something was said."""
+    outline: str | None = None
+    """Eight hex digits for each thing said, up to `first_message` if there is one. One file goes
+    on from another if its outline starts with the other's. None until it has been worked out."""
+    project: str = ""
+    """The path of the project."""
+    project_hash: str = ""
+    """The client's hash of that path, which may be all that is known of it."""
+    parent: str = ""
+    """The session that ran it as a subagent."""
+    unsorted: bool = False
+    """It is yet to be compared with the files that it may contain or belong with."""
+    inherited: bool = False
+    """Its transcript's name was in use by Markdown that is not ours. A daemon of format 1 needs to
+    be told."""
+
+    @property
+    def is_copy(self) -> bool:
+        return self.path == self.entry
+
+    @property
+    def base_name(self) -> str:
+        return (self.origin or self.entry).rpartition("/")[2]
+
+    @property
+    def family(self) -> str:
+        """The last word of its name, which a client takes from the session's id."""
+        return self.base_name.partition(".json")[0].rpartition("-")[2]
+
+    @property
+    def line(self) -> int:
+        return self.lineage or self.serial
+
+    def looks_like(self, status: os.stat_result) -> bool:
+        return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns)
+
+
+class Source(msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_only=True, gc=False):
+    """A file of the client's, as it was when it was last dealt with."""
+
+    path: str
+    stamp: str = ""
+    """Its size, mtime and ctime."""
+    entry: str = ""
+    """Where its copies go; "" if it has never been copied."""
+    sha256: str = ""
+    archived_ns: int = 0
+    """When it last brought something new."""
+    reason: Reason = Reason.NONE
+    error: str = ""
+    """What went wrong, if the reason is a failure."""
+
+
+class Published(
+    msgspec.Struct, tag="published", frozen=True, omit_defaults=True, kw_only=True, gc=False
+):
+    """What has been given out for a conversation: its IDs, and its transcript if it has one."""
+
+    path: str
+    """`md/<name>.md`"""
+    ids: tuple[str, ...] = ()
+    """The first is the one that is printed. The others are of conversations that joined it."""
+    stamp: str = ""
+    """The size, mtime and ctime of the transcript as we left it."""
+    crc32: int = 0
+    """Of the transcript, to know it by when its stamp has changed."""
+    basis: tuple[str, ...] = ()
+    """What the transcript was made from: the lineage of each raw file, or for one that was
+    damaged the checksum of what was read."""
+    inputs: str = ""
+    """A hash of the checksums that the raw files were to have then."""
+
+    @property
+    def name(self) -> str:
+        return self.path[3:-3]
+
+    @staticmethod
+    def path_of(name: str) -> str:
+        return f"md/{name}.md"
+
+
+class Gone(msgspec.Struct, tag="gone", frozen=True):
+    """Withdraws the record of this path."""
+
+    path: str
+
+
+Record = Raw | Source | Published | Gone

@@ -1,0 +1,128 @@
+"""Make the ledger describe a raw file as it is. The files are the truth."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from chronicler import files
+from chronicler.archive import folder
+from chronicler.archive.records import Raw, State
+from chronicler.archive.store import Archive, as_found
+from chronicler.gemini import layout
+from chronicler.gemini.reader import Facts, Reader
+from chronicler.pipeline import grouping, transcripts
+from chronicler.settings import Settings
+
+_VERSION = re.compile(r"(.*)\.[0-9a-f]{8,64}", re.DOTALL)
+
+
+def describe(raw: Raw, facts: Facts) -> Raw:
+    return replace(
+        raw,
+        state=facts.state,
+        checkpoint=facts.checkpoint or (bool(facts.error) and raw.entry.startswith("checkpoint")),
+        session=facts.session,
+        first_message=facts.first_message,
+        outline=facts.outline,
+        project_hash=facts.project_hash or raw.project_hash,
+    )
+
+
+def raw_files(root: str) -> dict[str, os.stat_result]:
+    """The regular files in the two folders where raw files are."""
+    found = {}
+    for prefix in ("", "versions/"):
+        if os.path.isdir(f"{root}/{prefix}"):
+            with os.scandir(f"{root}/{prefix}") as entries:
+                for entry in entries:
+                    try:
+                        if entry.is_file(follow_symlinks=False):
+                            found[prefix + entry.name] = entry.stat()
+                    except FileNotFoundError:
+                        continue
+    return found
+
+
+def undescribed(archive: Archive, present: dict[str, os.stat_result]) -> list[str]:
+    """The files that the ledger is behind on, in the order in which to adopt them.
+
+    Any other difference from a record is damage, which adopting the file would hide.
+    """
+    raws = archive.ledger.raws
+    replaced = {_entry(path) for path in present if "/" in path and path not in raws}
+
+    def is_behind(path: str, status: os.stat_result) -> bool:
+        if not (raw := raws.get(path)):
+            return bool(layout.split_name(path)[1])
+        is_explained = status.st_size > raw.size or not raw.origin or path in replaced
+        return is_explained and not raw.looks_like(status)
+
+    paths = [path for path, status in present.items() if is_behind(path, status)]
+    return sorted(paths, key=lambda path: ("/" in path, present[path].st_mtime_ns, path))
+
+
+def examine(archive: Archive, settings: Settings, path: str, *, even_broken: bool) -> Raw | None:
+    """A record of the file as it is now; None if it is no conversation. Not within the lock."""
+    location, known = f"{archive.root}/{path}", archive.ledger.raws.get(path)
+    if os.path.islink(location) or not os.path.isfile(location) or not os.access(location, os.R_OK):
+        return None
+    raw = known or Raw(path=path, entry=_entry(path))
+    facts = Reader(settings).probe(location, raw.entry)
+    if even_broken:
+        facts = facts or Facts(State.BROKEN)
+    elif facts and facts.error:
+        is_ours = raw.entry != os.path.basename(path) or layout.is_source([path])
+        facts = facts if is_ours and not known and os.path.getsize(location) else None
+    return describe(as_found(location, raw), facts) if facts else None
+
+
+def adopt(archive: Archive, settings: Settings, path: str, *, even_broken: bool = False) -> bool:
+    """Record a file as it is, if it is a conversation. Not within the lock."""
+    ledger, location = archive.ledger, f"{archive.root}/{path}"
+    known, stamp = ledger.raws.get(path), files.stamp_of(location)
+    try:
+        raw = examine(archive, settings, path, even_broken=even_broken)
+    except FileNotFoundError:
+        return False
+    if not raw:
+        return False
+    if raw.checkpoint and not known:
+        outline(archive, settings, ledger.entries[raw.entry])
+    with archive.lock():
+        if (ledger.raws.get(path), files.stamp_of(location)) != (known, stamp):
+            return True  # a writer was at it
+        if not known:
+            raw = grouping.assign(archive, replace(raw, serial=ledger.next_serial()))
+            told = transcripts.front_matter(folder.transcript(archive.root, raw.conversation))
+            raw = replace(raw, project=told.get("project", ""), parent=told.get("parent", ""))
+        elif raw.sha256 != known.sha256:
+            raw = replace(raw, lineage=ledger.next_serial(), unsorted=True)
+        else:
+            raw = replace(raw, state=known.state)
+        ledger.put(raw)
+    return True
+
+
+def outline(archive: Archive, settings: Settings, raws: Iterable[Raw]) -> None:
+    """Add what a record of format 1 lacks. Not within the lock."""
+
+    def outlined(raw: Raw) -> tuple[Raw, str]:
+        with suppress(OSError):
+            if facts := Reader(settings).probe(archive.path(raw), raw.entry):
+                return raw, facts.outline
+        return raw, ""
+
+    def record(pair: tuple[Raw, str]) -> None:
+        if archive.ledger.raws.get(pair[0].path) == pair[0]:
+            archive.ledger.put(replace(pair[0], outline=pair[1]))
+
+    archive.in_turns(record, [outlined(raw) for raw in raws if raw.outline is None])
+
+
+def _entry(path: str) -> str:
+    stem, extension = layout.split_name(os.path.basename(path))
+    version = _VERSION.fullmatch(stem) if "/" in path else None
+    return (version[1] if version else stem) + extension

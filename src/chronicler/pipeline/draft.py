@@ -1,0 +1,159 @@
+"""Read a conversation's raw files, checking each against its checksum in the same read."""
+
+import hashlib
+import os
+import time
+from collections.abc import Sequence
+from typing import BinaryIO, NamedTuple
+
+from chronicler import files
+from chronicler.archive.ledger import Ledger
+from chronicler.archive.records import Published, Raw, State
+from chronicler.conversation import Passage
+from chronicler.errors import ChroniclerError
+from chronicler.gemini import layout
+from chronicler.gemini.reader import Reader
+from chronicler.gemini.records import Unparsable
+from chronicler.settings import Settings
+from chronicler.transcript.render import Origin, Renderer, Transcript
+
+REPAIR = "Run `chronicler verify --repair`."
+_SETTLED_NS = 2_000_000_000  # after this long, a half-written last line will stay that way
+_BUFFER = 1 << 18
+
+
+class Plan(NamedTuple):
+    """All that a transcript is made from."""
+
+    name: str
+    raws: tuple[Raw, ...]
+    """In the order of reading: the file that may still grow comes last."""
+    sources: tuple[str, ...]
+    fingerprint: str
+    """Of the raw files, the sources and the recipe."""
+    published: Published
+
+    @classmethod
+    def of(cls, name: str, ledger: Ledger, recipe: str) -> "Plan":
+        raws = tuple(sorted(ledger.conversations[name], key=_reading_order))
+        sources = sorted(s.path for r in raws if r.is_copy for s in ledger.entry_sources[r.entry])
+        inputs = [(raw.path, raw.sha256, raw.line, raw.project, raw.parent) for raw in raws]
+        fingerprint = files.short_hash(repr((recipe, inputs, sources)), 24)
+        return cls(name, raws, tuple(sources), fingerprint, ledger.of(name))
+
+    @property
+    def readable(self) -> list[Raw]:
+        return [raw for raw in self.raws if raw.state is not State.BROKEN]
+
+    @property
+    def inputs(self) -> str:
+        return files.short_hash(" ".join(sorted(raw.sha256 for raw in self.readable)))
+
+    def latest(self, field: str) -> str:
+        return next((value for raw in self.raws[::-1] if (value := getattr(raw, field))), "")
+
+
+def _reading_order(raw: Raw) -> tuple[bool, bool, bool, int]:
+    return layout.is_log(raw.entry), raw.is_copy, not layout.is_set_aside(raw.entry), raw.serial
+
+
+class Reading(NamedTuple):
+    transcript: Transcript
+    basis: tuple[str, ...]
+    """What it was really made from, in the form of `Published.basis`."""
+    fault: str
+    """The first raw file that was missing or damaged, in words; "" if none was."""
+
+
+class Draft:
+    """A conversation in memory. While its last file only grows, only the new lines are read."""
+
+    def __init__(self, root: str, settings: Settings) -> None:
+        self.previous: tuple[str, Sequence[Passage]] | None = None
+        """The fingerprint and the passages of the last rendering."""
+        self._root = root
+        self._settings = settings
+        self._start()
+
+    def _start(self) -> None:
+        self._renderer = Renderer(self._settings)
+        self.reader = Reader(self._settings, self._renderer.condense)
+        self._read: list[Raw] = []
+        self._found: dict[str, str] = {}  # the checksum of each file that could be opened
+        self._sha = hashlib.sha256()  # of the last of them
+
+    def unread(self, raws: list[Raw]) -> int:
+        """The bytes that rendering these would have to read."""
+        before = self._read
+        has_only_grown = (
+            before
+            and layout.is_log(before[-1].entry)
+            and [raw.serial for raw in before] == [raw.serial for raw in raws]
+            and [raw.sha256 for raw in before[:-1]] == [raw.sha256 for raw in raws[:-1]]
+            and before[-1].size <= raws[-1].size
+        )
+        return raws[-1].size - before[-1].size if has_only_grown else sum(r.size for r in raws)
+
+    def render(self, plan: Plan) -> Reading:
+        """From whatever can be read. Raises ChroniclerError if that is nothing."""
+        if not (raws := plan.readable):
+            raise Unparsable("the raw copy is not valid JSON")
+        if not self._read_on(raws):
+            self._read_all(raws)
+        if not (read := [raw for raw in raws if raw.path in self._found]):
+            raise ChroniclerError(f"{raws[-1].path} is missing or cannot be read", REPAIR)
+        self._read, last = raws, read[-1]
+        if self.reader.is_unfinished(last.size) and time.time_ns() - last.mtime_ns > _SETTLED_NS:
+            self.reader.note_unfinished()
+        names = tuple(raw.base_name for raw in read)
+        origin = Origin(
+            os.path.basename(last.path), plan.latest("project"), plan.latest("parent"), names
+        )
+        transcript = self._renderer.render(self.reader.replay.conversation, origin)
+        faulty = [raw for raw in raws if self._found.get(raw.path) != raw.sha256]
+        basis = tuple(self._found[r.path][:16] if r in faulty else str(r.line) for r in read)
+        if not faulty:
+            return Reading(transcript, basis, "")
+        problem = "is damaged" if faulty[0] in read else "is missing"
+        return Reading(transcript, basis, f"{faulty[0].path} {problem}")
+
+    def _read_on(self, raws: list[Raw]) -> bool:
+        """Read what the last file has gained, if that is all that has changed and it is sound."""
+        last, start = raws[-1], self._read[-1].size if self._read else 0
+        is_growth = start and self.unread(raws) == last.size - start
+        self._read = []  # until this has worked
+        if not is_growth or any(self._has(raw) != (raw.path in self._found) for raw in raws):
+            return False
+        if any(self._found.get(raw.path, raw.sha256) != raw.sha256 for raw in raws[:-1]):
+            return False  # it may have been mended
+        if not self._has(last):
+            return False
+        with open(f"{self._root}/{last.path}", "rb", _BUFFER) as file:
+            if self._checksum(file, start, last) != last.sha256:
+                return False
+            self.reader.read_from(file, last.size)
+        return True
+
+    def _read_all(self, raws: list[Raw]) -> None:
+        self._start()
+        for raw in filter(self._has, raws):
+            self._sha = hashlib.sha256()
+            with open(f"{self._root}/{raw.path}", "rb", _BUFFER) as file:
+                is_sound = self._checksum(file, 0, raw) == raw.sha256
+                self.reader.begin(raw.entry)
+                try:
+                    self.reader.read_from(file, raw.size)
+                except Unparsable:
+                    if is_sound:
+                        raise
+                    del self._found[raw.path]
+
+    def _checksum(self, file: BinaryIO, start: int, raw: Raw) -> str:
+        for chunk in files.chunks(file.fileno(), start, raw.size):
+            self._sha.update(chunk)
+        self._found[raw.path] = self._sha.hexdigest()
+        return self._found[raw.path]
+
+    def _has(self, raw: Raw) -> bool:
+        path = f"{self._root}/{raw.path}"
+        return os.path.isfile(path) and os.access(path, os.R_OK)

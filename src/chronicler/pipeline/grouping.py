@@ -1,0 +1,97 @@
+"""Which conversation a file is in. All of it goes by the ledger alone, under the lock."""
+
+import os
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from chronicler.archive import folder, ids, markdown, names
+from chronicler.archive.records import Raw, State
+from chronicler.archive.store import Archive
+from chronicler.gemini import layout
+from chronicler.pipeline.transcripts import is_foreign
+
+
+def goes_with(first: Raw, second: Raw) -> bool:
+    """Whether one of the two begins with all that is said in the other."""
+    mine, theirs = first.outline or "", second.outline or ""
+    return mine.startswith(theirs) or theirs.startswith(mine)
+
+
+def continues(new: Raw, old: Raw) -> bool:
+    """Whether two files of one entry are one conversation. Only a tag is ever saved over."""
+    is_tag = new.checkpoint and old.checkpoint and new.state is old.state is State.PARSED
+    return not is_tag or goes_with(new, old)
+
+
+def assign(archive: Archive, raw: Raw) -> Raw:
+    """Put a file in the conversation of its entry that it continues, or in a new one."""
+    relatives = sorted(archive.ledger.entries[raw.entry], key=lambda other: not other.is_copy)
+    for relative in relatives:
+        if continues(raw, relative):
+            return replace(raw, conversation=relative.conversation, unsorted=True)
+    name, ledger = _new_name(archive, raw), archive.ledger
+    has_rivals = not raw.checkpoint and any(
+        key and key in groups
+        for groups in (ledger.sessions, ledger.families, ledger.openings)
+        for key in [groups.key(raw)]
+    )
+    return replace(
+        raw,
+        conversation=name,
+        unsorted=has_rivals or not raw.is_copy,
+        inherited=is_foreign(folder.transcript(archive.root, name)),
+    )
+
+
+def separate(archive: Archive, version: Raw) -> list[str]:
+    """If its tag has been saved over, give the earlier saves a conversation of their own.
+
+    The transcript and the IDs are theirs, and go with them. Returns the new name, if there is one.
+    """
+    ledger = archive.ledger
+    copy = ledger.raws.get(version.entry)
+    if not copy or copy.conversation != version.conversation or continues(copy, version):
+        return []
+    earlier = [raw for raw in ledger.conversations[copy.conversation] if not raw.is_copy]
+    whole = (raw for raw in earlier if raw.state is State.PARSED)
+    name = _new_name(archive, min(whole, key=lambda raw: raw.serial))
+    for record in markdown.rename(archive.root, ledger.of(copy.conversation), name):
+        ledger.put(record)
+    _move(archive, earlier, name)
+    return [name]
+
+
+def merge(archive: Archive, first: str, second: str) -> list[str]:
+    """Make two conversations one, unless they are different sessions. Returns those changed."""
+    ledger = archive.ledger
+    members = {name: ledger.conversations[name] for name in (first, second)}
+    sessions = [{raw.session for raw in raws} - {""} for raws in members.values()]
+    if first == second or not all(members.values()):
+        return []
+    if all(sessions) and sessions[0].isdisjoint(sessions[1]):
+        return []
+
+    def seniority(name: str) -> tuple[bool, bool, int]:
+        has_copy = any(raw.is_copy for raw in members[name])
+        has_transcript = os.path.exists(folder.transcript(archive.root, name))
+        return not has_copy, not has_transcript, min(raw.serial for raw in members[name])
+
+    heir, other = sorted(members, key=seniority)
+    kept, given = ledger.of(heir), ledger.published.get(other)
+    markdown.hand_asides_over(archive.root, other, heir)
+    if given:
+        ledger.put(replace(given, ids=()))
+        ledger.put(replace(kept, ids=(*kept.ids, *(given.ids or [ids.for_name(other)]))))
+    _move(archive, members[other], heir)
+    return [heir, other]
+
+
+def _new_name(archive: Archive, raw: Raw) -> str:
+    candidates = names.for_transcript(*layout.split_name(os.path.basename(raw.path)))
+    return next(name for name in candidates if name not in archive.ledger.conversations)
+
+
+def _move(archive: Archive, raws: Iterable[Raw], conversation: str) -> None:
+    for raw in raws:
+        archive.ledger.put(replace(raw, conversation=conversation))
