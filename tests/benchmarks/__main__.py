@@ -7,6 +7,8 @@ Each ratio is of medians, taken side by side in this one run.
 
 import argparse
 import compileall
+import itertools
+import json
 import os
 import socket
 import sqlite3
@@ -33,6 +35,7 @@ from tests.benchmarks.rig import (
 )
 
 RUNS = 5
+_seeds = itertools.count(10**6)
 FLOOR = Path(__file__).with_name("floor.py")
 
 
@@ -59,6 +62,25 @@ def lags(tool, source, calm, runs):
             time.sleep(0.2)
             second.append(lag(tool, source))
     return median(quiet), median(second)
+
+
+def worst_wait(ours, is_over):
+    """Until then: write a new session, append to it, and do the same with a .json."""
+    delays, scratch = [], ours.home.with_name("scratch")
+    while not is_over():
+        seed = next(_seeds)
+        for legacy, size in itertools.product((False, True), (50_000, 200_000)):
+            made = workload.write_session(scratch, 2 * seed + legacy, size, legacy=legacy)
+            source, data = ours.home / made.relative_to(scratch), made.read_bytes()
+            source.parent.mkdir(parents=True, exist_ok=True)
+            copy, start = ours.output / source.name, time.perf_counter()
+            source.write_bytes(data)
+            until(lambda copy=copy, data=data: copy.exists() and copy.stat().st_size == len(data))
+            delays.append(time.perf_counter() - start)
+            if size == 200_000:
+                source.unlink()
+            time.sleep(0.05)
+    return f"within {max(delays):.2f} s; median of {len(delays)} {median(delays):.3f} s"
 
 
 def bare_write(data, folder):
@@ -211,22 +233,42 @@ class Measures:
         report(f"a .json of {source.stat().st_size / 1e6:.0f} MB", f"peak {peak:.0f} MB")
         clear(ours.home, ours.output)
 
-    def fleeting(self):
-        ours, delays = Chronicler(self._home(1000)), []
+    def waits(self):
+        """The worst delay of a copy, beside each kind of slow work."""
+        ours = Chronicler(self._home(1000))
         clear(ours.output)
         with ours.watching("daemon.ready"):
-            while "scan.finished" not in (ours.home / "log").read_text():
-                source = workload.write_session(ours.home, 10**6 + len(delays), 20_000)
-                start = time.perf_counter()
-                until((ours.output / source.name).exists)
-                delays.append(time.perf_counter() - start)
-                source.unlink()
-                time.sleep(0.1)
-        report("a new session during the first import", f"copied within {max(delays):.2f} s")
+            worst = worst_wait(ours, lambda: "scan.finished" in (ours.home / "log").read_text())
+        report("a copy, during a first import", worst)
+
+        ours, source = self._session(50_000_000)
+        with ours.watching():
+            word = append_prompt(source)
+            worst = worst_wait(ours, lambda: ours.has(source, word))
+        report("  the first parse of a 50 MB session", worst)
+
+        ours, source = self._session(53_000_000, legacy=True)
+        document = json.loads(source.read_bytes())
+        document["messages"][-2:] = [{"id": "new", "type": "user", "content": "needle"}]
+        data = json.dumps(document, ensure_ascii=False, indent=2).encode()
+        with ours.watching():
+            source.write_bytes(data)
+            worst = worst_wait(ours, lambda: ours.has(source, "needle"))
+        report(f"  a comparison of two {len(data) / 1e6:.0f} MB .json", worst)
+
+        ours = Chronicler(self._home(10_000))
+        ours.sync()
+        name = next(ours.output.glob("*.jsonl")).name
+        with ours.watching():
+            start, command = time.monotonic(), ours.command("forget", name, "--yes")
+            with subprocess.Popen(command, env=ours.env, stdout=subprocess.DEVNULL) as forget:
+                worst = worst_wait(ours, lambda: forget.poll() is not None)
+        assert forget.returncode == 0
+        report(f"  forget on 10,000 ({time.monotonic() - start:.0f} s)", worst)
 
 
 def main():
-    names = ["latency", "sync", "idle", "busy", "huge", "oversized", "fleeting", "scale"]
+    names = ["latency", "sync", "idle", "busy", "huge", "oversized", "scale", "waits"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -1,10 +1,18 @@
+import itertools
 import shutil
+import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from chronicler.archive import index
+from chronicler.cli import catalog
+from chronicler.pipeline.forget import forget
+from chronicler.pipeline.run import Scope
+from tests.support.killing import dying_at
 from tests.support.sessions import NAME, SESSION, checkpoint, document, header, log, session, talk
-from tests.support.world import events_in
+from tests.support.world import CHRONICLER, events_in, until
 
 WORD = "xylophonic"
 
@@ -91,3 +99,107 @@ def test_an_earlier_save_of_a_tag_is_a_conversation_of_its_own(world):
     assert not holders(world)
     assert "Asking earlier" in world.run("show", earlier).stdout
     assert "/chat resume wip-" in world.run("restore", earlier).stdout
+
+
+def test_the_question_shows_the_title_the_project_and_the_date(world):
+    world.write(session(WORD))
+    world.sync()
+    asked = world.run("forget", "0c85", status=1).stderr
+    assert all(fact in asked for fact in (f"Asking {WORD}", "/projects/shop", "2026-03-01 09:00"))
+
+
+def test_what_was_confirmed_is_what_goes_though_the_tag_is_saved_over_meanwhile(world):
+    world.write(checkpoint(WORD), "checkpoint-wip.json")
+    world.sync()
+    streams = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+    with subprocess.Popen([*CHRONICLER, "forget", "wip"], env=world.env, **streams) as asking:
+        until(lambda: b"Files" in asking.stderr.readline())
+        world.write(checkpoint("newer"), "checkpoint-wip.json")
+        world.sync()
+        asking.communicate(b"y\n")
+    assert not holders(world) and world.copies() == {"checkpoint-wip.json": checkpoint("newer")}
+
+
+def nightly(world, project, day, run="run"):
+    """A session whose id the user chose, and one subagent of it."""
+    fields = {"project": f"/projects/{project}", "time": f"2026-03-{day:02}T09:00:00.000Z"}
+    for name, identifier, word in (
+        (f"session-2026-03-{day:02}T09-00-nightly.jsonl", "nightly", f"main{project}{day}"),
+        (f"nightly/{run}{project}{day}.jsonl", f"{run}{project}{day}", f"{run}{project}{day}"),
+    ):
+        said = [message | {"timestamp": fields["time"]} for message in talk(word)]
+        world.write(log(header(identifier, **fields), *said), name, project)
+
+
+@pytest.mark.parametrize(("project", "day"), [("kitchen", 1), ("kitchen", 2), ("shop", 2)])
+def test_another_session_with_the_same_id_keeps_its_subagents_and_its_future(world, project, day):
+    nightly(world, "shop", 1), nightly(world, project, day)
+    world.sync()
+    world.run("forget", world.json("search", "mainshop1")[0]["id"], "--yes")
+    nightly(world, project, day, "later"), nightly(world, "garden", 1)
+    world.append(log(*talk("more")), f"session-2026-03-{day:02}T09-00-nightly.jsonl", project)
+    world.sync()
+    assert not world.holders("mainshop1") and not world.holders("Re runshop1")
+    for word in (f"run{project}{day}", f"later{project}{day}", "more", "maingarden1", "rungarden1"):
+        assert f"Re {word}." in world.text()
+
+
+@pytest.mark.parametrize("lost", ["ledger.jsonl", "*"])
+def test_it_finds_the_files_that_the_ledger_has_lost(world, lost):
+    world.write(log(header("sub"), *talk(f"{WORD}3")), f"{SESSION}/sub.jsonl")
+    for words in ([WORD, f"{WORD}1"], [WORD, f"{WORD}2"]):
+        world.write(document(*talk(*words)), f"{NAME}.json")
+        world.sync()
+    shutil.rmtree(world.gemini)
+    for path in filter(Path.is_file, world.archive.glob(f".chronicler/{lost}")):
+        path.unlink()
+    world.run("forget", SESSION, "--yes")
+    assert not holders(world)
+
+
+def test_each_save_of_a_tag_takes_only_its_own_markdown(world):
+    for word in (WORD, "newer"):
+        world.write(checkpoint(word), "checkpoint-wip.json")
+        world.sync()
+        (world.archive / "md/checkpoint-wip.md").write_text(f"A note on {word}")
+        world.sync()
+    world.run("forget", world.json("search", WORD)[0]["id"], "--yes")
+    assert not holders(world) and list(world.asides().values()) == ["A note on newer"]
+
+
+@pytest.mark.parametrize("next_writer", ["sync", "gather", "list"])
+def test_wherever_it_is_killed_the_next_writer_finishes_it_or_finds_it_not_begun(
+    world, next_writer
+):
+    world.write(session("kept", session="2"), "session-2.jsonl")
+    world.write(session(WORD)), world.write(log(header("sub"), *talk(WORD)), f"{SESSION}/sub.jsonl")
+    world.sync()
+    shutil.rmtree(world.gemini)
+    shutil.copytree(world.archive, start := world.root / "start")
+    whole, scopes = world.copies(), {"gather": Scope.COPY, "list": Scope.ADD}
+    settings = world.pipeline().settings
+    family = [catalog.find(settings, name)[0] for name in (NAME, "sub")]
+    for step in itertools.count():
+        shutil.rmtree(world.archive)
+        shutil.copytree(start, world.archive)
+        was_killed = dying_at(step, lambda: forget(world.pipeline().archive, family))
+        if next_writer == "list":
+            catalog.consult(settings, index.summaries)
+        else:
+            world.sync(world.pipeline(scopes.get(next_writer, Scope.EVERYTHING)))
+        if world.copies() != whole or not was_killed:
+            assert not holders(world) and list(world.copies()) == ["session-2.jsonl"]
+        assert not world.faults()
+        if not was_killed:
+            break
+    assert step > 10
+
+
+def test_a_running_daemon_finishes_it_too(world):
+    world.configure(scan_interval=3600)
+    world.write(session(WORD))
+    daemon = world.watch()
+    family = [catalog.find(world.pipeline().settings, NAME)[0]]
+    assert dying_at(4, lambda: forget(world.pipeline().archive, family)) and holders(world)
+    world.write(session("kept", session="2"), "session-2.jsonl")
+    until(lambda: not holders(world), daemon.log)

@@ -1,18 +1,17 @@
-"""SIGKILL and power cuts. CHRONICLER_KILL_ROUNDS=200 gives the long run."""
+"""SIGKILL. CHRONICLER_KILL_ROUNDS=1000 gives the long run."""
 
 import itertools
 import os
 import random
 import re
 import shutil
-import subprocess
-import sys
 import threading
 
 import pytest
 
+from tests.support.killing import dying_at
 from tests.support.sessions import NAME, checkpoint, document, log, session, talk
-from tests.support.world import require, until
+from tests.support.world import until
 
 ROUNDS = int(os.environ.get("CHRONICLER_KILL_ROUNDS", 5))
 
@@ -69,28 +68,8 @@ def test_sigkill_at_random_moments_loses_and_tears_nothing(world):
     world.watch().stop()
     written = words_in(b"".join(path.read_bytes() for path in world.gemini.rglob("*.json*")))
     assert held | written <= words_in(world.raw()) == words_in(world.text())
-    assert not os.listdir(world.archive / ".chronicler/tmp")
+    assert not os.listdir(world.archive / ".chronicler/tmp") and not world.asides()
     world.assert_rebuilds_the_same()
-
-
-DIE_AT_CALL = """
-import os, sys
-from chronicler.cli import main
-
-left = int(sys.argv.pop(1))
-
-def dying(call):
-    def counted(*args, **kwargs):
-        global left
-        if (left := left - 1) < 0:
-            os._exit(9)
-        return call(*args, **kwargs)
-    return counted
-
-for name in ("replace", "fsync", "utime", "unlink"):
-    setattr(os, name, dying(getattr(os, name)))
-main()
-"""
 
 
 @pytest.mark.parametrize(
@@ -112,30 +91,11 @@ def test_a_crash_between_any_two_steps_leaves_a_sound_archive(world, name, conte
         shutil.rmtree(world.archive)
         shutil.copytree(start, world.archive)
         source = world.write(contents[-1], name)
-        command = [sys.executable, "-c", DIE_AT_CALL, str(step), "sync"]
-        status = subprocess.run(command, env=world.env, capture_output=True).returncode
+        was_killed = dying_at(step, world.sync)
         source.unlink()  # so that nothing can be mended from it
         world.sync()
         assert held <= words_in(world.raw()) == words_in(world.text())
-        assert not world.faults()
-        if status != 9:
+        assert not world.faults() and not world.asides()
+        if not was_killed:
             break
-    assert status == 0 and step > 5
-
-
-def test_a_copy_is_on_disk_before_it_is_named_and_named_before_it_is_recorded(world):
-    require(shutil.which("strace"), "needs strace")
-    world.sync()
-    world.write(session("a"))
-    trace = world.root / "trace"
-    world.run("sync", prefix=["strace", "-fy", "-e", "trace=fsync,/rename,write", "-o", trace])
-    calls = trace.read_text()
-    staged = re.search(rf'rename.*"(.*/tmp/\w+)".*{NAME}\.jsonl"', calls)
-    steps = [
-        re.search(rf"fsync\(\d+<{re.escape(staged[1])}>", calls),
-        staged,
-        re.search(rf"fsync\(\d+<{re.escape(str(world.archive))}>", calls),
-        re.search(r"write\(\d+<.*ledger\.jsonl", calls),
-    ]
-    places = [step.start() for step in steps]
-    assert places == sorted(places)
+    assert step > 5

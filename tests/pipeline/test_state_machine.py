@@ -38,7 +38,9 @@ def message(item):
     """A word is a prompt; three are a tool call's id, argument and result."""
     if isinstance(item, tuple):
         written = {"file_path": "a.py", "content": item[1]}
-        return gemini(f"t{item[0]}", toolCalls=[call(f"c{item[0]}", item[2], "write_file", written)])
+        return gemini(
+            f"t{item[0]}", toolCalls=[call(f"c{item[0]}", item[2], "write_file", written)]
+        )
     return user(f"m{item[1:-1]}", item) if isinstance(item, str) else item
 
 
@@ -99,7 +101,9 @@ class Archiving(RuleBasedStateMachine):
         elif place[0].startswith("checkpoint"):
             data = json.dumps([each for item in items for each in as_checkpoint(item)]).encode()
         else:
-            data = json.dumps(header(session or "s") | {"messages": [*map(message, items)]}).encode()
+            data = json.dumps(
+                header(session or "s") | {"messages": [*map(message, items)]}
+            ).encode()
         self.world.write(data, *place, back=self.back)
         if then_pass:
             self.a_pass()
@@ -222,7 +226,9 @@ class Archiving(RuleBasedStateMachine):
         if not self.is_hostile:
             said = words_in(*(self.world.path(*place) for place in self.files)) | self.held
             assert said <= words_in(*self.stored("*.json*", "versions/*"))
-            prompts = {item for _, items in self.files.values() for item in items if type(item) is str}
+            prompts = {
+                item for _, items in self.files.values() for item in items if type(item) is str
+            }
             assert prompts <= words_in(*self.stored("md/*"))
 
     @rule(step=st.integers(0, 30))

@@ -32,18 +32,17 @@ class Selection(NamedTuple):
 
 
 class Ambiguous(ChroniclerError):
-    def __init__(self, identifier: str, candidates: Sequence[Summary]) -> None:
+    def __init__(self, identifier: str, found: Sequence[Summary], tags: set[str]) -> None:
+        """A conversation whose ID is also one of the `tags` is offered by the name of its file."""
         super().__init__(
-            f"{identifier} matches {len(candidates)} conversations", "Give one of these IDs:"
+            f"{identifier} matches {len(found)} conversations", "Give one of these IDs:"
         )
-        self.details = [
-            "  ".join((_other_id(each, identifier), each.updated[:10], each.name, each.title))
-            for each in newest_first(candidates)[:_CANDIDATES_SHOWN]
-        ]
-
-
-def _other_id(summary: Summary, contested: str) -> str:
-    return summary.id if summary.id != contested else os.path.basename(summary.files[-1])
+        self.details = []
+        for each in newest_first(found)[:_CANDIDATES_SHOWN]:
+            offered = (
+                os.path.basename(each.files[-1]) if each.id in {identifier, *tags} else each.id
+            )
+            self.details.append(f"{offered}  {each.updated[:10]}  {each.name}  {each.title}")
 
 
 def newest_first(summaries: Sequence[Summary]) -> list[Summary]:
@@ -83,7 +82,7 @@ def resolve(
         if found and found[0].session and len({summary.session for summary in found}) == 1:
             found = [summary for summary in found if summary.turns] or found[:1]
     if len(found := list({summary.name: summary for summary in found}.values())) > 1:
-        raise Ambiguous(identifier, found)
+        raise Ambiguous(identifier, found, {tag for each in summaries for tag in _tags(each)})
     if not found:
         raise ChroniclerError(
             f"no conversation has the ID {identifier!r}",

@@ -78,10 +78,9 @@ class Scanner:
         started = time.monotonic()
         try:
             survey = pipeline.surveyor.sources(self.geminis)
-            self._workers.begin_scan(survey, started)
-            self._workers.end_scan(pipeline.surveyor.conversations(survey))
         except OSError as error:
             return self._workers.scan_failed(error)
+        self._workers.add(survey, started)
         self._unreadable = {path: Problem.of(error) for path, error in survey.unreadable.items()}
         self._report(problems | self._unreadable)
         is_deaf = self.degraded or not (self.geminis or watches_roots())

@@ -76,6 +76,12 @@ class Schedule:
             self._live.setdefault(job, due)
             self._backlog.pop(job, None)
 
+    def put_first(self, job: Job) -> None:
+        """Ahead of the backlog, in its lane."""
+        if job not in self._parked:
+            self._backlog.pop(job, None)
+            self._heavy[job] = None
+
     @property
     def has_backlog(self) -> bool:
         return bool(self._backlog)

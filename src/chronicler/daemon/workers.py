@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
 from chronicler.daemon.retries import Outage, Retries
@@ -20,6 +20,8 @@ from chronicler.pipeline.survey import Survey
 _RECENT = 5.0  # a file that a scan finds this soon after its last write is live
 _DRAFTS = 6
 _DRAFT_LIFETIME = 300.0
+_UPKEEP = Stale("/")
+"""The job that follows a scan: put the ledger right, and find what else there is to render."""
 
 
 class Workers:
@@ -42,7 +44,8 @@ class Workers:
         self._copied: dict[Job, list[Outcome]] = {}  # by the rendering that their log waits for
         self._totals: ScanTotals | None = None
         self._is_first_scan = True
-        self._is_scanning = self._is_draining = False
+        self._is_draining = False
+        self._survey: Survey | None = None
         self.use(pipeline)
         for stage, schedule, work in (
             ("copy", self._copies, self._copy),
@@ -60,39 +63,29 @@ class Workers:
 
     def backlog(self) -> int:
         with self._changed:
-            return len(self._copies) + len(self._renderings)
+            return len(self._copies) + len(self._renderings) - (_UPKEEP in self._renderings)
 
     def touch(self, source: str) -> None:
         with self._changed:
             if not self._is_draining and self._copies.touch(source, time.monotonic()):
                 self._changed.notify_all()
 
-    def begin_scan(self, survey: Survey, started: float) -> None:
+    def add(self, survey: Survey, started: float) -> None:
         with self._changed:
-            self._is_scanning = True
+            self.outage.passes("scan")
+            self._survey = survey
             self._totals = self._totals or ScanTotals(started, len(survey.unchanged))
-            self._totals.expect(survey.sources)
+            self._totals.expect([*survey.sources, _UPKEEP])
+            self._renderings.put_first(_UPKEEP)
             self._copies.add(survey.sizes)
             for source, status in survey.sources.items():
                 if abs(time.time() - status.st_mtime) < _RECENT:
                     self._copies.touch(source, time.monotonic())
             self._changed.notify_all()
 
-    def end_scan(self, stale: Mapping[Stale, int]) -> None:
-        with self._changed:
-            self._is_scanning = False
-            self.outage.passes("scan")
-            if self._totals:
-                self._totals.expect(job for job in stale if job not in self._renderings)
-            self._renderings.add(stale)
-            self._report_scan()
-            self._changed.notify_all()
-
     def scan_failed(self, error: OSError) -> float:
         """Returns when to scan again."""
         with self._changed:
-            self._is_scanning = False
-            self._changed.notify_all()
             return self.outage.blocks("scan", explain(error), remedy_for(error), time.monotonic())
 
     def drain(self, timeout: float) -> bool:
@@ -126,7 +119,7 @@ class Workers:
             work(jobs, is_live)
             with self._changed:
                 del self.busy_since[name]
-                self.last_active = time.monotonic()
+                self.last_active = self.last_active if jobs == [_UPKEEP] else time.monotonic()
                 schedule.done(jobs)
                 self._report_scan()
                 self._changed.notify_all()
@@ -134,8 +127,7 @@ class Workers:
 
     def _next(self, schedule: Schedule, is_live_lane: bool) -> tuple[list[Job], bool]:
         while True:
-            # Old transcripts wait for the copies, and for a scan to adopt what belongs to them.
-            is_early = self._is_scanning or self._copies.has_backlog
+            is_early = self._copies.has_backlog  # old transcripts wait for the copies
             wait = math.inf
             if is_live_lane:
                 had_due = schedule.next_due() <= (now := time.monotonic())
@@ -171,7 +163,28 @@ class Workers:
                     else:
                         self._renderings.add({job: outcome.size})
 
+    def _keep_up(self) -> None:
+        with self._changed:
+            survey, self._survey = self._survey, None
+        try:
+            stale = self.pipeline.surveyor.conversations(survey) if survey else {}
+            outcome = Outcome(_UPKEEP)
+        except OSError as error:
+            stale, outcome = {}, Outcome.blocked(_UPKEEP, error)
+        with self._changed:
+            self._hold_if_blocked(self._renderings, outcome, time.monotonic())
+            if outcome.status is Status.BLOCKED:
+                self._survey = self._survey or survey
+            elif self._totals:
+                self._totals.expect(job for job in stale if job not in self._renderings)
+                self._totals.pending -= set() if self._survey else {_UPKEEP}
+            self._renderings.add(stale)
+
     def _render(self, jobs: list[Job], is_live: bool) -> None:
+        if _UPKEEP in jobs:
+            self._keep_up()
+        if not (jobs := [job for job in jobs if job != _UPKEEP]):
+            return
         with self._changed:
             pipeline = self.pipeline
             copied = {job: self._copied.pop(job, []) for job in jobs if isinstance(job, Stale)}
@@ -217,7 +230,7 @@ class Workers:
             self._totals.count(outcome)
 
     def _report_scan(self) -> None:
-        if self._totals and not self._totals.pending and not self._is_scanning:
+        if self._totals and not self._totals.pending:
             self._totals.report(is_first=self._is_first_scan)
             self.has_caught_up |= self._totals.found_work
             self._totals, self._is_first_scan = None, False

@@ -1,0 +1,142 @@
+"""What a power cut could undo, judged from the order of the system calls."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+from tests.support.sessions import NAME, document, log, session, talk
+from tests.support.world import require
+
+JSON = f"{NAME}.json"
+CALLS = "write,fsync,syncfs,mkdir,mkdirat,/^rename,/^link,/^unlink"
+
+
+class Disk:
+    """Follows which contents and which names are not on disk yet, and objects to a step that
+    counts on one of them."""
+
+    def __init__(self, root):
+        self.root = f"{root}/"
+        self.contents, self.names, self.seen = set(), set(), set()
+
+    def follow(self, line):
+        if not (call := re.match(r"\d+ +(\w+)\((.*)\) += \d", line)):
+            return
+        pattern = r"^\d+<(.*?)>" if call[1] in ("write", "fsync", "syncfs") else r'"(.*?)"'
+        found = (f"{path}/" for path in re.findall(pattern, call[2]))
+        paths = [path[len(self.root) : -1] for path in found if path.startswith(self.root)]
+        if paths and not re.search(r"index\.|pending", paths[-1]):
+            self.seen.add(step := re.sub("at2?$", "", call[1]))
+            getattr(self, step)(*paths)
+
+    def write(self, path):
+        if path.endswith("ledger.jsonl"):
+            assert not self.unsafe(is_raw), "recorded before it is on disk"
+        self.contents.add(path)
+
+    def fsync(self, path):
+        self.contents.discard(path)
+        self.names = {name for name in self.names if os.path.dirname(name) != path}
+
+    def syncfs(self, _):
+        self.contents, self.names = set(), set()
+
+    def mkdir(self, path):
+        self.names.add(path)
+
+    def link(self, old, new):
+        self.contents |= {new} if old in self.contents else set()
+
+    def rename(self, old, new):
+        assert old not in self.contents, f"{new} is named before its bytes are on disk"
+        if not new.startswith(("versions", ".")):
+            assert not self.unsafe(is_kept), f"{new} is replaced before its version is on disk"
+        self.names.add(new)
+
+    def unlink(self, path):
+        self.contents.discard(path)
+        if is_raw(path):
+            assert not self.unsafe(lambda p: is_raw(p) or "erasing" in p) - self.removed()
+            self.names.add(path)
+        elif path.endswith("erasing.json"):
+            assert not self.unsafe(lambda p: "/tmp" not in p), "an erasure is not on disk yet"
+            self.names.add(path)
+
+    def removed(self):
+        return {name for name in self.names if not os.path.exists(self.root + name)} - {
+            ".chronicler/erasing.json"
+        }
+
+    def unsafe(self, matters):
+        return set(filter(matters, self.contents | self.names))
+
+
+def is_raw(path):
+    return not path.startswith((".", "md"))
+
+
+def is_kept(path):
+    return path.startswith("versions")
+
+
+def traced(world, *command):
+    require(shutil.which("strace"), "needs strace")
+    trace, disk = world.root / "trace", Disk(world.archive)
+    world.run(*command, prefix=["strace", "-fy", "-s0", "-e", f"trace={CALLS}", "-o", trace])
+    for line in trace.read_text().splitlines():
+        disk.follow(line)
+    assert not disk.unsafe(lambda path: not path.startswith(("md", ".chronicler/tmp")))
+    return disk.seen
+
+
+def test_the_first_copy(world):
+    world.write(session("a"))
+    assert {"mkdir", "rename"} <= traced(world, "sync")
+
+
+def test_an_append(world):
+    world.write(session("a"))
+    world.sync()
+    world.append(log(*talk("b")))
+    traced(world, "sync")
+    assert b"Asking b" in world.raw()
+
+
+@pytest.mark.parametrize(
+    ("saves", "steps"),
+    [
+        (["a", "ab"], {"rename"}),
+        (["ab", "ac"], {"link", "mkdir"}),
+        (["ab", "a", "abc", "a"], set()),
+    ],
+    ids=["replace", "version", "drop a version"],
+)
+def test_a_rewrite(world, saves, steps):
+    for words in saves:
+        world.sync()
+        world.write(document(*talk(*words)), JSON)
+    assert steps <= traced(world, "sync")
+    assert len(world.versions()) == (saves != ["a", "ab"])
+
+
+def test_a_batch(world):
+    world.sync()
+    for number in range(20):
+        world.write(session("a", session=str(number)), f"session-{number}.jsonl")
+    assert "syncfs" in traced(world, "sync")
+
+
+def test_a_transcript_that_is_set_aside(world):
+    world.write(session("a"))
+    world.sync()
+    (world.archive / f"md/{NAME}.md").write_text("Mine.")
+    traced(world, "sync")
+    assert world.asides()
+
+
+def test_an_erasure(world):
+    world.write(session("a"))
+    world.sync()
+    assert "unlink" in traced(world, "forget", NAME, "--yes")

@@ -1,0 +1,140 @@
+"""Beside the previous release, which is taken from the repository's history."""
+
+import io
+import itertools
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from chronicler.archive import folder
+from tests.support.killing import dying_at
+from tests.support.sessions import (
+    NAME,
+    SESSION,
+    checkpoint,
+    document,
+    header,
+    log,
+    session,
+    talk,
+)
+from tests.support.world import require
+
+FORMAT_1 = "4d37885"
+
+
+@pytest.fixture(scope="module")
+def previous(tmp_path_factory):
+    command = ["git", "-C", Path(__file__).parents[2], "archive", FORMAT_1, "src"]
+    source = shutil.which("git") and subprocess.run(command, capture_output=True).stdout
+    require(source, "needs git, and the repository's history")
+    place = tmp_path_factory.mktemp("previous")
+    with tarfile.open(fileobj=io.BytesIO(source)) as tar:
+        for member in filter(tarfile.TarInfo.isfile, tar):
+            (place / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (place / member.name).write_bytes(tar.extractfile(member).read())
+    return ["env", f"PYTHONPATH={place}/src", sys.executable, "-m", "chronicler"]
+
+
+@pytest.fixture
+def old(world, previous):
+    def run(*args):
+        return subprocess.run([*previous, *args], env=world.env, capture_output=True, check=True)
+
+    return run
+
+
+def stored(world):
+    private = world.archive / ".chronicler"
+    return (private / "format").read_text(), world.transcripts(), world.asides()
+
+
+def identities(listed):
+    return {each["name"]: (each["id"], each["project"], each["files"]) for each in listed}
+
+
+def fill(world, old):
+    world.write(log(header("sub"), *talk("helper")), f"{SESSION}/sub.jsonl")
+    world.write(session("secret", session="gone"), "session-gone.jsonl")
+    for name in ("session-1-twice.jsonl", "session-2-twice.jsonl"):
+        world.write(session(name, session="twice"), name)
+    for words in ("ab", "ac"):
+        world.write(document(*talk(*words)), f"{NAME}.json")
+        world.write(checkpoint(words), "checkpoint-wip.json")
+        world.write(checkpoint(words[0], "k"), "checkpoint-wip.json", "kitchen")
+        old("sync")
+    old("forget", "gone", "--yes")
+    return identities(json.loads(old("list", "--json").stdout))
+
+
+@pytest.mark.parametrize("has_index", [True, False])
+def test_its_archive_opens_with_the_same_names_ids_and_forgotten_sessions(world, old, has_index):
+    before, raw = fill(world, old), world.raw()
+    if not has_index:
+        world.lose_index()
+    assert identities(world.json("list")) == before
+    world.append(log(*talk("more")), "session-gone.jsonl")
+    world.write(log(header("late"), *talk("secret")), "gone/late.jsonl")
+    world.configure(timezone="Asia/Tokyo")
+    world.run("sync")
+    assert identities(world.json("list")) == before and world.raw() == raw
+    assert folder.stored_format(str(world.archive)) == 2 and "18:00:00" in world.text()
+    assert not world.faults() and not world.asides() and not world.holders("secret")
+    world.write(checkpoint("a", "k", "more"), "checkpoint-wip.json", "kitchen")
+    world.sync()
+    assert identities(world.json("list")) == before
+
+
+def test_what_was_edited_or_damaged_before_the_upgrade_is_not_lost_in_it(world, old):
+    fill(world, old)
+    (world.archive / "md/sub.md").write_text(world.transcripts()["sub.md"] + "Mine.\n")
+    next(world.archive.glob(f"versions/{NAME}*")).unlink()
+    world.configure(timezone="Asia/Tokyo")
+    world.sync()
+    assert "Mine." in world.asides()["sub.md"] and "Asking b" in world.transcripts()[f"{NAME}.md"]
+
+
+def test_the_migration_can_be_killed_at_any_point(world, old):
+    before = fill(world, old)
+    shutil.copytree(world.archive, start := world.root / "start")
+    for step in itertools.count():
+        shutil.rmtree(world.archive)
+        shutil.copytree(start, world.archive)
+        was_killed = dying_at(step, world.pipeline)
+        if folder.stored_format(str(world.archive)) == 1:
+            old("verify")
+        world.sync()
+        assert identities(world.json("list")) == before and not world.asides()
+        if not was_killed:
+            break
+    assert step > 2
+
+
+def test_its_daemon_goes_on_archiving_beside_todays_commands(world, previous):
+    world.configure(scan_interval=0.2)
+    world.write(session("a"))
+    daemon = world.watch(program=previous)
+    before = stored(world)
+    assert [each["id"] for each in world.json("list")] == ["0c85ff30"]
+    assert world.json("search", "asking") and "Asking a" in world.run("show", "0c85").stdout
+    assert world.json("status")["needs_restart"] and "Restart" in world.run("status").stdout
+    assert "Restart" in world.run("sync").stderr and "Restart" in world.run("verify").stderr
+    for refused in (["forget", "0c85", "--yes"], ["verify", "--repair"]):
+        assert "Restart" in world.run(*refused, status=1).stderr
+    assert stored(world) == before
+
+    (other := world.root / "other/.gemini").mkdir(parents=True)
+    (other / "checkpoint-far.json").write_bytes(checkpoint("far"))
+    world.run("sync", "--root", other.parent)
+    world.append(log(*talk("b")))
+    world.wait_for_text("Asking b")
+    world.wait_for_text("Asking far")
+    daemon.stop()
+    assert stored(world)[0] == "1\n" and {e["level"] for e in daemon.events()} == {"info"}
+    world.watch()
+    assert not world.json("status")["needs_restart"] and not world.faults() and not world.asides()

@@ -1,0 +1,89 @@
+import re
+
+import pytest
+
+from tests.support.sessions import NAME, SESSION, checkpoint, header, log, session, talk
+
+ARRIVALS = {
+    "the same session id": (session("later"), "session-0-0c85ff30.jsonl"),
+    "the same start": (session("later", session="0c85ff30-ffff"), "session-0-0c85ff30.jsonl"),
+    "an empty twin": (session(), "session-0-0c85ff30.jsonl"),
+    "a tag like the ID": (checkpoint("later"), "checkpoint-0c85ff30.json"),
+}
+
+
+def printed_id(world, word):
+    (hit,) = world.json("search", f"Asking {word}")
+    return hit["id"]
+
+
+@pytest.mark.parametrize("arrival", ARRIVALS)
+def test_a_printed_id_keeps_its_conversation(world, arrival):
+    world.write(session("first"))
+    world.sync()
+    identifier = printed_id(world, "first")
+    world.write(*ARRIVALS[arrival])
+    world.sync()
+    world.lose_index()
+    assert identifier == printed_id(world, "first") == "0c85ff30"
+    for each in world.json("list"):
+        assert each["title"] in world.run("show", each["id"]).stdout
+
+
+def test_the_id_of_a_checkpoint_stays_with_it_when_its_tag_is_saved_over(world):
+    printed = {}
+    for word in ("first", "second", "third"):
+        world.write(checkpoint(word), "checkpoint-wip.json")
+        world.sync()
+        printed[word] = printed_id(world, word)
+    for word, identifier in (*printed.items(), ("third", "wip"), ("third", "checkpoint-wip")):
+        assert f"Asking {word}" in world.run("show", identifier).stdout
+
+
+def test_both_ids_go_on_working_when_two_conversations_turn_out_to_be_one(world):
+    world.write(session("a")), world.write(log(*talk("b")), "session-tail-0c85ff30.jsonl")
+    world.sync()
+    identifiers = [each["id"] for each in world.json("list")]
+    world.write(session("a", "b"), "session-whole-0c85ff30.jsonl")
+    world.sync()
+    assert len(set(identifiers)) == 2 and len(world.transcripts()) == 1
+    assert {world.run("show", each).stdout for each in identifiers} == {world.text()}
+
+
+@pytest.mark.parametrize(
+    ("stored", "typed"),
+    [("0c", "0c"), ("fix%20cart", "fix cart"), ("a%2Fb%20%E4%BF%AE", "a/b 修"), ("50%", "50%")],
+)
+def test_a_tag_as_it_was_typed_beats_a_prefix_even_once_it_is_forgotten(world, stored, typed):
+    world.write(session("precious")), world.write(checkpoint("tagged"), f"checkpoint-{stored}.json")
+    world.sync()
+    assert "Asking tagged" in world.run("show", typed).stdout
+    world.run("forget", typed, "--yes")
+    assert "forgotten" in world.run("forget", typed, "--yes", status=1).stderr
+    assert list(world.copies()) == [f"{NAME}.jsonl"]
+
+
+def test_the_id_of_a_forgotten_session_does_not_pass_to_its_namesake(world):
+    world.write(session("first"))
+    world.sync()
+    world.write(session("second"), "session-2-0c85ff30.jsonl")
+    world.sync()
+    world.run("forget", "0c85ff30", "--yes")
+    world.run("forget", "0c85ff30", "--yes", status=1)
+    assert "Asking second" in world.run("show", SESSION).stdout
+
+
+@pytest.mark.parametrize("identifier", [SESSION, "0c8", "0c85ff30"])
+def test_forget_refuses_what_is_ambiguous_and_lists_ids_that_work(world, identifier):
+    world.write(session("first"))
+    world.sync()
+    world.write(log(header(), *talk("second")), "session-2-0c85ff30.jsonl")
+    world.write(checkpoint("third"), "checkpoint-0c85ff30.json")
+    world.sync()
+    error = world.run("forget", identifier, "--yes", status=1).stderr
+    offered = re.findall(r"^  (\S+) .* Asking (\w+)$", error, re.MULTILINE)
+    assert len(offered) == 2 and len(world.copies()) == 3
+    for other, word in offered:
+        world.run("forget", other, "--yes")
+        assert not world.holders(f"Asking {word}")
+    assert len(world.copies()) == 1

@@ -1,0 +1,128 @@
+"""Each slow step is held up for good, and a copy must arrive all the same."""
+
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+
+from chronicler.pipeline.filing import ORDINARY
+from tests.support.sessions import NAME, checkpoint, document, log, session, talk, user
+from tests.support.world import until
+
+STALL = """
+import pathlib, pkgutil, sys, threading
+from chronicler.cli import main
+
+owner, name = sys.argv.pop(1).rsplit(".", 1)
+flag, owner = pathlib.Path(sys.argv.pop(1)), pkgutil.resolve_name(owner)
+real = getattr(owner, name)
+
+def stalled(*args, **kwargs):
+    if not flag.exists():
+        flag.touch()
+        threading.Event().wait()
+    return real(*args, **kwargs)
+
+setattr(owner, name, stalled)
+main()
+"""
+
+
+def stalling(world, step):
+    return [sys.executable, "-c", STALL, f"chronicler.{step}", world.root / "stalled"]
+
+
+def assert_copies_arrive(world):
+    for name, contents in {
+        "session-new.jsonl": [session("x", session="x"), session("x", "y", session="x")],
+        "session-new.json": [document(*talk(*words), session="y") for words in ("x", "xy", "z")],
+        "checkpoint-new.json": [checkpoint("x"), checkpoint("y")],
+    }.items():
+        for data in contents:
+            world.path(name).write_bytes(data)
+            until(lambda name=name, data=data: world.copies().get(name) == data)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "pipeline.draft.Draft.render",
+        "pipeline.sorting.Sorter.sort",
+        "pipeline.transcripts.write",
+        "archive.index._put_all",
+        "pipeline.survey.Surveyor._stale",
+    ],
+)
+def test_not_for_the_work_that_follows_a_copy(world, step):
+    world.write(session("a"))
+    world.watch(program=stalling(world, step), ready=False)
+    until((world.root / "stalled").exists)
+    assert_copies_arrive(world)
+
+
+def test_not_for_a_comparison_of_large_files(world):
+    padding = user("pad", "x" * ORDINARY)
+    world.write(document(padding), f"{NAME}.json")
+    world.sync()
+    world.watch(program=stalling(world, "gemini.compare._records"))
+    world.write(document(padding, *talk("a")), f"{NAME}.json")
+    until((world.root / "stalled").exists)
+    assert_copies_arrive(world)
+
+
+def test_not_for_an_adoption(world):
+    world.sync()
+    (world.archive / f"{NAME}.jsonl").write_bytes(session("a"))
+    world.watch(program=stalling(world, "pipeline.adoption.examine"), ready=False)
+    until((world.root / "stalled").exists)
+    assert_copies_arrive(world)
+
+
+@pytest.mark.parametrize(
+    ("command", "step"),
+    [
+        (["forget", NAME, "--yes"], "archive.index.Index.scrub"),
+        (["forget", NAME, "--yes"], "archive.ledger.anew"),
+        (["verify"], "files.digest"),
+        (["verify"], "archive.index.Index.is_sound"),
+        (["status"], "archive.ledger.parse"),
+    ],
+)
+def test_not_for_another_command(world, command, step):
+    world.write(session("a"))
+    world.watch()
+    with subprocess.Popen([*stalling(world, step), *command], env=world.env) as other:
+        try:
+            until((world.root / "stalled").exists)
+            assert_copies_arrive(world)
+        finally:
+            other.kill()
+
+
+def as_a_folder(path):
+    path.unlink()
+    path.mkdir()
+    return path.rmdir
+
+
+def locked_by_another_program(path):
+    db = sqlite3.connect(path)
+    db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+    return db.close
+
+
+@pytest.mark.parametrize("harm", [as_a_folder, locked_by_another_program])
+def test_an_index_that_fails_stops_neither_copies_nor_transcripts(world, harm):
+    world.write(session("a"))
+    world.sync()
+    mend = harm(world.archive / ".chronicler/index.db")
+    world.append(log(*talk("b")))
+    assert "index.db" in world.run("sync", status=1).stderr and "Asking b" in world.text()
+    daemon = world.watch(ready=False)
+    assert "index" in daemon.wait_for("archive.unavailable")["remedy"]
+    assert_copies_arrive(world)
+    mend()
+    daemon.wait_for("archive.recovered")
+    until(lambda: world.json("search", "Asking z", status=None))
+    assert world.json("search", "Asking b") and not world.asides()
