@@ -1,6 +1,7 @@
 """Find, read and check the config file, and settle where the roots and the archive are."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -140,4 +141,13 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
             raise UsageError(
                 f"{path}: `{key}` cannot be {value!r}", f"Allowed: {documentation(key)[1]}."
             ) from None
-    return msgspec.convert(values, Settings)
+    settings = msgspec.convert(values, Settings)
+    for pattern in settings.redact_patterns:
+        try:
+            re.compile(pattern)
+        except (re.error, ValueError, OverflowError, RecursionError) as error:
+            raise UsageError(
+                f"{path}: `redact_patterns` cannot hold {pattern!r}: {error}",
+                f"Allowed: {documentation('redact_patterns')[1]}.",
+            ) from None
+    return settings

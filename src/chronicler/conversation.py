@@ -12,6 +12,7 @@ class Role(StrEnum):
     WARNING = "warning"
     ERROR = "error"
     COMPRESSION = "compression"
+    CANCELLATION = "cancellation"
 
 
 class Attachment(NamedTuple):
@@ -21,21 +22,41 @@ class Attachment(NamedTuple):
     text: str = ""
 
 
+class Todo(NamedTuple):
+    text: str
+    status: str
+
+
+class Answer(NamedTuple):
+    """What the user typed into a dialog that a tool opened."""
+
+    topic: str
+    text: str
+
+
+class ShellRun(NamedTuple):
+    """A command that the user ran."""
+
+    command: str
+    output: str
+
+
 @dataclass(slots=True, eq=False)
 class ToolCall:
     id: str
     name: str
     arguments: dict[str, str]
-    """Those that `command` and `diff` do not already show."""
+    """Those that `command`, `diff` and `todos` do not already show."""
     command: str = ""
     diff: str = ""
+    todos: tuple[Todo, ...] = ()
     paths: tuple[str, ...] = ()
     status: str = ""
     result: str = ""
     """As the reader's `condense` function left it."""
     fullness: tuple[bool, int] = (False, -1)
-    """Whether the result is unmasked, and its length before it was condensed."""
     media: tuple[Attachment, ...] = ()
+    answers: tuple[Answer, ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -46,11 +67,12 @@ class Turn:
     """Each part of a prompt, and each wording of a message that was rewritten."""
     typed: str = ""
     """What the user typed, where the client sent something else."""
-    shell: bool = False
-    """A command that the user ran, and its output."""
+    runs: dict[str, ShellRun] = field(default_factory=dict)
+    """For each of the texts that only reports a command."""
     thoughts: tuple[str, ...] = ()
-    attachments: tuple[Attachment, ...] = ()
-    calls: tuple[ToolCall, ...] = ()
+    attachments: list[Attachment] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+    last_call_time: str = ""
     model: str = ""
     rewound: bool = False
     revision: int = 0
@@ -68,6 +90,7 @@ class Conversation:
     summary: str = ""
     started: str = ""
     updated: str = ""
+    """When the client last touched the file, which may be long after anything was said."""
     turns: list[Turn] = field(default_factory=list)
 
 

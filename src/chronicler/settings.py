@@ -76,6 +76,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     attachments: Annotated[
         bool, _doc("Show the contents of @files and the summaries of /compress.", _SWITCH)
     ] = False
+    tool_calls: Annotated[
+        Literal["full", "brief"],
+        _doc('"brief" gives each tool call one line, without its result.', '"full" or "brief"'),
+    ] = "full"
     max_document_mb: Annotated[
         Amount, _doc("A larger .json file or .jsonl line is copied but not parsed.", _AMOUNT)
     ] = 50
@@ -109,6 +113,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     redact: Annotated[
         bool, _doc("Replace well-known secrets in transcripts and the index.", _SWITCH)
     ] = True
+    redact_patterns: Annotated[
+        Texts,
+        _doc(
+            "What these match is replaced as well, even if `redact` is false.",
+            "a list of Python regular expressions, best in single quotes",
+        ),
+    ] = ()
     max_block_characters: Annotated[
         Count, _doc("Truncate a longer block to its two ends; 0 never truncates.", _COUNT)
     ] = 5000
@@ -157,6 +168,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             self,
             thoughts=True,
             attachments=True,
+            tool_calls="full",
             meta_markers=(),
             noise=(),
             max_block_characters=0,

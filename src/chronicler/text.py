@@ -1,6 +1,7 @@
 """Make other people's text safe to store and to print."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 _ESCAPES = re.compile(
@@ -14,15 +15,51 @@ _INVISIBLE = "\x7f-\x9f\u202d\u202e\ud800-\udfff\ufeff\ufffe\uffff"
 _CONTROLS = re.compile(f"[\x00-\x08\x0b-\x1f{_INVISIBLE}]")
 _UNPRINTABLE = re.compile(f"[\x00-\x1f\u2028\u2029{_INVISIBLE}]")
 _PLAIN_ASCII = bytes([9, 10, *range(32, 127)])
+_TO_LINE_START = re.compile(r"\r|\x1b\[[01]?G")
+_ERASE = re.compile(r"\x1b\[[02]?K")
+_PIECE = 1 << 20  # characters that one call into C may have, for no other thread runs meanwhile
 
 
 def clean(text: str) -> str:
     """Drop terminal escapes, control characters and lone surrogates; end lines with LF."""
+    if len(text) > _PIECE:
+        return "".join(map(clean, pieces(text)))
     # Deleting the plain bytes first is several times quicker than searching all of the text.
     rest = text.encode(errors="surrogatepass").translate(None, _PLAIN_ASCII)
     if not rest or not _UNPRINTABLE.search(rest.decode(errors="surrogatepass")):
         return text
     return _CONTROLS.sub("", _NEWLINES.sub("\n", _ESCAPES.sub("", text)))
+
+
+def pieces(text: str) -> Iterator[str]:
+    """A long text in parts, which end where a line does if they can."""
+    start = 0
+    while start < len(text):
+        end = start + _PIECE
+        if end < len(text):
+            end = text.rfind("\n", start, end) + 1 or end
+        yield text[start:end]
+        start = end
+
+
+def without_overwritten(output: str) -> str:
+    """A program's output as a terminal left it: of a progress bar, the last frame."""
+    if "\r" not in output and "\x1b" not in output:
+        return output
+    return "\n".join(map(_last_state, output.split("\n")))
+
+
+def _last_state(line: str) -> str:
+    frames = _TO_LINE_START.split(line.rstrip("\r"))
+    if len(frames) == 1:
+        return frames[0]
+    visible, width = [], 0
+    for frame in reversed(frames):
+        visible.append(_ESCAPES.sub("", frame)[width:])
+        width += len(visible[-1])
+        if width and _ERASE.search(frame):
+            break
+    return "".join(visible).rstrip(" ")
 
 
 def printable(text: str) -> str:

@@ -118,3 +118,17 @@ def transcript(*records, source="session.jsonl", **changes):
 
 def markdown(*records, **changes):
     return b"".join(transcript(*records, **changes).parts).decode()
+
+
+def shell_report(command, output):
+    """What the client records of a `!` command."""
+    command, output = (t.replace("\\", "\\\\").replace("`", "\\`") for t in (command, output))
+    return (
+        f"I ran the following shell command:\n```sh\n{command}\n```\n\n"
+        f"This produced the following result:\n```\n{output}\n```"
+    )
+
+
+def body(*records, **changes):
+    """The Markdown below the title."""
+    return b"".join(transcript(*records, **changes).parts[1:]).decode()

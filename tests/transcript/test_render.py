@@ -11,6 +11,7 @@ from tests.support.sessions import (
     header,
     markdown,
     notice,
+    shell_report,
     talk,
     transcript,
     user,
@@ -108,7 +109,7 @@ Quota exceeded.
     [
         ([header(summary="The client's"), user("1", "typed")], "The client's"),
         ([header(summary='{\n "result": 1}'), user("1", "\n first \nsecond")], "first"),
-        ([user("1", "I ran the following shell command:\nls"), user("2", "why?")], "why?"),
+        ([user("1", shell_report("ls", "a")), user("2", "why?")], "why?"),
         ([user("1", "SESSION LOG BELOW\n```\nx = 1")], "x = 1"),
         ([user("1", '<b>"a": %% ![x]')], '<b>"a": %% ![x]'),
         ([user("1", "x" * 200)], "x" * 99 + "…"),

@@ -1,59 +1,50 @@
-"""Take a message's content apart: what a person or the model said, and what the client added."""
+"""Take a message's content apart: text, thoughts, media, tool calls and their responses."""
 
 import json
 import re
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from chronicler.conversation import Attachment
+from chronicler.gemini import openings, prompts
 
 Json = dict[str, Any]
 
-SHELL_COMMAND = "I ran the following shell command:"
+INJECTED_MEDIA = "__binary_injection__"
 
-_FILES_START = "--- Content from referenced files ---"
-_FILES_END = "--- End of content ---"
-_FILE_HEADING = re.compile(r"\nContent from @(.*):\n")
-_CONTEXT = re.compile(
-    r"\A\s*<session_context>.*?</session_context>"
-    r"|(?:\A|\n\n)<hook_context>.*?</hook_context>(?=\s*\Z|\n)",
-    re.DOTALL,
-)
-_SUMMARY = re.compile(
-    r"\s*(?:```\w*\s*)?(?:<scratchpad>.*?</scratchpad>\s*)?(?:```\w*\s*)?"
-    r"<state_snapshot>.*</state_snapshot>[\s`]*",
-    re.DOTALL,
-)
-_STEERING = re.compile(r"User steering update:\s*<user_input>(.*)</user_input>", re.DOTALL)
-_FLAT_RESULT = re.compile(r"(?:\[Function Response: [\w.-]+\](?:<[\w.+/-]+>)*)+")  # as in 0.8
-_NOTICES = (
-    "This is the Gemini CLI. We are setting up",
-    "Here is the user's editor context",
-    "Here is a summary of changes in the user's editor context",
-    "System: Potential loop detected",
-    "[System: You ",
-)
-_NUDGES = ("Please continue.", "System: Please continue.")
-_ACKNOWLEDGEMENTS = (
-    "Got it. Thanks for the context!",
-    "Got it. Thanks for the additional context!",
-    "[The previous response was interrupted before it completed.]",
-    "Binary content received. Proceeding with analysis.",
-)
+_ACKNOWLEDGEMENTS = openings.starts(openings.Kind.ACKNOWLEDGEMENT)
+_OUTPUT_FOLLOWS = {"output": "Tool execution succeeded."}
+_ANNOUNCEMENT = re.compile(r"Binary content (?:provided \((\d{1,4}) item|of type )")
+_FLAT_RESPONSE = re.compile(r"\[Function Response: ([\w.-]++)\]")
+_FLAT_MEDIA = re.compile(r"<[\w.+/-]++>")
+
+
+@dataclass(slots=True)
+class Response:
+    """A tool's response, with the parts beside it that belong to it."""
+
+    id: str
+    name: str
+    body: object
+    texts: list[str] = field(default_factory=list)
+    media: list[Attachment] = field(default_factory=list)
 
 
 class Content:
-    """The parts of one message, by kind. The class holds the empty values, which are the rule."""
+    """The parts of one message, by kind."""
 
-    texts: tuple[str, ...] = ()
     summary = ""
     has_context = False
-    thoughts: tuple[str, ...] = ()
-    attachments: tuple[Attachment, ...] = ()
-    calls: tuple[Json, ...] = ()
-    responses: tuple[Json, ...] = ()
-    opaque: tuple[Json, ...] = ()
-    """Media and unknown parts, which only the raw file holds."""
+
+    def __init__(self) -> None:
+        self.texts: Sequence[str] = ()
+        self.thoughts: list[str] = []
+        self.attachments: list[Attachment] = []
+        self.calls: list[Json] = []
+        self.responses: list[Response] = []
+        self.opaque: list[object] = []
 
 
 def split(content: object, report: Callable[[str], None], *, prompt: bool = False) -> Content:
@@ -61,40 +52,37 @@ def split(content: object, report: Callable[[str], None], *, prompt: bool = Fals
     found = Content()
     if not content:
         return found
-    texts = []
+    texts: list[str] = []
+    last: Response | None = None
     for part in content if isinstance(content, list) else (content,):
         if isinstance(part, str):
-            texts.append(part)
-        elif not isinstance(part, dict):
+            part = {"text": part}
+        if not isinstance(part, dict):
             if part is not None:
                 report("an unknown part")
-                found.opaque += ({"part": part},)
+                found.opaque.append(part)
         elif isinstance(text := part.get("text"), str):
             if part.get("thought"):
-                found.thoughts += (text,)
-            else:
-                texts.append(text)
+                found.thoughts.append(text)
+            else:  # only old clients put output beside a response; newer ones, the next prompt
+                (last.texts if last and last.body == _OUTPUT_FOLLOWS else texts).append(text)
         elif isinstance(response := part.get("functionResponse"), dict):
-            found.responses += (response,)
+            found.responses.append(last := _response(response))
         elif isinstance(call := part.get("functionCall"), dict):
-            found.calls += (call,)
-        elif isinstance(media := part.get("inlineData") or part.get("fileData"), dict):
-            found.attachments += (_media(media),)
-            found.opaque += (part,)
+            found.calls.append(call)
+        elif media := _media(part):
+            (last.media if last and not texts else found.attachments).append(media)
+            found.opaque.append(part)
         elif part.keys() - {"thoughtSignature", "thought"}:
             report(f"an unknown part ({field_names(part)})")
-            found.opaque += (part,)
-    if not texts:
-        return found
-    if prompt:
+            found.opaque.append(part)
+    if last and last.media:
+        _share_media(found.responses)
+    if texts and prompt:
         _sort_prompt(texts, found)
-    elif (reply := _trim("".join(texts))) and reply not in _ACKNOWLEDGEMENTS:
+    elif texts and (reply := prompts.trim("".join(texts))) and reply not in _ACKNOWLEDGEMENTS:
         found.texts = (reply,)
     return found
-
-
-def typed(display_content: object) -> str:
-    return "".join(split(display_content, lambda _: None).texts)
 
 
 def thoughts(records: object) -> tuple[str, ...]:
@@ -112,6 +100,11 @@ def string(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
+def items(value: object, kind: type) -> list[Any]:
+    """Those of this kind, if the value is a list."""
+    return [item for item in value if isinstance(item, kind)] if isinstance(value, list) else []
+
+
 def dump(value: object) -> str:
     try:
         return json.dumps(value, ensure_ascii=False, indent=2)
@@ -124,69 +117,51 @@ def field_names(record: Json) -> str:
     return ", ".join(key for key in list(record)[:3] if re.fullmatch(r"\$?\w{1,30}", key, re.ASCII))
 
 
-def _trim(text: str) -> str:
-    return text.rstrip().lstrip("\r\n")
+def _response(record: Json) -> Response:
+    body, nested = record.get("response"), record.get("parts")
+    response = Response(string(record.get("id")), string(record.get("name")), body)
+    if nested:
+        response.media += filter(None, map(_media, items(nested, dict)))
+    if isinstance(body, dict) and INJECTED_MEDIA in body:
+        response.media += filter(None, map(_media, items(body[INJECTED_MEDIA], dict)))
+        response.body = {key: value for key, value in body.items() if key != INJECTED_MEDIA}
+    return response
 
 
-def _media(media: Json) -> Attachment:
+def _media(part: Json) -> Attachment | None:
+    media = part.get("inlineData") or part.get("fileData")
+    if not isinstance(media, dict):
+        return None
     kind, size = string(media.get("mimeType")) or "media", len(string(media.get("data"))) * 3 // 4
     return Attachment(f"{kind}, {size:,} bytes" if size else kind)
 
 
+def _share_media(responses: list[Response]) -> None:
+    """Where the media of a batch come after all its responses, each takes what it announces."""
+    spare = deque(responses[-1].media)
+    for response in responses[:-1]:
+        output = response.body.get("output") if isinstance(response.body, dict) else ""
+        if not response.media and (announced := _ANNOUNCEMENT.match(string(output))):
+            number = min(int(announced[1] or 1), len(spare))
+            response.media = [spare.popleft() for _ in range(number)]
+    responses[-1].media = list(spare)
+
+
 def _sort_prompt(texts: list[str], found: Content) -> None:
-    files: list[str] | None = None
-    for text in texts:
-        if files is None:
-            start = _start_of_files(text)
-            if start < 0:
-                _sort_text(text, found)
-                continue
-            _sort_text(text[:start], found)
-            files, text = [], text[start:].removeprefix("\n").removeprefix(_FILES_START)
-        body, ended, after = text.rpartition(f"\n{_FILES_END}")
-        if ended and not after.strip():
-            found.attachments += _files("".join([*files, body]))
-            files = None
-        elif files and not _FILE_HEADING.fullmatch(files[-1]) and not _FILE_HEADING.match(text):
-            # No end marker came, and this is no file's heading or body: it is a further prompt.
-            found.attachments += _files("".join(files))
-            files = None
-            _sort_text(text, found)
-        elif text:
-            files.append(text)
-    if files:
-        found.attachments += _files("".join(files))
+    found.has_context = any(text.startswith("<session_context>") for text in texts)
+    prompt = prompts.sort(texts)
+    found.texts = [text for text in prompt.texts if not _take_flat_responses(text, found)]
+    found.summary = prompt.summary
+    found.attachments += prompt.files
 
 
-def _start_of_files(text: str) -> int:
-    """Where @file contents begin: in a part of their own, or joined on by an old client."""
-    if _FILES_START not in text:
-        return -1
-    if text.strip() == _FILES_START:
-        return 0
-    start = text.find(f"\n{_FILES_START}")
-    return start if "@" in text[: start + 1] and text.rstrip().endswith(_FILES_END) else -1
-
-
-def _files(text: str) -> tuple[Attachment, ...]:
-    before, *named = _FILE_HEADING.split(text)
-    files = [
-        Attachment(name, _trim(body)) for name, body in zip(named[::2], named[1::2], strict=True)
-    ]
-    if before.strip():
-        files.insert(0, Attachment("referenced files", _trim(before)))
-    return tuple(files)
-
-
-def _sort_text(text: str, found: Content) -> None:
-    if "_context>" in text:
-        found.has_context |= text.startswith("<session_context>")
-        text = _CONTEXT.sub("", text)
-    text = _trim(text)
-    if not text or text.startswith(_NOTICES) or text in _NUDGES or _FLAT_RESULT.fullmatch(text):
-        return
-    if "<state_snapshot>" in text and _SUMMARY.fullmatch(text):
-        found.summary = text
-    else:
-        steering = _STEERING.match(text)
-        found.texts += (_trim(steering[1]) if steering else text,)
+def _take_flat_responses(text: str, found: Content) -> bool:
+    """Version 0.8 records responses as one string: each tool's name, and the parts beside it."""
+    first = _FLAT_RESPONSE.match(text)
+    if not first or text[first.end() : first.end() + 1].isspace():
+        return False
+    _, *named = _FLAT_RESPONSE.split(text)
+    for name, output in zip(named[::2], named[1::2], strict=True):
+        if _FLAT_MEDIA.sub("", output):
+            found.responses.append(Response("", name, output))
+    return True

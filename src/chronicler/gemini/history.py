@@ -1,17 +1,19 @@
 """Every turn that was ever in a session, once each, in the order it was said."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 from chronicler.conversation import Role, Turn
-from chronicler.gemini import content
+from chronicler.gemini import content, wordings
 from chronicler.gemini.content import Content, Json, string
-from chronicler.gemini.reissue import find_reissued
+from chronicler.gemini.reissue import Originals
 from chronicler.gemini.scribe import NAMELESS, ROLES, Message, Scribe, mark
 
 _OTHER_KINDS = ("info", "system", "tool", "function")
+_RECENT_HOLDERS = 4  # a turn gains one at each compression, and only the last can still be live
 
 
 class History:
@@ -28,6 +30,8 @@ class History:
         self._nameless: Counter[int] = Counter()
         self._placed = 0  # turns from here on may belong before a message that is known
         self._in_snapshot = False
+        self._originals = Originals(self._is_live, self.scribe.retries)
+        self._last_found = 0
 
     def begin_file(self) -> None:
         self._file += 1
@@ -38,6 +42,7 @@ class History:
 
     def start_afresh(self) -> None:
         """A file with a header tells the client all it knows; one without goes on from the last."""
+        self._originals.note(_turns_of(m for m in self.live.values() if m.file != self._file))
         self.live = {key: m for key, m in self.live.items() if m.file == self._file}
 
     def write(self, record: Json) -> None:
@@ -53,7 +58,7 @@ class History:
         key = string(record.get("id")) or self._name(kind, parts, record)
         message = self.messages.get(key)
         if message is None:
-            message = self.messages[key] = Message(kind, self._file, parts.has_context)
+            message = self.messages[key] = Message(key, kind, self._file, parts.has_context)
             if kind == "info" and not body:
                 self.scribe.mark_compression(record)
         else:
@@ -63,7 +68,7 @@ class History:
             if key not in self.live:
                 mark(message.turns, rewound=False)
         self.live[key] = message
-        self.scribe.take(key, message, parts, record)
+        self.scribe.take(message, parts, record)
         if not self.first_id and message.has_identity(key):
             self.first_id = key
 
@@ -72,15 +77,19 @@ class History:
         if message := self.messages.get(key):
             prompt = message.kind == "user"
             parts = content.split(update.get("content"), self._report, prompt=prompt)
-            self.scribe.take(key, message, parts, update)
+            self.scribe.take(message, parts, update)
 
     def rewind(self, target: str) -> None:
         """Drop a message and all after it. To the client, an unknown id means everything."""
+        dropped = []
         while self.live:
             key, message = self.live.popitem()
-            mark(message.turns, rewound=True)
+            dropped.append(message)
             if key == target:
                 break
+        turns = [turn for turn in _turns_of(reversed(dropped)) if not self._is_live(turn)]
+        mark(turns, rewound=True)
+        self._originals.note(turns)
         self.scribe.added.clear()
 
     def remove(self, keys: Iterable[str]) -> None:
@@ -105,9 +114,10 @@ class History:
 
     def _name(self, kind: str, parts: Content, record: Json) -> str:
         """An id for a message without one. The same message in another file gets the same."""
-        tools = tuple(string(part.get("name")) for part in (*parts.calls, *parts.responses))
+        tools = [string(call.get("name")) for call in parts.calls]
+        tools += (response.name for response in parts.responses)
         calls = content.dump([call.get("args") for call in parts.calls] or record.get("tool_calls"))
-        likeness = hash((ROLES.get(kind, kind), parts.texts, parts.summary, tools, calls))
+        likeness = hash((ROLES.get(kind, kind), *parts.texts, parts.summary, *tools, calls))
         self._nameless[likeness] += 1
         return f"{NAMELESS}{likeness}:{self._nameless[likeness]}"
 
@@ -118,31 +128,67 @@ class History:
         new = self.turns[self._placed :]
         if new and message.turns[0] not in new:
             del self.turns[self._placed :]
-            place = self.turns.index(message.turns[0])
+            place = self._index(message.turns[0])
             self.turns[place:place] = [turn for turn in new if turn.role is not Role.COMPRESSION]
             self.turns += [turn for turn in new if turn.role is Role.COMPRESSION]
         self._placed = len(self.turns)
 
-    def _merge_reissued(self, dropped: dict[str, Message]) -> None:
-        def hidden() -> list[Turn]:
-            shown = {turn for message in self.live.values() for turn in message.turns}
-            return [turn for turn in self.turns if turn not in shown]
+    def _index(self, turn: Turn) -> int:
+        """Searches outwards from the turn that was sought last, since the next is seldom far."""
+        reach = 8
+        while reach < len(self.turns):
+            start = max(0, self._last_found - reach)
+            if turn in (near := self.turns[start : self._last_found + reach]):
+                self._last_found = start + near.index(turn)
+                return self._last_found
+            reach *= 4
+        self._last_found = self.turns.index(turn)
+        return self._last_found
 
-        repeats = set()
-        gone = {key: message.turns for key, message in dropped.items()}
-        for (key, repeat, text, _), original in find_reissued(self.scribe.added, gone, hidden):
-            message = self.messages[key]
-            if text:
-                repeat.texts.remove(text)
-                repeat.revision += 1
+    def _is_live(self, turn: Turn) -> bool:
+        """Also true of a turn that was merged into another: either way, it has not been dropped."""
+        holders = self.scribe.holders.get(turn)
+        return holders is None or any(m.key in self.live for m in holders[-_RECENT_HOLDERS:])
+
+    def _merge_reissued(self, dropped: dict[str, Message]) -> None:
+        latest = takewhile(lambda each: each.message not in dropped, reversed(self.scribe.added))
+        gone = _turns_of(dropped.values())
+        repeated: defaultdict[Turn, Counter[str]] = defaultdict(Counter)
+        originals: dict[Turn, Turn] = {}
+        for (key, repeat, text, _), original in self._originals.match([*latest][::-1], gone):
+            repeated[repeat][text] += 1
+            originals[repeat] = original
+            self.scribe.hold(self.messages[key], original)
+            if text and original.role is Role.MODEL and not wordings.absorb(original, text):
+                original.texts.append(text)
+                original.revision += 1
+        for repeat, texts in repeated.items():
+            _take_out(texts, repeat)
             if not repeat.texts:
-                self.scribe.calls.merge(repeat, original)
-                repeats.add(repeat)
-            message.turns += (original,)
-            mark([original], rewound=False)
-        if repeats:
-            self._placed -= sum(turn in repeats for turn in self.turns[: self._placed])
-            self.turns[:] = [turn for turn in self.turns if turn not in repeats]
-            for message in self.messages.values():
-                message.turns = tuple(turn for turn in message.turns if turn not in repeats)
+                self._replace(repeat, originals[repeat])
+        self._originals.note(gone)
         self.scribe.added.clear()
+
+    def _replace(self, repeat: Turn, original: Turn) -> None:
+        self.scribe.calls.merge(repeat, original)
+        place = self._index(repeat)
+        del self.turns[place]
+        self._placed -= place < self._placed
+        for message in self.scribe.holders.pop(repeat):
+            message.turns = [turn for turn in message.turns if turn is not repeat]
+            if not message.turns:
+                self.scribe.hold(message, original)
+
+
+def _turns_of(messages: Iterable[Message]) -> list[Turn]:
+    return [turn for message in messages for turn in message.turns]
+
+
+def _take_out(texts: Counter[str], turn: Turn) -> None:
+    kept = []
+    for text in turn.texts:
+        texts[text] -= 1
+        if texts[text] < 0:
+            kept.append(text)
+    turn.texts = kept
+    turn.revision += 1

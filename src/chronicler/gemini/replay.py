@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from chronicler.conversation import Conversation
-from chronicler.gemini.content import Json, field_names, string
+from chronicler.gemini.content import Json, field_names, items, string
 from chronicler.gemini.history import History
 from chronicler.text import printable
 
@@ -93,11 +93,11 @@ class Replay:
         known = {"id", "content", "toolCalls", "updates", "removeIds", "orderIds"}
         if unknown := {key: value for key, value in patch.items() if key not in known}:
             self._unknown(unknown, "$patch")
-        for update in [patch, *_items(patch.get("updates"), dict)]:
+        for update in [patch, *items(patch.get("updates"), dict)]:
             self.history.update(update)
-        if removed := _items(patch.get("removeIds"), str):
+        if removed := items(patch.get("removeIds"), str):
             self.history.remove(removed)
-        self.history.reorder(_items(patch.get("orderIds"), str))
+        self.history.reorder(items(patch.get("orderIds"), str))
 
     def _merge_header(self, record: Json) -> None:
         header, started = self.conversation, string(record.get("startTime"))
@@ -121,7 +121,3 @@ class Replay:
 
 def _is_message(record: Json) -> bool:
     return ("type" in record or "role" in record) and ("content" in record or "parts" in record)
-
-
-def _items(value: object, kind: type) -> list[Any]:
-    return [item for item in value if isinstance(item, kind)] if isinstance(value, list) else []

@@ -1,33 +1,44 @@
 """What happens to a block of text on its way into a transcript: noise, secrets, truncation."""
 
+import re
+from collections.abc import Callable
+
 from chronicler.settings import Settings
 from chronicler.text import clean
 from chronicler.transcript import markdown
-from chronicler.transcript.secrets import redact
+from chronicler.transcript.blocks import Kind, Scanner
+from chronicler.transcript.secrets import redact, redact_matches
 
 
 class Filters:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._patterns = [re.compile(each, re.MULTILINE) for each in settings.redact_patterns]
 
     def safe(self, text: str) -> str:
         """All of the text that may be shown or indexed."""
-        return redact(clean(text)) if self._settings.redact else clean(text)
+        text = redact(clean(text)) if self._settings.redact else clean(text)
+        return redact_matches(text, self._patterns) if self._patterns else text
 
-    def without_noise(self, text: str) -> str:
+    def without_noise(self, text: str, *, keep_fences: bool = False) -> str:
         found = [noise for noise in self._settings.noise if noise in text]
         if not found:
             return text
-        return "\n".join(line for line in text.split("\n") if not any(n in line for n in found))
+        scanner, kept = Scanner(), []
+        for line in text.split("\n"):
+            in_fence = keep_fences and scanner.scan(line)[0] in (Kind.FENCE, Kind.CODE)
+            if (in_fence and scanner.fence) or not any(noise in line for noise in found):
+                kept.append(line)
+        return "\n".join(kept)
 
-    def prose(self, text: str) -> str:
-        """Safe text as contained Markdown. A fence that is cut is closed, and opened again."""
+    def prose(self, text: str, render: Callable[[str], str]) -> str:
+        """Safe text, cut to length and rendered. A fence that is cut is opened again."""
         if not (cut := self._cut(text)):
-            return markdown.contain(text)
+            return render(text)
         head, marker, tail = cut
         if opener := markdown.open_fence(text[: len(text) - len(tail)]):
             tail = f"{opener}\n{tail}"
-        return f"{markdown.contain(head)}\n\n{marker}\n\n{markdown.contain(tail)}"
+        return f"{render(head)}\n\n{marker}\n\n{render(tail)}"
 
     def code(self, text: str) -> str:
         """Any text, made safe and cut to length, for a fence."""

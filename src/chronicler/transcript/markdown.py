@@ -3,20 +3,26 @@
 import re
 
 from chronicler.transcript.blocks import Kind, Scanner, looks_like_a_block
+from chronicler.transcript.spans import CodeSpans
 
-_SIMPLE_TARGET = r"""(?:[^\s`<>()\\]|\([^\s`<>()\\]*\))*(?: "[^"`<\\\n]*")?\)"""
-_ACTIVE = r"<(?=[A-Za-z/!?]|[^\s<>@]{0,200}+@)|!(?=\[)|%(?<=%%)"
-_HARMLESS = r"\\[!-/:-@\[-`{-~]|<https?://[^\s<>`|%\\!]*+>"
-_INLINE = re.compile(rf"{_HARMLESS}|(?P<active>{_ACTIVE})")
-_INLINE_WITH_CODE = re.compile(
-    rf"{_HARMLESS}|(`++)[\s\S]*?(?<!`)\1(?!`)"
-    # A backtick in a link's target opens no code span, so such a target must not be one.
-    rf"|(?P<active>{_ACTIVE}|`++|\((?<=\]\()(?!{_SIMPLE_TARGET}))"
+_SIMPLE_TARGET = re.compile(
+    r"""[^\s`<>()\\]*+(?:\([^\s`<>()\\]*+\)[^\s`<>()\\]*+)*(?: "[^"`<\\\n]*+")?\)"""
 )
-_DEFINITION_OR_HTML = re.compile(r"\[(?:[^\]\\]|\\.)*(?:\]:|\\?$)|<(?!https?://)[A-Za-z/!?]")
+# Each alternative starts with a literal, so that the search can skip ahead.
+_INLINE = re.compile(
+    r"\\[!-/:-@\[-`{-~]|<https?://[^\s<>`|%\\!]*+>"  # harmless
+    r"|<(?=[A-Za-z/!?]|[^\s<>@]*+@)|!(?=\[)|%(?<=%%)|\$(?<=\$\$)"
+    r"|``*+|\((?<=\]\()|:(?=//)|\.(?<=www\.)"
+)
+_URL_REST = re.compile(r"[^ \t\n<`]*+")
+_NOT_LITERAL = re.compile(r"[\\`*<\[\]%$~&]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|\.(?<=www\.)")
+_DEFINITION_OR_HTML = re.compile(
+    r"(?:\[[ xX]\]\s++)?\[[^\]\\]*+(?:\\.[^\]\\]*+)*(?:\]:|\\?$)|<(?!https?://)[A-Za-z/!?]"
+)
 _TABLE_RULE = re.compile(r"[|: \t]*-[-|: \t]*")
 _FIRST_MARK = re.compile("[^0-9]")
-_CELL = re.compile(r"(?:[^|\n]|(?<=\\)\|)+")
+_CELL = re.compile(r"[^|\n]++(?:(?<=\\)\|[^|\n]*+)*")
+_LONGEST_FENCE = 250  # GitHub's parser counts no further than 255
 _DEMOTION = 2  # below the title and the turns' headings
 
 
@@ -27,10 +33,10 @@ def contain(text: str) -> str:
     first_start, is_table = 0, False
 
     def end_paragraph() -> None:
-        lines.append(inline("\n".join(paragraph), is_table=is_table))
+        lines.append(_inline("\n".join(paragraph), is_table=is_table))
         paragraph.clear()
 
-    for line in text.split("\n"):
+    for line in _break_runs(text).split("\n"):
         kind, start = scanner.scan(line)
         if start and ">" in (prefix := line[:start]):  # parsers count tabs in a quote differently
             line, start = prefix.expandtabs(4) + line[start:], len(prefix.expandtabs(4))
@@ -60,7 +66,7 @@ def contain(text: str) -> str:
         elif kind is Kind.HEADING:
             title = line[start:].lstrip("#")
             level = min(6, len(line) - start - len(title) + _DEMOTION)
-            lines.append(line[:start] + "#" * level + inline(title))
+            lines.append(line[:start] + "#" * level + _inline(title))
         elif kind is Kind.FENCE:
             lines.append(line.replace("|", " "))  # or it could be taken for the head of a table
         else:
@@ -74,27 +80,25 @@ def contain(text: str) -> str:
     return "\n".join(lines)
 
 
-def inline(text: str, *, is_table: bool = False) -> str:
-    """Disarm what is active in one paragraph, leaving its code spans as they are."""
-    if "$$" in text and text.count("$$") % 2:  # an open formula would run on in Obsidian
-        text = re.sub(r"(`++)[\s\S]*?(?<!`)\1(?!`)|\\.|\$(?<=\$\$)", _escape_dollar, text)
-    if "<" not in text and "![" not in text and "%%" not in text:
-        return text
-    if "`" not in text:
-        return _INLINE.sub(_escape, text)
-    if is_table:  # a cell ends a code span
-        return _CELL.sub(lambda cell: _INLINE_WITH_CODE.sub(_escape, cell[0]), text)
-    return _INLINE_WITH_CODE.sub(_escape, text)
-
-
 def literal(text: str) -> str:
     """One line in which nothing is Markdown."""
-    return re.sub(r"[\\`*<\[\]%$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    return _NOT_LITERAL.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def code_span(line: str) -> str:
+    """For a short line. The delimiter is the shortest run of backticks that is not in it."""
+    if "`" not in line:
+        return f"`{line}`"
+    runs, marker = set(re.findall("`+", line)), "`"
+    while marker in runs:
+        marker += "`"
+    return f"{marker} {line} {marker}"
 
 
 def fenced(code: str, language: str) -> str:
     fence = "```"
     if fence in code:
+        code = _break_runs(code)
         fence = "`" * (max(map(len, re.findall("```+", code))) + 1)
     return f"{fence}{language}\n{code}\n{fence}"
 
@@ -115,9 +119,42 @@ def _is_syntax(content: str, doubtful: bool) -> bool:
     return bool(_DEFINITION_OR_HTML.match(content)) or (doubtful and looks_like_a_block(content))
 
 
-def _escape(match: re.Match[str]) -> str:
-    return "".join(f"\\{character}" for character in match[0]) if match["active"] else match[0]
+def _break_runs(text: str) -> str:
+    """Put an invisible joiner into runs that no fence could outdo."""
+    for mark in "`~":
+        if mark in text:
+            text = text.replace(mark * _LONGEST_FENCE, mark * _LONGEST_FENCE + "\u2060")
+    return text
 
 
-def _escape_dollar(match: re.Match[str]) -> str:
-    return r"\$" if match[0] == "$" else match[0]
+def _inline(text: str, *, is_table: bool = False) -> str:
+    """Disarm what is active in one paragraph, leaving its code spans as they are."""
+    open_formula = "$$" in text and text.count("$$") % 2 == 1  # would run on in Obsidian
+    if "<" not in text and "![" not in text and "%%" not in text and not open_formula:
+        return text
+    if is_table:  # a cell ends a code span
+        return _CELL.sub(lambda cell: _disarm(cell[0], open_formula), text)
+    return _disarm(text, open_formula)
+
+
+def _disarm(text: str, open_formula: bool) -> str:
+    spans = CodeSpans(text) if "`" in text else None
+    kept: list[str] = []
+    done = position = url_end = 0
+    while found := _INLINE.search(text, position):
+        mark, position = found[0], found.end()
+        if spans and mark[0] == "`":
+            end = spans.end(found)
+            is_active, position = not end, end or position
+        elif mark == "(":  # a backtick in a link's target opens no code span
+            is_active = bool(spans) and not _SIMPLE_TARGET.match(text, position)
+        elif mark in ":.":  # on GitHub a bare URL takes in a backtick, or the backslash of "\<"
+            if url_end < position and (rest := _URL_REST.match(text, position)):
+                url_end = rest.end()
+            is_active = text.startswith(("<", "`"), url_end)
+        else:
+            is_active = open_formula if mark == "$" else len(mark) == 1
+        if is_active:
+            kept += text[done : found.start()], "\\" + "\\".join(mark)
+            done = position
+    return "".join([*kept, text[done:]])

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from chronicler.conversation import Role, Turn
 from chronicler.settings import Settings
-from chronicler.text import clean
+from chronicler.text import clean, pieces
 from chronicler.transcript.blocks import Kind, Scanner
+from chronicler.transcript.spans import replace_spans
 
 _QUOTED = re.compile(
-    r"""(`++).*?\1|"[^"]*"|“[^“”]*”|„[^„“”]*[“”]|«[^«»]*»|‘[^‘’]*’|(?<!\w)'.*?'(?!\w)"""
+    r""""[^"]*+"|“[^“”]*+”|„[^„“”]*+[“”]|«[^«»]*+»|‘[^‘’]*+’"""
+    r"|(?<!\w)'[^']*+(?:(?<=\w)'\b[^']*+)*'(?!\w)"
 )
-_OPENS_THE_LINE = re.compile(r"[\W\d_]*")
+_LETTER = re.compile(r"[^\W\d_]")
 _GIVES_A_ROLE = re.compile(
     r"\b(?:you(?: are|['’]re| will be)|(?:act|acting|serve|behave|work|respond) as|^\W*(?:as|be)"
     r"|become|(?:role|persona)(?: is| of|\W*[:=]))"
@@ -28,7 +31,8 @@ class Marker(NamedTuple):
 
 
 def find_marker(turns: Sequence[Turn], settings: Settings) -> Marker | None:
-    for number, turn in enumerate(turns[: settings.meta_turns], 1):
+    said = (turn for turn in turns if turn.role is not Role.CANCELLATION)
+    for number, turn in enumerate(islice(said, min(settings.meta_turns, len(turns))), 1):
         if settings.meta_any_occurrence:
             texts = [*turn.texts, *(text for c in turn.calls for text in (c.command, c.result))]
         elif turn.role is Role.USER:
@@ -50,13 +54,13 @@ def _instructs(text: str, marker: str) -> bool:
     for line in _statements(clean(text)):
         if not pattern.search(line):
             continue
-        line = _QUOTED.sub("quotation", line)
+        line = _QUOTED.sub("quotation", replace_spans(line, "quotation"))
+        first_letter = _LETTER.search(line)
         for found in pattern.finditer(line):
-            before = line[: found.start()]
             if (
                 found[0].isupper()
-                or _OPENS_THE_LINE.fullmatch(before)
-                or _GIVES_A_ROLE.search(before[-200:])
+                or not (first_letter and first_letter.start() < found.start())
+                or _GIVES_A_ROLE.search(line[max(0, found.start() - 200) : found.start()])
             ):
                 return True
     return False
@@ -69,4 +73,4 @@ def _statements(text: str) -> Iterator[str]:
         kind, start = scanner.scan(line)
         is_prose = kind in (Kind.TEXT, Kind.MORE_TEXT, Kind.HEADING) and ">" not in line[:start]
         if is_prose and not line.rstrip(" \t*_").endswith(("?", "？")):
-            yield line
+            yield from pieces(line)

@@ -6,24 +6,22 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
 from typing import NamedTuple
 
-from chronicler.conversation import Conversation, Passage, Role, iso, moment
+from chronicler.conversation import Conversation, Passage, iso, moment
 from chronicler.settings import Settings
-from chronicler.transcript import markdown
+from chronicler.transcript import title, verbatim
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
 from chronicler.transcript.sections import Sections
 
-VERSION = 1
+VERSION = 2
 """Raise this when the same input comes to give other Markdown; all transcripts are then rebuilt."""
 
-_TITLE_LENGTH = 100
 _SETTINGS = (
     *("timezone", "thoughts", "attachments", "max_document_mb", "max_jsonl_mb", "meta_markers"),
     *("meta_turns", "meta_any_occurrence", "always_keep", "noise", "redact"),
-    *("max_block_characters", "min_characters"),
+    *("max_block_characters", "min_characters", "tool_calls", "redact_patterns"),
 )
 
 
@@ -42,6 +40,7 @@ class Transcript:
     title: str
     started: datetime | None
     updated: datetime | None
+    """When something was last said."""
     parts: list[bytes]
     """The Markdown, in pieces."""
     passages: list[Passage]
@@ -77,15 +76,17 @@ class Renderer:
     def render(self, conversation: Conversation, origin: Origin) -> Transcript:
         turns = conversation.turns
         body = self._sections.render(turns)
-        times = (
-            conversation.started,
-            *(t.time for t in turns[:1] + turns[-1:]),
-            conversation.updated,
+        times = (conversation.started, *(turn.time for turn in turns[:1] + turns[-1:]))
+        known = filter(None, (*map(moment, times), body.updated))
+        started = min(known, default=None) or moment(conversation.updated)
+        transcript = Transcript(
+            title.choose(conversation, self._filters) or self._filters.safe(origin.source),
+            started,
+            body.updated or started,
+            body.sections,
+            body.passages,
+            body.turns,
         )
-        known = [time for time in map(moment, times) if time]
-        title = self._title(conversation) or self._filters.safe(origin.source)
-        started, updated = min(known, default=None), max(known, default=None)
-        transcript = Transcript(title, started, updated, body.sections, body.passages, body.turns)
         kept = {os.path.splitext(name)[0] for name in self._settings.always_keep}
         if not any(os.path.splitext(name)[0] in kept for name in (origin.source, *origin.names)):
             transcript.marker = find_marker(turns, self._settings)
@@ -96,16 +97,6 @@ class Renderer:
         head = self._head(conversation.session, body.models, origin, transcript)
         transcript.parts.insert(0, head.encode())
         return transcript
-
-    def _title(self, conversation: Conversation) -> str:
-        prompts = (t.text for t in conversation.turns if t.role is Role.USER and not t.shell)
-        for text in chain([conversation.summary], prompts):
-            for line in self._filters.without_noise(self._filters.safe(text)).split("\n"):
-                title = " ".join(line[: 10 * _TITLE_LENGTH].split())
-                if title and not title.startswith(("```", "~~~")):
-                    fits = len(title) <= _TITLE_LENGTH
-                    return title if fits else title[: _TITLE_LENGTH - 1].rstrip() + "…"
-        return ""
 
     def _head(
         self, session: str, models: Iterable[str], origin: Origin, transcript: Transcript
@@ -122,7 +113,7 @@ class Renderer:
             "source": self._quoted(origin.source),
         }
         front = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
-        heading = re.sub(r" (#+)$", r" \\\1", markdown.inline(" ".join(transcript.title.split())))
+        heading = re.sub(r"(?<!\S)(#+)$", r"\\\1", verbatim.line(transcript.title))
         return f"---\n{front}---\n\n# Session: {heading}\n"
 
     def _quoted(self, text: str) -> str:

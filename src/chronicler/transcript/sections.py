@@ -1,12 +1,15 @@
 """Group turns under headings, redoing only what has changed since the last time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
 from operator import attrgetter
 
 from chronicler.conversation import Passage, Role, Turn, moment
 from chronicler.settings import Settings
-from chronicler.transcript.turns import RenderedTurn, TurnRenderer
+from chronicler.transcript.turns import Rendered, TurnRenderer
 
 _SPEAKERS = {
     Role.USER: "User",
@@ -14,7 +17,9 @@ _SPEAKERS = {
     Role.WARNING: "Warning",
     Role.ERROR: "Error",
     Role.COMPRESSION: "Compression",
+    Role.CANCELLATION: "Cancelled",
 }
+_ITEM = re.compile(rb"[-+*] |[0-9]{1,9}[.)] | ")
 _OPEN = 2  # the last sections, which the client is likely to change again
 _revision = attrgetter("revision")
 
@@ -26,9 +31,12 @@ class Body:
     models: dict[str, None] = field(default_factory=dict)
     turns: int = 0
     """The headings of the user and the model."""
+    updated: datetime | None = None
+    """When the user or the model last said or did something."""
 
     def copy(self) -> "Body":
-        return Body(self.sections.copy(), self.passages.copy(), self.models.copy(), self.turns)
+        lists = self.sections.copy(), self.passages.copy()
+        return Body(*lists, self.models.copy(), self.turns, self.updated)
 
 
 class Sections:
@@ -38,7 +46,8 @@ class Sections:
         self._settled = Body()
         self._basis: tuple[list[Turn], list[int]] = [], []
         """The turns in `_settled`, and the next, which must not join them; and their revisions."""
-        self._open: dict[Turn, RenderedTurn] = {}
+        self._open: dict[Turn, tuple[int, Rendered]] = {}
+        """The renderings of the later turns, each with the revision that it shows."""
 
     def render(self, turns: list[Turn]) -> Body:
         if _basis(turns[: len(self._basis[0])]) != self._basis:
@@ -58,23 +67,49 @@ class Sections:
         return body
 
     def _add(self, body: Body, group: Sequence[Turn]) -> None:
-        markdown, searchable, first = [], [], group[0]
+        steps, first, last = [], group[0], group[-1]
         for turn in group:
-            rendered = self._open.get(turn)
-            if rendered is None or rendered.revision != turn.revision:
-                rendered = self._open[turn] = self._renderer.render(turn)
-            markdown.append(rendered.markdown)
-            searchable.append(rendered.searchable)
+            known = self._open.get(turn)
+            if known is None or known[0] != turn.revision:
+                known = self._open[turn] = turn.revision, self._renderer.render(turn)
+            steps.append(known[1])
             body.models[turn.model] = None
-        time = moment(first.time)
-        if any(markdown):
+            if turn.role is Role.USER or turn.role is Role.MODEL:
+                for written in (turn.time, turn.last_call_time):
+                    time = written and moment(written)
+                    if time and (not body.updated or time > body.updated):
+                        body.updated = time
+        self._add_section(body, first.role, first.time, first.rewound, steps)
+        if answers := [answer for call in last.calls for answer in call.answers]:
+            steps = [self._renderer.render_answers(answers)]
+            self._add_section(
+                body, Role.USER, last.last_call_time or last.time, last.rewound, steps
+            )
+
+    def _add_section(
+        self, body: Body, role: Role, written: str, rewound: bool, steps: list[Rendered]
+    ) -> None:
+        time = moment(written)
+        if markdown := _join([step.markdown for step in steps if step.markdown]):
             when = f" · {time.astimezone(self._zone).isoformat(' ')[:19]}" if time else ""
-            heading = f"\n## {_SPEAKERS[first.role]}{when}{' (rewound)' * first.rewound}\n"
-            body.sections.append(b"".join([heading.encode(), *markdown]))
-            body.turns += first.role in (Role.USER, Role.MODEL)
-        if text := "\n".join(filter(None, searchable)):
-            written = first.time if time and first.time.isascii() else ""
-            body.passages.append((first.role.value, written, first.rewound, text))
+            heading = f"\n## {_SPEAKERS[role]}{when}{' (rewound)' * rewound}\n"
+            body.sections.append(heading.encode() + markdown)
+            body.turns += role in (Role.USER, Role.MODEL)
+        if text := "\n".join(step.searchable for step in steps if step.searchable):
+            written = written if time and written.isascii() else ""
+            body.passages.append((role.value, written, rewound, text))
+
+
+def _join(steps: list[bytes]) -> bytes:
+    """A rule goes before a step that could become part of a list in which the last one ended."""
+    joined = steps[:1]
+    for before, step in pairwise(steps):
+        if step[1] in b" \t" or (
+            _ITEM.match(step, 1) and _ITEM.match(before, before.rfind(b"\n", 0, -1) + 1)
+        ):
+            joined.append(b"\n___\n")
+        joined.append(step)
+    return b"".join(joined)
 
 
 def _basis(turns: list[Turn]) -> tuple[list[Turn], list[int]]:
@@ -82,7 +117,10 @@ def _basis(turns: list[Turn]) -> tuple[list[Turn], list[int]]:
 
 
 def _groups(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
-    """The steps of one answer, tool calls and then the reply, go together."""
+    """The steps of one answer, tool calls and then the reply, go together.
+
+    A dialog that the user answers ends the group.
+    """
     group: list[Turn] = []
     for turn in turns:
         if group and not (
@@ -91,5 +129,8 @@ def _groups(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
             yield group
             group = []
         group.append(turn)
+        if any(call.answers for call in turn.calls):
+            yield group
+            group = []
     if group:
         yield group

@@ -1,19 +1,22 @@
 """Render what is under a turn's heading."""
 
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
-from chronicler.conversation import Attachment, Role, ToolCall, Turn
+from chronicler.conversation import Answer, Attachment, Role, ShellRun, Todo, ToolCall, Turn
 from chronicler.settings import Settings
-from chronicler.transcript import markdown
+from chronicler.transcript import markdown, verbatim
 from chronicler.transcript.filters import Filters
 
-_INLINE_ARGUMENTS = 120  # characters; more get a fence of their own
-_COMPRESSED = "*The history was compressed here: the model went on from a summary.*"
+_INLINE_ARGUMENTS = 120  # characters; more get a fence of their own, or in brief are cut
+_NOTES = {
+    Role.COMPRESSION: "*The history was compressed here: the model went on from a summary.*",
+    Role.CANCELLATION: "*The request was cancelled here.*",
+}
 
 
-class RenderedTurn(NamedTuple):
-    revision: int
+class Rendered(NamedTuple):
     markdown: bytes
     """Empty if the filters left nothing."""
     searchable: str
@@ -22,32 +25,62 @@ class RenderedTurn(NamedTuple):
 class TurnRenderer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._is_brief = settings.tool_calls == "brief"
         self._filters = Filters(settings)
         self._label = cache(self._make_label)
 
-    def render(self, turn: Turn) -> RenderedTurn:
-        filters, blocks, searchable = self._filters, [], []
-        attachments = turn.attachments
+    def render(self, turn: Turn) -> Rendered:
+        filters = self._filters
+        blocks: list[str] = []
+        searchable: list[str] = []
         if turn.thoughts and self._settings.thoughts:
             thoughts = filters.safe("\n\n".join(("*Thoughts*", *turn.thoughts)))
-            blocks.append(filters.prose("> " + thoughts.replace("\n", "\n> ")))
-        if turn.role is Role.COMPRESSION:
-            blocks.append(_COMPRESSED)
+            blocks.append(filters.prose("> " + thoughts.replace("\n", "\n> "), markdown.contain))
+        if turn.role in _NOTES:
+            blocks.append(_NOTES[turn.role])
             if turn.text and self._settings.attachments:
                 blocks.append(markdown.fenced(filters.code(turn.text), "xml"))
+        elif turn.role is not Role.MODEL:
+            self._prompt(turn, blocks, searchable)
         elif text := turn.text:
             searchable.append(text := filters.safe(text))
-            if (text := filters.without_noise(text).strip("\n")).strip():
-                blocks.append(filters.prose(text))
-            if turn.typed and (sent := "\n\n".join(turn.texts)) and sent != turn.typed:
-                attachments = (Attachment("the prompt as it was sent", sent), *attachments)
-        for attachment in attachments:
+            if (text := filters.without_noise(text, keep_fences=True).strip("\n")).strip():
+                blocks.append(filters.prose(text, markdown.contain))
+        for attachment in turn.attachments:
             blocks += self._attachment(attachment)
         for call in turn.calls:
             blocks += self._call(call)
             searchable.append(filters.safe("\n".join((call.command, *call.paths))).strip())
-        body = "\n" + "\n\n".join(blocks) + "\n" if blocks else ""
-        return RenderedTurn(turn.revision, body.encode(), "\n".join(searchable))
+        return _rendered(blocks, searchable)
+
+    def render_answers(self, answers: list[Answer]) -> Rendered:
+        blocks: list[str] = []
+        searchable: list[str] = []
+        for topic, text in answers:
+            if len(answers) > 1 and (label := self._label(topic)):
+                blocks.append(f"*{label}*")
+            self._typed(text, blocks, searchable)
+        return _rendered(blocks, searchable)
+
+    def _prompt(self, turn: Turn, blocks: list[str], searchable: list[str]) -> None:
+        for run, texts in groupby([turn.typed] if turn.typed else turn.texts, turn.runs.get):
+            if run:
+                blocks += self._run(run) * len(list(texts))
+                searchable.append(self._filters.safe("\n".join(run)))
+            else:
+                self._typed("\n\n".join(texts), blocks, searchable)
+        if turn.typed and (sent := "\n\n".join(turn.texts)) and sent != turn.typed:
+            blocks += self._attachment(Attachment("the prompt as it was sent", sent))
+
+    def _typed(self, text: str, blocks: list[str], searchable: list[str]) -> None:
+        searchable.append(text := self._filters.safe(text))
+        if (text := self._filters.without_noise(text).strip("\n")).strip():
+            blocks.append(self._filters.prose(text, verbatim.verbatim))
+
+    def _run(self, run: ShellRun) -> list[str]:
+        if self._is_brief:
+            return [f"*Ran in the shell:* {self._excerpt(run.command)}".rstrip()]
+        return ["*Ran in the shell:*", *self._fences((run.command, "sh"), (run.output, "text"))]
 
     def _attachment(self, attachment: Attachment) -> list[str]:
         blocks = [f"*Attached: {self._label(attachment.name) or 'a file'}*"]
@@ -60,23 +93,56 @@ class TurnRenderer:
         if call.status not in ("", "success"):
             title += f" ({self._label(call.status)})"
         arguments = "\n".join(_argument(key, value) for key, value in call.arguments.items())
+        if self._is_brief:
+            subject = self._excerpt(_subject(call) or arguments)
+            return [f"{title} · {subject}" if subject else title]
         if arguments and len(arguments) < _INLINE_ARGUMENTS and "`" not in arguments:
             shown = self._filters.code(arguments)
             if shown.count("\n") < len(call.arguments):
                 title += "".join(f" · `{line}`" for line in shown.split("\n") if line)
                 arguments = ""
         blocks = [title]
-        for text, language in ((call.command, "sh"), (arguments, "yaml"), (call.diff, "diff")):
-            if text:
-                blocks.append(markdown.fenced(self._filters.code(text), language))
+        blocks += self._fences((call.command, "sh"), (arguments, "yaml"), (call.diff, "diff"))
+        if call.todos:
+            blocks.append("\n".join(map(self._todo, call.todos)))
         if call.result:
             blocks.append(markdown.fenced(call.result, "text"))
         for media in call.media:
             blocks += self._attachment(media)
         return blocks
 
+    def _todo(self, todo: Todo) -> str:
+        text = verbatim.line(self._filters.code(todo.text))
+        item = f"- [{'x' if todo.status == 'completed' else ' '}] {text}"
+        if todo.status not in ("", "pending", "completed"):
+            item += f" ({self._label(todo.status.replace('_', ' '))})"
+        return item
+
+    def _fences(self, *texts: tuple[str, str]) -> list[str]:
+        """For each text that is not empty, in its language."""
+        return [markdown.fenced(self._filters.code(text), kind) for text, kind in texts if text]
+
+    def _excerpt(self, text: str) -> str:
+        line = " ".join(self._filters.safe(text)[: 10 * _INLINE_ARGUMENTS].split())
+        if len(line) > _INLINE_ARGUMENTS:
+            line = line[: _INLINE_ARGUMENTS - 1] + "…"
+        return markdown.code_span(line) if line else ""
+
     def _make_label(self, text: str) -> str:
         return markdown.literal(self._filters.safe(text)[:200])
+
+
+def _rendered(blocks: list[str], searchable: list[str]) -> Rendered:
+    body = "\n" + "\n\n".join(blocks) + "\n" if blocks else ""
+    return Rendered(body.encode(), "\n".join(searchable))
+
+
+def _subject(call: ToolCall) -> str:
+    """What best tells a call from others of its tool."""
+    if call.todos:
+        done = sum(todo.status == "completed" for todo in call.todos)
+        return f"{done} of {len(call.todos)} done"
+    return call.command or " ".join(call.paths)
 
 
 def _argument(key: str, value: str) -> str:

@@ -1,0 +1,132 @@
+"""Find secrets of no known shape by what they are called: `DB_PASSWORD=…`, `Bearer …`.
+
+Code is full of such names, so a value counts only if it is a literal. After a name as common as
+`key`, it must look random too.
+"""
+
+import re
+from collections.abc import Iterator
+
+_WORDS = ("pass", "secret", "token", "key")
+_HEADERS = ("bearer", "authorization")
+_LITERALS = tuple(word.encode() for word in (*_WORDS, *_HEADERS))
+
+_QUOTE = r"""\\?["'`]"""
+_NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")
+_ASSIGNMENT = re.compile(
+    rf"(?i:(?<=pass)(?:word|wd|phrase))?(?P<link>(?:{_QUOTE})?\]?[ \t]*+"
+    r"(?::=|=>|\?=|=(?![=~])|: [\w\[\]|&. ]{1,30} =(?!=)"  # the last has a type
+    r"|:(?!:)"
+    rf"|,?\n[-+ \t]*+(?:{_QUOTE})?value(?:{_QUOTE})?:"  # as Kubernetes lists variables
+    r"""|(?<=[A-Z]["']),(?= ?["'])|(?<=\w)>|(?<=\w )(?=\S))[ \t]*+)"""
+    rf"(?:[bru]?(?P<quote>{_QUOTE})(?P<quoted>[^\n]{{0,2000}}?)(?P=quote)"
+    rf"""|(?:{_QUOTE})?(?P<bare>[^\s"'`<\\]++))"""
+)
+_CREDENTIALS = re.compile(
+    rf"(?:(?<=[nN])(?:{_QUOTE})?\]?[ :=,]{{1,9}}(?:{_QUOTE})?(?i:basic|token|bearer)|(?<=[rR]))"
+    r" ++([\w.~+/-]{8,}+=*+)"
+)
+_CERTAIN_NAME = re.compile(
+    r"(?:pass(?:word|wd|phrase)|secret|(?:api|access|secret|private|auth|refresh|session|bot"
+    r"|license|encryption|signing|master)[_-]?(?:key|token))$",
+    re.IGNORECASE,
+)
+_NO_SECRET = re.compile(
+    r"\$[A-Za-z_{(]|\$\d$|[{<%\[(]|\.\.\.|…|[*x]{3}|~/|\.{1,2}/|/[a-z]+/|https?:|\\"
+    r"|(?i:your[-_ ]|(?:true|false|none|null|nil|undefined|str|string|number|boolean|bytes|object"
+    r"|unknown|required|optional)$)|[A-Z]++_[A-Z_]++$"
+)
+_CODE = re.compile(r"[&*!]?[A-Za-z_]\w*+(?:[(\[]|::|->|[?!]?\.[A-Za-z_][\w.]*+(?:[(\[!?]|$))")
+_END_IN_CODE = re.compile(r"[,;&)}\]]")
+_STRETCH = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
+_UNBROKEN = re.compile(r"[A-Za-z0-9+/]{12}")
+
+
+def may_be_in(encoded: bytes) -> bool:
+    return any(map(encoded.lower().__contains__, _LITERALS))
+
+
+def find(text: str) -> Iterator[tuple[int, int, str]]:
+    """The start, end and kind of each."""
+    lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
+    for word in (*_WORDS, *_HEADERS):
+        position = 0
+        while (start := lowered.find(word, position)) >= 0:
+            position = start + len(word)
+            if word in _HEADERS:
+                if found := _CREDENTIALS.match(text, position):
+                    position = found.end()
+                    if _is_credential(found[1], is_certain=word == "authorization"):
+                        yield *found.span(1), "token"
+            elif found := _ASSIGNMENT.match(text, position):
+                if span := _secret_in(found, word):
+                    yield *span, "password" if word == "pass" else word
+                    position = span[1]
+                elif found["bare"] and len(found["bare"]) > 200:  # too long to read again
+                    position = found.end()
+
+
+def _is_credential(value: str, *, is_certain: bool) -> bool:
+    if _NO_SECRET.match(value):
+        return False
+    return is_certain or _looks_random(value) or any(map(str.isdigit, value))
+
+
+def _secret_in(found: re.Match[str], word: str) -> tuple[int, int] | None:
+    text, link, name_end = found.string, found["link"], found.start("link")
+    letters = _NAME_BACKWARDS.match(text[max(0, name_end - 60) : name_end][::-1])
+    name = letters[0][::-1] if letters else ""
+    is_variable = name.isupper()
+    is_shell = is_variable and link == "="
+    is_certain = bool(_CERTAIN_NAME.search(name)) or (
+        is_variable and (name.endswith(("TOKEN", "_PASS")) or (is_shell and word == "key"))
+    )
+    if "public" in name.lower() or (word == "pass" and not is_certain):
+        return None
+    group = "bare" if found["bare"] else "quoted"
+    value, start = found[group], found.start(group)
+    if not value or _NO_SECRET.match(value) or "${" in value or "{{" in value:
+        return None
+    if group == "bare":
+        if not is_shell:
+            value = _END_IN_CODE.split(value, maxsplit=1)[0]
+        if _CODE.match(value) and (not _looks_random(value) or "(" in value):
+            return None
+    end = start + len(value)
+    if not link.strip():  # `--password x` and `ENV API_KEY x`, but no sentence
+        is_secret = (name.startswith("--") and is_certain and not value.isalpha()) or (
+            (is_variable or name.startswith("--")) and _looks_random(value)
+        )
+        is_secret = is_secret and not value.startswith("-")
+    elif _looks_random(value):
+        is_secret = True
+    elif not is_certain or len(value) < 3:
+        is_secret = False
+    elif group == "quoted":
+        is_label = word in value.lower() and value.replace(" ", "").replace("_", "").isalpha()
+        is_secret = is_variable or not is_label
+    elif is_shell:
+        is_secret = value != name.lower()
+    else:
+        is_secret = _is_unquoted_literal(value, word, link, text[end : end + 1])
+    return (start, end) if is_secret else None
+
+
+def _is_unquoted_literal(value: str, word: str, link: str, following: str) -> bool:
+    """As a config file has it, and not a variable, a type or the next word of a sentence."""
+    if not value.isidentifier():
+        return len(value) > 3 and not value.rstrip(".:!?*").isalpha()
+    if word in value.lower() and not value[-1].isdigit():
+        return False
+    if any(map(str.isdigit, value)):
+        return True
+    ends_line = following in ("", "\n")
+    return ends_line and " =" not in link and value.isalpha() and value.islower() and len(value) > 5
+
+
+def _looks_random(value: str) -> bool:
+    sample = value[:200]
+    if len(sample) < 16 or " " in sample or not _UNBROKEN.search(sample):
+        return False
+    stretches = _STRETCH.findall(sample)
+    return sum(map(str.isdigit, stretches)) > 1 or len(stretches) > 0.4 * len(sample)

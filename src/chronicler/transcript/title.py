@@ -1,0 +1,83 @@
+"""Choose a conversation's title."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
+
+from chronicler.conversation import Conversation, Role, Turn
+from chronicler.transcript.filters import Filters
+
+_LENGTH = 100
+_PROMPTS = 10  # so many of the first are candidates
+_LINES = 20
+_SHORT_REPLY = 400  # characters
+# Scripts without spaces, and how much of a word a character is: ideographs, kana, Thai and its kin.
+_UNSPACED = [
+    (re.compile("[\u3400-\u9fff]"), 0.6),
+    (re.compile("[\u3040-\u30ff]"), 0.3),
+    (re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"), 0.2),
+]
+_ADDRESSES = re.compile("[,!，、！،]")
+_QUESTION_MARKS = ("?", "？", "؟")
+
+
+def choose(conversation: Conversation, filters: Filters) -> str:
+    """The client's summary, or the first prompt that asks for something, or the longest."""
+    title = _best_line(conversation.summary, filters)
+    if not title:
+        for prompt, answer in islice(_exchanges(conversation.turns), _PROMPTS):
+            line = _best_line(prompt, filters)
+            if _asks(line, answer):
+                title = line
+                break
+            title = max(title, line, key=len)
+    return title if len(title) <= _LENGTH else title[: _LENGTH - 1].rstrip() + "…"
+
+
+def _exchanges(turns: Sequence[Turn]) -> Iterator[tuple[str, list[Turn]]]:
+    """What was typed in each prompt, and the first steps of its answer."""
+    for index, turn in enumerate(turns):
+        if turn.role is Role.USER:
+            typed = turn.typed or "\n".join(text for text in turn.texts if text not in turn.runs)
+            if typed:
+                following = turns[index + 1 : index + 4]
+                yield typed, list(takewhile(lambda step: step.role is Role.MODEL, following))
+
+
+def _best_line(text: str, filters: Filters) -> str:
+    """The first, unless it is only a word or two and a longer one follows."""
+    first = ""
+    for line in filters.without_noise(filters.safe(text)).lstrip().split("\n", _LINES)[:_LINES]:
+        line = " ".join(line[: 10 * _LENGTH].split())
+        if line.startswith(("```", "~~~")):
+            if first:
+                break
+        elif _words(line) > (3 if _ADDRESSES.search(line) else 2):
+            return line
+        else:
+            first = first or line
+    return first
+
+
+def _asks(prompt: str, answer: list[Turn]) -> bool:
+    """Judged by shape, in any language: small talk is short, and gets a short reply and no work."""
+    words = _words(prompt)
+    if words < 2:
+        return prompt.startswith(("/", "@"))
+    reply = "".join(step.text for step in answer)
+    if words > 7 or len(reply) > _SHORT_REPLY or any(step.calls for step in answer):
+        return True
+    addresses = bool(_ADDRESSES.search(prompt))
+    if words == 2 or (addresses and words <= 4):
+        return False
+    asks_back = any(mark in reply[-5:] for mark in _QUESTION_MARKS)
+    return not (asks_back and (words == 3 or addresses or prompt.endswith(_QUESTION_MARKS)))
+
+
+def _words(line: str) -> int:
+    count = 0.0
+    if not line.isascii():
+        for script, weight in _UNSPACED:
+            line, characters = script.subn(" ", line)
+            count += weight * characters
+    return int(count) + sum(any(map(str.isalnum, word)) for word in line.split()[:10])
