@@ -1,11 +1,15 @@
+import re
+
+import cmarkgfm
 import pytest
 import yaml
-from hypothesis import given, settings
+from cmarkgfm.cmark import Options
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from chronicler.transcript.markdown import contain
-from tests.support.sessions import call, gemini, header, markdown, user
+from tests.support.sessions import body, call, gemini, header, markdown, shell_report, user
 
 PARSERS = [MarkdownIt("commonmark"), MarkdownIt("commonmark").enable(["table", "strikethrough"])]
 PIECES = [
@@ -74,11 +78,23 @@ PIECES = [
     ],
     *["[", "]", "(", ")", "](", "![", "!", "[ref]", "[ref]: /x", "]: ", "![a](http://x/y.png)"],
     *["%", "%%", "$$", "$", "&lt;", "*", "_", "\x1b[31m", "\x00", "\ud83d", "- " * 12, "> " * 25],
+    *["http://a.b/", "www.a.b", "- [x] ", "[^1]", "[^1]: ", "`" * 81, "`" * 300, "\n  ", ":-"],
 ]
 hostile = st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.text(max_size=30)
 
 
+def assert_contained_on_github(text, headings):
+    options = Options.CMARK_OPT_FOOTNOTES | Options.CMARK_OPT_SOURCEPOS
+    extensions = ["table", "autolink", "strikethrough", "tasklist"]
+    page = cmarkgfm.markdown_to_html_with_extensions(f"{text}\n[ref]\n", options, extensions)
+    found = re.findall(r'<(h[12]) data-sourcepos="\d+:(\d+)[^>]*>([^ <]*)', page)
+    assert [(tag, int(column) - 1, word) for tag, column, word in found] == headings
+    assert not re.search("<!-- raw HTML|<img|<section", page)
+    assert re.search(r">The end\.</p>\n<p[^>]*>\[ref]</p>\n\Z", page)
+
+
 def assert_contained(text, headings):
+    assert_contained_on_github(text, headings)
     for parser in PARSERS:
         environment = {}
         tokens = parser.parse(text, environment)
@@ -96,17 +112,25 @@ def assert_contained(text, headings):
 
 @settings(max_examples=settings().max_examples * 4)
 @given(hostile, hostile, hostile, st.sampled_from([0, 20]))
+@example("", "- a", "  ```\nb\n  ```", 0)
+@example("http://a.b/`<b>`", "http://a.b/<b> www.a.b/`<b>`", "www.a.b/<b>", 0)
+@example("", "- [x] [ref]: /x", "`" * 300 + "\n" + "`" * 260, 0)
 def test_no_text_changes_the_structure_outside_its_turn(prompt, reply, other, limit):
     tool = call("c", other, name=other, args={other: other, "command": reply}, status=other)
+    todos = {"todos": [{"description": other, "status": reply}]}
     text = markdown(
         header(session=other or "s", summary=prompt),
-        user("1", f"x\n\n{prompt}"),
-        gemini("2", reply, toolCalls=[tool], model=other, thoughts=[{"description": other}]),
-        user("3", "The end."),
+        user("1", f"x\n\n{prompt}", shell_report(other, reply), other),
+        gemini("2", reply, model=other, thoughts=[{"description": other}]),
+        gemini("3", other),
+        gemini("4", prompt, toolCalls=[tool, call("d", None, "write_todos", todos)]),
+        gemini("5", reply),
+        user("6", "The end."),
         thoughts=True,
         max_block_characters=limit,
+        tool_calls="brief" if len(prompt) % 3 == 1 else "full",
     )
-    front, body = text.removeprefix("---\n").split("\n---\n", 1)
+    front, rest = text.removeprefix("---\n").split("\n---\n", 1)
     fields = yaml.safe_load(front)
     assert isinstance(fields["title"], str)
     assert fields["source"] == "session.jsonl"
@@ -120,7 +144,7 @@ def test_no_text_changes_the_structure_outside_its_turn(prompt, reply, other, li
         "source",
     }
     turns = [("h2", 0, speaker) for speaker in ("User", "Gemini", "User")]
-    assert_contained(body, [("h1", 0, "Session:"), *turns])
+    assert_contained(rest, [("h1", 0, "Session:"), *turns])
 
 
 @pytest.mark.parametrize(
@@ -158,3 +182,8 @@ def test_harmless_markdown_and_code_are_left_as_they_are(text):
 )
 def test_what_could_reach_outside_is_disarmed(text, contained):
     assert contain(text) == contained
+
+
+def test_a_reply_does_not_join_the_list_in_which_the_last_one_ended():
+    text = body(gemini("1", "- a"), gemini("2", "- b"), gemini("3", "c"), gemini("4", "- d"))
+    assert text.endswith("- a\n\n___\n\n- b\n\nc\n\n- d\n")

@@ -2,15 +2,18 @@ import pytest
 import yaml
 
 from chronicler.settings import Settings
+from chronicler.transcript.render import recipe
 from tests.support.sessions import (
     FILLER,
     SESSION,
     SUMMARY,
+    body,
     call,
     gemini,
     header,
     markdown,
     notice,
+    reissued,
     shell_report,
     talk,
     transcript,
@@ -224,3 +227,70 @@ def test_search_gets_what_truncation_cut_and_commands_but_no_results():
         gemini("1", "a " * 2000 + "middle" + " a" * 2000, toolCalls=[tool])
     ).passages
     assert "middle" in text and text.endswith("make\nsrc")
+
+
+@pytest.mark.parametrize(
+    ("greeting", "reply", "request_"),
+    [
+        ("hi", "Hello.", "Fix the login bug"),
+        ("Good morning, Gemini!", "Good morning.", "What is 2+2?"),
+        ("Hola, ¿cómo estás hoy, amigo?", "Bien. ¿Qué hacemos?", "Arregla el carrito"),
+        ("are you there", "Yes. What do you need?", "/init"),
+        ("おはようございます", "おはよう。", "このテストが失敗する理由を教えて"),
+        ("你好", "你好。", "修复这个错误"),
+        ("สวัสดีครับ", "สวัสดี", "ช่วยแก้ไขข้อผิดพลาดนี้ให้หน่อย"),
+    ],
+)
+def test_the_title_is_the_first_prompt_that_asks_for_something(greeting, reply, request_):
+    later = [user("3", request_), gemini("4", "Ok."), user("5", FILLER)]
+    assert transcript(user("1", greeting), gemini("2", reply), *later).title == request_
+    assert transcript(user("1", greeting), gemini("2", reply)).title == greeting
+
+
+def test_a_short_prompt_that_sets_off_work_is_the_title_and_a_greeting_line_is_not():
+    work = [user("1", "run tests"), gemini("2", toolCalls=[call("c")]), user("3", FILLER)]
+    assert transcript(*work).title == "run tests"
+    assert transcript(user("1", "Hi!\nWhy does it round down?")).title == "Why does it round down?"
+
+
+def test_in_brief_a_call_is_one_line():
+    shell = call("a", "1 failed", "run_shell_command", {"command": "cd `pwd`\n" + "x" * 200})
+    edit = call("b", "No.", "write_file", {"file_path": "a.py", "content": "x"}, status="error")
+    records = [user("1", shell_report("ls", "a.py")), gemini("2", "Look.", toolCalls=[shell, edit])]
+    assert [line for line in body(*records, tool_calls="brief").split("\n") if line][1:] == [
+        "*Ran in the shell:* `ls`",
+        "## Gemini · 2026-03-01 09:00:00",
+        "Look.",
+        f"**run_shell_command** · `` cd `pwd` {'x' * 110}… ``",
+        "**write_file** (error) · `a.py`",
+    ]
+    assert Settings(tool_calls="brief").unfiltered().tool_calls == "full"
+
+
+def test_the_settings_for_calls_and_patterns_rebuild_transcripts():
+    variants = (Settings(), Settings(tool_calls="brief"), Settings(redact_patterns=("a",)))
+    assert len(set(map(recipe, variants))) == 3
+
+
+def test_noise_stays_in_the_fenced_code_of_a_reply():
+    code = "1. Run:\n   ```\n   # Session: kept\n   ```"
+    assert body(gemini("1", f"{code}\n# Session: gone\n\nend")).endswith(f"{code}\n\nend\n")
+
+
+def test_updated_is_when_something_was_last_said():
+    late = {"timestamp": "2026-06-01T00:00:00Z"}
+    tool = call("c", "a", timestamp="2026-03-01T09:30:00Z")
+    said = [header(), user("1", "one"), gemini("2", "One."), gemini("3", toolCalls=[tool])]
+    afterwards = [
+        {"$set": {"lastUpdated": late["timestamp"], "summary": "Later"}},
+        header(time=late["timestamp"]),
+        *(
+            message | late
+            for message in (user("4", SUMMARY), user("5", "one"), reissued("6", "One."))
+        ),
+        {"$patch": {"removeIds": ["1", "2", "3"]}},
+    ]
+    assert str(transcript(*said, *afterwards).updated) == "2026-03-01 09:30:00+00:00"
+    timeless = {"role": "user", "parts": ["one"]}
+    assert str(transcript(header(), timeless, afterwards[0]).updated) == "2026-03-01 09:00:00+00:00"
+    assert transcript(timeless).updated is None

@@ -1,7 +1,9 @@
 import pytest
 
+from chronicler.config import Options
+from chronicler.errors import UsageError
 from chronicler.transcript.secrets import redact
-from tests.support.sessions import call, gemini, transcript, user
+from tests.support.sessions import body, call, gemini, transcript, user
 
 BODY = "Sy7qLm2Xc" * 6  # keys are put together here, so that no scanner finds one in the source
 PEM = "RSA PRIVATE KEY-----"
@@ -18,6 +20,9 @@ PEM = "RSA PRIVATE KEY-----"
         ("sk-" + BODY[:48], "OpenAI key"),
         ("sk-proj-" + BODY, "OpenAI key"),
         ("sk-ant-api03-" + BODY, "Anthropic key"),
+        ("glpat-" + BODY[:20], "GitLab token"),
+        ("sk_" + "live_" + BODY[:24], "Stripe key"),
+        ("1//0" + BODY, "Google token"),
         ("xoxb-12345-" + BODY[:20], "Slack token"),
         (f"eyJ{BODY}.eyJ{BODY}.{BODY}", "JWT"),
         (f"-----BEGIN {PEM}\n{BODY}\nab==\n-----END {PEM}", "private key"),
@@ -54,3 +59,92 @@ def test_a_key_is_gone_from_the_title_the_arguments_the_cut_and_the_index():
     records = [user("1", key[:9] + "\x1b[0m" + key[9:]), gemini("2", toolCalls=[tool])]
     assert "AIza" not in repr(transcript(*records))
     assert key in transcript(*records, redact=False).title
+
+
+@pytest.mark.parametrize("prefix", ["-", "+ ", "     7\t", "keys/a.pem-12-", "> "])
+@pytest.mark.parametrize("part", [slice(None), slice(-1), slice(1, None)])
+def test_a_private_key_goes_whatever_is_before_its_lines_and_whichever_end_is_cut(prefix, part):
+    lines = [f"-----BEGIN {PEM}", BODY, BODY, BODY, f"-----END {PEM}"][part]
+    text = redact("before\n" + "".join(f"{prefix}{line}\n" for line in lines) + "after")
+    assert BODY[:9] not in text and text.startswith("before\n") and text.endswith("\nafter")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "credentials: { secretAccessKey: '§' }",
+        'os.environ["AWS_SECRET_ACCESS_KEY"] = "§"',
+        'os.getenv("API_KEY", "§")',
+        "SIGNING_KEY            = §",
+        "- name: DB_PASSWORD\n  value: §\n",
+        r"{\"refresh_token\": \"§\"}",
+        "export GITHUB_TOKEN=§ && make",
+        "MAPS_KEY=§",
+        "db_password: §\nport: 5",
+        'client_secret: str = "§"',
+        "'password' => '§',",
+        "<password>§</password>",
+        "mysql --password=§ -h db",
+        "login --password § now",
+        "Server=db;Password=§;Port=5",
+        "https://a.b/c?access_token=§&d=e",
+        "curl -H 'Authorization: Bearer §'",
+        '{"authorization": "Basic §"}',
+        r"postgres:\/\/app:§@db\/x",
+    ],
+)
+@pytest.mark.parametrize("secret", [BODY[:40], "hunt" + "er2024"])
+def test_a_literal_with_the_name_of_a_secret_goes(form, secret):
+    before, after = form.split("§")
+    text = redact(before + secret + after)
+    assert text.startswith(f"{before}[redacted: ") and text.endswith(f"]{after}")
+    assert secret not in text
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("POSTGRES_PASSWORD: postgres", "POSTGRES_PASSWORD: [redacted: password]"),
+        ("DB_PASS=a&b;c(d", "DB_PASS=[redacted: password]"),
+        ('PASSWORD="two words"', 'PASSWORD="[redacted: password]"'),
+        ("db://app:a/b@host/x", "db://app:[redacted: password]@host/x"),
+        (f'key = "{BODY}"', 'key = "[redacted: key]"'),
+    ],
+)
+def test_a_secret_need_not_be_letters_and_digits(text, left):
+    assert redact(text) == left
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "curl -H 'Authorization: Bearer $TOKEN' -d API_KEY=${API_KEY}",
+        'headers = {"Authorization": f"Bearer {token}"}  # Bearer authentication',
+        "def login(password: str, token: Token | None = None, secret: SecretStr):",
+        "password: str\nAPI_KEY: string\nsecret: bytes",
+        "max_tokens = 4096\nMAX_TOKENS=4096\ntoken = base64EncodedToken",
+        'API_KEY = os.environ["API_KEY"]\nSECRET_KEY=os.getenv("SECRET_KEY")',
+        "const token = process.env.TOKEN;\nconnect(password=password, api_key=self.key)",
+        'sorted(a, key=len)\nSORT_KEY = "name"\nprimary_key=True\n{"key": "value"}',
+        'password = ""\nDB_PASSWORD=\nAPI_KEY=<your key>\nTOKEN=your-token-here',
+        "password: ${{ secrets.PASSWORD }}\ndb://app:${DB_PASSWORD}@db/x",
+        'if password == "": label = {"password": "Enter your password"}',
+        "Enter the password: it is on the card. All tests pass: 1234",
+        f'if a.startswith("-----BEGIN {PEM}") and a.endswith("-----END {PEM}"):',
+    ],
+)
+def test_code_that_only_names_a_secret_stays(code):
+    assert redact(code) == code
+
+
+def test_the_users_patterns_apply_and_an_empty_match_changes_nothing():
+    patterns = (r"ACME-\d+", r"\d*", "^", "x?|red")
+    text = body(gemini("1", "See ACME-12 and 7."), redact_patterns=patterns, redact=False)
+    assert text.endswith("\nSee [redacted: pattern] and [redacted: pattern].\n")
+
+
+@pytest.mark.parametrize("pattern", ["(a", "a{99999999999999999999}"])
+def test_a_bad_pattern_is_refused_with_the_reason(tmp_path, pattern):
+    (tmp_path / "config.toml").write_text(f"redact_patterns = ['{pattern}']")
+    with pytest.raises(UsageError, match=r"`redact_patterns` cannot hold '.*': \w+"):
+        Options(tmp_path / "config.toml", {}).load()

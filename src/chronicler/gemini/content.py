@@ -4,7 +4,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from chronicler.conversation import Attachment
@@ -17,8 +17,6 @@ INJECTED_MEDIA = "__binary_injection__"
 _ACKNOWLEDGEMENTS = openings.starts(openings.Kind.ACKNOWLEDGEMENT)
 _OUTPUT_FOLLOWS = {"output": "Tool execution succeeded."}
 _ANNOUNCEMENT = re.compile(r"Binary content (?:provided \((\d{1,4}) item|of type )")
-_FLAT_RESPONSE = re.compile(r"\[Function Response: ([\w.-]++)\]")
-_FLAT_MEDIA = re.compile(r"<[\w.+/-]++>")
 
 
 @dataclass(slots=True)
@@ -28,23 +26,21 @@ class Response:
     id: str
     name: str
     body: object
-    texts: list[str] = field(default_factory=list)
-    media: list[Attachment] = field(default_factory=list)
+    texts: list[str]
+    media: list[Attachment]
 
 
 class Content:
-    """The parts of one message, by kind."""
+    """The parts of one message, by kind. The class holds the empty values, which are the rule."""
 
+    texts: Sequence[str] = ()
     summary = ""
     has_context = False
-
-    def __init__(self) -> None:
-        self.texts: Sequence[str] = ()
-        self.thoughts: list[str] = []
-        self.attachments: list[Attachment] = []
-        self.calls: list[Json] = []
-        self.responses: list[Response] = []
-        self.opaque: list[object] = []
+    thoughts: Sequence[str] = ()
+    attachments: Sequence[Attachment] = ()
+    calls: Sequence[Json] = ()
+    responses: Sequence[Response] = ()
+    opaque: Sequence[object] = ()
 
 
 def split(content: object, report: Callable[[str], None], *, prompt: bool = False) -> Content:
@@ -52,32 +48,10 @@ def split(content: object, report: Callable[[str], None], *, prompt: bool = Fals
     found = Content()
     if not content:
         return found
-    texts: list[str] = []
-    last: Response | None = None
-    for part in content if isinstance(content, list) else (content,):
-        if isinstance(part, str):
-            part = {"text": part}
-        if not isinstance(part, dict):
-            if part is not None:
-                report("an unknown part")
-                found.opaque.append(part)
-        elif isinstance(text := part.get("text"), str):
-            if part.get("thought"):
-                found.thoughts.append(text)
-            else:  # only old clients put output beside a response; newer ones, the next prompt
-                (last.texts if last and last.body == _OUTPUT_FOLLOWS else texts).append(text)
-        elif isinstance(response := part.get("functionResponse"), dict):
-            found.responses.append(last := _response(response))
-        elif isinstance(call := part.get("functionCall"), dict):
-            found.calls.append(call)
-        elif media := _media(part):
-            (last.media if last and not texts else found.attachments).append(media)
-            found.opaque.append(part)
-        elif part.keys() - {"thoughtSignature", "thought"}:
-            report(f"an unknown part ({field_names(part)})")
-            found.opaque.append(part)
-    if last and last.media:
-        _share_media(found.responses)
+    if isinstance(content, str):
+        texts = [content]
+    else:
+        texts = _sort_parts(content if isinstance(content, list) else [content], found, report)
     if texts and prompt:
         _sort_prompt(texts, found)
     elif texts and (reply := prompts.trim("".join(texts))) and reply not in _ACKNOWLEDGEMENTS:
@@ -117,9 +91,45 @@ def field_names(record: Json) -> str:
     return ", ".join(key for key in list(record)[:3] if re.fullmatch(r"\$?\w{1,30}", key, re.ASCII))
 
 
+def _sort_parts(parts: list[object], found: Content, report: Callable[[str], None]) -> list[str]:
+    """Returns the texts, which are still to be sorted."""
+    texts: list[str] = []
+    attachments: list[Attachment] = []
+    thoughts, calls, responses, opaque = [], [], [], []
+    last: Response | None = None
+    for part in parts:
+        if isinstance(part, str):
+            part = {"text": part}
+        if not isinstance(part, dict):
+            if part is not None:
+                report("an unknown part")
+                opaque.append(part)
+        elif isinstance(text := part.get("text"), str):
+            if part.get("thought"):
+                thoughts.append(text)
+            else:  # only old clients put output beside a response; newer ones, the next prompt
+                (last.texts if last and last.body == _OUTPUT_FOLLOWS else texts).append(text)
+        elif isinstance(response := part.get("functionResponse"), dict):
+            responses.append(last := _response(response))
+        elif isinstance(call := part.get("functionCall"), dict):
+            calls.append(call)
+        elif media := _media(part):
+            (last.media if last and not texts else attachments).append(media)
+            opaque.append(part)
+        elif part.keys() - {"thoughtSignature", "thought"}:
+            report(f"an unknown part ({field_names(part)})")
+            opaque.append(part)
+    if last and last.media:
+        _share_media(responses)
+    found.thoughts, found.attachments = thoughts, attachments
+    found.calls, found.responses = calls, responses
+    found.opaque = opaque
+    return texts
+
+
 def _response(record: Json) -> Response:
     body, nested = record.get("response"), record.get("parts")
-    response = Response(string(record.get("id")), string(record.get("name")), body)
+    response = Response(string(record.get("id")), string(record.get("name")), body, [], [])
     if nested:
         response.media += filter(None, map(_media, items(nested, dict)))
     if isinstance(body, dict) and INJECTED_MEDIA in body:
@@ -148,20 +158,10 @@ def _share_media(responses: list[Response]) -> None:
 
 
 def _sort_prompt(texts: list[str], found: Content) -> None:
-    found.has_context = any(text.startswith("<session_context>") for text in texts)
     prompt = prompts.sort(texts)
-    found.texts = [text for text in prompt.texts if not _take_flat_responses(text, found)]
-    found.summary = prompt.summary
-    found.attachments += prompt.files
-
-
-def _take_flat_responses(text: str, found: Content) -> bool:
-    """Version 0.8 records responses as one string: each tool's name, and the parts beside it."""
-    first = _FLAT_RESPONSE.match(text)
-    if not first or text[first.end() : first.end() + 1].isspace():
-        return False
-    _, *named = _FLAT_RESPONSE.split(text)
-    for name, output in zip(named[::2], named[1::2], strict=True):
-        if _FLAT_MEDIA.sub("", output):
-            found.responses.append(Response("", name, output))
-    return True
+    found.texts, found.summary, found.has_context = prompt.texts, prompt.summary, prompt.has_context
+    if prompt.files:
+        found.attachments = [*found.attachments, *prompt.files]
+    if prompt.outputs:
+        outputs = (Response("", name, output, [], []) for name, output in prompt.outputs)
+        found.responses = [*found.responses, *outputs]

@@ -13,6 +13,8 @@ _FILES_STARTS = openings.starts(Kind.FILES)
 _FILE_HEADING = re.compile(r"\nContent from @(.*):\n")
 _HOOK_END = re.compile(r"</hook_context>(?=\n|\s*+\Z)")
 _FENCE = re.compile(r"\s*+(?:```\w*+\s*+)?")
+_FLAT_RESPONSE = re.compile(r"\[Function Response: ([\w.-]++)\]")
+_FLAT_MEDIA = re.compile(r"<[\w.+/-]++>")
 _JOB_ENDED = "[Background command completed"
 _ESCAPED = re.compile(r"\\([\\`])")
 
@@ -21,7 +23,10 @@ _ESCAPED = re.compile(r"\\([\\`])")
 class Prompt:
     texts: list[str] = field(default_factory=list)
     files: list[Attachment] = field(default_factory=list)
+    outputs: list[tuple[str, str]] = field(default_factory=list)
+    """Version 0.8 records responses as one string: each tool's name, and the parts beside it."""
     summary: str = ""
+    has_context: bool = False
 
 
 def sort(parts: list[str]) -> Prompt:
@@ -112,6 +117,7 @@ def _files(text: str) -> Iterator[Attachment]:
 
 def _sort_text(text: str, prompt: Prompt) -> None:
     if "_context>" in text:
+        prompt.has_context |= text.startswith("<session_context>")
         text = _without_context(text)
     text = trim(text)
     opening = openings.find(text)
@@ -119,9 +125,13 @@ def _sort_text(text: str, prompt: Prompt) -> None:
         return
     if opening and opening.kind is Kind.NUDGE and text == opening.start:
         return
-    if _is_summary(text):
+    if (opening or text.endswith((">", "`"))) and _is_summary(text):
         prompt.summary = text
-    elif text := without_steering(text):
+    elif (flat := _FLAT_RESPONSE.match(text)) and not text[flat.end() : flat.end() + 1].isspace():
+        _, *named = _FLAT_RESPONSE.split(text)
+        pairs = zip(named[::2], named[1::2], strict=True)
+        prompt.outputs += (pair for pair in pairs if _FLAT_MEDIA.sub("", pair[1]))
+    elif text := without_steering(text) if opening else text:
         prompt.texts.append(text)
 
 

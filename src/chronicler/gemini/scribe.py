@@ -71,19 +71,19 @@ class Scribe:
         if expected_media and parts.attachments and not parts.texts and not message.turns:
             self.calls.inject(parts.attachments)
             message.seen.update(map(hash, parts.attachments))
-        elif role is Role.USER:
-            self._take_prompt(message, parts, record)
         elif role is Role.MODEL:
             self._take_reply(message, parts, record)
+        elif role is Role.USER:
+            if parts.texts or parts.summary or parts.attachments or "displayContent" in record:
+                self._take_prompt(message, parts, record)
         elif role:
             self._say(message, role, parts.texts, record)
         elif message.kind == "info":
             self._take_notice(message, parts, record)
         elif message.kind in ("tool", "function") and parts.texts:
+            identifier = string(record.get("tool_call_id"))
             name = string(record.get("function_name") or record.get("name"))
-            parts.responses.append(
-                Response(string(record.get("tool_call_id")), name, parts.texts[0])
-            )
+            parts.responses = [Response(identifier, name, parts.texts[0], [], [])]
         for response in parts.responses:
             entry = self.calls.find(response)
             if entry is None:  # its call was lost with the start of the file
@@ -94,7 +94,7 @@ class Scribe:
 
     def hold(self, message: Message, turn: Turn) -> None:
         """From now on the message stands for this turn too, which therefore is not rewound."""
-        holders = self.holders.setdefault(turn, [])
+        holders = self.holders[turn]
         if not holders or holders[-1] is not message:
             holders.append(message)
             message.turns.append(turn)
@@ -143,7 +143,8 @@ class Scribe:
     def _take_reply(self, message: Message, parts: Content, record: Json) -> None:
         if parts.thoughts == [openings.MEDIA_ACKNOWLEDGEMENT]:
             self._expects_media, parts.thoughts = True, []
-        listed = items(record.get("toolCalls") or record.get("tool_calls"), dict)
+        listed = record.get("toolCalls") or record.get("tool_calls")
+        listed = items(listed, dict) if listed else []
         is_listed_whole = bool(listed) and "name" in listed[0]
         unlisted = self._new_calls(message, parts) if parts.calls and not is_listed_whole else []
         thoughts = record.get("thoughts")
@@ -151,7 +152,8 @@ class Scribe:
             parts.texts or listed or unlisted or thoughts or parts.thoughts or parts.attachments
         ):
             return
-        self._say(message, Role.MODEL, parts.texts, record)
+        if parts.texts:
+            self._say(message, Role.MODEL, parts.texts, record)
         if not message.turns:
             turn = self._turn(message, Role.MODEL, record)
             self.added.append(Addition(message.key, turn, "", _is_reissue(record)))
@@ -166,13 +168,14 @@ class Scribe:
             turn.thoughts = tuple(parts.thoughts)
             turn.revision += 1
         if parts.attachments and not turn.attachments:
-            turn.attachments = parts.attachments
+            turn.attachments = list(parts.attachments)
             turn.revision += 1
-        for calls in (unlisted, listed):
-            if calls:
-                self._take_calls(turn, calls)
+        if unlisted:
+            self._take_calls(turn, unlisted)
+        if listed:
+            self._take_calls(turn, listed)
 
-    def _new_calls(self, message: Message, parts: Content) -> list[Json]:
+    def _new_calls(self, message: Message, parts: Content) -> Sequence[Json]:
         """The calls in a message's content, but for those that an earlier message made."""
         if message.key.startswith(NAMELESS):
             return parts.calls
@@ -185,7 +188,7 @@ class Scribe:
                 self.hold(message, owner)
         return new
 
-    def _take_calls(self, turn: Turn, records: list[Json]) -> None:
+    def _take_calls(self, turn: Turn, records: Sequence[Json]) -> None:
         for position, entry in enumerate(self.calls.add(turn, records)):
             if result := records[position].get("result"):
                 parts = content.split(result, self._report)
@@ -195,18 +198,15 @@ class Scribe:
                     self.calls.respond_with_own(entry, parts.responses, position)
                 else:
                     text = "".join(parts.texts)
-                    self.calls.respond(entry, Response("", "", text, media=parts.attachments))
+                    self.calls.respond(entry, Response("", "", text, [], list(parts.attachments)))
 
     def _say(self, message: Message, role: Role, texts: Sequence[str], record: Json) -> None:
         """Add what is new in `texts`. An earlier wording gives way only to a fuller one."""
-        if not texts:
-            return
-        known = [turn for turn in message.turns[-2:] if turn.role is role]
-        new = [
-            text
-            for text in texts
-            if hash(text) not in message.seen and not any(wordings.absorb(t, text) for t in known)
-        ]
+        new = texts
+        if message.turns:
+            known = [turn for turn in message.turns[-2:] if turn.role is role]
+            unseen = (text for text in texts if hash(text) not in message.seen)
+            new = [text for text in unseen if not any(wordings.absorb(t, text) for t in known)]
         message.seen.update(map(hash, texts))
         for text in new:
             turn = self._turn(message, role, record)
@@ -220,7 +220,9 @@ class Scribe:
         for turn in reversed(message.turns):
             if turn.role is role:
                 return turn
-        self.hold(message, turn := self._begin(role, record))
+        turn = self._begin(role, record)
+        self.holders[turn].append(message)
+        message.turns.append(turn)
         return turn
 
     def _begin(self, role: Role, record: Json) -> Turn:

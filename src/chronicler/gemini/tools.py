@@ -64,7 +64,7 @@ class Calls:
                 met[entry.likeness] = met.get(entry.likeness, 0) + 1
             if identifier:
                 self._by_id[identifier] = self._in_turn[turn, identifier] = entry
-            if not _real_id(record) and not entry.is_waiting:
+            if not entry.is_waiting and (not identifier or identifier.startswith(_MADE_UP_ID)):
                 entry.is_waiting = True
                 self._waiting[entry.call.name].append(entry)
             self._note_state(entry, record)

@@ -5,6 +5,7 @@ code, which are headings and where paragraphs end. A property test holds this to
 """
 
 import re
+from collections.abc import Iterator
 from enum import Enum, auto
 
 _QUOTE = 0  # among the containers; any other number is the width of a list item's marker
@@ -63,6 +64,17 @@ class Scanner:
             width += 4 - width % 4 if line[index] == "\t" else 1
             index += 1
         return kind, index
+
+    def read_fence(self, lines: Iterator[str]) -> list[str]:
+        """The rest of a fence that is in no container; quicker than to scan each line."""
+        code, fence = [], self.fence
+        for line in lines:
+            code.append(line)
+            if fence in line:
+                self.scan(line)
+                if not self.fence:
+                    break
+        return code
 
     def _scan(self, line: str) -> tuple[Kind, int]:
         position, matched = self._continue_containers(line)

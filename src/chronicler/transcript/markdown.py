@@ -36,7 +36,8 @@ def contain(text: str) -> str:
         lines.append(_inline("\n".join(paragraph), is_table=is_table))
         paragraph.clear()
 
-    for line in _break_runs(text).split("\n"):
+    remaining = iter(_break_runs(text).split("\n"))
+    for line in remaining:
         kind, start = scanner.scan(line)
         if start and ">" in (prefix := line[:start]):  # parsers count tabs in a quote differently
             line, start = prefix.expandtabs(4) + line[start:], len(prefix.expandtabs(4))
@@ -69,6 +70,8 @@ def contain(text: str) -> str:
             lines.append(line[:start] + "#" * level + _inline(title))
         elif kind is Kind.FENCE:
             lines.append(line.replace("|", " "))  # or it could be taken for the head of a table
+            if not scanner.containers:
+                lines += scanner.read_fence(remaining)
         else:
             if kind is Kind.CODE and scanner.stepped_out and line.startswith(">", start):
                 lines.append(scanner.prefix())  # some parsers would go on with the quote

@@ -9,7 +9,10 @@ from collections.abc import Iterator
 
 _WORDS = ("pass", "secret", "token", "key")
 _HEADERS = ("bearer", "authorization")
-_LITERALS = tuple(word.encode() for word in (*_WORDS, *_HEADERS))
+# Searching is what redaction costs. With case ignored and a few letters taken as alike, "key" also
+# finds "token", and "secret" finds "bearer".
+_FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"nbct", b"ysar"))
+_KEY, _SECRET, _PASS, _BASIC = (w.translate(_FOLD) for w in (b"key", b"secret", b"pass", b"basic "))
 
 _QUOTE = r"""\\?["'`]"""
 _NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")
@@ -43,7 +46,8 @@ _UNBROKEN = re.compile(r"[A-Za-z0-9+/]{12}")
 
 
 def may_be_in(encoded: bytes) -> bool:
-    return any(map(encoded.lower().__contains__, _LITERALS))
+    find = encoded.translate(_FOLD).find
+    return find(_KEY) >= 0 or find(_SECRET) >= 0 or find(_PASS) >= 0 or find(_BASIC) >= 0
 
 
 def find(text: str) -> Iterator[tuple[int, int, str]]:

@@ -61,9 +61,9 @@ _RUN = b"\1" * 15
 
 def redact(text: str) -> str:
     encoded = text.encode()
-    if _RUN in encoded.translate(_MARK_KEY_CHARACTERS):
+    if encoded.translate(_MARK_KEY_CHARACTERS).find(_RUN) >= 0:
         text = _without_tokens(text)
-    if "@" in text and (":/" in text or ("\\" in text and ":\\/" in text)):
+    if "@" in text and "/" in text and ("://" in text or ("\\" in text and ":\\/" in text)):
         text = _URL_PASSWORD.sub(r"\1[redacted: password]", text)
     if named_secrets.may_be_in(encoded):
         text = _replace(text, named_secrets.find(text))

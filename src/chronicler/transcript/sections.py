@@ -22,6 +22,7 @@ _SPEAKERS = {
 _ITEM = re.compile(rb"[-+*] |[0-9]{1,9}[.)] | ")
 _OPEN = 2  # the last sections, which the client is likely to change again
 _revision = attrgetter("revision")
+_answers = attrgetter("answers")
 
 
 @dataclass(slots=True)
@@ -68,6 +69,7 @@ class Sections:
 
     def _add(self, body: Body, group: Sequence[Turn]) -> None:
         steps, first, last = [], group[0], group[-1]
+        times: list[str] = []
         for turn in group:
             known = self._open.get(turn)
             if known is None or known[0] != turn.revision:
@@ -75,10 +77,11 @@ class Sections:
             steps.append(known[1])
             body.models[turn.model] = None
             if turn.role is Role.USER or turn.role is Role.MODEL:
-                for written in (turn.time, turn.last_call_time):
-                    time = written and moment(written)
-                    if time and (not body.updated or time > body.updated):
-                        body.updated = time
+                times += turn.time, turn.last_call_time
+        for written in sorted(filter(None, times), reverse=True):  # one client, so one format
+            if time := moment(written):
+                body.updated = max(time, body.updated or time)
+                break
         self._add_section(body, first.role, first.time, first.rewound, steps)
         if answers := [answer for call in last.calls for answer in call.answers]:
             steps = [self._renderer.render_answers(answers)]
@@ -129,7 +132,7 @@ def _groups(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
             yield group
             group = []
         group.append(turn)
-        if any(call.answers for call in turn.calls):
+        if turn.calls and any(map(_answers, turn.calls)):
             yield group
             group = []
     if group:

@@ -102,7 +102,8 @@ class TurnRenderer:
                 title += "".join(f" · `{line}`" for line in shown.split("\n") if line)
                 arguments = ""
         blocks = [title]
-        blocks += self._fences((call.command, "sh"), (arguments, "yaml"), (call.diff, "diff"))
+        if call.command or arguments or call.diff:
+            blocks += self._fences((call.command, "sh"), (arguments, "yaml"), (call.diff, "diff"))
         if call.todos:
             blocks.append("\n".join(map(self._todo, call.todos)))
         if call.result:
