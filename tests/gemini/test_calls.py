@@ -268,6 +268,13 @@ def test_each_block_of_a_result_loses_its_tags():
     assert shown(result + "<untrusted_context>\ncut", "mcp_x_y") == "a\n</untrusted_context>\ncut"
 
 
+def test_an_mcp_error_is_the_servers_own_words():
+    reply = [{"functionResponse": {"response": {"content": [{"text": "No such cart."}]}}}]
+    start = "MCP tool 'a' reported tool error for function call: {} with response: "
+    assert shown(start + json.dumps(reply), "mcp_x_a") == "No such cart."
+    assert shown(start + "[cut", "mcp_x_a") == start + "[cut"
+
+
 def test_a_file_that_was_read_stays_whole_but_loses_the_projects_instructions():
     file = f"Output: (empty)\rold Mac\n{untrusted('a')}"
     memory = "\n\n--- Newly Discovered Project Context ---\nBe brief.\n--- End Project Context ---"

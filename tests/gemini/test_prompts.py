@@ -52,7 +52,7 @@ def test_the_openings_are_those_of_the_real_client():
         "- **Workspace Directories:**\n  - /a\n- **Directory Structure:**\n\n/a/",
         "I'm currently working in the following directories:\n  - /a\nHere is the folder structure",
         "\n<loaded_context>\nSay </loaded_context> twice.\n</loaded_context>",
-        "\n<system_note>\nThe user has explicitly selected the following agent(s): a.\n</system_note>",
+        "\n<system_note>\nThe user has explicitly selected an agent.\n</system_note>",
         "User has manually exited Plan Mode. Switching to YOLO mode (all approved).",
         "You have exceeded the time limit. You have one final chance to finish.",
         "You have stopped calling tools without finishing. You have one final chance to finish.",

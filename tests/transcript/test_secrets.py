@@ -129,6 +129,8 @@ def test_a_secret_need_not_be_letters_and_digits(text, left):
         'password = ""\nDB_PASSWORD=\nAPI_KEY=<your key>\nTOKEN=your-token-here',
         "password: ${{ secrets.PASSWORD }}\ndb://app:${DB_PASSWORD}@db/x",
         'if password == "": label = {"password": "Enter your password"}',
+        "hasApiKey = !!process.env.A;\nthis.accessToken = value3;\nsecret: this.#a.b\n",
+        "Set it with -e KEY=value, or ${MY_TOKEN:-a-default}.",
         "Enter the password: it is on the card. All tests pass: 1234",
         f'if a.startswith("-----BEGIN {PEM}") and a.endswith("-----END {PEM}"):',
     ],

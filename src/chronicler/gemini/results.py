@@ -21,6 +21,8 @@ _SHELL_START = re.compile(
     re.DOTALL,
 )
 _SHELL_FIELDS = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code", "Error")
+_MCP_ERROR = "MCP tool '"
+_NOT_AS_EXPECTED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _FEEDBACK = "Plan rejected. User feedback: "
 
 
@@ -57,9 +59,8 @@ def unwrap(result: str, call: ToolCall) -> tuple[str, tuple[Answer, ...]]:
     for start, end in _APPENDICES:
         if result.endswith(end) and start in result:
             result = result.rpartition(start)[0]
-    if "<untrusted_context" in result[:1000] and (
-        call.name not in _READERS or _UNTRUSTED.match(result)
-    ):
+    # A notice that the output was cut, or a heading of the tool's, may come before the first tag.
+    if _UNTRUSTED.match(result) if call.name in _READERS else "<untrusted_" in result[:1000]:
         result = _without_untrusted_tags(result)
     if call.media and result.startswith("Binary content ") and "\n" not in result:
         return "", ()
@@ -70,6 +71,8 @@ def unwrap(result: str, call: ToolCall) -> tuple[str, tuple[Answer, ...]]:
     if call.name == "exit_plan_mode" and result.startswith(_FEEDBACK):
         feedback = result.removeprefix(_FEEDBACK).rsplit("\n\nThe plan is stored at: ", 1)[0]
         return "Plan rejected.", (Answer("", feedback),)
+    if result.startswith(_MCP_ERROR):
+        return _mcp_error(result), ()
     if call.todos and result.startswith("Successfully updated the todo list."):
         return "", ()
     if call.diff and result.startswith(("Successfully ", "Created new file: ")):
@@ -96,13 +99,23 @@ def _without_untrusted_tags(result: str) -> str:
 def _answers(result: str, topics: list[str]) -> tuple[Answer, ...]:
     try:
         given = json.loads(result)["answers"].items()
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except _NOT_AS_EXPECTED:
         return ()
     names = {str(index): topic for index, topic in enumerate(topics)}
     return tuple(
         Answer(names.get(index, ""), text if isinstance(text, str) else dump(text))
         for index, text in given
     )
+
+
+def _mcp_error(result: str) -> str:
+    """The server's own words, out of the call and the reply that the client quotes as JSON."""
+    try:
+        (part,) = json.loads(result.partition("} with response: ")[2])
+        blocks = part["functionResponse"]["response"]["content"]
+        return "\n".join(block["text"] for block in blocks) or result
+    except _NOT_AS_EXPECTED:
+        return result
 
 
 def _without_reprint(result: str) -> str:

@@ -244,7 +244,7 @@ class Scribe:
 
 def _is_reissue(record: Json) -> bool:
     """A reply as it first arrives has its text in one string, and names its model."""
-    return isinstance(record.get("content"), list) and "model" not in record
+    return "model" not in record and isinstance(record.get("content"), list)
 
 
 def _is_retry(parts: Content, shown: Content, typed: str, last: Turn) -> bool:

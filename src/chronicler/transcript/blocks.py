@@ -50,11 +50,20 @@ class Scanner:
             if self.fence:
                 if self.fence not in line:
                     return Kind.CODE, 0
+                if line == self.fence:
+                    self.fence = ""
+                    return Kind.CODE, 0
             elif not line:
                 self._in_paragraph = False
                 return Kind.OTHER, 0
             elif line[0] not in _MAY_BE_SYNTAX:
                 return self._text(), 0
+            elif fence := _FENCE.match(line):
+                self.fence, self._in_paragraph = fence[0], False
+                return Kind.FENCE, 0
+        elif self._in_paragraph and line[:1].isalpha():
+            self.stepped_out = True
+            return Kind.MORE_TEXT, 0
         spaced = line.expandtabs(4)
         kind, column = self._scan(spaced)
         if len(spaced) == len(line):

@@ -19,7 +19,7 @@ _NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")
 _ASSIGNMENT = re.compile(
     rf"(?i:(?<=pass)(?:word|wd|phrase))?(?P<link>(?:{_QUOTE})?\]?[ \t]*+"
     r"(?::=|=>|\?=|=(?![=~])|: [\w\[\]|&. ]{1,30} =(?!=)"  # the last has a type
-    r"|:(?!:)"
+    r"|:(?![:?-])"
     rf"|,?\n[-+ \t]*+(?:{_QUOTE})?value(?:{_QUOTE})?:"  # as Kubernetes lists variables
     r"""|(?<=[A-Z]["']),(?= ?["'])|(?<=\w)>|(?<=\w )(?=\S))[ \t]*+)"""
     rf"(?:[bru]?(?P<quote>{_QUOTE})(?P<quoted>[^\n]{{0,2000}}?)(?P=quote)"
@@ -39,7 +39,7 @@ _NO_SECRET = re.compile(
     r"|(?i:your[-_ ]|(?:true|false|none|null|nil|undefined|str|string|number|boolean|bytes|object"
     r"|unknown|required|optional)$)|[A-Z]++_[A-Z_]++$"
 )
-_CODE = re.compile(r"[&*!]?[A-Za-z_]\w*+(?:[(\[]|::|->|[?!]?\.[A-Za-z_][\w.]*+(?:[(\[!?]|$))")
+_CODE = re.compile(r"[&*!]{0,2}[A-Za-z_]\w*+(?:[(\[]|::|->|[?!]?\.[A-Za-z_#][\w.#]*+(?:[(\[!?]|$))")
 _END_IN_CODE = re.compile(r"[,;&)}\]]")
 _STRETCH = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
 _UNBROKEN = re.compile(r"[A-Za-z0-9+/]{12}")
@@ -83,7 +83,7 @@ def _secret_in(found: re.Match[str], word: str) -> tuple[int, int] | None:
     is_variable = name.isupper()
     is_shell = is_variable and link == "="
     is_certain = bool(_CERTAIN_NAME.search(name)) or (
-        is_variable and (name.endswith(("TOKEN", "_PASS")) or (is_shell and word == "key"))
+        is_variable and (name.endswith(("TOKEN", "_PASS")) or (is_shell and name.endswith("_KEY")))
     )
     if "public" in name.lower() or (word == "pass" and not is_certain):
         return None
@@ -123,7 +123,7 @@ def _is_unquoted_literal(value: str, word: str, link: str, following: str) -> bo
     if word in value.lower() and not value[-1].isdigit():
         return False
     if any(map(str.isdigit, value)):
-        return True
+        return " =" not in link or following != ";"
     ends_line = following in ("", "\n")
     return ends_line and " =" not in link and value.isalpha() and value.islower() and len(value) > 5
 

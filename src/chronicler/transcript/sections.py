@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import pairwise
 from operator import attrgetter
 
@@ -20,6 +20,8 @@ _SPEAKERS = {
     Role.CANCELLATION: "Cancelled",
 }
 _ITEM = re.compile(rb"[-+*] |[0-9]{1,9}[.)] | ")
+_CLIENTS_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+_SAID = (Role.USER, Role.MODEL)
 _OPEN = 2  # the last sections, which the client is likely to change again
 _revision = attrgetter("revision")
 _answers = attrgetter("answers")
@@ -76,14 +78,15 @@ class Sections:
                 known = self._open[turn] = turn.revision, self._renderer.render(turn)
             steps.append(known[1])
             body.models[turn.model] = None
-            if turn.role is Role.USER or turn.role is Role.MODEL:
-                times += turn.time, turn.last_call_time
-        for written in sorted(filter(None, times), reverse=True):  # one client, so one format
+            times += turn.time, turn.last_call_time
+        for written in sorted(
+            times if first.role in _SAID else (), reverse=True
+        ):  # one client, so one format
             if time := moment(written):
                 body.updated = max(time, body.updated or time)
                 break
         self._add_section(body, first.role, first.time, first.rewound, steps)
-        if answers := [answer for call in last.calls for answer in call.answers]:
+        if last.calls and (answers := [answer for call in last.calls for answer in call.answers]):
             steps = [self._renderer.render_answers(answers)]
             self._add_section(
                 body, Role.USER, last.last_call_time or last.time, last.rewound, steps
@@ -93,17 +96,23 @@ class Sections:
         self, body: Body, role: Role, written: str, rewound: bool, steps: list[Rendered]
     ) -> None:
         time = moment(written)
-        if markdown := _join([step.markdown for step in steps if step.markdown]):
-            when = f" · {time.astimezone(self._zone).isoformat(' ')[:19]}" if time else ""
+        markdowns, texts = zip(*steps, strict=True)
+        if markdown := _join(list(filter(None, markdowns))):
+            when = f" · {self._clock(time, written)}" if time else ""
             heading = f"\n## {_SPEAKERS[role]}{when}{' (rewound)' * rewound}\n"
-            body.sections.append(heading.encode() + markdown)
-            body.turns += role in (Role.USER, Role.MODEL)
-        if text := "\n".join(step.searchable for step in steps if step.searchable):
+            body.sections.append(b"".join([heading.encode(), *markdown]))
+            body.turns += role in _SAID
+        if text := "\n".join(filter(None, texts)):
             written = written if time and written.isascii() else ""
-            body.passages.append((role.value, written, rewound, text))
+            body.passages.append((str(role), written, rewound, text))
+
+    def _clock(self, time: datetime, written: str) -> str:
+        if self._zone is UTC and _CLIENTS_TIME.fullmatch(written):  # several times quicker
+            return f"{written[:10]} {written[11:19]}"
+        return time.astimezone(self._zone).isoformat(" ")[:19]
 
 
-def _join(steps: list[bytes]) -> bytes:
+def _join(steps: list[bytes]) -> list[bytes]:
     """A rule goes before a step that could become part of a list in which the last one ended."""
     joined = steps[:1]
     for before, step in pairwise(steps):
@@ -112,7 +121,7 @@ def _join(steps: list[bytes]) -> bytes:
         ):
             joined.append(b"\n___\n")
         joined.append(step)
-    return b"".join(joined)
+    return joined
 
 
 def _basis(turns: list[Turn]) -> tuple[list[Turn], list[int]]:

@@ -1,7 +1,7 @@
 """Render what is under a turn's heading."""
 
 from functools import cache
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import NamedTuple
 
 from chronicler.conversation import Answer, Attachment, Role, ShellRun, Todo, ToolCall, Turn
@@ -92,7 +92,7 @@ class TurnRenderer:
         title = f"**{self._label(call.name) or 'tool'}**"
         if call.status not in ("", "success"):
             title += f" ({self._label(call.status)})"
-        arguments = "\n".join(_argument(key, value) for key, value in call.arguments.items())
+        arguments = "\n".join(starmap(_argument, call.arguments.items()))
         if self._is_brief:
             subject = self._excerpt(_subject(call) or arguments)
             return [f"{title} · {subject}" if subject else title]
@@ -134,8 +134,8 @@ class TurnRenderer:
 
 
 def _rendered(blocks: list[str], searchable: list[str]) -> Rendered:
-    body = "\n" + "\n\n".join(blocks) + "\n" if blocks else ""
-    return Rendered(body.encode(), "\n".join(searchable))
+    body = "\n\n".join(blocks)
+    return Rendered(f"\n{body}\n".encode() if blocks else b"", "\n".join(searchable))
 
 
 def _subject(call: ToolCall) -> str:

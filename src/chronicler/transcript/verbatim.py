@@ -33,8 +33,8 @@ _MARKUP = [
 ]
 # Emphasis, striking out and formulas take a mark that can open, and a later one that can close.
 _PAIRS = [
-    *((mark, rf"\{mark}(?=[^\s{mark}])", rf"\{mark}(?<=[^\s{mark}].)") for mark in "*~$"),
-    ("_", r"_(?<!\w_)_*+(?=\S)", r"_(?<=\S_)(?!\w)"),
+    *((m, re.compile(rf"\{m}(?=[^\s{m}])"), re.compile(rf"\{m}(?<=[^\s{m}].)")) for m in "*~$"),
+    ("_", re.compile(r"_(?<!\w_)_*+(?=\S)"), re.compile(r"_(?<=\S_)(?!\w)")),
 ]
 
 
@@ -100,7 +100,7 @@ def _fence(opener: re.Match[str], lines: Iterator[str]) -> tuple[str | None, lis
 
 def _is_plain(lines: list[str]) -> bool:
     """Whether rendering finds nothing in these lines but code spans."""
-    text = "\n".join(replace_spans(each, _SPAN) for each in lines)
+    text = "\n".join([replace_spans(each, _SPAN) for each in lines])
     if "`" in text and (_SPAN in text or text.count("`") > 1):
         return False
     if _SPAN in text and ("://" in text or "www." in text):  # a bare URL takes in a backtick
@@ -108,10 +108,11 @@ def _is_plain(lines: list[str]) -> bool:
             before = word.rpartition(_SPAN)[0]
             if "://" in before or "www." in before:
                 return False
-    if any(first in text and pattern.search(text) for first, pattern in _MARKUP):
-        return False
+    for first, pattern in _MARKUP:
+        if first in text and pattern.search(text):
+            return False
     for mark, opens, closes in _PAIRS:
-        opener = mark in text and re.search(opens, text)
-        if opener and re.compile(closes).search(text, opener.end()):
+        opener = mark in text and opens.search(text)
+        if opener and closes.search(text, opener.end()):
             return False
     return True
