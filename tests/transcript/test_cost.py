@@ -143,6 +143,7 @@ BEGIN = "-----BEGIN PRIVATE " + "KEY-----"
             ("", "-eyJ"),
             ("", "://a:"),
             ("", "key="),
+            ("", "key>"),
             ("key", " "),
             ("", 'token:"'),
             ("", "bearer "),

@@ -95,7 +95,8 @@ def _sort_parts(parts: list[object], found: Content, report: Callable[[str], Non
     """Returns the texts, which are still to be sorted."""
     texts: list[str] = []
     attachments: list[Attachment] = []
-    thoughts, calls, responses, opaque = [], [], [], []
+    responses: list[Response] = []
+    thoughts, calls, opaque = [], [], []
     last: Response | None = None
     for part in parts:
         if isinstance(part, str):
@@ -119,6 +120,9 @@ def _sort_parts(parts: list[object], found: Content, report: Callable[[str], Non
         elif part.keys() - {"thoughtSignature", "thought"}:
             report(f"an unknown part ({field_names(part)})")
             opaque.append(part)
+    if responses and not texts:
+        responses[0].media += attachments
+        attachments = []
     if last and last.media:
         _share_media(responses)
     found.thoughts, found.attachments = thoughts, attachments

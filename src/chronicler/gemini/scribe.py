@@ -126,7 +126,7 @@ class Scribe:
                 message.seen.update(map(hash, parts.texts))
                 return
         new = [item for item in parts.attachments if hash(item) not in message.seen]
-        if not (parts.texts or typed or new):
+        if not (parts.texts or typed or (new and not parts.responses)):
             return
         if not parts.responses:
             self.calls.stop_waiting()
@@ -252,7 +252,7 @@ def _is_retry(parts: Content, shown: Content, typed: str, last: Turn) -> bool:
     if parts.responses or parts.attachments:
         return False
     if shown.responses:
-        return True
+        return bool(parts.texts)
     if not typed or typed not in (last.text, *last.texts[-1:]):
         return False
     if not parts.texts:

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 _WORDS = ("pass", "secret", "token", "key")
 _HEADERS = ("bearer", "authorization")
 # Searching is what redaction costs. With case ignored and a few letters taken as alike, "key" also
-# finds "token", and "secret" finds "bearer".
-_FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"nbct", b"ysar"))
-_KEY, _SECRET, _PASS, _BASIC = (w.translate(_FOLD) for w in (b"key", b"secret", b"pass", b"basic "))
+# finds "token", "secret" finds "bearer", and "pass" finds "basic".
+_FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"nbpict", b"ysssar"))
+_KEY, _SECRET, _PASS = (word.translate(_FOLD) for word in (b"key", b"secret", b"pass"))
 
 _QUOTE = r"""\\?["'`]"""
 _NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")
@@ -21,7 +21,7 @@ _ASSIGNMENT = re.compile(
     r"(?::=|=>|\?=|=(?![=~])|: [\w\[\]|&. ]{1,30} =(?!=)"  # the last has a type
     r"|:(?![:?-])"
     rf"|,?\n[-+ \t]*+(?:{_QUOTE})?value(?:{_QUOTE})?:"  # as Kubernetes lists variables
-    r"""|(?<=[A-Z]["']),(?= ?["'])|(?<=\w)>|(?<=\w )(?=\S))[ \t]*+)"""
+    r"""|(?<=[A-Z]["']),(?= ?["'])|(?<=\w)>(?=[^<>\n]*+</)|(?<=\w )(?=\S))[ \t]*+)"""
     rf"(?:[bru]?(?P<quote>{_QUOTE})(?P<quoted>[^\n]{{0,2000}}?)(?P=quote)"
     rf"""|(?:{_QUOTE})?(?P<bare>[^\s"'`<\\]++))"""
 )
@@ -35,7 +35,7 @@ _CERTAIN_NAME = re.compile(
     re.IGNORECASE,
 )
 _NO_SECRET = re.compile(
-    r"\$[A-Za-z_{(]|\$\d$|[{<%\[(]|\.\.\.|…|[*x]{3}|~/|\.{1,2}/|/[a-z]+/|https?:|\\"
+    r"\$[A-Za-z_{(]|\$\d$|[{<\[(]|%(?:\w++%|s$|\()|\.\.\.|…|[*x]{3,}+$|~/|\.{1,2}/|/[a-z]+/|https?:|\\"
     r"|(?i:your[-_ ]|(?:true|false|none|null|nil|undefined|str|string|number|boolean|bytes|object"
     r"|unknown|required|optional)$)|[A-Z]++_[A-Z_]++$"
 )
@@ -47,7 +47,7 @@ _UNBROKEN = re.compile(r"[A-Za-z0-9+/]{12}")
 
 def may_be_in(encoded: bytes) -> bool:
     find = encoded.translate(_FOLD).find
-    return find(_KEY) >= 0 or find(_SECRET) >= 0 or find(_PASS) >= 0 or find(_BASIC) >= 0
+    return find(_KEY) >= 0 or find(_SECRET) >= 0 or find(_PASS) >= 0
 
 
 def find(text: str) -> Iterator[tuple[int, int, str]]:
@@ -78,45 +78,58 @@ def _is_credential(value: str, *, is_certain: bool) -> bool:
 
 def _secret_in(found: re.Match[str], word: str) -> tuple[int, int] | None:
     text, link, name_end = found.string, found["link"], found.start("link")
-    letters = _NAME_BACKWARDS.match(text[max(0, name_end - 60) : name_end][::-1])
-    name = letters[0][::-1] if letters else ""
-    is_variable = name.isupper()
-    is_shell = is_variable and link == "="
-    is_certain = bool(_CERTAIN_NAME.search(name)) or (
-        is_variable and (name.endswith(("TOKEN", "_PASS")) or (is_shell and name.endswith("_KEY")))
-    )
-    if "public" in name.lower() or (word == "pass" and not is_certain):
-        return None
     group = "bare" if found["bare"] else "quoted"
     value, start = found[group], found.start(group)
-    if not value or _NO_SECRET.match(value) or "${" in value or "{{" in value:
+    letters = _NAME_BACKWARDS.match(text[max(0, name_end - 60) : name_end][::-1])
+    name = letters[0][::-1] if letters else ""
+    is_shell = name.isupper() and link == "="
+    if group == "bare" and not is_shell:
+        value = _END_IN_CODE.split(value, maxsplit=1)[0]
+    if len(value) < 3 or _NO_SECRET.match(value) or "${" in value or "{{" in value:
         return None
-    if group == "bare":
-        if not is_shell:
-            value = _END_IN_CODE.split(value, maxsplit=1)[0]
-        if _CODE.match(value) and (not _looks_random(value) or "(" in value):
-            return None
+    if group == "bare" and _is_expression(value, word, is_shell=is_shell):
+        return None
     end = start + len(value)
-    if not link.strip():  # `--password x` and `ENV API_KEY x`, but no sentence
-        is_secret = (name.startswith("--") and is_certain and not value.isalpha()) or (
-            (is_variable or name.startswith("--")) and _looks_random(value)
+    is_certain = _is_certain(name, value, is_shell=is_shell)
+    if "public" in name.lower() or (word == "pass" and not is_certain):
+        is_secret = False
+    elif not link.strip():  # `--password x` and `ENV API_KEY x`, but no sentence
+        is_option = name.startswith("--") and not value.startswith("-")
+        is_secret = (is_option and is_certain and not value.isalpha()) or (
+            (is_option or name.isupper()) and _looks_random(value)
         )
-        is_secret = is_secret and not value.startswith("-")
     elif _looks_random(value):
         is_secret = True
-    elif not is_certain or len(value) < 3:
+    elif not is_certain:
         is_secret = False
     elif group == "quoted":
         is_label = word in value.lower() and value.replace(" ", "").replace("_", "").isalpha()
-        is_secret = is_variable or not is_label
+        is_secret = name.isupper() or not is_label
     elif is_shell:
         is_secret = value != name.lower()
     else:
-        is_secret = _is_unquoted_literal(value, word, link, text[end : end + 1])
+        is_secret = _is_unquoted_literal(name, word, link, value, text[end : end + 1])
     return (start, end) if is_secret else None
 
 
-def _is_unquoted_literal(value: str, word: str, link: str, following: str) -> bool:
+def _is_certain(name: str, value: str, *, is_shell: bool) -> bool:
+    """Whether the name is that of a secret, even if the value does not look random."""
+    if name.isupper() and name.endswith("_KEY"):  # as likely the key of a table or a cache
+        is_no_word = len(value) > 7 and any(map(str.isdigit, value))
+        if is_shell or is_no_word or _UNBROKEN.search(value):
+            return True
+    return name.endswith(("TOKEN", "_PASS")) or bool(_CERTAIN_NAME.search(name))
+
+
+def _is_expression(value: str, word: str, *, is_shell: bool) -> bool:
+    if not _CODE.match(value.rstrip(",);")):
+        return False
+    if "(" in value or value.endswith("["):
+        return True
+    return word in value.lower() if is_shell else not _looks_random(value)
+
+
+def _is_unquoted_literal(name: str, word: str, link: str, value: str, following: str) -> bool:
     """As a config file has it, and not a variable, a type or the next word of a sentence."""
     if not value.isidentifier():
         return len(value) > 3 and not value.rstrip(".:!?*").isalpha()
@@ -124,8 +137,9 @@ def _is_unquoted_literal(value: str, word: str, link: str, following: str) -> bo
         return False
     if any(map(str.isdigit, value)):
         return " =" not in link or following != ";"
-    ends_line = following in ("", "\n")
-    return ends_line and " =" not in link and value.isalpha() and value.islower() and len(value) > 5
+    is_one_word = value.isalpha() and value[1:].islower() and len(value) > 5
+    is_setting = name.isupper() or (value.islower() and " =" not in link)
+    return is_one_word and is_setting and following in ("", "\n")
 
 
 def _looks_random(value: str) -> bool:

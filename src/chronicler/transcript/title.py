@@ -13,9 +13,10 @@ _LINES = 20
 _SHORT_REPLY = 400  # characters
 # Scripts without spaces, and how much of a word a character is: ideographs, kana, Thai and its kin.
 _UNSPACED = [
-    (re.compile("[\u3400-\u9fff]"), 0.6),
-    (re.compile("[\u3040-\u30ff]"), 0.3),
-    (re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]"), 0.2),
+    ("\u3400", "\u9fff", 0.6),
+    ("\u3040", "\u30ff", 0.3),
+    ("\u0e00", "\u109f", 0.2),
+    ("\u1780", "\u17ff", 0.2),
 ]
 _ADDRESSES = re.compile("[,!，、！،]")
 _QUESTION_MARKS = ("?", "？", "؟")
@@ -76,8 +77,7 @@ def _asks(prompt: str, answer: list[Turn]) -> bool:
 
 def _words(line: str) -> int:
     count = 0.0
-    if not line.isascii():
-        for script, weight in _UNSPACED:
-            line, characters = script.subn(" ", line)
-            count += weight * characters
-    return int(count) + sum(any(map(str.isalnum, word)) for word in line.split()[:10])
+    for word in line.split()[:10]:
+        weights = [w for c in word if c > "\xff" for low, high, w in _UNSPACED if low <= c <= high]
+        count += sum(weights) or any(map(str.isalnum, word))
+    return int(count)
