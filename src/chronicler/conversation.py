@@ -54,7 +54,6 @@ class ToolCall:
     status: str = ""
     result: str = ""
     """As the reader's `condense` function left it."""
-    fullness: tuple[bool, int] = (False, -1)
     media: tuple[Attachment, ...] = ()
     answers: tuple[Answer, ...] = ()
 

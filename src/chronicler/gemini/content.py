@@ -40,7 +40,6 @@ class Content:
     attachments: Sequence[Attachment] = ()
     calls: Sequence[Json] = ()
     responses: Sequence[Response] = ()
-    opaque: Sequence[object] = ()
 
 
 def split(content: object, report: Callable[[str], None], *, prompt: bool = False) -> Content:
@@ -96,7 +95,7 @@ def _sort_parts(parts: list[object], found: Content, report: Callable[[str], Non
     texts: list[str] = []
     attachments: list[Attachment] = []
     responses: list[Response] = []
-    thoughts, calls, opaque = [], [], []
+    thoughts, calls = [], []
     last: Response | None = None
     for part in parts:
         if isinstance(part, str):
@@ -104,7 +103,6 @@ def _sort_parts(parts: list[object], found: Content, report: Callable[[str], Non
         if not isinstance(part, dict):
             if part is not None:
                 report("an unknown part")
-                opaque.append(part)
         elif isinstance(text := part.get("text"), str):
             if part.get("thought"):
                 thoughts.append(text)
@@ -116,10 +114,8 @@ def _sort_parts(parts: list[object], found: Content, report: Callable[[str], Non
             calls.append(call)
         elif media := _media(part):
             (last.media if last and not texts else attachments).append(media)
-            opaque.append(part)
         elif part.keys() - {"thoughtSignature", "thought"}:
             report(f"an unknown part ({field_names(part)})")
-            opaque.append(part)
     if responses and not texts:
         responses[0].media += attachments
         attachments = []
@@ -127,7 +123,6 @@ def _sort_parts(parts: list[object], found: Content, report: Callable[[str], Non
         _share_media(responses)
     found.thoughts, found.attachments = thoughts, attachments
     found.calls, found.responses = calls, responses
-    found.opaque = opaque
     return texts
 
 

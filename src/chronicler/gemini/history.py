@@ -10,7 +10,7 @@ from chronicler.conversation import Role, Turn
 from chronicler.gemini import content, wordings
 from chronicler.gemini.content import Content, Json, string
 from chronicler.gemini.reissue import Originals
-from chronicler.gemini.scribe import NAMELESS, ROLES, Message, Scribe, mark
+from chronicler.gemini.turn_builder import NAMELESS, ROLES, Message, TurnBuilder, mark
 
 _OTHER_KINDS = ("info", "system", "tool", "function")
 _RECENT_HOLDERS = 4  # a turn gains one at each compression, and only the last can still be live
@@ -18,8 +18,8 @@ _RECENT_HOLDERS = 4  # a turn gains one at each compression, and only the last c
 
 class History:
     def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
-        self.scribe = Scribe(condense, report)
-        self.turns = self.scribe.turns
+        self._builder = TurnBuilder(condense, report)
+        self.turns = self._builder.turns
         self.messages: dict[str, Message] = {}
         self.live: dict[str, Message] = {}
         """The messages that the client itself would still have, in its order."""
@@ -30,15 +30,15 @@ class History:
         self._nameless: Counter[int] = Counter()
         self._placed = 0  # turns from here on may belong before a message that is known
         self._in_snapshot = False
-        self._originals = Originals(self._is_live, self.scribe.retries)
+        self._originals = Originals(self._is_live, self._builder.retries)
         self._last_found = 0
 
     def begin_file(self) -> None:
         self._file += 1
         self._placed = len(self.turns)
         self._nameless.clear()
-        self.scribe.added.clear()
-        self.scribe.calls.stop_waiting()
+        self._builder.added.clear()
+        self._builder.calls.stop_waiting()
 
     def start_afresh(self) -> None:
         """A file with a header tells the client all it knows; one without goes on from the last."""
@@ -51,7 +51,6 @@ class History:
         if kind not in ROLES and kind not in _OTHER_KINDS:
             name = kind if re.fullmatch(r"[\w.-]{1,30}", kind, re.ASCII) else "no name"
             self._report(f"an unknown type of message ({name})")
-            self.scribe.remember(record)
             kind = "system"
         body = record["content"] if "content" in record else record.get("parts")
         parts = content.split(body, self._report, prompt=kind == "user")
@@ -60,7 +59,7 @@ class History:
         if message is None:
             message = self.messages[key] = Message(key, kind, self._file, parts.has_context)
             if kind == "info" and not body:
-                self.scribe.mark_compression(record)
+                self._builder.mark_compression(record)
         else:
             if self._in_snapshot or message.file != self._file:
                 message.file = self._file
@@ -68,7 +67,7 @@ class History:
             if key not in self.live:
                 mark(message.turns, rewound=False)
         self.live[key] = message
-        self.scribe.take(message, parts, record)
+        self._builder.take(message, parts, record)
         if not self.first_id and message.has_identity(key):
             self.first_id = key
 
@@ -77,7 +76,7 @@ class History:
         if message := self.messages.get(key):
             prompt = message.kind == "user"
             parts = content.split(update.get("content"), self._report, prompt=prompt)
-            self.scribe.take(message, parts, update)
+            self._builder.take(message, parts, update)
 
     def rewind(self, target: str) -> None:
         """Drop a message and all after it. To the client, an unknown id means everything."""
@@ -90,7 +89,7 @@ class History:
         turns = [turn for turn in _turns_of(reversed(dropped)) if not self._is_live(turn)]
         mark(turns, rewound=True)
         self._originals.note(turns)
-        self.scribe.added.clear()
+        self._builder.added.clear()
 
     def remove(self, keys: Iterable[str]) -> None:
         dropped = {key: self.messages[key] for key in keys if key in self.messages}
@@ -147,18 +146,18 @@ class History:
 
     def _is_live(self, turn: Turn) -> bool:
         """Also true of a turn that was merged into another: either way, it has not been dropped."""
-        holders = self.scribe.holders.get(turn)
+        holders = self._builder.holders.get(turn)
         return holders is None or any(m.key in self.live for m in holders[-_RECENT_HOLDERS:])
 
     def _merge_reissued(self, dropped: dict[str, Message]) -> None:
-        latest = takewhile(lambda each: each.message not in dropped, reversed(self.scribe.added))
+        latest = takewhile(lambda each: each.message not in dropped, reversed(self._builder.added))
         gone = _turns_of(dropped.values())
         repeated: defaultdict[Turn, Counter[str]] = defaultdict(Counter)
         originals: dict[Turn, Turn] = {}
         for (key, repeat, text, _), original in self._originals.match([*latest][::-1], gone):
             repeated[repeat][text] += 1
             originals[repeat] = original
-            self.scribe.hold(self.messages[key], original)
+            self._builder.hold(self.messages[key], original)
             if text and original.role is Role.MODEL and not wordings.absorb(original, text):
                 original.texts.append(text)
                 original.revision += 1
@@ -167,17 +166,17 @@ class History:
             if not repeat.texts:
                 self._replace(repeat, originals[repeat])
         self._originals.note(gone)
-        self.scribe.added.clear()
+        self._builder.added.clear()
 
     def _replace(self, repeat: Turn, original: Turn) -> None:
-        self.scribe.calls.merge(repeat, original)
+        self._builder.calls.merge(repeat, original)
         place = self._index(repeat)
         del self.turns[place]
         self._placed -= place < self._placed
-        for message in self.scribe.holders.pop(repeat):
+        for message in self._builder.holders.pop(repeat):
             message.turns = [turn for turn in message.turns if turn is not repeat]
             if not message.turns:
-                self.scribe.hold(message, original)
+                self._builder.hold(message, original)
 
 
 def _turns_of(messages: Iterable[Message]) -> list[Turn]:

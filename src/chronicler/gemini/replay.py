@@ -116,7 +116,6 @@ class Replay:
     def _unknown(self, record: object, kind: str = "record") -> None:
         names = f" ({field_names(record)})" if isinstance(record, dict) else ""
         self._report(f"an unknown {kind}{names}")
-        self.history.scribe.remember(record)
 
 
 def _is_message(record: Json) -> bool:

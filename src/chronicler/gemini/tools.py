@@ -130,7 +130,6 @@ class Calls:
         if fullness > entry.fullness:
             output, entry.call.answers = results.unwrap(result, entry.call)
             entry.call.result, entry.fullness = self._condense(output), fullness
-            entry.call.fullness = fullness
             entry.turn.revision += 1
 
     def merge(self, repeat: Turn, original: Turn) -> None:

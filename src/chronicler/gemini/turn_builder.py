@@ -44,7 +44,7 @@ class Message:
         return bool(self.turns) and is_named and self.kind != "info"
 
 
-class Scribe:
+class TurnBuilder:
     def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
         self.turns: list[Turn] = []
         self.calls = Calls(condense)
@@ -54,18 +54,12 @@ class Scribe:
         """The messages that stand for each turn, oldest first."""
         self.retries: defaultdict[Turn, list[str]] = defaultdict(list)
         """The words with which hooks sent the model back to a prompt."""
-        self.opaque: set[int] = set()
         self._report = report
         self._prompts: list[Turn] = []
         self._prompts_and_compressions: list[Turn] = []
         self._expects_media = False
 
-    def remember(self, value: object) -> None:
-        self.opaque.add(hash(content.dump(value)))
-
     def take(self, message: Message, parts: Content, record: Json) -> None:
-        for part in parts.opaque:
-            self.remember(part)
         role = ROLES.get(message.kind)
         expected_media, self._expects_media = self._expects_media, False
         if expected_media and parts.attachments and not parts.texts and not message.turns:
@@ -192,8 +186,6 @@ class Scribe:
         for position, entry in enumerate(self.calls.add(turn, records)):
             if result := records[position].get("result"):
                 parts = content.split(result, self._report)
-                for part in parts.opaque:
-                    self.remember(part)
                 if parts.responses:
                     self.calls.respond_with_own(entry, parts.responses, position)
                 else:
