@@ -5,6 +5,7 @@ code, which are headings and where paragraphs end. A property test holds this to
 """
 
 import re
+from collections.abc import Iterator
 from enum import Enum, auto
 
 _QUOTE = 0  # among the containers; any other number is the width of a list item's marker
@@ -49,11 +50,20 @@ class Scanner:
             if self.fence:
                 if self.fence not in line:
                     return Kind.CODE, 0
+                if line == self.fence:
+                    self.fence = ""
+                    return Kind.CODE, 0
             elif not line:
                 self._in_paragraph = False
                 return Kind.OTHER, 0
             elif line[0] not in _MAY_BE_SYNTAX:
                 return self._text(), 0
+            elif fence := _FENCE.match(line):
+                self.fence, self._in_paragraph = fence[0], False
+                return Kind.FENCE, 0
+        elif self._in_paragraph and line[:1].isalpha():
+            self.stepped_out = True
+            return Kind.MORE_TEXT, 0
         spaced = line.expandtabs(4)
         kind, column = self._scan(spaced)
         if len(spaced) == len(line):
@@ -63,6 +73,17 @@ class Scanner:
             width += 4 - width % 4 if line[index] == "\t" else 1
             index += 1
         return kind, index
+
+    def read_fence(self, lines: Iterator[str]) -> list[str]:
+        """The rest of a fence that is in no container; quicker than to scan each line."""
+        code, fence = [], self.fence
+        for line in lines:
+            code.append(line)
+            if fence in line:
+                self.scan(line)
+                if not self.fence:
+                    break
+        return code
 
     def _scan(self, line: str) -> tuple[Kind, int]:
         position, matched = self._continue_containers(line)
