@@ -8,12 +8,13 @@ import threading
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
 from chronicler.config import state_directory
 from chronicler.conversation import iso
+from chronicler.log_lines import brief
 from chronicler.settings import Settings
 from chronicler.text import for_json, printable
 
@@ -54,19 +55,26 @@ def trace(error: BaseException) -> str:
     return f"{type(error).__name__} at {places}"
 
 
-def for_console(event: Mapping[str, Any], colour: bool) -> str:
-    def paint(text: str, code: str) -> str:
-        return f"\x1b[{code}m{printable(text)}\x1b[0m" if colour else printable(text)
-
+def for_console(event: Mapping[str, Any]) -> str:
+    """Every field, for a pipe."""
     fields = dict(event)
     time = str(fields.pop("timestamp", ""))[:19].replace("T", " ")
-    level, name = str(fields.pop("level", "")), str(fields.pop("event", ""))
-    words = [paint(time, "2"), paint(f"{level:7}", _COLOURS.get(level, "0")), paint(name, "1")]
+    words = [time, f"{fields.pop('level', ''):7}", str(fields.pop("event", ""))]
     for key, value in fields.items():
         bare = isinstance(value, str) and " " not in value
-        shown = value if bare else json.dumps(value, ensure_ascii=False)
-        words.append(paint(f"{key}=", "36") + printable(shown))
-    return " ".join(words)
+        words.append(f"{key}={value if bare else json.dumps(value, ensure_ascii=False)}")
+    return printable(" ".join(words))
+
+
+def for_terminal(event: Mapping[str, Any], colour: bool, zone: tzinfo) -> str:
+    def paint(text: str, code: str) -> str:
+        return f"\x1b[{code}m{text}\x1b[0m" if colour else text
+
+    when, word, subject, details = brief(event, zone)
+    shown = paint(f"{printable(word):13}", _COLOURS.get(str(event.get("level")), "0"))
+    return "\n    ".join(
+        [f"{paint(when, '2')}  {shown}  {printable(subject)}", *map(printable, details)]
+    )
 
 
 def _complete(_: object, level: str, event: Mapping[str, Any]) -> tuple[tuple[Any], dict[str, Any]]:
@@ -82,6 +90,7 @@ class _Sink:
 
     def __init__(self, settings: Settings, to_file: bool) -> None:
         terminal = sys.stderr.isatty()
+        self._zone = settings.zone if terminal else None
         self._console = settings.log_format == "console" or (
             settings.log_format == "auto" and terminal
         )
@@ -96,7 +105,9 @@ class _Sink:
 
     def write(self, event: Mapping[str, Any]) -> None:
         line = json.dumps(event)
-        shown = for_console(event, self._colour) if self._console else line
+        shown = for_console(event) if self._console else line
+        if self._console and self._zone:
+            shown = for_terminal(event, self._colour, self._zone)
         priority = f"<{PRIORITIES[event['level']]}>" if self._journal else ""
         with self._lock:
             if self._file_size:

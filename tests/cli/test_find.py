@@ -1,7 +1,6 @@
 import os
-import pty
+import shutil
 import subprocess
-from contextlib import suppress
 
 import pytest
 
@@ -20,7 +19,7 @@ from tests.support.sessions import (
     talk,
     user,
 )
-from tests.support.world import CHRONICLER, World
+from tests.support.world import CHRONICLER, World, on_a_terminal
 
 PHRASES = {
     "dash": "use foo-bar here",
@@ -68,20 +67,6 @@ def ids(world, *args):
     return [each["id"] for each in world.json(*args, status=None)]
 
 
-def on_a_terminal(world, *args, **env):
-    master, slave = pty.openpty()
-    env = world.env | {"TERM": "xterm", "PAGER": "cat", "COLUMNS": "100", "NO_COLOR": ""} | env
-    process = subprocess.Popen([*CHRONICLER, *args], env=env, stdout=slave, stderr=slave)
-    os.close(slave)
-    shown = b""
-    with suppress(OSError):
-        while chunk := os.read(master, 4096):
-            shown += chunk
-    os.close(master)
-    process.wait()
-    return shown.decode()
-
-
 def test_list_is_newest_first_with_subagents_under_their_parent(filled):
     assert filled.run("list", "--limit", 3).stdout.splitlines() == [
         "0c99\t2026-05-05 12:00\tgarden\t2\tdeleted\tAsking gone",
@@ -99,6 +84,9 @@ def test_list_is_newest_first_with_subagents_under_their_parent(filled):
         (["--since", "2026-05-03", "--until", "2026-05-05"], ["0c99", "0c85ff30"]),
         (["--since", "2026-05-05 12:01"], ["sub"]),
         (["--since", "1h"], []),
+        (["--since", "2026-05", "--until", "2026-05", "--project", "garden"], ["0c99"]),
+        (["--since", "2026-06"], []),
+        (["--until", "2026-02"], []),
     ],
 )
 def test_list_and_search_share_their_filters(filled, flags, wanted):
@@ -256,3 +244,39 @@ def test_a_log_without_a_header_goes_by_the_id_in_its_name(world):
     world.write(log(*talk("a")))
     world.sync()
     assert world.run("show", SESSION).stdout == world.text()
+
+
+def test_list_is_paged_when_it_is_longer_than_the_terminal(filled):
+    for lines, is_paged in (("5", True), ("50", False)):
+        shown = on_a_terminal(filled, "list", PAGER="sed s/^/paged:/", LINES=lines)
+        assert ("paged:" in shown) == is_paged and "Asking gone" in shown
+
+
+def test_each_project_that_list_prints_is_accepted(world):
+    world.write(session("a", session="1", project="/old"), "session-1.jsonl", project_hash("/old"))
+    world.write(session("b", session="2"), "session-2.jsonl", "odd\tname")
+    (world.gemini / "checkpoint-loose.json").write_bytes(checkpoint("c"))
+    world.sync()
+    rows = [line.split("\t") for line in world.run("list").stdout.splitlines()]
+    assert [ids(world, "list", "--project", row[2]) for row in rows] == [[row[0]] for row in rows]
+    assert len(rows) == 3
+
+
+@pytest.mark.parametrize("place", [".gemini", "deep/down/.gemini"])
+@pytest.mark.parametrize("is_there_first", [True, False])
+def test_a_hash_gets_its_path_when_the_search_passes_that_folder(world, place, is_there_first):
+    project, world.gemini = world.home / "code/old", world.home / place
+    world.write(checkpoint("a"), "checkpoint-wip.json", project_hash(str(project)))
+    if not is_there_first:
+        world.sync()
+        shutil.rmtree(world.gemini)
+    project.mkdir(parents=True)
+    world.sync()
+    assert [each["project"] for each in world.json("list")] == [str(project)]
+
+
+def test_show_brief_gives_each_call_one_line(world):
+    world.write(log(header(), user("1", "Why?"), gemini("2", "So.", toolCalls=[call("c", FILLER)])))
+    world.sync()
+    shown = world.run("show", "0c85", "--brief").stdout
+    assert FILLER in world.text() and FILLER not in shown and "cart.py" in shown and "So." in shown

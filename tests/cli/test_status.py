@@ -2,7 +2,7 @@ import json
 import subprocess
 
 from tests.support.sessions import NAME, log, session, talk, user
-from tests.support.world import CHRONICLER, events_in, until
+from tests.support.world import CHRONICLER, events_in, on_a_terminal, until
 
 
 def test_status_says_what_is_held_skipped_and_only_in_the_archive(world):
@@ -17,7 +17,9 @@ def test_status_says_what_is_held_skipped_and_only_in_the_archive(world):
     assert status["watching"] == [str(world.gemini)]
     assert status["last_archived"]["name"] == f"{NAME}.jsonl"
     assert [status[key] for key in ("conversations", "transcripts", "only_in_archive")] == [3, 2, 1]
-    assert f"{short}: too_short" in world.run("status").stdout
+    assert [each["source"] for each in status["skipped"]] == [str(short)]
+    printed = world.run("status").stdout
+    assert "1 file too_short" in printed and short.name not in printed
 
 
 def test_status_exits_1_while_the_daemon_is_down_or_a_file_has_failed(world):
@@ -57,3 +59,21 @@ def test_the_log_is_capped_and_logs_follows_it_through_a_rotation(world):
             follower.kill()
     logs = list((world.home / ".local/state/chronicler").glob("log*"))
     assert len(logs) == 2 and sum(path.stat().st_size for path in logs) <= 3000
+
+
+def test_on_a_terminal_an_event_is_one_short_line_and_a_warning_has_its_remedy(world):
+    world.configure(timezone="Asia/Tokyo")
+    source = world.write(session("a") + b"torn\n")
+    daemon = world.watch()
+    source.unlink()
+    deleted = daemon.wait_for("source.deleted")
+    daemon.stop()
+    lines = on_a_terminal(world, "logs", NO_COLOR="1").splitlines()
+    events = [line for line in lines if not line.startswith(" ")]
+    assert len(events) == len(daemon.events())
+    assert all(len(line) <= 80 for line in events if NAME in line)
+    hour = (int(deleted["timestamp"][11:13]) + 9) % 24
+    assert f" {hour:02}:{deleted['timestamp'][14:19]}  deleted, kept  {source.name}" in "".join(
+        events
+    )
+    assert f"    {daemon.wait_for('file.damaged')['remedy']}" in lines

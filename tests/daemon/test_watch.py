@@ -167,3 +167,29 @@ def test_a_wrong_setting_ends_watch_with_status_2_and_a_json_line(world):
     daemon = world.watch(ready=False)
     assert daemon.process.wait() == 2
     assert "`scan_interval`" in daemon.wait_for("daemon.failed")["error"]
+
+
+@pytest.mark.parametrize("how", ["file", "moved away", "while stopped"])
+def test_a_deletion_is_logged_once(world, how):
+    world.configure(scan_interval=3600)
+    source, empty = world.write(session("a")), world.write(session(session="2"), "session-2.jsonl")
+    daemon = world.watch()
+    if how == "while stopped":
+        daemon.stop()
+    if how == "moved away":
+        source.parent.rename(world.root / "trash")
+    else:
+        empty.unlink(), source.unlink()
+    if how == "while stopped":
+        world.lose_index()
+        world.run("list")
+        daemon = world.watch()
+    event = daemon.wait_for("source.deleted")
+    assert (event["source"], event["name"]) == (str(source), source.name)
+    assert event["markdown"] == str(world.archive / f"md/{NAME}.md")
+    daemon.stop()
+    assert len(daemon.events("source.deleted")) == 1 and "deleted" not in world.run("sync").stderr
+    world.write(session("a"))
+    world.run("sync")
+    source.unlink()
+    assert "source.deleted" in world.run("sync").stderr

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import shutil
 import signal
 import subprocess
@@ -15,7 +16,6 @@ import pytest
 from chronicler.archive import folder
 from chronicler.config import Options
 from chronicler.daemon.once import open_pipeline, run_once
-from chronicler.gemini import layout
 from chronicler.pipeline.run import Scope
 from chronicler.pipeline.verify import check_derived, check_raws
 from tests.support.sessions import NAME
@@ -58,6 +58,20 @@ def rot(path, word):
 def events_in(text, name=None):
     events = [json.loads(line) for line in text.split("\n")[:-1] if line.startswith("{")]
     return [event for event in events if name in (None, event["event"])]
+
+
+def on_a_terminal(world, *args, **env):
+    master, slave = pty.openpty()
+    env = world.env | {"TERM": "xterm", "PAGER": "cat", "COLUMNS": "100", "NO_COLOR": ""} | env
+    process = subprocess.Popen([*CHRONICLER, *args], env=env, stdout=slave, stderr=slave)
+    os.close(slave)
+    shown = b""
+    with suppress(OSError):
+        while chunk := os.read(master, 4096):
+            shown += chunk
+    os.close(master)
+    process.wait()
+    return shown.decode()
 
 
 class World:
@@ -124,8 +138,7 @@ class World:
     def sync(self, pipeline=None):
         """What the command does, in this process."""
         pipeline = pipeline or self.pipeline()
-        geminis = layout.discover(pipeline.settings.roots, (), str(self.archive))
-        return run_once(pipeline, pipeline.surveyor.sources(layout.distinct(geminis)), 0).counts
+        return run_once(pipeline, pipeline.surveyor.sources(pipeline.discovery.search()), 0).counts
 
     def watch(self, *args, ready=True, **options):
         daemon = Daemon(self, self.root / f"watch-{len(self._daemons)}.log", args, **options)

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from chronicler.archive import ids
 from chronicler.archive.summary import Summary
 from chronicler.errors import ChroniclerError
+from chronicler.text import printable
 
 _CANDIDATES_SHOWN = 20
 
@@ -16,13 +17,19 @@ class Selection(NamedTuple):
     """The filters of `list` and `search`. Times are ISO 8601 in UTC, so they compare as text."""
 
     projects: frozenset[str] = frozenset()
-    """Any of: a path, a hash of one, a last component. Empty matches every project."""
+    """Any of: a path, a hash of one, or what `list` prints. Empty matches every project."""
     since: str = ""
     until: str = ""
     everything: bool = False
 
     def matches(self, summary: Summary) -> bool:
-        names = (summary.project or summary.project_hash, os.path.basename(summary.project))
+        label = summary.project_label
+        names = (
+            summary.project or summary.project_hash,
+            summary.project_hash[:8],
+            label,
+            printable(label),
+        )
         return (
             (self.everything or not summary.skipped)
             and (not self.projects or not self.projects.isdisjoint(names))

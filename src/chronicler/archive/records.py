@@ -107,6 +107,8 @@ class Source(msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_o
     reason: Reason = Reason.NONE
     error: str = ""
     """What went wrong, if the reason is a failure."""
+    deleted: bool = False
+    """That it has gone has been logged."""
 
 
 class Published(

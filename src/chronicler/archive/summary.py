@@ -37,6 +37,10 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
         return self.ids[0]
 
     @property
+    def project_label(self) -> str:
+        return os.path.basename(self.project) or self.project or self.project_hash[:8] or "-"
+
+    @property
     def is_deleted(self) -> bool:
         """Whether it now exists only in the archive."""
         return not any(map(os.path.exists, self.sources))

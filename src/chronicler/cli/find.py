@@ -2,6 +2,7 @@ import os
 import re
 import sqlite3
 import sys
+from calendar import monthrange
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import islice
@@ -11,7 +12,7 @@ import typer
 
 from chronicler.archive import folder, index, lookup, search
 from chronicler.archive.summary import Summary
-from chronicler.cli import catalog, output
+from chronicler.cli import catalog, output, pager
 from chronicler.cli.common import AsJson, command, load
 from chronicler.config import Options, absolute
 from chronicler.conversation import iso
@@ -19,7 +20,7 @@ from chronicler.errors import ChroniclerError, UsageError
 from chronicler.gemini.projects import project_hash
 from chronicler.settings import Settings
 
-_WHEN = "2026-12-24, '2026-12-24 09:30', today, yesterday, or an age such as 12h, 7d or 2w"
+_WHEN = "2026-12-24, '2026-12-24 09:30', 2026-12, today, yesterday, or an age such as 12h, 7d or 2w"
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 _SPEAKERS = {"user": "User", "model": "Gemini", "warning": "Warning", "error": "Error"}
 
@@ -65,11 +66,12 @@ def list_command(
         has_hidden = any(map(selection._replace(everything=True).matches, summaries))
         raise _nothing(settings, not summaries, has_hidden, "Try it with fewer filters.")
     if not as_json:
-        output.table(
+        lines = output.table(
             ("ID", "UPDATED", "PROJECT", "TURNS", "NOTE", "TITLE"),
             (output.CYAN, "", "", "", output.YELLOW, ""),
             [_row(summary, depth, settings) for summary, depth in rows],
         )
+        pager.page_if_long(lines)
 
 
 @command
@@ -146,6 +148,10 @@ def _time(flag: str, text: str, time_of_day: time, settings: Settings) -> str:
             parsed = now - timedelta(**{_UNITS[age[2]]: int(age[1])})
         elif word in ("today", "yesterday"):
             parsed = datetime.combine(now - timedelta(word == "yesterday"), time_of_day)
+        elif month := re.fullmatch(r"(\d{4})-(\d\d?)", word):
+            year, number = map(int, month.groups())
+            day = 1 if time_of_day == time.min else monthrange(year, number)[1]
+            parsed = datetime.combine(date(year, number, day), time_of_day)
         elif len(word) <= 10:
             parsed = datetime.combine(date.fromisoformat(word), time_of_day)
         else:
@@ -174,15 +180,11 @@ def _nested(summaries: Sequence[Summary]) -> list[tuple[Summary, int]]:
     return rows + [(summary, 0) for orphans in children.values() for summary in orphans]
 
 
-def _project(summary: Summary) -> str:
-    return os.path.basename(summary.project) or summary.project or summary.project_hash[:8] or "-"
-
-
 def _row(summary: Summary, depth: int, settings: Settings) -> list[str]:
     return [
         summary.id,
         output.when(summary.updated, settings.zone),
-        _project(summary),
+        summary.project_label,
         f"{summary.turns:5}" if sys.stdout.isatty() else str(summary.turns),
         ", ".join(filter(None, ["deleted" if summary.is_deleted else "", summary.skipped])),
         ("  " * (depth - 1) + "└ " if depth else "") + summary.title,
@@ -221,7 +223,7 @@ def _hit_lines(summary: Summary, hit: search.Hit, settings: Settings) -> str:
     head = [
         output.paint(summary.id, output.CYAN),
         output.when(hit.time or summary.updated, settings.zone),
-        output.paint(_project(summary)),
+        output.paint(summary.project_label),
         *([output.paint("deleted", output.YELLOW)] if summary.is_deleted else []),
         output.paint(summary.title, output.BOLD),
     ]

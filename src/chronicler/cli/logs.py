@@ -2,18 +2,20 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import UTC, tzinfo
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from chronicler.cli import output
 from chronicler.cli.common import AsJson, command
 from chronicler.config import Options
-from chronicler.errors import ChroniclerError
-from chronicler.logs import PRIORITIES, for_console, log_files
+from chronicler.errors import ChroniclerError, UsageError
+from chronicler.logs import PRIORITIES, for_console, for_terminal, log_files
 from chronicler.settings import LogLevel
 
 _POLL = 0.1
@@ -41,12 +43,21 @@ def logs_command(
             f"there is no log at {current} yet",
             "Start the daemon with `chronicler service install` or `chronicler watch`.",
         )
-    colour = output.has_colour(sys.stdout)
+    shown: Callable[[Any], str] = json.dumps if as_json else for_console
+    if sys.stdout.isatty() and not as_json:
+        shown = partial(for_terminal, colour=output.has_colour(sys.stdout), zone=_zone(options))
     for line in _lines(older, current, follow):
         with suppress(ValueError, LookupError, TypeError):  # a line that a full disk cut short
             event = json.loads(line)
             if PRIORITIES[event["level"]] <= PRIORITIES[level]:
-                print(json.dumps(event) if as_json else for_console(event, colour), flush=follow)
+                print(shown(event), flush=follow)
+
+
+def _zone(options: Options) -> tzinfo:
+    try:
+        return options.load().zone
+    except UsageError:  # which may be the very thing that the log is read for
+        return UTC
 
 
 def _lines(older: Path, current: Path, follow: bool) -> Iterator[bytes]:

@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 from typing import TextIO
 
@@ -63,12 +63,13 @@ def quote(word: str) -> str:
     return "$'{}'".format("".join(f"\\x{byte:02x}" for byte in os.fsencode(word)))
 
 
-def table(heads: Sequence[str], colours: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def table(
+    heads: Sequence[str], colours: Sequence[str], rows: Sequence[Sequence[str]]
+) -> Iterator[str]:
     """Columns on a terminal, the last cut to fit; in a pipe, fields between tabs and no heads."""
     cells = [[printable(cell) for cell in row] for row in rows]
     if not sys.stdout.isatty():
-        for row in cells:
-            print("\t".join(row))
+        yield from map("\t".join, cells)
         return
     from rich.cells import cell_len, set_cell_size
 
@@ -79,4 +80,4 @@ def table(heads: Sequence[str], colours: Sequence[str], rows: Sequence[Sequence[
         last = line[shown[-1]]
         last = last if cell_len(last) <= room else set_cell_size(last, room - 1) + "…"
         padded = [paint(set_cell_size(line[n], width), paints[n]) for n, width in widths.items()]
-        print("  ".join([*padded, paint(last, paints[shown[-1]])]))
+        yield "  ".join([*padded, paint(last, paints[shown[-1]])])

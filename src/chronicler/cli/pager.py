@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections.abc import Iterable
 
 from chronicler.cli import output
 from chronicler.text import clean
@@ -20,6 +21,14 @@ def show_transcript(markdown: str) -> None:
         console.print(front + "\n", style="dim", markup=False, highlight=False, emoji=False)
         console.print(Markdown(body, hyperlinks=False, code_theme="ansi_dark"))
     page(rendered.get())
+
+
+def page_if_long(lines: Iterable[str]) -> None:
+    text = "".join(f"{line}\n" for line in lines)
+    if sys.stdout.isatty() and text.count("\n") >= shutil.get_terminal_size().lines:
+        page(text)
+    else:
+        print(text, end="")
 
 
 def page(text: str) -> None:

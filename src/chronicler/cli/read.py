@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from chronicler import files, logs
 from chronicler.archive import folder
@@ -21,14 +22,19 @@ from chronicler.transcript.render import Origin, Renderer, Transcript
 
 
 @command
-def show_command(options: Options, identifier: catalog.Identifier, full: Full = False) -> None:
+def show_command(
+    options: Options,
+    identifier: catalog.Identifier,
+    full: Full = False,
+    brief: Annotated[bool, typer.Option("--brief", help="One line for each tool call.")] = False,
+) -> None:
     """Read a conversation.
 
     It is rendered and paged on a terminal, and plain Markdown in a pipe.
 
     \b
     Examples:
-      chronicler show 0c85ff30
+      chronicler show 0c85ff30 --brief
       chronicler show checkpoint-wip --full > wip.md
     """
     settings = load(options)
@@ -36,10 +42,13 @@ def show_command(options: Options, identifier: catalog.Identifier, full: Full = 
     (plan,) = catalog.plans(settings, [summary.name])
     path = folder.transcript(settings.archive, summary.name)
     is_current = (plan.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)
-    if not full and is_current and not summary.skipped:
+    if not full and not brief and is_current and not summary.skipped:
         markdown = Path(path).read_bytes()
     else:
-        markdown = _afresh(plan, settings.unfiltered() if full else settings, full=full)
+        settings = settings.unfiltered() if full else settings
+        if brief:  # which must not make it too short to show
+            settings = replace(settings, tool_calls="brief", min_characters=0)
+        markdown = _afresh(plan, settings, full=full or brief)
     if sys.stdout.isatty():
         pager.show_transcript(markdown.decode(errors="replace"))
     else:
@@ -115,7 +124,7 @@ def _origin(path: str, project_hash: str) -> Origin:
         with archive.lock():
             if raw := archive.ledger.raws.get(os.path.relpath(path, root)):
                 return Origin(name, raw.project, raw.parent, (raw.base_name,))
-    return Origin(name, Projects().of(path, project_hash), layout.parent_session(path))
+    return Origin(name, Projects({}).of(path, project_hash), layout.parent_session(path))
 
 
 def _markdown(transcript: Transcript, reader: Reader, name: str) -> bytes:

@@ -144,9 +144,10 @@ def _lines(report: Json, settings: Settings) -> Iterator[tuple[str, str, str]]:
     if last := report["last_archived"]:
         yield "Last", f"{last['name']} at {output.when(last['time'], settings.zone)}", ""
     for key, colour in (("failed", output.RED), ("skipped", "")):
-        lines = [
-            f"{short(each['source'])}: {each['error'] or each['reason']}" for each in report[key]
-        ]
+        listed = [each for each in report[key] if each["reason"] != "too_short"]
+        lines = [f"{short(each['source'])}: {each['error'] or each['reason']}" for each in listed]
+        if number := len(report[key]) - len(listed):
+            yield "Skipped", f"{count(number, 'file')} too_short: `chronicler list --all`", ""
         for line in _on_a_screen(lines):
             yield key.title(), line, colour
 

@@ -19,7 +19,6 @@ from chronicler.config import Options
 from chronicler.daemon.instance import RESTART
 from chronicler.daemon.once import Progress, open_pipeline, run_once
 from chronicler.errors import explain
-from chronicler.gemini import layout
 from chronicler.pipeline.outcome import Status
 from chronicler.pipeline.run import Pipeline, Scope
 from chronicler.settings import Settings
@@ -74,8 +73,8 @@ def _load(options: Options) -> Settings:
     return settings
 
 
-def _geminis(settings: Settings) -> list[str]:
-    found = layout.distinct(layout.discover(settings.roots, settings.prune, settings.archive))
+def _geminis(pipeline: Pipeline) -> list[str]:
+    found, settings = pipeline.discovery.search(), pipeline.settings
     if not found:
         output.say(f"No .gemini directory under {', '.join(settings.roots)}; name another --root.")
     return found
@@ -85,7 +84,7 @@ def _run(settings: Settings, scope: Scope) -> int:
     started = time.monotonic()
     folder.create(settings.archive, settings.mask)
     pipeline = open_pipeline(settings, scope, or_copy=True)
-    survey = pipeline.surveyor.sources(_geminis(settings))
+    survey = pipeline.surveyor.sources(_geminis(pipeline))
     for root in settings.roots:
         try:
             os.scandir(root).close()
@@ -96,6 +95,9 @@ def _run(settings: Settings, scope: Scope) -> int:
         logs.log.warning("watch.degraded", path=path, error=explain(problem), remedy=remedy)
     with _progress() as progress:
         counts = run_once(pipeline, survey, started, progress).by_status()
+    if pipeline.scope is Scope.EVERYTHING:
+        pipeline.log_deletions(survey)
+        pipeline.rest()
     summary = ", ".join(f"{number:,} {status}" for status, number in counts.items())
     output.say(f"{summary} in {output.home_relative(settings.archive)}")
     if pipeline.scope is Scope.BESIDE_OTHER_RELEASE:
@@ -108,7 +110,7 @@ def _run(settings: Settings, scope: Scope) -> int:
 
 def _dry_run(settings: Settings) -> int:
     pipeline = Pipeline(Archive(settings.archive), settings, Scope.COPY)
-    survey = pipeline.surveyor.sources(_geminis(settings))
+    survey = pipeline.surveyor.sources(_geminis(pipeline))
     wanted = 0
     for source, status in survey.sources.items():
         is_regular = stat.S_ISREG(status.st_mode)

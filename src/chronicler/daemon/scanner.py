@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 from chronicler.daemon.watcher import Problem, Watcher, watches_roots
 from chronicler.daemon.workers import Workers
-from chronicler.gemini import layout
 from chronicler.logs import log
 from chronicler.pipeline.run import Pipeline
 
@@ -31,7 +30,6 @@ class Scanner:
         self._is_stopping = False
         self.watcher = Watcher(workers.touch, self.request)
         self._pipeline: Pipeline | None = None
-        self._deep: list[str] = []
         self._next_discovery = 0.0
         self._unreadable: dict[str, Problem] = {}
 
@@ -61,8 +59,9 @@ class Scanner:
         settings, is_new = pipeline.settings, pipeline is not self._pipeline
         self._pipeline = pipeline
         if is_new or time.monotonic() >= self._next_discovery:
-            self._watch(pipeline)  # the usual places need not wait for the search
-            self._deep = list(layout.discover(settings.roots, settings.prune, settings.archive))
+            if not self.geminis:
+                self._watch(pipeline)  # the usual places need not wait for the search
+            pipeline.discovery.search()
             self._next_discovery = time.monotonic() + settings.discovery_interval
         problems = self._watch(pipeline)
         self._report(problems | self._unreadable)
@@ -88,9 +87,7 @@ class Scanner:
         return time.monotonic() + interval
 
     def _watch(self, pipeline: Pipeline) -> dict[str, Problem]:
-        settings = pipeline.settings
-        usual = layout.discover(settings.roots, settings.prune, settings.archive, deep=False)
-        geminis = layout.distinct([*usual, *filter(os.path.isdir, self._deep)])
+        settings, geminis = pipeline.settings, pipeline.discovery.geminis()
         readable_again = [path for path in self._unreadable if os.access(path, os.R_OK | os.X_OK)]
         problems = self.watcher.update(settings, geminis, readable_again)
         for gemini in self.geminis:

@@ -81,8 +81,11 @@ class _Handler(events.FileSystemEventHandler):
                 is_link = not event.is_directory and parts[0] == "tmp" and os.path.islink(path)
                 if is_link or (len(parts) == 1 and (event.is_directory or parts == ("tmp",))):
                     self._watcher.on_reshaped()
-                if path is paths[-1] and not is_deletion and layout.is_source(parts):
+                has_gone = is_deletion or path is not paths[-1]
+                if layout.is_source(parts) and not has_gone:
                     self._watcher.on_source(os.path.join(self.target.path, *below))
+                elif has_gone and (layout.is_source(parts) or _may_hold_sources(event, parts)):
+                    self._watcher.on_reshaped()  # a scan says what has been deleted
 
 
 class Watcher(logging.Handler):
@@ -168,6 +171,10 @@ class Watcher(logging.Handler):
         except OSError:
             return False
         return any(e.watch == handler.watch and e.is_alive() for e in list(self.observer.emitters))
+
+
+def _may_hold_sources(event: events.FileSystemEvent, parts: tuple[str, ...]) -> bool:
+    return event.is_directory and not layout.is_look_alike(parts)
 
 
 def watches_roots() -> bool:

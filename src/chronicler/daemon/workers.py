@@ -167,8 +167,10 @@ class Workers:
         with self._changed:
             survey, self._survey = self._survey, None
         try:
-            stale = self.pipeline.surveyor.conversations(survey) if survey else {}
-            outcome = Outcome(_UPKEEP)
+            stale, outcome = {}, Outcome(_UPKEEP)
+            if survey:
+                stale = self.pipeline.surveyor.conversations(survey)
+                self.pipeline.log_deletions(survey)
         except OSError as error:
             stale, outcome = {}, Outcome.blocked(_UPKEEP, error)
         with self._changed:

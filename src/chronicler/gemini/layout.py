@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 GEMINI = ".gemini"
@@ -74,9 +74,17 @@ def _parent(parts: Sequence[str]) -> str:
 
 
 def discover(
-    roots: Iterable[str], prune: Iterable[str], archive: str, *, deep: bool = True
+    roots: Iterable[str],
+    prune: Iterable[str],
+    archive: str,
+    *,
+    deep: bool = True,
+    visit: Callable[[str], None] | None = None,
 ) -> Iterator[str]:
-    """Each .gemini directory under the roots; without `deep`, those in the usual places."""
+    """Each .gemini directory under the roots; without `deep`, those in the usual places.
+
+    `visit` is given the real path of each folder that the search enters.
+    """
     pruned, avoided = frozenset(prune), [os.path.realpath(archive)]
     if sys.platform == "darwin":  # where a walk through it raises privacy prompts
         avoided.append(os.path.realpath(Path.home() / "Library"))
@@ -90,20 +98,28 @@ def discover(
         if deep:
             real = os.path.realpath(root)
             skipped = {os.path.join(root, os.path.relpath(path, real)) for path in avoided}
-            yield from sorted(_search(root, pruned, skipped))
+            found = []
+            for folder, geminis in _search(root, pruned, skipped):
+                found += geminis
+                if visit:
+                    visit(os.path.normpath(os.path.join(real, folder[len(root) :].lstrip("/"))))
+            yield from sorted(found)
 
 
-def _search(root: str, pruned: frozenset[str], skipped: set[str]) -> Iterator[str]:
+def _search(
+    root: str, pruned: frozenset[str], skipped: set[str]
+) -> Iterator[tuple[str, list[str]]]:
+    """Each folder, with the .gemini directories that it has."""
     folders = [root]
     while folders:
-        folder, below = folders.pop(), []
+        folder, below, geminis = folders.pop(), [], []
         is_environment = False
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
                     if entry.name == GEMINI:
                         if os.path.isdir(entry.path):
-                            yield entry.path
+                            geminis.append(entry.path)
                     elif entry.name == "pyvenv.cfg":
                         is_environment = folder != root
                     elif not entry.is_dir(follow_symlinks=False) or entry.path in skipped:
@@ -111,9 +127,10 @@ def _search(root: str, pruned: frozenset[str], skipped: set[str]) -> Iterator[st
                     elif entry.name not in pruned:
                         below.append(entry.path)
                     elif entry.name == ".cache" and os.path.isdir(f"{entry.path}/{GEMINI}"):
-                        yield f"{entry.path}/{GEMINI}"
+                        geminis.append(f"{entry.path}/{GEMINI}")
         except OSError:
             continue  # a home directory is full of folders that are none of our business
+        yield folder, geminis
         if not is_environment:
             folders += below
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
@@ -58,7 +58,8 @@ def _read(path: str) -> str:
 class Projects:
     """Looks projects up and remembers the answers, so it serves for one batch of files."""
 
-    def __init__(self) -> None:
+    def __init__(self, by_hash: Mapping[str, str]) -> None:
+        self._by_hash = by_hash
         self._marker = cache(lambda folder: _read(f"{folder}/{MARKER}"))
         self._registry = cache(self._read_registry)
 
@@ -68,7 +69,10 @@ class Projects:
         if project := folder and self._marker(folder):
             return project
         known = self._registry(gemini) if gemini else {}
-        return known.get(os.path.basename(folder)) or known.get(hashed, "")
+        keys = os.path.basename(folder), hashed
+        return next(
+            (each[key] for each in (known, self._by_hash) for key in keys if key in each), ""
+        )
 
     @staticmethod
     def _read_registry(gemini: str) -> dict[str, str]:

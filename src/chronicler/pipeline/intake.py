@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -43,7 +43,9 @@ class _Staged(NamedTuple):
 
 
 class Intake:
-    def __init__(self, archive: Archive, settings: Settings) -> None:
+    def __init__(self, archive: Archive, settings: Settings, paths: Mapping[str, str]) -> None:
+        """`paths` has those of projects, by their hash."""
+        self._paths = paths
         self._archive = archive
         self._settings = settings
         self._snapshots = snapshot.Snapshots(archive)
@@ -56,7 +58,9 @@ class Intake:
             with archive.staging():
                 while left := [source for source in sources if source not in outcomes]:
                     archive.refresh()
-                    stage = partial(self._stage, projects=Projects(), is_last_try=is_last_try)
+                    stage = partial(
+                        self._stage, projects=Projects(self._paths), is_last_try=is_last_try
+                    )
                     self._file_all([stage(source) for source in left], outcomes)
         except OSError as error:
             outcomes = {source: Outcome.blocked(source, error) for source in sources} | outcomes
@@ -64,7 +68,7 @@ class Intake:
 
     def reason_to_skip(self, source: str) -> Reason:
         """Why a regular file would not be copied, found without copying it."""
-        projects = Projects()
+        projects = Projects(self._paths)
         try:
             if not (facts := Reader(self._settings).probe(source, os.path.basename(source))):
                 return Reason.NOT_CONVERSATION
@@ -207,6 +211,7 @@ class Intake:
             return outcome
         if outcome.status is not Status.RETRY and (outcome.entry or outcome.reason):
             known = replace(known, stamp=outcome.stamp, reason=outcome.reason, error=outcome.error)
+            known = replace(known, deleted=False)
             if outcome.entry:
                 archived_ns = time.time_ns() if outcome.change else known.archived_ns
                 known = replace(known, entry=outcome.entry, sha256=sha256, archived_ns=archived_ns)

@@ -8,17 +8,21 @@ from enum import Enum, auto
 from functools import partial
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from chronicler import files
 from chronicler.archive import folder
+from chronicler.archive.records import Source
 from chronicler.archive.store import Archive
 from chronicler.logs import log
 from chronicler.pipeline.derive import Derived, derive_all
+from chronicler.pipeline.discovery import Discovery
 from chronicler.pipeline.draft import Draft, Plan
 from chronicler.pipeline.intake import Intake
 from chronicler.pipeline.outcome import Outcome, Stale, Status
 from chronicler.pipeline.publish import Rendered, publish, retire
 from chronicler.pipeline.sorting import Sorter
-from chronicler.pipeline.survey import Surveyor
+from chronicler.pipeline.survey import Survey, Surveyor
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
 
@@ -64,8 +68,9 @@ class Pipeline:
         self.settings = settings
         self.scope = scope
         self.renders = scope in (Scope.EVERYTHING, Scope.ADD)
-        self.surveyor = Surveyor(archive, settings, renders=self.renders)
-        self.intake = Intake(archive, settings)
+        self.discovery = Discovery(archive, settings)
+        self.surveyor = Surveyor(archive, settings, self.discovery.projects, renders=self.renders)
+        self.intake = Intake(archive, settings, self.discovery.projects)
         self._sorter = Sorter(archive, settings)
         self._recipe = recipe(settings)
 
@@ -156,6 +161,29 @@ class Pipeline:
         if alone and result.was_redone and (markdown := self._markdown(result)):
             log.debug("transcript.rebuilt", markdown=markdown)
         return Outcome(job, _status(result) if result.was_redone else Status.UNCHANGED)
+
+    def log_deletions(self, survey: Survey) -> None:
+        """Say, once, that the client has deleted something and the archive has it."""
+        ledger = self.archive.ledger
+
+        def mark(source: Source) -> bool:
+            if is_news := ledger.sources.get(source.path) == source:
+                ledger.put(replace(source, deleted=True))
+            return is_news
+
+        for sources in batches((source, 0) for source in self.surveyor.deleted(survey)):
+            copies = {source: copy for source in sources if (copy := ledger.raws.get(source.entry))}
+            rendered = self.render([copy.conversation for copy in copies.values()])()
+            for source, is_news in zip(sources, self.archive.in_turns(mark, sources), strict=True):
+                result = rendered.get(copies[source].conversation) if source in copies else None
+                summary = result.summary if result else None
+                # The client clears away the sessions in which nothing was said.
+                is_empty = summary and summary.skipped == "too_short" and not summary.turns
+                if is_news and result and not is_empty:
+                    markdown = self._markdown(result)
+                    log.info(
+                        "source.deleted", source=source.path, name=source.entry, markdown=markdown
+                    )
 
     def _note_copies(self) -> None:
         if self.scope is Scope.COPY:

@@ -5,7 +5,7 @@ What it finds is a hint, which each job checks again, so it holds the lock only 
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -39,7 +39,11 @@ class Survey(NamedTuple):
 
 
 class Surveyor:
-    def __init__(self, archive: Archive, settings: Settings, *, renders: bool) -> None:
+    def __init__(
+        self, archive: Archive, settings: Settings, paths: Mapping[str, str], *, renders: bool
+    ) -> None:
+        """`paths` has those of projects, by their hash."""
+        self._paths = paths
         self._archive = archive
         self._settings = settings
         self._renders = renders
@@ -81,10 +85,19 @@ class Surveyor:
             archive.compact()
         return self._stale(survey)
 
+    def deleted(self, survey: Survey) -> list[Source]:
+        """The sources that were copied and have gone since, unless that has been logged."""
+        return [
+            source
+            for source in list(self._archive.ledger.sources.values())
+            if source.entry and not source.deleted and source.path not in survey.unchanged
+            if _has_gone(source.path)
+        ]
+
     def _is_settled(self, source: Source, survey: Survey) -> bool:
         if source.reason is Reason.EXCLUDED:
             return self._has_surveyed  # the settings may have changed since it was judged
-        if source.reason is Reason.UNREADABLE:
+        if source.reason is Reason.UNREADABLE or source.deleted:
             return False
         if not source.entry:
             return True
@@ -101,7 +114,7 @@ class Surveyor:
         paths = {raw.project for raw in raws} - {""}
         for gemini in geminis:  # a project's own .gemini, for its settings, names it too
             paths.update([os.path.dirname(gemini), *folders(gemini).values()])
-        known = {project_hash(path): path for path in paths}
+        known = {project_hash(path): path for path in paths} | dict(self._paths)
 
         def name(raw: Raw) -> None:
             if ledger.raws.get(raw.path) == raw:
@@ -149,3 +162,11 @@ class Surveyor:
             with archive.index.lock():
                 archive.index.write([], [], len(ledger.conversations))
         return stale
+
+
+def _has_gone(path: str) -> bool:
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False

@@ -1,0 +1,60 @@
+"""A log event as a person reads it on a terminal: the time, what happened, and to which file."""
+
+import os
+from collections.abc import Mapping
+from datetime import tzinfo
+from typing import Any
+
+from chronicler.conversation import moment
+
+_COPIES = {"new": "archived", "updated": "updated", "versioned": "versioned", "kept": "kept"}
+_WORDS = {
+    "daemon.ready": "started",
+    "daemon.reload_failed": "not reloaded",
+    "watch.added": "watching",
+    "watch.removed": "unwatched",
+    "scan.finished": "scanned",
+    "transcript.set_aside": "set aside",
+    "library.warning": "warning",
+}
+_REASONS = {"too_short": "too short", "too_large": "too large", "meta_session": "meta-session"}
+
+
+def brief(event: Mapping[str, Any], zone: tzinfo) -> tuple[str, str, str, list[str]]:
+    """The time, a word, its subject, and for a warning or an error the cause and the remedy."""
+    name, time = str(event.get("event", "")), moment(str(event.get("timestamp", "")))
+    word = _WORDS.get(name) or name.rpartition(".")[2]
+    subject = _subject(event)
+    match name:
+        case "file.archived":
+            word = _COPIES.get(event.get("copy", ""), word)
+        case "file.skipped":
+            reason = str(event.get("reason"))
+            word = _REASONS.get(reason) or reason.replace("_", " ")
+        case "source.deleted":
+            word = "deleted, kept"
+        case "scan.finished":
+            keys = ("archived", "unchanged", "skipped", "failed")
+            subject = ", ".join(f"{event[key]:,} {key}" for key in keys if event.get(key))
+    details = []
+    if event.get("level") in ("warning", "error"):
+        line = f" (line {event['line']})" if event.get("line") else ""
+        details += [f"{event['error']}{line}"] if event.get("error") else []
+        details += [f"It is now {_near_home(event['kept'])}"] if event.get("kept") else []
+        details += [str(event["remedy"])] if event.get("remedy") else []
+    if not subject and details:
+        subject = details.pop(0)
+    when = time.astimezone(zone).strftime("%m-%d %H:%M:%S") if time else ""
+    return when, word, subject or "nothing" * (name == "scan.finished"), details
+
+
+def _subject(event: Mapping[str, Any]) -> str:
+    if file := event.get("name") or event.get("source") or event.get("markdown"):
+        is_link = event.get("reason") == "not_regular"  # its name alone would not find it
+        return _near_home(file) if is_link else os.path.basename(str(file))
+    return _near_home(event.get("path") or event.get("archive") or "")
+
+
+def _near_home(path: object) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    return f"~{str(path)[len(home) :]}" if home and f"{path}/".startswith(f"{home}/") else str(path)
