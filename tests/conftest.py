@@ -2,7 +2,6 @@ import os
 import tempfile
 
 import pytest
-import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.support.world import World
@@ -22,11 +21,6 @@ def _no_real_home():
                 patch.delenv(name)
         patch.setenv("HOME", home)
         yield
-
-
-@pytest.fixture(autouse=True, scope="session")
-def _no_log_from_this_process():
-    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
 
 
 @pytest.fixture

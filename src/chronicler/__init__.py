@@ -1,3 +1,18 @@
-"""Archives Gemini CLI conversations as they are written."""
+"""Archives Gemini CLI conversations as they are written. docs/python.md describes this API."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from chronicler.chronicle import Chronicle, ChroniclerError, Hit, Listing
+
+__all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing", "__version__"]
 __version__ = "0.2.0"
+
+
+def __getattr__(name: str) -> object:
+    """Imported when first asked for, so that the command does not pay for it."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from chronicler import chronicle
+
+    return getattr(chronicle, name)

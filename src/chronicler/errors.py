@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+RESTART = "Restart it: `systemctl --user restart chronicler`, or stop `watch` and start it again."
+"""The remedy for a daemon of another release."""
+
 
 class ChroniclerError(Exception):
     """Something failed, or was not found."""
@@ -27,3 +30,9 @@ def explain(error: BaseException) -> str:
         path = error.filename2 or error.filename
         return f"{error.strerror}: {path}" if path else error.strerror
     return str(error) or type(error).__name__
+
+
+def as_problem(error: ChroniclerError | OSError) -> ChroniclerError:
+    if isinstance(error, ChroniclerError):
+        return error
+    return ChroniclerError(explain(error), "Check the path, its permissions and the free space.")

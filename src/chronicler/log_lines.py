@@ -1,12 +1,16 @@
-"""A log event as a person reads it on a terminal: the time, what happened, and to which file."""
+"""A log event as a person reads it."""
 
+import json
 import os
 from collections.abc import Mapping
 from datetime import tzinfo
 from typing import Any
 
 from chronicler.conversation import moment
+from chronicler.text import printable
 
+PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
+_COLOURS = {"debug": "2", "info": "32", "warning": "33", "error": "31"}
 _COPIES = {"new": "archived", "updated": "updated", "versioned": "versioned", "kept": "kept"}
 _WORDS = {
     "daemon.ready": "started",
@@ -20,7 +24,30 @@ _WORDS = {
 _REASONS = {"too_short": "too short", "too_large": "too large", "meta_session": "meta-session"}
 
 
-def brief(event: Mapping[str, Any], zone: tzinfo) -> tuple[str, str, str, list[str]]:
+def for_pipe(event: Mapping[str, Any]) -> str:
+    """Every field."""
+    fields = dict(event)
+    time = str(fields.pop("timestamp", ""))[:19].replace("T", " ")
+    words = [time, f"{fields.pop('level', ''):7}", str(fields.pop("event", ""))]
+    for key, value in fields.items():
+        bare = isinstance(value, str) and " " not in value
+        words.append(f"{key}={value if bare else json.dumps(value, ensure_ascii=False)}")
+    return printable(" ".join(words))
+
+
+def for_terminal(event: Mapping[str, Any], colour: bool, zone: tzinfo) -> str:
+    """One short line, and under a warning its cause and remedy."""
+
+    def paint(text: str, code: str) -> str:
+        return f"\x1b[{code}m{text}\x1b[0m" if colour else text
+
+    when, word, subject, details = _brief(event, zone)
+    shown = paint(f"{printable(word):13}", _COLOURS.get(str(event.get("level")), "0"))
+    line = f"{paint(when, '2')}  {shown}  {printable(subject)}"
+    return "\n    ".join([line, *map(printable, details)])
+
+
+def _brief(event: Mapping[str, Any], zone: tzinfo) -> tuple[str, str, str, list[str]]:
     """The time, a word, its subject, and for a warning or an error the cause and the remedy."""
     name, time = str(event.get("event", "")), moment(str(event.get("timestamp", "")))
     word = _WORDS.get(name) or name.rpartition(".")[2]

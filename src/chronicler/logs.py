@@ -1,51 +1,51 @@
-"""Structured events: to standard error, and for the daemon to a size-capped file as well."""
+"""Structured events. They go to the standard logger `chronicler`, which is silent until the command
+line calls `configure`: then to standard error, and for the daemon to a size-capped file as well."""
 
 import json
 import logging
 import os
 import sys
-import threading
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from chronicler.config import state_directory
+import structlog
+
+from chronicler import log_lines
 from chronicler.conversation import iso
-from chronicler.log_lines import brief
 from chronicler.settings import Settings
-from chronicler.text import for_json, printable
+from chronicler.settings.config import log_files
+from chronicler.text import for_json
 
-# structlog loads Rich, and through asyncio TLS, if it can. We use neither, and both are slow.
-_unwanted = {"rich", "ssl"} - sys.modules.keys()
-sys.modules.update(dict.fromkeys(_unwanted))  # type: ignore[arg-type]
-import structlog  # noqa: E402
-
-for _name in _unwanted:
-    del sys.modules[_name]
-
-log = structlog.get_logger()
-
-PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
-_COLOURS = {"debug": "2", "info": "32", "warning": "33", "error": "31"}
+Event = Mapping[str, Any]
 
 
-def log_files() -> tuple[Path, Path]:
-    """The daemon's older log file, and its current one."""
-    return state_directory() / "log.1.jsonl", state_directory() / "log.jsonl"
+def _complete(_: object, level: str, event: MutableMapping[str, Any]) -> tuple[tuple[Event], Any]:
+    now = iso(datetime.now(UTC), timespec="milliseconds")
+    first = {"timestamp": now, "level": level, "event": event.pop("event")}
+    return (for_json(first | dict(event)),), {}
+
+
+_logger = logging.getLogger("chronicler")
+_logger.addHandler(logging.NullHandler())
+log = structlog.stdlib.BoundLogger(_logger, [structlog.stdlib.filter_by_level, _complete], {})
 
 
 def configure(settings: Settings, *, to_file: bool = False) -> None:
-    structlog.configure(
-        processors=[_complete],
-        wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
-        logger_factory=_Sink(settings, to_file).itself,
-    )
-    # Under journald any other line on standard error would break `| jq`.
-    logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
+    handlers: list[logging.Handler] = [logging.StreamHandler()]
+    handlers[0].setFormatter(_Formatter(_for_standard_error(settings)))
+    if to_file:
+        handlers.append(_file_handler(*log_files(), int(settings.log_file_mb * 1e6 / 2)))
+    logging.raiseExceptions = False  # a full disk or a closed stream must not stop the work
+    # On the root, as under journald any other line on standard error would break `| jq`.
+    logging.basicConfig(handlers=handlers, level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    _logger.setLevel(settings.log_level.upper())
+    logging.getLogger().setLevel(max(logging.WARNING, _logger.level))
 
 
 def trace(error: BaseException) -> str:
@@ -55,80 +55,37 @@ def trace(error: BaseException) -> str:
     return f"{type(error).__name__} at {places}"
 
 
-def for_console(event: Mapping[str, Any]) -> str:
-    """Every field, for a pipe."""
-    fields = dict(event)
-    time = str(fields.pop("timestamp", ""))[:19].replace("T", " ")
-    words = [time, f"{fields.pop('level', ''):7}", str(fields.pop("event", ""))]
-    for key, value in fields.items():
-        bare = isinstance(value, str) and " " not in value
-        words.append(f"{key}={value if bare else json.dumps(value, ensure_ascii=False)}")
-    return printable(" ".join(words))
+class _Formatter(logging.Formatter):
+    def __init__(self, render: Callable[[Event], str]) -> None:
+        super().__init__()
+        self._render = render
+
+    def format(self, record: logging.LogRecord) -> str:
+        if record.name == _logger.name and isinstance(record.msg, dict):
+            return self._render(record.msg)
+        said = {"event": "library.warning", "logger": record.name, "error": record.getMessage()}
+        return self._render(_complete(None, "warning", said)[0][0])
 
 
-def for_terminal(event: Mapping[str, Any], colour: bool, zone: tzinfo) -> str:
-    def paint(text: str, code: str) -> str:
-        return f"\x1b[{code}m{text}\x1b[0m" if colour else text
-
-    when, word, subject, details = brief(event, zone)
-    shown = paint(f"{printable(word):13}", _COLOURS.get(str(event.get("level")), "0"))
-    return "\n    ".join(
-        [f"{paint(when, '2')}  {shown}  {printable(subject)}", *map(printable, details)]
-    )
-
-
-def _complete(_: object, level: str, event: Mapping[str, Any]) -> tuple[tuple[Any], dict[str, Any]]:
-    now = iso(datetime.now(UTC), timespec="milliseconds")
-    fields = for_json(dict(event))
-    return ({"timestamp": now, "level": level, "event": fields.pop("event"), **fields},), {}
+def _for_standard_error(settings: Settings) -> Callable[[Event], str]:
+    terminal, stream = sys.stderr.isatty(), os.fstat(2)
+    render: Callable[[Event], str] = json.dumps
+    if terminal and settings.log_format != "json":
+        colour = not os.environ.get("NO_COLOR")
+        render = partial(log_lines.for_terminal, colour=colour, zone=settings.zone)
+    elif settings.log_format == "console":
+        render = log_lines.for_pipe
+    if os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}":
+        return lambda event: f"<{log_lines.PRIORITIES[event['level']]}>{render(event)}"
+    return render
 
 
-class _Sink:
-    """Writes events. A full disk or a closed stream never stops the work that is being logged."""
+def _file_handler(older: Path, current: Path, size: int) -> logging.Handler:
+    from logging.handlers import RotatingFileHandler
 
-    _lock = threading.Lock()
-
-    def __init__(self, settings: Settings, to_file: bool) -> None:
-        terminal = sys.stderr.isatty()
-        self._zone = settings.zone if terminal else None
-        self._console = settings.log_format == "console" or (
-            settings.log_format == "auto" and terminal
-        )
-        self._colour = terminal and not os.environ.get("NO_COLOR")
-        stream = os.fstat(2)
-        self._journal = os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
-        self._file_size = settings.log_file_mb * 1e6 / 2 if to_file else 0
-        self._older, self._current = log_files()
-
-    def itself(self) -> "_Sink":
-        return self
-
-    def write(self, event: Mapping[str, Any]) -> None:
-        line = json.dumps(event)
-        shown = for_console(event) if self._console else line
-        if self._console and self._zone:
-            shown = for_terminal(event, self._colour, self._zone)
-        priority = f"<{PRIORITIES[event['level']]}>" if self._journal else ""
-        with self._lock:
-            if self._file_size:
-                with suppress(OSError):
-                    self._append(f"{line}\n".encode())
-            with suppress(OSError):
-                sys.stderr.write(f"{priority}{shown}\n")
-                sys.stderr.flush()
-
-    debug = info = warning = error = write
-
-    def _append(self, line: bytes) -> None:
-        try:
-            if self._current.stat().st_size + len(line) > self._file_size:
-                self._current.replace(self._older)
-        except FileNotFoundError:
-            self._current.parent.mkdir(parents=True, exist_ok=True)
-        with self._current.open("ab") as file:
-            file.write(line)
-
-
-class _LibraryHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        log.warning("library.warning", logger=record.name, error=record.getMessage())
+    with suppress(OSError):
+        current.parent.mkdir(parents=True, exist_ok=True)
+    handler = RotatingFileHandler(current, maxBytes=max(1, size), backupCount=1, delay=True)
+    handler.namer = lambda _: str(older)
+    handler.setFormatter(_Formatter(json.dumps))
+    return handler

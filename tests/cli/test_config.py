@@ -8,9 +8,9 @@ import pytest
 
 from chronicler import __version__
 from chronicler.cli import _MODULES
-from chronicler.config import Options, default_archive, default_roots
 from chronicler.errors import UsageError
 from chronicler.settings import Settings, documentation
+from chronicler.settings.config import Options, default_archive, default_roots
 from tests.support.sessions import document, session, talk
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from chronicler.gemini.projects import project_hash
+from chronicler.clients.gemini.projects import project_hash
 from tests.support.sessions import (
     FILLER,
     NAME,

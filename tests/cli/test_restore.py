@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from chronicler.gemini import resume
-from chronicler.gemini.projects import project_hash
+from chronicler.clients.gemini import resume
+from chronicler.clients.gemini.projects import project_hash
 from tests.support.sessions import (
     CONTEXT,
     NAME,

@@ -65,7 +65,7 @@ def test_not_for_a_comparison_of_large_files(world):
     padding = user("pad", "x" * ORDINARY)
     world.write(document(padding), f"{NAME}.json")
     world.sync()
-    world.watch(program=stalling(world, "gemini.compare._records"))
+    world.watch(program=stalling(world, "clients.gemini.compare._records"))
     world.write(document(padding, *talk("a")), f"{NAME}.json")
     until((world.root / "stalled").exists)
     assert_copies_arrive(world)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from chronicler import files
-from chronicler.gemini import layout
+from chronicler.pipeline.homes import discover
 from tests.support.sessions import log, session, talk
 
 AS_MACOS = """
@@ -33,7 +33,7 @@ def test_the_search_stays_out_of_the_library(tmp_path, monkeypatch, platform, fo
     monkeypatch.setattr(sys, "platform", platform)
     for name in ("Library/Mail/.gemini", "code/Library/.gemini"):
         (tmp_path / name).mkdir(parents=True)
-    assert len(list(layout.discover([str(tmp_path)], (), "/archive"))) == found
+    assert len(list(discover([str(tmp_path)], (), "/archive"))) == found
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the watches from /proc")

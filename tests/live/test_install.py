@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from chronicler.service import unit_text
+from chronicler.service.unit import unit_text
 from tests.support.sessions import session
 from tests.support.world import can_unshare, require
 

@@ -8,8 +8,8 @@ import pstats
 import pytest
 
 from chronicler.archive import search
-from chronicler.cli import catalog
-from chronicler.pipeline.family import with_dependants
+from chronicler.chronicle.catalog import Catalog
+from chronicler.chronicle.family import with_dependants
 from chronicler.pipeline.forget import forget
 from tests.support.sessions import NAME, SESSION, checkpoint, header, log, session, talk
 from tests.support.world import World
@@ -105,9 +105,9 @@ def test_forgetting_a_session_with_many_subagents(tmp_path):
         pipeline = world.pipeline()
 
         def work():
-            family = with_dependants(*catalog.find(pipeline.settings, NAME), shared=False)
+            family = with_dependants(*Catalog(pipeline.settings).find(NAME), shared=False)
             names = [member.name for member in family]
-            catalog.consult(pipeline.settings, lambda db: search.sharing_prompts(db, names))
+            Catalog(pipeline.settings).consult(lambda db: search.sharing_prompts(db, names))
             assert forget(pipeline.archive, family) == count + 1
 
         return calls(work)

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from chronicler.gemini.projects import project_hash
+from chronicler.clients.gemini.projects import project_hash
 from tests.support.sessions import (
     FILLER,
     NAME,

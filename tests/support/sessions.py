@@ -5,7 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from chronicler.gemini.reader import Reader
+from chronicler.clients.gemini.reader import Reader
 from chronicler.settings import Settings
 from chronicler.transcript.render import Origin, Renderer
 
@@ -111,7 +111,7 @@ def said(*files, **options):
 
 def transcript(*records, source="session.jsonl", **changes):
     settings = Settings(**changes)
-    renderer = Renderer(settings)
+    renderer = Renderer(settings, "Gemini")
     reader = read(log(*records), settings=settings, condense=renderer.condense)
     return renderer.render(reader.replay.conversation, Origin(source, PROJECT))
 

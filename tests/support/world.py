@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from chronicler.archive import folder
-from chronicler.config import Options
 from chronicler.daemon.once import open_pipeline, run_once
 from chronicler.pipeline.run import Scope
 from chronicler.pipeline.verify import check_derived, check_raws
+from chronicler.settings.config import Options
 from tests.support.sessions import NAME
 
 CHRONICLER = [sys.executable, "-m", "chronicler"]

@@ -24,7 +24,7 @@ from tests.support.sessions import (
 
 def render(data):
     settings = Settings(thoughts=True, max_block_characters=0)
-    renderer = Renderer(settings)
+    renderer = Renderer(settings, "Gemini")
     reader = read(data, settings=settings, condense=renderer.condense)
     return renderer.render(reader.replay.conversation, Origin("s"))
 

@@ -1,7 +1,7 @@
 import pytest
 
-from chronicler.config import Options
 from chronicler.errors import UsageError
+from chronicler.settings.config import Options
 from chronicler.transcript.secrets import redact
 from tests.support.sessions import body, call, gemini, transcript, user
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from chronicler import files
-from chronicler.archive import codec, folder
+from chronicler import codec, files
+from chronicler.archive import folder
 from chronicler.archive.records import Reason, Source
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _decoder = msgspec.json.Decoder(Intent)
 
 def begin(archive: "Archive", intent: Intent) -> None:
     """Under the archive's lock; `finish` does the rest."""
-    files.replace(archive.private / _FILES, codec.encode(intent))
+    files.replace(archive.private / _FILES, codec.dumps(intent))
     resume(archive)
 
 
@@ -46,7 +46,7 @@ def resume(archive: "Archive") -> None:
     """Remove the files. Whoever takes the lock does this first, so no name can be reused before."""
     path = archive.private / _FILES
     try:
-        intent: Intent = codec.decode(_decoder, path.read_bytes())
+        intent: Intent = codec.loads(path.read_bytes(), _decoder)
     except (FileNotFoundError, ValueError):
         return
     archive.forgotten.add(intent.hashes)

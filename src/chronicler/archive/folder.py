@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from chronicler import files
+from chronicler import codec, files
 from chronicler.errors import UsageError
 
 FORMAT = 2
@@ -63,6 +63,6 @@ def stored_format(root: str) -> int:
 def _format(root: str) -> str:
     try:
         with files.opened(f"{root}/{PRIVATE}/format") as file:
-            return os.read(file, 100).decode(errors="replace").strip(" \r\n\0")
+            return codec.text(os.read(file, 100), "replace").strip(" \r\n\0")
     except FileNotFoundError:
         return ""

@@ -16,13 +16,12 @@ def for_name(name: str) -> str:
     return name if re.fullmatch(r"\w[\w.-]{0,23}", name) else short_hash(name, SHORT)
 
 
-def choose(name: str, raw: Raw, session: str, is_taken: Callable[[str], bool]) -> str:
+def choose(name: str, stem: str, raw: Raw, session: str, is_taken: Callable[[str], bool]) -> str:
     """The start of the session id, for the first conversation to want it.
 
     The name of a checkpoint will not do, as it goes to whatever is saved under the tag next.
     """
     candidates = [] if raw.checkpoint else [session[:SHORT], for_name(name)]
-    stem = raw.entry.removesuffix(".json")
     for attempt in itertools.count():
         if free := next((each for each in candidates if each and not is_taken(each)), None):
             return free

@@ -12,10 +12,11 @@ from urllib.parse import quote
 
 import msgspec
 
-from chronicler import files
-from chronicler.archive import codec, folder, ids
+from chronicler import codec, files
+from chronicler.archive import folder, ids
 from chronicler.archive.summary import Summary
 from chronicler.conversation import Passage
+from chronicler.text import printable
 
 _T = TypeVar("_T")
 
@@ -29,15 +30,17 @@ _UNSPACED = re.compile(
     "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]+"
 )
 _ASCII = bytes(range(128))
-VERSION = 1
+VERSION = 2
 _DIACRITICS = 2 if sqlite3.sqlite_version_info >= (3, 27) else 1  # 1 misses stacked accents
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE conversations (
     id INTEGER PRIMARY KEY, name BLOB UNIQUE, session TEXT, turns INTEGER,
-    fingerprint TEXT, stamp TEXT, summary BLOB
+    fingerprint TEXT, stamp TEXT, summary BLOB,
+    client TEXT, project TEXT, project_hash TEXT, project_label TEXT,
+    started TEXT, updated TEXT, skipped TEXT
 );
-CREATE INDEX by_session ON conversations (session);
+CREATE INDEX by_date ON conversations (updated);
 CREATE VIRTUAL TABLE passages USING fts5(
     role UNINDEXED, time UNINDEXED, rewound UNINDEXED, text,
     tokenize = 'unicode61 remove_diacritics {_DIACRITICS}'
@@ -49,6 +52,8 @@ CREATE TABLE complete (flag INTEGER PRIMARY KEY);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
+_COLUMNS = ("client", "project", "project_hash", "project_label", "started", "updated", "skipped")
+"""Of a summary, for filtering. Version 1 lacks them."""
 _PATIENCE = 2  # seconds; our own writers wait for `lock` instead
 _OUTAGES = {
     sqlite3.SQLITE_FULL: errno.ENOSPC,
@@ -68,6 +73,31 @@ class Update(NamedTuple):
     """An earlier fingerprint and its passages, which saves reading them back."""
 
 
+class Selection(NamedTuple):
+    """The filters of `list` and `search`. Times are ISO 8601 in UTC, so they compare as text."""
+
+    projects: tuple[str, ...] = ()
+    """Any of: a path, a hash of one, or what `list` prints. Empty matches every project."""
+    since: str = ""
+    until: str = ""
+    everything: bool = False
+    """Also those without a transcript."""
+
+    @property
+    def condition(self) -> str:
+        known = "coalesce(nullif(project, ''), project_hash)", "substr(project_hash, 1, 8)"
+        names = ", ".join("?" * len(self.projects))
+        projects = " OR ".join(f"{each} IN ({names})" for each in (*known, "project_label"))
+        return f"updated BETWEEN ? AND ? AND (? OR skipped = '') AND ({projects if names else 1})"
+
+    @property
+    def values(self) -> list[object]:
+        return [self.since, self.until or "~", self.everything, *map(printable, self.projects * 3)]
+
+
+EVERYTHING = Selection(everything=True)
+
+
 def spaced(text: str) -> str:
     if text.isascii() or not _UNSPACED.search(text.encode().translate(None, _ASCII).decode()):
         return text
@@ -82,13 +112,23 @@ def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
     """A connection that creates no database, and sees one state of it in all its queries."""
     uri = f"file:{quote(os.fsencode(path))}?{'immutable=1' if frozen else 'mode=rw'}"
     db = sqlite3.connect(uri, uri=True, timeout=_PATIENCE)
-    db.execute("BEGIN")
+    try:
+        db.execute("BEGIN")
+        if _version(db) == 1:  # which its own daemon may still be writing
+            db.create_function("field", 2, lambda data, key: _column(read_summary(data), key))
+            fields = ", ".join(f"field(summary, '{key}') AS {key}" for key in _COLUMNS)
+            db.execute(
+                f"CREATE TEMP VIEW conversations AS SELECT *, {fields} FROM main.conversations"
+            )
+    except sqlite3.Error:
+        db.close()
+        raise
     return db
 
 
 def is_usable(db: sqlite3.Connection) -> bool:
-    """Whether the index is of this release and has every conversation in it."""
-    return _version(db) == VERSION and bool(db.execute("SELECT 1 FROM complete").fetchone())
+    """Whether the index can be read and has every conversation in it."""
+    return 0 < _version(db) <= VERSION and bool(db.execute("SELECT 1 FROM complete").fetchone())
 
 
 def is_empty(db: sqlite3.Connection) -> bool:
@@ -96,12 +136,14 @@ def is_empty(db: sqlite3.Connection) -> bool:
 
 
 def read_summary(data: bytes) -> Summary:
-    summary: Summary = codec.decode(_decoder, data)
+    summary: Summary = codec.loads(data, _decoder)
     return summary
 
 
-def summaries(db: sqlite3.Connection) -> list[Summary]:
-    rows = db.execute("SELECT summary FROM conversations")
+def summaries(db: sqlite3.Connection, selection: Selection = EVERYTHING) -> list[Summary]:
+    """Newest first."""
+    query = "SELECT summary FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
+    rows = db.execute(query.format(selection.condition), selection.values)
     return with_ids(db, [read_summary(data) for (data,) in rows])
 
 
@@ -254,6 +296,10 @@ class Index:
         return db
 
 
+def _column(summary: Summary, key: str) -> str:
+    return printable(getattr(summary, key))
+
+
 def _version(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
@@ -283,8 +329,9 @@ def _put_all(db: sqlite3.Connection, updates: Sequence[Update]) -> None:
             found = db.execute(query, _rowids(number))
             stored = [(r[0], r[1], bool(r[2]), r[3].replace(GAP, "")) for r in found]
         values = (number, name, summary.session, summary.turns, summary.fingerprint, summary.stamp)
-        query = "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?)"
-        number = db.execute(query, (*values, codec.encode(summary))).lastrowid or 0
+        row = (*values, codec.dumps(summary), *(_column(summary, key) for key in _COLUMNS))
+        query = f"REPLACE INTO conversations VALUES ({', '.join('?' * len(row))})"
+        number = db.execute(query, row).lastrowid or 0
         first = _rowids(number)[0]
         same = {
             n for n, pair in enumerate(zip(stored, passages, strict=False)) if pair[0] == pair[1]

@@ -14,8 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from chronicler import files
-from chronicler.archive import codec
+from chronicler import codec, files
 from chronicler.archive.records import Gone, Published, Raw, Record, Source
 
 _Member = TypeVar("_Member", Raw, Source)
@@ -204,7 +203,7 @@ def anew(records: Iterable[Record]) -> tuple[bytes, bytes]:
 
 
 def line(record: Record) -> bytes:
-    start = codec.encode(record)[:-1]
+    start = codec.dumps(record)[:-1]
     return start + _CRC % zlib.crc32(start) + b"\n"
 
 
@@ -214,7 +213,7 @@ def parse(data: bytes) -> Record | None:
     if end.startswith(b',"crc":"') and end != _CRC % zlib.crc32(start):  # format 1 has none
         return None
     try:
-        record: Record = codec.decode(_decoder, data)
+        record: Record = codec.loads(data, _decoder)
     except (ValueError, RecursionError):
         return None
     is_whole = record.path and (not isinstance(record, Raw) or record.conversation)

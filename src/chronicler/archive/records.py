@@ -1,6 +1,7 @@
 """What the ledger stores. docs/archive.md describes the file."""
 
 import os
+from collections.abc import Sequence
 from enum import StrEnum
 
 import msgspec
@@ -146,3 +147,8 @@ class Gone(msgspec.Struct, tag="gone", frozen=True):
 
 
 Record = Raw | Source | Published | Gone
+
+
+def latest(raws: Sequence[Raw], field: str) -> str:
+    """The last value that any of these has for a field."""
+    return next((value for raw in raws[::-1] if (value := getattr(raw, field))), "")

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from chronicler.archive.index import GAP, POSITION_BITS, read_summary, spaced
+from chronicler.archive.index import GAP, POSITION_BITS, Selection, read_summary, spaced
 from chronicler.archive.summary import Summary
 from chronicler.text import clean
 
@@ -20,7 +20,7 @@ _CONTEXT = 80
 _TELLING_PROMPT = 12  # characters: "yes" and "go on" are in every conversation
 
 
-class Hit(NamedTuple):
+class Match(NamedTuple):
     role: str
     time: str
     rewound: bool
@@ -38,7 +38,9 @@ class Query:
         # FTS5 sees no punctuation, so `C++`, and `->` on its own, are looked for letter by letter.
         self._literals = [t for t in worded if t.endswith(("+", "#"))] if worded else terms
 
-    def conversations(self, db: sqlite3.Connection) -> Iterator[tuple[Summary, int]]:
+    def conversations(
+        self, db: sqlite3.Connection, selection: Selection
+    ) -> Iterator[tuple[Summary, int]]:
         """The conversations that match, best first, each with the rowid of its best turn."""
         conditions = ["passages MATCH ?"] if self._match else []
         conditions += ["instr(lower(text), lower(?))"] * len(self._literals)
@@ -47,14 +49,15 @@ class Query:
         values = [*filter(None, [self._match]), *map(spaced, self._literals)]
         order = "bm25(passages), rowid DESC" if self._match else "rowid DESC"
         query = f"SELECT rowid FROM passages WHERE {' AND '.join(conditions)} ORDER BY {order}"
+        wanted = f"SELECT summary FROM conversations WHERE id = ? AND {selection.condition}"
         seen = set()
         for (rowid,) in db.execute(query, values):
             if (number := rowid >> POSITION_BITS) not in seen:
                 seen.add(number)
-                row = db.execute("SELECT summary FROM conversations WHERE id = ?", [number])
-                yield read_summary(row.fetchone()[0]), rowid
+                for (data,) in db.execute(wanted, [number, *selection.values]).fetchall():
+                    yield read_summary(data), rowid
 
-    def hit(self, db: sqlite3.Connection, rowid: int) -> Hit:
+    def match(self, db: sqlite3.Connection, rowid: int) -> Match:
         columns = "SELECT role, time, rewound"
         if self._literals:
             query = f"{columns}, text FROM passages WHERE rowid = ?"
@@ -68,7 +71,7 @@ class Query:
                 query, [START, END, self._match, rowid]
             ).fetchone()
             snippet = text.replace(GAP, "").replace(END + START, "")
-        return Hit(role, time, bool(rewound), " ".join(snippet.split()))
+        return Match(role, time, bool(rewound), " ".join(snippet.split()))
 
 
 def sharing_prompts(db: sqlite3.Connection, names: Iterable[str]) -> set[str]:

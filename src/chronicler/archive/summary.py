@@ -1,18 +1,37 @@
 """What the index knows about one conversation."""
 
 import os
+from enum import StrEnum
 
 import msgspec
 
 
+class Skip(StrEnum):
+    """Why a conversation has no transcript."""
+
+    NONE = ""
+    META_SESSION = "meta_session"
+    TOO_SHORT = "too_short"
+    TOO_LARGE = "too_large"
+    BROKEN = "broken"
+    """None of its files parses."""
+    FAILED = "failed"
+    """They cannot be read."""
+
+
 class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
+    """`Raw` explains the fields that the two share."""
+
     name: str
+    """Of its transcript, without `.md`."""
     fingerprint: str
     """Of the raw files and the settings that it was made from."""
     stamp: str = ""
     """Of its transcript; "" if it has none, or if that is yet to be brought up to date."""
     ids: tuple[str, ...] = ()
     """As the ledger has them; none in a row that was written for format 1."""
+    client: str = ""
+    """The name of the client that held it; "" in such a row."""
     title: str = ""
     session: str = ""
     parent: str = ""
@@ -20,15 +39,22 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     project_hash: str = ""
     checkpoint: bool = False
     started: str = ""
+    """ISO 8601 in UTC, like `updated`. The file's mtime stands in where it has no times."""
     updated: str = ""
+    """When something was last said."""
     turns: int = 0
+    """The headings of the user and the model."""
     files: tuple[str, ...] = ()
+    """Its raw files, within the archive, the latest last."""
     sources: tuple[str, ...] = ()
-    skipped: str = ""
-    """Why it has no transcript: a filter's reason, "broken" or "failed"."""
+    """That its copies were made from."""
+    skipped: Skip = Skip.NONE
     marker: str = ""
+    """That makes it a meta-session."""
     marker_turn: int = 0
+    """In which that is, counted from 1."""
     error: str = ""
+    """What is wrong with its raw files."""
     damage: tuple[tuple[str, str], ...] = ()
     """Each entry and kind of damage that has been logged."""
 

@@ -11,9 +11,9 @@ from typing import Annotated, Concatenate, ParamSpec
 import typer
 
 from chronicler.cli import output
-from chronicler.config import Options, absolute
-from chronicler.errors import ChroniclerError, UsageError, explain
+from chronicler.errors import ChroniclerError, UsageError, as_problem
 from chronicler.settings import LogFormat, LogLevel, Settings
+from chronicler.settings.config import Options, absolute
 
 _P = ParamSpec("_P")
 
@@ -84,9 +84,3 @@ def command(function: Callable[Concatenate[Options, _P], int | None]) -> Callabl
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
-
-
-def as_problem(error: ChroniclerError | OSError) -> ChroniclerError:
-    if isinstance(error, ChroniclerError):
-        return error
-    return ChroniclerError(explain(error), "Check the path, its permissions and the free space.")

@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
-from chronicler import config_writer
 from chronicler.cli import output
 from chronicler.cli.common import command, load
-from chronicler.config import Options
+from chronicler.settings import writer
+from chronicler.settings.config import Options
 from chronicler.text import encodable
 
 
@@ -23,8 +23,8 @@ def config_command(
     """
     settings = load(options, missing_ok=init)
     if init:
-        config_writer.create(options.path, settings)
+        writer.create(options.path, settings)
         output.say(f"Wrote {output.home_relative(str(options.path))}")
     else:
         output.say(f"# {options.path}{'' if options.path.exists() else ' (`--init` writes it)'}")
-        print(f"\n{encodable(config_writer.as_toml(settings))}", end="")
+        print(f"\n{encodable(writer.as_toml(settings))}", end="")

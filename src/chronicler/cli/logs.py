@@ -13,10 +13,10 @@ import typer
 
 from chronicler.cli import output
 from chronicler.cli.common import AsJson, command
-from chronicler.config import Options
 from chronicler.errors import ChroniclerError, UsageError
-from chronicler.logs import PRIORITIES, for_console, for_terminal, log_files
+from chronicler.log_lines import PRIORITIES, for_pipe, for_terminal
 from chronicler.settings import LogLevel
+from chronicler.settings.config import Options, log_files
 
 _POLL = 0.1
 
@@ -43,7 +43,7 @@ def logs_command(
             f"there is no log at {current} yet",
             "Start the daemon with `chronicler service install` or `chronicler watch`.",
         )
-    shown: Callable[[Any], str] = json.dumps if as_json else for_console
+    shown: Callable[[Any], str] = json.dumps if as_json else for_pipe
     if sys.stdout.isatty() and not as_json:
         shown = partial(for_terminal, colour=output.has_colour(sys.stdout), zone=_zone(options))
     for line in _lines(older, current, follow):

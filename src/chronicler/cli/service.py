@@ -1,12 +1,13 @@
 import typer
 
-from chronicler import config_writer, service
-from chronicler.archive import folder
+from chronicler.chronicle.syncing import create_archive
 from chronicler.cli import output
 from chronicler.cli.common import command, load
-from chronicler.config import Options
 from chronicler.daemon.instance import daemon_report
 from chronicler.errors import ChroniclerError
+from chronicler.service import unit as service
+from chronicler.settings import writer
+from chronicler.settings.config import Options
 
 service_command = typer.Typer(
     help="""Run the daemon as a systemd user service.
@@ -41,8 +42,8 @@ def install(options: Options) -> None:
             f"a `watch` (pid {daemon.get('pid')}) already has the archive {settings.archive}",
             "Stop it, then install the service.",
         )
-    folder.create(settings.archive, settings.mask)
-    config_writer.pin_places(options.path, settings)
+    create_archive(settings)
+    writer.pin_places(options.path, settings)
     service.install(options.path)
     short = output.home_relative
     output.say("The service is running, and starts at each login.")

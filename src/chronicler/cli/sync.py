@@ -1,8 +1,6 @@
-import os
-import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated
 
@@ -10,18 +8,13 @@ import typer
 from msgspec.structs import replace
 
 from chronicler import logs
-from chronicler.archive import folder
-from chronicler.archive.records import Reason
-from chronicler.archive.store import Archive
+from chronicler.chronicle import Chronicle
+from chronicler.chronicle.syncing import Synced
 from chronicler.cli import output
-from chronicler.cli.common import command, existing_folder, load
-from chronicler.config import Options
-from chronicler.daemon.instance import RESTART
-from chronicler.daemon.once import Progress, open_pipeline, run_once
-from chronicler.errors import explain
-from chronicler.pipeline.outcome import Status
-from chronicler.pipeline.run import Pipeline, Scope
-from chronicler.settings import Settings
+from chronicler.cli.chronicle import open_chronicle
+from chronicler.cli.common import command, existing_folder
+from chronicler.errors import RESTART
+from chronicler.settings.config import Options
 from chronicler.text import count
 
 
@@ -39,8 +32,12 @@ def sync_command(
       chronicler sync
       chronicler sync --root /mnt/old-laptop/home --dry-run
     """
-    settings = _load(options)
-    return _dry_run(settings) if dry_run else _run(settings, Scope.EVERYTHING)
+    chronicle = _open(options)
+    if dry_run:
+        return _dry_run(chronicle)
+    with _progress() as progress:
+        synced = chronicle.sync(progress)
+    return _summarise(synced, chronicle.settings.roots, chronicle.settings.archive)
 
 
 @command
@@ -58,73 +55,54 @@ def gather_command(
       chronicler gather
       chronicler gather /mnt/backup --archive ~/chats
     """
-    settings = _load(options)
-    flagged = settings.roots if "roots" in options.overrides else ()
-    named = () if flagged and place is None else (existing_folder(place or "."),)
-    return _run(replace(settings, roots=named + flagged), Scope.COPY)
+    chronicle = _open(options)
+    flagged = chronicle.settings.roots if "roots" in options.overrides else ()
+    roots = flagged if flagged and place is None else (existing_folder(place or "."), *flagged)
+    with _progress() as progress:
+        synced = chronicle.gather(roots, progress)
+    return _summarise(synced, roots, chronicle.settings.archive)
 
 
-def _load(options: Options) -> Settings:
-    settings = load(options)
+def _open(options: Options) -> Chronicle:
+    chronicle = open_chronicle(options)
+    settings = chronicle.settings
     # On a terminal the bar and the summary stand for the routine events.
     is_routine = settings.log_level == "info" and settings.log_format == "auto"
     is_quiet = is_routine and sys.stderr.isatty() and "log_level" not in options.overrides
     logs.configure(replace(settings, log_level="warning") if is_quiet else settings)
-    return settings
+    return chronicle
 
 
-def _geminis(pipeline: Pipeline) -> list[str]:
-    found, settings = pipeline.discovery.search(), pipeline.settings
-    if not found:
-        output.say(f"No .gemini directory under {', '.join(settings.roots)}; name another --root.")
-    return found
+def _say_if_none(homes: Sequence[str], roots: Sequence[str]) -> None:
+    if not homes:
+        output.say(f"No .gemini directory under {', '.join(roots)}; name another --root.")
 
 
-def _run(settings: Settings, scope: Scope) -> int:
-    started = time.monotonic()
-    folder.create(settings.archive, settings.mask)
-    pipeline = open_pipeline(settings, scope, or_copy=True)
-    survey = pipeline.surveyor.sources(_geminis(pipeline))
-    for root in settings.roots:
-        try:
-            os.scandir(root).close()
-        except OSError as error:
-            survey.unreadable[root] = error
-    for path, problem in survey.unreadable.items():
-        remedy = "Make the folder readable, or take it out of `roots`."
-        logs.log.warning("watch.degraded", path=path, error=explain(problem), remedy=remedy)
-    with _progress() as progress:
-        counts = run_once(pipeline, survey, started, progress).by_status()
-    if pipeline.scope is Scope.EVERYTHING:
-        pipeline.log_deletions(survey)
-        pipeline.rest()
-    summary = ", ".join(f"{number:,} {status}" for status, number in counts.items())
-    output.say(f"{summary} in {output.home_relative(settings.archive)}")
-    if pipeline.scope is Scope.BESIDE_OTHER_RELEASE:
-        output.note("The daemon is of another release, so the transcripts are left to it.")
-        output.note(RESTART)
-    if (counts[Status.SKIPPED] or counts[Status.FAILED]) and sys.stdout.isatty():
+def _summarise(synced: Synced, roots: Sequence[str], archive: str) -> int:
+    _say_if_none(synced.homes, roots)
+    summary = ", ".join(f"{number:,} {status}" for status, number in synced.counts.items())
+    output.say(f"{summary} in {output.home_relative(archive)}")
+    if synced.needs_restart:
+        output.note(
+            f"The daemon is of another release, so the transcripts are left to it. {RESTART}"
+        )
+    if (synced.counts["skipped"] or synced.counts["failed"]) and sys.stdout.isatty():
         output.say("`chronicler status` gives the reasons.")
-    return 1 if counts[Status.FAILED] or survey.unreadable else 0
+    return 1 if synced.counts["failed"] or synced.unreadable else 0
 
 
-def _dry_run(settings: Settings) -> int:
-    pipeline = Pipeline(Archive(settings.archive), settings, Scope.COPY)
-    survey = pipeline.surveyor.sources(_geminis(pipeline))
-    wanted = 0
-    for source, status in survey.sources.items():
-        is_regular = stat.S_ISREG(status.st_mode)
-        reason = pipeline.intake.reason_to_skip(source) if is_regular else Reason.NOT_REGULAR
+def _dry_run(chronicle: Chronicle) -> int:
+    homes, sources, unchanged = chronicle.preview()
+    _say_if_none(homes, chronicle.settings.roots)
+    for source, reason in sources.items():
         output.say(f"would skip {source} ({reason})" if reason else f"would archive {source}")
-        wanted += not reason
-    output.say(
-        f"{count(wanted, 'file')} to archive, {len(survey.unchanged):,} unchanged; nothing written"
-    )
+    wanted = count(sum(not reason for reason in sources.values()), "file")
+    output.say(f"{wanted} to archive, {unchanged:,} unchanged; nothing written")
     return 0
 
 
 @contextmanager
-def _progress() -> Iterator[Progress]:
+def _progress() -> Iterator[Callable[[int, int], None]]:
     if not sys.stderr.isatty():
         yield lambda *_: None
         return

@@ -1,11 +1,11 @@
 from msgspec import convert
 
 from chronicler import logs
-from chronicler.cli.common import as_problem, command, load
-from chronicler.config import Options
+from chronicler.cli.common import command, load
 from chronicler.daemon.lifecycle import Daemon
-from chronicler.errors import ChroniclerError
+from chronicler.errors import ChroniclerError, as_problem
 from chronicler.settings import Settings
+from chronicler.settings.config import Options
 
 
 @command

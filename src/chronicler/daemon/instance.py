@@ -1,7 +1,6 @@
 """One daemon an archive, and how other commands learn about it."""
 
 import fcntl
-import json
 import os
 import time
 from collections.abc import Mapping
@@ -10,14 +9,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from chronicler import files
+from chronicler import codec, files
 from chronicler.archive import folder, index
-from chronicler.config import state_directory
 from chronicler.conversation import iso
 from chronicler.errors import ChroniclerError
+from chronicler.settings.config import state_directory
 from chronicler.transcript import render
 
-RESTART = "Restart it: `systemctl --user restart chronicler`, or stop `watch` and start it again."
 _WRITES = [folder.FORMAT, index.VERSION, render.VERSION]
 """Two releases that differ in any of these would undo each other's work."""
 
@@ -46,7 +44,7 @@ class InstanceLock:
     def report(self, report: Mapping[str, Any]) -> None:
         if report != self._report:
             with suppress(OSError):
-                data = json.dumps({**self._identity, **report}).encode()
+                data = codec.dumps({**self._identity, **report})
                 files.replace(_report_path(self._root), data, durable=False)
                 self._report = report
 
@@ -72,7 +70,7 @@ class InstanceLock:
             os.close(self._held.pop(0))
         self._held.insert(0, descriptor)
         with suppress(OSError):  # a full disk must not keep the daemon from starting
-            path.write_text(json.dumps(self._identity))
+            path.write_bytes(codec.dumps(self._identity))
 
 
 def daemon_report(root: str) -> dict[str, Any] | None:
@@ -118,6 +116,6 @@ def _is_locked(path: Path) -> bool:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(path.read_bytes()))
+        return dict(codec.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}

@@ -11,10 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from chronicler import __version__, logs, systemd
+from chronicler import __version__, logs
 from chronicler.archive import erasure, folder
 from chronicler.archive.store import Archive
-from chronicler.config import Options
 from chronicler.daemon.instance import InstanceLock
 from chronicler.daemon.scanner import Scanner
 from chronicler.daemon.workers import Workers
@@ -22,7 +21,9 @@ from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import log
 from chronicler.pipeline.migration import migrate
 from chronicler.pipeline.run import Pipeline, Scope
+from chronicler.service import notify as systemd
 from chronicler.settings import Settings
+from chronicler.settings.config import Options
 
 _STUCK = 900.0  # no batch or scan takes this long, but on a dead network disk
 _REST_AFTER = 1.0
@@ -156,7 +157,7 @@ class Daemon:
     def _report(self) -> dict[str, Any]:
         return {
             "version": __version__,
-            "watching": self._scanner.geminis,
+            "watching": self._scanner.homes,
             "degraded": [{"path": k, **v._asdict()} for k, v in self._scanner.degraded.items()],
             "backlog": self._workers.backlog(),
             "outage": self._workers.outage.problem,

@@ -11,10 +11,10 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 
 from chronicler.archive.store import Archive
-from chronicler.daemon.instance import RESTART, daemon_report, is_of_another_release
+from chronicler.daemon.instance import daemon_report, is_of_another_release
 from chronicler.daemon.retries import Retries
 from chronicler.daemon.totals import ScanTotals
-from chronicler.errors import ChroniclerError
+from chronicler.errors import RESTART, ChroniclerError
 from chronicler.logs import log
 from chronicler.pipeline.intake import IsLastTry
 from chronicler.pipeline.migration import migrate
@@ -112,12 +112,14 @@ def _outcomes(
 @contextmanager
 def _pool(sizes: Mapping[Job, int]) -> Iterator[Executor | None]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-    if cores < 2 or sum(sizes.values()) - max(sizes.values(), default=0) < BATCH_BYTES:
+    is_small = sum(sizes.values()) - max(sizes.values(), default=0) < BATCH_BYTES
+    if cores < 2 or is_small or threading.active_count() > 1:  # a fork would copy others' locks
         yield None
         return
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
+    thresholds = gc.get_threshold()
     gc.set_threshold(50_000)  # parsing makes a great many objects, and next to no cycles
     gc.freeze()  # or each child's collector would copy all the pages that it shares with us
     context = multiprocessing.get_context("fork")
@@ -129,6 +131,8 @@ def _pool(sizes: Mapping[Job, int]) -> Iterator[Executor | None]:
         raise ChroniclerError("a rendering process was killed", "Run this again.") from None
     finally:
         pool.shutdown(cancel_futures=True)
+        gc.unfreeze()
+        gc.set_threshold(*thresholds)
 
 
 def _follow_parent() -> None:

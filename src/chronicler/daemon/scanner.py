@@ -20,7 +20,7 @@ class Scanner:
         self, workers: Workers, on_ready: Callable[[Pipeline], None], on_change: Callable[[], None]
     ) -> None:
         """`on_ready` is called once for each pipeline, when the watches for it are in place."""
-        self.geminis: list[str] = []
+        self.homes: list[str] = []
         self.degraded: dict[str, Problem] = {}
         self.busy_since = math.inf
         self._on_change = on_change
@@ -59,7 +59,7 @@ class Scanner:
         settings, is_new = pipeline.settings, pipeline is not self._pipeline
         self._pipeline = pipeline
         if is_new or time.monotonic() >= self._next_discovery:
-            if not self.geminis:
+            if not self.homes:
                 self._watch(pipeline)  # the usual places need not wait for the search
             pipeline.discovery.search()
             self._next_discovery = time.monotonic() + settings.discovery_interval
@@ -72,31 +72,31 @@ class Scanner:
             remedy = (
                 "None is needed: a scan follows. If it recurs, raise fs.inotify.max_queued_events."
             )
-            for gemini in self.geminis:
-                log.warning("watch.degraded", path=gemini, error="events were lost", remedy=remedy)
+            for home in self.homes:
+                log.warning("watch.degraded", path=home, error="events were lost", remedy=remedy)
         started = time.monotonic()
         try:
-            survey = pipeline.surveyor.sources(self.geminis)
+            survey = pipeline.surveyor.sources(self.homes)
         except OSError as error:
             return self._workers.scan_failed(error)
         self._workers.add(survey, started)
         self._unreadable = {path: Problem.of(error) for path, error in survey.unreadable.items()}
         self._report(problems | self._unreadable)
-        is_deaf = self.degraded or not (self.geminis or watches_roots())
+        is_deaf = self.degraded or not (self.homes or watches_roots())
         interval = min(settings.scan_interval, _DEGRADED_INTERVAL if is_deaf else math.inf)
         return time.monotonic() + interval
 
     def _watch(self, pipeline: Pipeline) -> dict[str, Problem]:
-        settings, geminis = pipeline.settings, pipeline.discovery.geminis()
+        settings, homes = pipeline.settings, pipeline.discovery.homes()
         readable_again = [path for path in self._unreadable if os.access(path, os.R_OK | os.X_OK)]
-        problems = self.watcher.update(settings, geminis, readable_again)
-        for gemini in self.geminis:
-            if gemini not in geminis:
-                log.info("watch.removed", path=gemini)
-        for gemini in geminis:
-            if gemini not in self.geminis:
-                log.info("watch.added", path=gemini)
-        self.geminis = geminis
+        problems = self.watcher.update(settings, homes, readable_again)
+        for home in self.homes:
+            if home not in homes:
+                log.info("watch.removed", path=home)
+        for home in homes:
+            if home not in self.homes:
+                log.info("watch.added", path=home)
+        self.homes = homes
         return problems
 
     def _report(self, problems: dict[str, Problem]) -> None:

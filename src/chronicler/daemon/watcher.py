@@ -6,14 +6,16 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
+from chronicler import clients
+from chronicler.clients.base import HOME
 from chronicler.errors import explain
-from chronicler.gemini import layout, walk
 from chronicler.logs import log
 from chronicler.settings import Settings
 
@@ -44,11 +46,18 @@ class Problem(NamedTuple):
         return cls(explain(error), remedy)
 
 
+class _Kind(Enum):
+    ROOT = auto()
+    """Watched for a new home."""
+    HOME = auto()
+    """For its own files, and for new folders."""
+    TREE = auto()
+    """For all that is below it."""
+
+
 class _Target(NamedTuple):
     path: str
-    position: tuple[str, ...] | None
-    """Under its .gemini directory; None for a root, which is watched for a new .gemini."""
-    is_recursive: bool = False
+    kind: _Kind
 
 
 class _Handler(events.FileSystemEventHandler):
@@ -69,23 +78,23 @@ class _Handler(events.FileSystemEventHandler):
         is_deletion = isinstance(event, events.FileDeletedEvent | events.DirDeletedEvent)
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
         for path in paths:
-            below = tuple(filter(None, path[len(self.real) :].split("/")))
+            below, kind = path[len(self.real) :].strip("/"), self.target.kind
+            has_gone = is_deletion or path is not paths[-1]
+            source = f"{self.target.path}/{below}"
             if not below:
                 self.is_spent = self.is_spent or is_deletion
                 self._watcher.on_reshaped()
-            elif self.target.position is None:
-                if below == (layout.GEMINI,):
+            elif kind is _Kind.ROOT:
+                if below == HOME:
                     self._watcher.on_reshaped()
-            else:
-                parts = self.target.position + below
-                is_link = not event.is_directory and parts[0] == "tmp" and os.path.islink(path)
-                if is_link or (len(parts) == 1 and (event.is_directory or parts == ("tmp",))):
-                    self._watcher.on_reshaped()
-                has_gone = is_deletion or path is not paths[-1]
-                if layout.is_source(parts) and not has_gone:
-                    self._watcher.on_source(os.path.join(self.target.path, *below))
-                elif has_gone and (layout.is_source(parts) or _may_hold_sources(event, parts)):
-                    self._watcher.on_reshaped()  # a scan says what has been deleted
+            elif clients.classify(source) and not has_gone:
+                self._watcher.on_source(source)
+            elif (
+                (event.is_directory and (has_gone or kind is _Kind.HOME))
+                or (has_gone and clients.classify(source))  # a scan says what has been deleted
+                or (not isinstance(event, events.FileModifiedEvent) and os.path.islink(path))
+            ):
+                self._watcher.on_reshaped()
 
 
 class Watcher(logging.Handler):
@@ -114,7 +123,7 @@ class Watcher(logging.Handler):
                 log.warning("library.warning", logger=record.name, error=record.getMessage())
 
     def update(
-        self, settings: Settings, geminis: Iterable[str], again: Iterable[str]
+        self, settings: Settings, homes: Iterable[str], again: Iterable[str]
     ) -> dict[str, Problem]:
         """Watch these directories and no others. Returns the places that are not watched.
 
@@ -124,12 +133,12 @@ class Watcher(logging.Handler):
         again = [os.path.realpath(path) for path in again]
         while self._deaf:
             again.append(self._deaf.pop()[0])
-        targets = [target for gemini in geminis for target in _targets(gemini, settings.archive)]
+        targets = [target for home in homes for target in _targets(home, settings.archive)]
         if watches_roots():
-            targets += [_Target(root, None) for root in settings.roots]
+            targets += [_Target(root, _Kind.ROOT) for root in settings.roots]
         for target, handler in list(self._handlers.items()):
             is_deaf = any(f"{path}/".startswith(f"{handler.real}/") for path in again)
-            is_deaf = is_deaf and target.is_recursive
+            is_deaf = is_deaf and target.kind is _Kind.TREE
             if target not in targets or is_deaf or not self._is_sound(handler):
                 self._unwatch(self._handlers.pop(target))
         for target in targets:
@@ -137,7 +146,7 @@ class Watcher(logging.Handler):
                 if target not in self._handlers:
                     self._handlers[target] = self._watch(target)
             except OSError as error:
-                if target.position is None or not isinstance(error, FileNotFoundError):
+                if target.kind is _Kind.ROOT or not isinstance(error, FileNotFoundError):
                     problems[target.path] = Problem.of(error)
         for root in () if watches_roots() else settings.roots:
             try:
@@ -150,7 +159,7 @@ class Watcher(logging.Handler):
         handler = _Handler(target, self)
         os.scandir(handler.real).close()  # watchdog says nothing of a folder it cannot read
         handler.watch = self.observer.schedule(
-            handler, handler.real, recursive=target.is_recursive, event_filter=_EVENTS
+            handler, handler.real, recursive=target.kind is _Kind.TREE, event_filter=_EVENTS
         )
         return handler
 
@@ -173,22 +182,19 @@ class Watcher(logging.Handler):
         return any(e.watch == handler.watch and e.is_alive() for e in list(self.observer.emitters))
 
 
-def _may_hold_sources(event: events.FileSystemEvent, parts: tuple[str, ...]) -> bool:
-    return event.is_directory and not layout.is_look_alike(parts)
-
-
 def watches_roots() -> bool:
     """On macOS a watch covers all that is below it, so one on a root would hear the whole home."""
     return sys.platform != "darwin"
 
 
-def _targets(gemini: str, archive: str) -> Iterator[_Target]:
+def _targets(home: str, archive: str) -> Iterator[_Target]:
     """A recursive watch cannot leave a subtree out, so each tree of sources has its own.
 
     On macOS that would save nothing, and a watch that is not recursive misses new folders.
     """
     is_whole = not watches_roots()
-    yield _Target(gemini, (), is_whole)
-    for path, position in walk.trees(gemini, archive).items():
-        if not is_whole or os.path.islink(path):
-            yield _Target(path, position, True)
+    yield _Target(home, _Kind.TREE if is_whole else _Kind.HOME)
+    for client in clients.ALL:
+        for path in client.places(home, archive):
+            if not is_whole or os.path.islink(path):
+                yield _Target(path, _Kind.TREE)

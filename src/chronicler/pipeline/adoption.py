@@ -7,23 +7,30 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from chronicler import files
+from chronicler import clients, files
 from chronicler.archive import folder
 from chronicler.archive.records import Raw, State
 from chronicler.archive.store import Archive, as_found
-from chronicler.gemini import layout
-from chronicler.gemini.reader import Facts, Reader
+from chronicler.clients.base import (
+    Facts,
+    File,
+)
 from chronicler.pipeline import grouping, transcripts
 from chronicler.settings import Settings
 
 _VERSION = re.compile(r"(.*)\.[0-9a-f]{8,64}", re.DOTALL)
 
 
+def probe(path: str, raw: Raw, settings: Settings) -> Facts | None:
+    """The file at `path`, read as one of this entry."""
+    return clients.of(raw.entry).probe(File(path, raw.entry), settings)
+
+
 def describe(raw: Raw, facts: Facts) -> Raw:
     return replace(
         raw,
         state=facts.state,
-        checkpoint=facts.checkpoint or (bool(facts.error) and raw.entry.startswith("checkpoint")),
+        checkpoint=facts.checkpoint,
         session=facts.session,
         first_message=facts.first_message,
         outline=facts.outline,
@@ -56,7 +63,7 @@ def undescribed(archive: Archive, present: dict[str, os.stat_result]) -> list[st
 
     def is_behind(path: str, status: os.stat_result) -> bool:
         if not (raw := raws.get(path)):
-            return bool(layout.split_name(path)[1])
+            return bool(clients.parse(path).extension)
         is_explained = status.st_size > raw.size or not raw.origin or path in replaced
         return is_explained and not raw.looks_like(status)
 
@@ -70,11 +77,11 @@ def examine(archive: Archive, settings: Settings, path: str, *, even_broken: boo
     if os.path.islink(location) or not os.path.isfile(location) or not os.access(location, os.R_OK):
         return None
     raw = known or Raw(path=path, entry=_entry(path))
-    facts = Reader(settings).probe(location, raw.entry)
+    facts = probe(location, raw, settings)
     if even_broken:
         facts = facts or Facts(State.BROKEN)
     elif facts and facts.error:
-        is_ours = raw.entry != os.path.basename(path) or layout.is_source([path])
+        is_ours = raw.entry != os.path.basename(path) or clients.classify(path)
         facts = facts if is_ours and not known and os.path.getsize(location) else None
     return describe(as_found(location, raw), facts) if facts else None
 
@@ -111,7 +118,7 @@ def outline(archive: Archive, settings: Settings, raws: Iterable[Raw]) -> None:
 
     def outlined(raw: Raw) -> tuple[Raw, str]:
         with suppress(OSError):
-            if facts := Reader(settings).probe(archive.path(raw), raw.entry):
+            if facts := probe(archive.path(raw), raw, settings):
                 return raw, facts.outline
         return raw, ""
 
@@ -123,6 +130,6 @@ def outline(archive: Archive, settings: Settings, raws: Iterable[Raw]) -> None:
 
 
 def _entry(path: str) -> str:
-    stem, extension = layout.split_name(os.path.basename(path))
+    stem, extension = clients.parse(os.path.basename(path))[:2]
     version = _VERSION.fullmatch(stem) if "/" in path else None
     return (version[1] if version else stem) + extension

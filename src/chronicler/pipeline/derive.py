@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler import files
+from chronicler import clients, files
 from chronicler.archive import folder
 from chronicler.archive.index import Update
 from chronicler.archive.records import Published
 from chronicler.archive.store import temporary
-from chronicler.archive.summary import Summary
+from chronicler.archive.summary import Skip, Summary
+from chronicler.clients.base import (
+    has_oversized,
+)
 from chronicler.conversation import iso
 from chronicler.errors import ChroniclerError, explain
-from chronicler.gemini.reader import has_oversized
 from chronicler.logs import trace
 from chronicler.pipeline import transcripts
 from chronicler.pipeline.draft import REPAIR, Draft, Plan, Reading
@@ -87,7 +89,7 @@ def _derive(plan: Plan, root: str, draft: Draft, may_replace: bool) -> Derived:
         reading = draft.render(plan)
     except Exception as error:
         summary = _summary(plan)
-        summary.skipped = "failed" if plan.readable else "broken"
+        summary.skipped = Skip.FAILED if plan.readable else Skip.BROKEN
         is_expected = isinstance(error, ChroniclerError | OSError)
         summary.error = explain(error) if is_expected else trace(error)
         remedy = getattr(error, "remedy", "Run `chronicler verify`.")
@@ -97,7 +99,9 @@ def _derive(plan: Plan, root: str, draft: Draft, may_replace: bool) -> Derived:
     draft.previous = plan.fingerprint, transcript.passages
     action, doubt = _judge(plan, reading, path, is_wanted=not summary.skipped)
     if action is Action.LEAVE and reading.fault and transcripts.front_matter(path):
-        summary.skipped = ""  # what is left of the raw files may be too short, but that is not
+        summary.skipped = (
+            Skip.NONE
+        )  # what is left of the raw files may be too short, but that is not
     if action in (Action.WRITE, Action.REMOVE) and seen and not may_replace:
         action = Action.PUT_OFF
     staged, record = "", None
@@ -139,6 +143,7 @@ def _summary(plan: Plan) -> Summary:
     return Summary(
         name=plan.name,
         fingerprint=plan.fingerprint,
+        client=clients.of(plan.raws[-1].entry).name,
         title=plan.raws[-1].entry,
         session=plan.latest("session"),
         parent=plan.latest("parent"),
@@ -155,12 +160,12 @@ def _summary(plan: Plan) -> Summary:
 def _read_summary(plan: Plan, draft: Draft, reading: Reading) -> Summary:
     summary, transcript = _summary(plan), reading.transcript
     summary.title, summary.turns = transcript.title, transcript.turns
-    summary.session = draft.reader.replay.conversation.session or summary.session
+    summary.session = draft.reader.conversation.session or summary.session
     summary.started = iso(transcript.started) if transcript.started else summary.started
     summary.updated = iso(transcript.updated) if transcript.updated else summary.updated
     summary.marker, summary.marker_turn = transcript.marker or ("", 0)
-    summary.skipped, summary.error = transcript.skipped, reading.fault
+    summary.skipped, summary.error = Skip(transcript.skipped), reading.fault
     summary.damage = tuple(draft.reader.damage)
-    if summary.skipped == "too_short" and has_oversized(summary.damage):
-        summary.skipped = "too_large"
+    if summary.skipped is Skip.TOO_SHORT and has_oversized(summary.damage):
+        summary.skipped = Skip.TOO_LARGE
     return summary

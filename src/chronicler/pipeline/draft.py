@@ -6,14 +6,15 @@ import time
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
-from chronicler import files
+from chronicler import clients, files
 from chronicler.archive.ledger import Ledger
-from chronicler.archive.records import Published, Raw, State
+from chronicler.archive.records import Published, Raw, State, latest
+from chronicler.clients.base import (
+    Reader,
+    Unparsable,
+)
 from chronicler.conversation import Passage
 from chronicler.errors import ChroniclerError
-from chronicler.gemini import layout
-from chronicler.gemini.reader import Reader
-from chronicler.gemini.records import Unparsable
 from chronicler.settings import Settings
 from chronicler.transcript.render import Origin, Renderer, Transcript
 
@@ -50,11 +51,12 @@ class Plan(NamedTuple):
         return files.short_hash(" ".join(sorted(raw.sha256 for raw in self.readable)))
 
     def latest(self, field: str) -> str:
-        return next((value for raw in self.raws[::-1] if (value := getattr(raw, field))), "")
+        return latest(self.raws, field)
 
 
 def _reading_order(raw: Raw) -> tuple[bool, bool, bool, int]:
-    return layout.is_log(raw.entry), raw.is_copy, not layout.is_set_aside(raw.entry), raw.serial
+    name = clients.parse(raw.entry)
+    return name.is_log, raw.is_copy, not name.successor, raw.serial
 
 
 class Reading(NamedTuple):
@@ -68,16 +70,15 @@ class Reading(NamedTuple):
 class Draft:
     """A conversation in memory. While its last file only grows, only the new lines are read."""
 
+    reader: Reader
+    """There is one once it has been rendered."""
+    _renderer: Renderer
+
     def __init__(self, root: str, settings: Settings) -> None:
         self.previous: tuple[str, Sequence[Passage]] | None = None
         """The fingerprint and the passages of the last rendering."""
         self._root = root
         self._settings = settings
-        self._start()
-
-    def _start(self) -> None:
-        self._renderer = Renderer(self._settings)
-        self.reader = Reader(self._settings, self._renderer.condense)
         self._read: list[Raw] = []
         self._found: dict[str, str] = {}  # the checksum of each file that could be opened
         self._sha = hashlib.sha256()  # of the last of them
@@ -87,7 +88,7 @@ class Draft:
         before = self._read
         has_only_grown = (
             before
-            and layout.is_log(before[-1].entry)
+            and clients.parse(before[-1].entry).is_log
             and [raw.serial for raw in before] == [raw.serial for raw in raws]
             and [raw.sha256 for raw in before[:-1]] == [raw.sha256 for raw in raws[:-1]]
             and before[-1].size <= raws[-1].size
@@ -103,13 +104,13 @@ class Draft:
         if not (read := [raw for raw in raws if raw.path in self._found]):
             raise ChroniclerError(f"{raws[-1].path} is missing or cannot be read", REPAIR)
         self._read, last = raws, read[-1]
-        if self.reader.is_unfinished(last.size) and time.time_ns() - last.mtime_ns > _SETTLED_NS:
-            self.reader.note_unfinished()
+        if time.time_ns() - last.mtime_ns > _SETTLED_NS:
+            self.reader.note_if_unfinished(last.size)
         names = tuple(raw.base_name for raw in read)
         origin = Origin(
             os.path.basename(last.path), plan.latest("project"), plan.latest("parent"), names
         )
-        transcript = self._renderer.render(self.reader.replay.conversation, origin)
+        transcript = self._renderer.render(self.reader.conversation, origin)
         faulty = [raw for raw in raws if self._found.get(raw.path) != raw.sha256]
         basis = tuple(self._found[r.path][:16] if r in faulty else str(r.line) for r in read)
         if not faulty:
@@ -135,7 +136,10 @@ class Draft:
         return True
 
     def _read_all(self, raws: list[Raw]) -> None:
-        self._start()
+        client = clients.of(raws[-1].entry)
+        self._renderer = Renderer(self._settings, client.speaker)
+        self.reader = client.reader(self._settings, self._renderer.condense)
+        self._found = {}
         for raw in filter(self._has, raws):
             self._sha = hashlib.sha256()
             with open(f"{self._root}/{raw.path}", "rb", _BUFFER) as file:

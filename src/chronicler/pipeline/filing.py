@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler import files
+from chronicler import clients, files
 from chronicler.archive import names
 from chronicler.archive.records import Raw, State
 from chronicler.archive.rule import Verdict, judge
 from chronicler.archive.store import Archive, as_found
-from chronicler.gemini import layout, projects
-from chronicler.gemini.compare import File, contains
+from chronicler.clients.base import (
+    File,
+    Member,
+)
 from chronicler.pipeline import adoption, grouping
 from chronicler.pipeline.outcome import Change
 from chronicler.settings import Settings
@@ -96,8 +98,9 @@ class Filing:
         for raw in same:
             if raw.entry not in self._strangers:
                 return raw.entry
-        stem, extension = layout.split_name(new.base_name)
-        for name in names.for_entry(stem, extension, projects.label(new.origin), new.origin):
+        stem, extension = clients.parse(new.base_name)[:2]
+        label = (clients.classify(new.origin) or Member()).label
+        for name in names.for_entry(stem, extension, label, new.origin):
             if found := ledger.raws.get(name):
                 if not found.origin and self._is_same(found):
                     return name
@@ -164,7 +167,7 @@ class Filing:
             File(self._staged if raw is self._new else self._archive.path(raw), raw.entry)
             for raw in (holder, other)
         )
-        return contains(first, second, self._settings)
+        return clients.of(holder.entry).contains(first, second, self._settings)
 
     def _keep_the_copy(self, copy: Raw, new: Raw, verdict: Verdict) -> Filed:
         archive = self._archive
@@ -203,14 +206,14 @@ def worth_keeping(archive: Archive, settings: Settings, raw: Raw, whole: str) ->
     path = archive.path(raw)
     if not os.path.isfile(path) or raw.looks_like(os.stat(path)):
         return None
-    if contains(File(whole, raw.entry), File(path, raw.entry), settings):
+    if clients.of(raw.entry).contains(File(whole, raw.entry), File(path, raw.entry), settings):
         return None
     return replace(as_found(path, raw), state=State.BROKEN, serial=raw.serial - 1, lineage=0)
 
 
 def as_version(archive: Archive, raw: Raw) -> Raw:
     """The file under a name in versions/ that no other has."""
-    for path in names.for_version(*layout.split_name(raw.entry), raw.sha256):
+    for path in names.for_version(*clients.parse(raw.entry)[:2], raw.sha256):
         missing = archive.ledger.raws.get(path)
         is_free = not missing or (missing.entry, missing.sha256) == (raw.entry, raw.sha256)
         if is_free and not os.path.lexists(f"{archive.root}/{path}"):

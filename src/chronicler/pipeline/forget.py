@@ -3,17 +3,15 @@
 import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from chronicler import clients
 from chronicler.archive import erasure, ids, markdown, names
 from chronicler.archive.forgotten import hashed, retirement
 from chronicler.archive.records import Published, Raw
 from chronicler.archive.store import Archive
 from chronicler.archive.summary import Summary
-from chronicler.gemini import layout
-from chronicler.gemini.projects import project_hash
 
 
 def is_forgotten(archive: Archive, raw: Raw, opening: Sequence[str]) -> bool:
@@ -68,7 +66,7 @@ def _former_names(archive: Archive, raws: Sequence[Raw]) -> set[str]:
     ledger, lines = archive.ledger, {str(raw.line) for raw in raws}
     former = {name for name, each in ledger.published.items() if not lines.isdisjoint(each.basis)}
     for raw in raws:
-        former.update(islice(names.for_transcript(*layout.split_name(raw.path.split("/")[-1])), 2))
+        former.update(islice(names.for_transcript(*clients.parse(raw.path.split("/")[-1])[:2]), 2))
     return {name for name in former if name not in ledger.conversations}
 
 
@@ -77,7 +75,7 @@ def _identifiers(archive: Archive, name: str) -> Iterator[str]:
     yield from (name, ids.for_name(name), *archive.ledger.of(name).ids)
     for raw in archive.ledger.conversations[name]:
         if raw.checkpoint:
-            yield unquote(_stem(raw).partition("checkpoint-")[2])
+            yield from clients.parse(raw.base_name).tags
 
 
 def _all_keys(archive: Archive, raw: Raw) -> Iterator[str]:
@@ -108,9 +106,9 @@ def _subagent_keys(session: str, raw: Raw) -> list[str]:
 
 def _places(raw: Raw) -> set[str]:
     """What tells its project. A session id that the user chose may be in use in several."""
-    named = raw.project and project_hash(raw.project)
-    return {raw.project_hash, named, layout.project_folder(raw.origin)} - {""}
+    named = raw.project and clients.of(raw.entry).hash_project(raw.project)
+    return {raw.project_hash, named, clients.folder_of(raw.origin)} - {""}
 
 
 def _stem(raw: Raw) -> str:
-    return layout.split_name(raw.base_name)[0]
+    return clients.parse(raw.base_name).stem

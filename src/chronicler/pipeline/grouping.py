@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from chronicler import clients
 from chronicler.archive import folder, ids, markdown, names
 from chronicler.archive.records import Raw, State
 from chronicler.archive.store import Archive
-from chronicler.gemini import layout
 from chronicler.pipeline.transcripts import is_foreign
 
 
@@ -88,7 +88,7 @@ def merge(archive: Archive, first: str, second: str) -> list[str]:
 
 
 def _new_name(archive: Archive, raw: Raw) -> str:
-    candidates = names.for_transcript(*layout.split_name(os.path.basename(raw.path)))
+    candidates = names.for_transcript(*clients.parse(os.path.basename(raw.path))[:2])
     return next(name for name in candidates if name not in archive.ledger.conversations)
 
 

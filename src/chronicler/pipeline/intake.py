@@ -9,17 +9,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler import files
+from chronicler import clients, files
 from chronicler.archive.records import Raw, Reason, Source
 from chronicler.archive.store import Archive
+from chronicler.clients.base import Client, Facts, Member, Projects, Unparsable
 from chronicler.errors import ChroniclerError, explain
-from chronicler.gemini import layout
-from chronicler.gemini.projects import Projects, is_excluded, is_hash
-from chronicler.gemini.reader import Facts, Reader
-from chronicler.gemini.records import Unparsable
 from chronicler.logs import trace
 from chronicler.pipeline import snapshot
-from chronicler.pipeline.adoption import describe
+from chronicler.pipeline.adoption import describe, probe
+from chronicler.pipeline.exclusion import is_excluded
 from chronicler.pipeline.filing import Filed, Filing, Homework
 from chronicler.pipeline.forget import is_forgotten
 from chronicler.pipeline.outcome import Change, Outcome, Status
@@ -28,6 +26,7 @@ from chronicler.settings import Settings
 IsLastTry = Callable[[str, str], bool]
 """Given a source and its stamp: whether a failure now is final."""
 
+_Projects = Mapping[Client, Projects]
 _UNWANTED = (Reason.FORGOTTEN, Reason.EXCLUDED, Reason.NOT_CONVERSATION)
 
 
@@ -58,9 +57,7 @@ class Intake:
             with archive.staging():
                 while left := [source for source in sources if source not in outcomes]:
                     archive.refresh()
-                    stage = partial(
-                        self._stage, projects=Projects(self._paths), is_last_try=is_last_try
-                    )
+                    stage = partial(self._stage, projects=self._projects(), is_last_try=is_last_try)
                     self._file_all([stage(source) for source in left], outcomes)
         except OSError as error:
             outcomes = {source: Outcome.blocked(source, error) for source in sources} | outcomes
@@ -68,19 +65,20 @@ class Intake:
 
     def reason_to_skip(self, source: str) -> Reason:
         """Why a regular file would not be copied, found without copying it."""
-        projects = Projects(self._paths)
+        projects = self._projects()
+        raw = _blank(source, projects)
         try:
-            if not (facts := Reader(self._settings).probe(source, os.path.basename(source))):
+            if not (facts := probe(source, raw, self._settings)):
                 return Reason.NOT_CONVERSATION
             sha256 = "" if facts.session else files.digest(source).hexdigest()
         except OSError:
             return Reason.NONE
-        raw = _described(replace(_blank(source, projects), sha256=sha256), facts, projects)
+        raw = _described(replace(raw, sha256=sha256), facts, projects)
         if is_forgotten(self._archive, raw, facts.opening):
             return Reason.FORGOTTEN
         return Reason.EXCLUDED if self._is_excluded(raw) else Reason.NONE
 
-    def _stage(self, source: str, projects: Projects, is_last_try: IsLastTry) -> _Staged | Outcome:
+    def _stage(self, source: str, projects: _Projects, is_last_try: IsLastTry) -> _Staged | Outcome:
         """Whatever goes wrong with one file is that file's outcome, and no other's."""
         try:
             staged = self._take(source, projects)
@@ -98,7 +96,7 @@ class Intake:
             return outcome._replace(status=Status.RETRY)
         return staged._replace(outcome=outcome) if isinstance(staged, _Staged) else outcome
 
-    def _take(self, source: str, projects: Projects) -> _Staged | Outcome:
+    def _take(self, source: str, projects: _Projects) -> _Staged | Outcome:
         try:
             status = os.lstat(source)
         except (FileNotFoundError, NotADirectoryError):
@@ -124,7 +122,7 @@ class Intake:
         return staged
 
     def _identify(
-        self, taken: snapshot.Snapshot, raw: Raw, projects: Projects
+        self, taken: snapshot.Snapshot, raw: Raw, projects: _Projects
     ) -> _Staged | Outcome:
         status = taken.status
         opening: tuple[str, ...] = ()
@@ -137,7 +135,7 @@ class Intake:
             project=(taken.extends and taken.extends.project) or raw.project,
         )
         if not taken.extends:
-            if not (facts := Reader(self._settings).probe(taken.staged, raw.entry)):
+            if not (facts := probe(taken.staged, raw, self._settings)):
                 return self._skipped(outcome, Reason.NOT_CONVERSATION)
             raw, opening = _described(raw, facts, projects), facts.opening
             if facts.error:
@@ -221,11 +219,14 @@ class Intake:
             return outcome._replace(conversations=(copy.conversation,))
         return outcome
 
+    def _projects(self) -> _Projects:
+        return {client: client.projects(self._paths) for client in clients.ALL}
+
     def _known(self, source: str) -> Source:
         return self._archive.ledger.sources.get(source) or Source(path=source)
 
     def _is_excluded(self, raw: Raw) -> bool:
-        return is_excluded(raw.project, [raw.project_hash], self._settings.exclude_projects)
+        return is_excluded(raw, self._settings.exclude_projects)
 
     def _skipped(self, outcome: Outcome, reason: Reason) -> Outcome:
         known = self._known(str(outcome.job))
@@ -261,18 +262,21 @@ def _unstage(item: _Staged | Outcome) -> None:
         files.discard(item.snapshot.staged)
 
 
-def _described(raw: Raw, facts: Facts, projects: Projects) -> Raw:
+def _described(raw: Raw, facts: Facts, projects: _Projects) -> Raw:
     raw = describe(raw, facts)
-    return replace(raw, project=raw.project or projects.of(raw.origin, raw.project_hash))
+    return replace(
+        raw, project=raw.project or projects[clients.of(raw.entry)].of(raw.origin, raw.project_hash)
+    )
 
 
-def _blank(source: str, projects: Projects) -> Raw:
+def _blank(source: str, projects: _Projects) -> Raw:
     """What is known of a source from its path alone."""
-    folder = os.path.basename(layout.project_folder(source))
+    member, entry = clients.classify(source) or Member(), os.path.basename(source)
+    project = projects[clients.of(entry)].of(source)
     return Raw(
-        entry=os.path.basename(source),
+        entry=entry,
         origin=source,
-        parent=layout.parent_session(source),
-        project=projects.of(source),
-        project_hash=folder if is_hash(folder) else "",
+        parent=member.parent,
+        project=project,
+        project_hash=member.project_hash,
     )

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler import files
+from chronicler import clients, files
 from chronicler.archive import folder, ids, markdown
 from chronicler.archive.records import Gone, Published
 from chronicler.archive.store import Archive
-from chronicler.archive.summary import Summary
-from chronicler.gemini.records import TOO_LARGE
+from chronicler.archive.summary import Skip, Summary
+from chronicler.clients.base import (
+    TOO_LARGE,
+)
 from chronicler.logs import log
 from chronicler.pipeline import transcripts
 from chronicler.pipeline.derive import Action, Derived, Doubt
@@ -132,13 +134,14 @@ def _with_id(archive: Archive, plan: Plan, summary: Summary) -> Published:
     if published.ids or not (summary.turns or summary.checkpoint):
         return published
 
+    raw = plan.raws[-1]
+    stem = clients.parse(raw.entry).stem
+
     def is_taken(identifier: str) -> bool:
         is_others = identifier != plan.name and identifier in ledger.conversations
         return is_others or identifier in ledger.ids or archive.forgotten.is_retired(identifier)
 
-    return replace(
-        published, ids=(ids.choose(plan.name, plan.raws[-1], summary.session, is_taken),)
-    )
+    return replace(published, ids=(ids.choose(plan.name, stem, raw, summary.session, is_taken),))
 
 
 def _set_aside(archive: Archive, name: str, owner: str, doubt: Doubt) -> None:
@@ -182,10 +185,10 @@ def _report(archive: Archive, derived: Derived, before: Summary | None) -> None:
             log.warning("file.damaged", source=sources[entry], error=kind, line=line, remedy=remedy)
     if before and (before.skipped, before.error) == (summary.skipped, summary.error):
         return
-    if summary.error and not (summary.skipped == "broken" and plan.sources):
+    if summary.error and not (summary.skipped is Skip.BROKEN and plan.sources):
         log.error("file.failed", source=source, error=summary.error, remedy=derived.remedy)
-    elif summary.skipped == "meta_session":
+    elif summary.skipped is Skip.META_SESSION:
         marker, turn = summary.marker, summary.marker_turn
         log.info("file.skipped", source=source, reason="meta_session", marker=marker, turn=turn)
-    elif summary.skipped == "too_short":
+    elif summary.skipped is Skip.TOO_SHORT:
         log.info("file.skipped", source=source, reason="too_short")

@@ -14,6 +14,7 @@ from chronicler import files
 from chronicler.archive import folder
 from chronicler.archive.records import Source
 from chronicler.archive.store import Archive
+from chronicler.archive.summary import Skip
 from chronicler.logs import log
 from chronicler.pipeline.derive import Derived, derive_all
 from chronicler.pipeline.discovery import Discovery
@@ -178,7 +179,7 @@ class Pipeline:
                 result = rendered.get(copies[source].conversation) if source in copies else None
                 summary = result.summary if result else None
                 # The client clears away the sessions in which nothing was said.
-                is_empty = summary and summary.skipped == "too_short" and not summary.turns
+                is_empty = summary and summary.skipped is Skip.TOO_SHORT and not summary.turns
                 if is_news and result and not is_empty:
                     markdown = self._markdown(result)
                     log.info(

@@ -6,11 +6,10 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chronicler import files
+from chronicler import clients, files
 from chronicler.archive.records import Raw, State
 from chronicler.archive.store import Archive, temporary
 from chronicler.errors import ChroniclerError, explain
-from chronicler.gemini import layout
 
 _DIGESTS = 16
 _LONGEST_TAIL = 16_000_000  # it is appended under the lock; with more, the copy is replaced
@@ -52,7 +51,7 @@ class Snapshots:
                 return None
             is_growing = (
                 copy
-                and layout.is_log(source)
+                and clients.parse(copy.entry).is_log
                 and 0 <= status.st_size - copy.size <= _LONGEST_TAIL
                 and self._starts_with(file, copy)
             )

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from chronicler import files
+from chronicler import clients, files
 from chronicler.archive.records import Raw, State
 from chronicler.archive.store import Archive
-from chronicler.gemini import layout
-from chronicler.gemini.compare import File, contains
-from chronicler.gemini.reader import Reader, message_ids
+from chronicler.clients.base import (
+    File,
+)
 from chronicler.pipeline import adoption, grouping
 from chronicler.settings import Settings
 
@@ -43,10 +43,14 @@ class Sorter:
 
     def _identified(self, raw: Raw) -> Raw:
         """A log that was copied before anything was said in it has to be looked at again."""
-        if raw.first_message or raw.state is not State.PARSED or not layout.is_log(raw.entry):
+        if (
+            raw.first_message
+            or raw.state is not State.PARSED
+            or not clients.parse(raw.entry).is_log
+        ):
             return raw
         with suppress(FileNotFoundError):
-            facts = Reader(self._settings).probe(self._archive.path(raw), raw.entry)
+            facts = adoption.probe(self._archive.path(raw), raw, self._settings)
             with self._archive.lock():
                 now = self._ledger.raws.get(raw.path)
                 if facts and not facts.error and now and now.serial == raw.serial:
@@ -85,16 +89,15 @@ class Sorter:
         for raw in rivals if len(spoken) > 1 else ():
             if raw.first_message and raw.sha256 not in self._ids:
                 with suppress(FileNotFoundError):
-                    path = self._archive.path(raw)
-                    self._ids[raw.sha256] = message_ids(path, raw.entry, self._settings)
+                    file = File(self._archive.path(raw), raw.entry)
+                    self._ids[raw.sha256] = clients.of(raw.entry).message_ids(file, self._settings)
         return rivals
 
     def _marks(self, raw: Raw) -> list[str]:
         """Two files that share any of these are one conversation, if their sessions allow it."""
         marks = [raw.sha256, *filter(None, [raw.first_message]), *self._ids.get(raw.sha256, ())]
-        stem = layout.split_name(raw.entry)[0]
-        if layout.is_set_aside(raw.entry):  # the client has put a new log in its place
-            return [*marks, f"{stem}.jsonl"] if not raw.session else marks
+        if successor := clients.parse(raw.entry).successor:
+            return marks if raw.session else [*marks, successor]
         return [*marks, raw.entry]
 
     def _merge(self, paths: tuple[str, str]) -> list[str]:
@@ -124,7 +127,9 @@ class Sorter:
         paths = [archive.path(raw) for raw in (holder, version)]
         stamps = list(map(files.stamp_of, paths))
         first, second = (File(path, holder.entry) for path in paths)
-        if not all(map(os.path.isfile, paths)) or not contains(first, second, self._settings):
+        if not all(map(os.path.isfile, paths)) or not clients.of(holder.entry).contains(
+            first, second, self._settings
+        ):
             return []
         if [files.digest(path).hexdigest() for path in paths] != [holder.sha256, version.sha256]:
             return []  # damage, which is for `verify` to name

@@ -6,16 +6,18 @@ What it finds is a hint, which each job checks again, so it holds the lock only 
 import os
 import stat
 from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler import files
+from chronicler import clients, files
 from chronicler.archive import erasure, folder
 from chronicler.archive.records import Gone, Raw, Reason, Source
 from chronicler.archive.store import Archive
-from chronicler.gemini import layout, walk
-from chronicler.gemini.projects import folders, project_hash
+from chronicler.clients.base import (
+    Member,
+)
 from chronicler.pipeline import adoption
 from chronicler.pipeline.draft import Plan
 from chronicler.pipeline.outcome import Stale
@@ -24,7 +26,7 @@ from chronicler.transcript.render import recipe
 
 
 class Survey(NamedTuple):
-    geminis: list[str]
+    homes: list[str]
     sources: dict[str, os.stat_result]
     """Those that need a look: sessions before their subagents, and else in the order of paths."""
     unchanged: set[str]
@@ -51,20 +53,24 @@ class Surveyor:
         self._strangers: dict[str, str] = {}  # the stamps of files that were not adopted
         self._has_surveyed = False
 
-    def sources(self, geminis: Iterable[str]) -> Survey:
+    def sources(self, homes: Iterable[str]) -> Survey:
         """What there is to copy. It writes nothing."""
-        archive, survey = self._archive, Survey(list(geminis), {}, set(), {}, {})
+        archive, survey = self._archive, Survey(list(homes), {}, set(), {}, {})
         on_error, root = survey.unreadable.__setitem__, archive.root
-        found = dict(pair for each in survey.geminis for pair in walk.sources(each, root, on_error))
+        found: dict[str, os.stat_result] = {}
+        for client, home in product(clients.ALL, survey.homes):
+            found.update(client.sources(home, root, on_error))
         if folder.exists(root) or self._has_surveyed:
             archive.refresh()
             survey.raws.update(adoption.raw_files(root))
-        for path in sorted(found, key=lambda path: (bool(layout.parent_session(path)), path)):
-            status, known = found[path], archive.ledger.sources.get(path)
+        due = []
+        for path, status in found.items():
+            known = archive.ledger.sources.get(path)
             if known and known.stamp == files.stamp(status) and self._is_settled(known, survey):
                 survey.unchanged.add(path)
             elif status.st_size or not stat.S_ISREG(status.st_mode):
-                survey.sources[path] = status
+                due.append((bool((clients.classify(path) or Member()).parent), path))
+        survey.sources.update((path, found[path]) for _, path in sorted(due))
         self._has_surveyed = True
         return survey
 
@@ -79,7 +85,7 @@ class Surveyor:
                 archive, self._settings, path
             ):
                 self._strangers[path] = stamp
-        self._name_projects(survey.geminis)
+        self._name_projects(survey.homes)
         self._drop_vanished(survey)
         if archive.ledger.is_mostly_outdated:
             archive.compact()
@@ -104,17 +110,18 @@ class Surveyor:
         copy, status = self._archive.ledger.raws.get(source.entry), survey.raws.get(source.entry)
         return bool(status and (source.reason or (copy and copy.size <= status.st_size)))
 
-    def _name_projects(self, geminis: list[str]) -> None:
+    def _name_projects(self, homes: list[str]) -> None:
         """Match the files that have only a hash of their project against the known paths."""
         ledger = self._archive.ledger
         raws = list(ledger.raws.values())
         unnamed = [raw for raw in raws if raw.project_hash and not raw.project]
         if not unnamed:
             return
-        paths = {raw.project for raw in raws} - {""}
-        for gemini in geminis:  # a project's own .gemini, for its settings, names it too
-            paths.update([os.path.dirname(gemini), *folders(gemini).values()])
-        known = {project_hash(path): path for path in paths} | dict(self._paths)
+        known, paths = dict(self._paths), {raw.project for raw in raws} - {""}
+        for client in clients.ALL:
+            known |= {client.hash_project(path): path for path in paths}
+            for home in homes:
+                known |= {key: path for key, path in client.known_projects(home).items() if path}
 
         def name(raw: Raw) -> None:
             if ledger.raws.get(raw.path) == raw:
@@ -124,7 +131,7 @@ class Surveyor:
 
     def _drop_vanished(self, survey: Survey) -> None:
         """Of the sources that were never copied: those that have gone, and links now followed."""
-        ledger, walked = self._archive.ledger, tuple(f"{each}/" for each in survey.geminis)
+        ledger, walked = self._archive.ledger, tuple(f"{each}/" for each in survey.homes)
 
         def drop(source: Source) -> None:
             if ledger.sources.get(source.path) == source:
@@ -133,9 +140,8 @@ class Surveyor:
         def has_vanished(source: Source) -> bool:
             if source.path in survey.unchanged or source.path in survey.sources:
                 return False
-            is_link = source.reason is Reason.NOT_REGULAR and source.path.startswith(walked)
-            is_new = not layout.is_source(layout.locate(source.path)[1])
-            return (is_link and is_new) or not os.path.lexists(source.path)
+            is_link = source.path.startswith(walked) and not clients.classify(source.path)
+            return is_link or not os.path.lexists(source.path)
 
         self._archive.in_turns(drop, filter(has_vanished, ledger.entry_sources[""]))
 

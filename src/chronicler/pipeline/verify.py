@@ -32,10 +32,6 @@ class Fault(NamedTuple):
     conversation: str = ""
     raw: Raw | None = None
 
-    @property
-    def is_raw(self) -> bool:
-        return not self.path.startswith(("md/", folder.PRIVATE))
-
 
 def check_raws(archive: Archive, settings: Settings) -> Iterator[Fault]:
     archive.refresh()

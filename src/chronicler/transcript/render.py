@@ -64,10 +64,10 @@ def is_transcript(start: bytes) -> bool:
 class Renderer:
     """Renders one conversation again as it grows, redoing only the turns that changed."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, speaker: str) -> None:
         self._settings = settings
         self._filters = Filters(settings)
-        self._sections = Sections(settings)
+        self._sections = Sections(settings, speaker)
 
     def condense(self, result: str) -> str:
         """What the reader is to keep of a tool's result."""

@@ -13,7 +13,6 @@ from chronicler.transcript.turns import Rendered, TurnRenderer
 
 _SPEAKERS = {
     Role.USER: "User",
-    Role.MODEL: "Gemini",
     Role.WARNING: "Warning",
     Role.ERROR: "Error",
     Role.COMPRESSION: "Compression",
@@ -43,7 +42,8 @@ class Body:
 
 
 class Sections:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, speaker: str) -> None:
+        self._speakers = _SPEAKERS | {Role.MODEL: speaker}
         self._zone = settings.zone
         self._renderer = TurnRenderer(settings)
         self._settled = Body()
@@ -99,7 +99,7 @@ class Sections:
         markdowns, texts = zip(*steps, strict=True)
         if markdown := _join(list(filter(None, markdowns))):
             when = f" · {self._clock(time, written)}" if time else ""
-            heading = f"\n## {_SPEAKERS[role]}{when}{' (rewound)' * rewound}\n"
+            heading = f"\n## {self._speakers[role]}{when}{' (rewound)' * rewound}\n"
             body.sections.append(b"".join([heading.encode(), *markdown]))
             body.turns += role in _SAID
         if text := "\n".join(filter(None, texts)):

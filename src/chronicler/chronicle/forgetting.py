@@ -1,0 +1,51 @@
+"""Erase a conversation, and say what that leaves."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from chronicler import clients
+from chronicler.archive import search
+from chronicler.chronicle.catalog import Catalog
+from chronicler.chronicle.family import with_dependants
+from chronicler.chronicle.finding import Listing, listing
+from chronicler.pipeline import forget as erasing
+
+
+class Forgot(NamedTuple):
+    name: str
+    product: str
+    """What its client is called."""
+    raw_files: int
+    sources: list[str]
+    """That the client still has."""
+    same_prompts: list[str]
+    """The conversations that hold some of its prompts."""
+    same_tag: list[str]
+    """The others that were saved under its tag."""
+    shared: list[str]
+    """The subagents that another session with its id may have run."""
+
+
+def forget(
+    catalog: Catalog, identifier: str, confirm: Callable[[Listing, Sequence[str]], bool]
+) -> Forgot | None:
+    catalog.require_archive()
+    archive = catalog.catch_up()  # so that no file of it is unknown, and so left behind
+    summary, summaries = catalog.find(identifier, strict=True)
+    family = with_dependants(summary, summaries, shared=False)
+    names, ledger = {member.name for member in family}, archive.ledger
+    sharing = catalog.consult(lambda db: search.sharing_prompts(db, names))
+    if not confirm(listing(summary, catalog.root), [path for m in family for path in m.files]):
+        return None
+    entries = {raw.entry for name in names for raw in ledger.conversations[name]}
+    same_tag = {raw.conversation for entry in entries for raw in ledger.entries[entry]}
+    return Forgot(
+        summary.name,
+        clients.named(summary.client).product,
+        erasing.forget(archive, family),
+        [path for member in family for path in member.sources if os.path.exists(path)],
+        sorted(sharing - names),
+        sorted(same_tag - sharing - names),
+        sorted({each.name for each in with_dependants(summary, summaries, shared=True)} - names),
+    )

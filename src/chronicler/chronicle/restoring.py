@@ -1,0 +1,35 @@
+"""Hand a conversation back to its client."""
+
+import os
+
+from chronicler import clients
+from chronicler.chronicle.catalog import Catalog
+from chronicler.chronicle.family import with_dependants
+from chronicler.clients.base import Held, Restored
+from chronicler.errors import ChroniclerError, UsageError
+from chronicler.pipeline.draft import Plan
+
+
+def restore(catalog: Catalog, identifier: str, *, project: str, tag: str) -> tuple[str, Restored]:
+    summary, summaries = catalog.find(identifier)
+    client = clients.named(summary.client)
+    if summary.parent:
+        raise ChroniclerError(
+            f"{identifier} is a subagent's log, which {client.product} cannot resume",
+            f"Restore its parent, {summary.parent}, and it comes along.",
+        )
+    if tag and not summary.checkpoint:
+        raise UsageError(f"{identifier} is a session, and only a checkpoint has a --tag")
+    subagents = [each for each in with_dependants(summary, summaries, shared=True) if each.parent]
+    plans = catalog.plans([each.name for each in (summary, *subagents)])
+    held, *others = (_held(plan, catalog.root) for plan in plans)
+    if not held.raws:
+        raise ChroniclerError(
+            f"the archive has no readable copy of {held.name}", "Run `chronicler verify`."
+        )
+    return client.product, client.restore(held, others, catalog.settings, project=project, tag=tag)
+
+
+def _held(plan: Plan, root: str) -> Held:
+    raws = [raw for raw in plan.readable if os.path.isfile(f"{root}/{raw.path}")]
+    return Held(plan.name, raws, plan.sources)

@@ -1,0 +1,46 @@
+"""Check the archive, and mend what can be."""
+
+import time
+from typing import NamedTuple
+
+from chronicler import clients
+from chronicler.archive.store import Archive
+from chronicler.chronicle.catalog import Catalog
+from chronicler.daemon.instance import daemon_report, is_of_another_release
+from chronicler.daemon.once import open_pipeline, run_once
+from chronicler.pipeline.run import Scope
+from chronicler.pipeline.verify import Fault, check_derived, check_raws, prepare_repair
+from chronicler.settings import Settings
+
+
+class Verified(NamedTuple):
+    raw_files: int
+    faults: list[Fault]
+    repaired: list[str]
+    needs_restart: bool
+    """A daemon of another release has the transcripts and the index, so they were not checked."""
+
+
+def verify(catalog: Catalog, *, repair: bool) -> Verified:
+    catalog.require_archive()
+    settings = catalog.settings
+    if not repair:
+        return _check(Archive(catalog.root), settings)
+    pipeline = open_pipeline(settings, Scope.EVERYTHING)
+    before = _check(pipeline.archive, settings)
+    members = map(clients.classify, prepare_repair(pipeline.archive, settings, before.faults))
+    survey = pipeline.surveyor.sources({member.home for member in members if member})
+    run_once(pipeline, survey, time.monotonic())
+    after = _check(pipeline.archive, settings) if before.faults else before
+    left = {fault.path for fault in after.faults}
+    return after._replace(repaired=[each.path for each in before.faults if each.path not in left])
+
+
+def _check(archive: Archive, settings: Settings) -> Verified:
+    faults, daemon = list(check_raws(archive, settings)), daemon_report(archive.root)
+    raws = {*archive.ledger.raws, *(fault.path for fault in faults)}
+    if not is_of_another_release(daemon):
+        faulty = {fault.conversation for fault in faults}
+        faults += check_derived(archive, settings, faulty, beside_daemon=daemon is not None)
+        archive.index.rest()
+    return Verified(len(raws), faults, [], is_of_another_release(daemon))

@@ -1,0 +1,42 @@
+"""What the commands that work on an archive share."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chronicler.chronicle import Chronicle
+from chronicler.cli import output
+from chronicler.cli.common import load
+from chronicler.errors import UsageError
+from chronicler.settings.config import Options
+from chronicler.text import printable
+
+
+def open_chronicle(options: Options) -> Chronicle:
+    return Chronicle._of(load(options), _say_why_it_takes_long)
+
+
+def _say_why_it_takes_long() -> None:
+    if sys.stderr.isatty():
+        output.note("Bringing the index up to date…")
+
+
+def _complete(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
+    archive, config = context.params.get("archive"), context.params.get("config")
+    with suppress(UsageError):
+        chronicle = Chronicle(archive or None, config=config and Path(config))
+        return [(each.id, printable(each.title)) for each in chronicle.completions(incomplete)]
+    return []
+
+
+Identifier = Annotated[
+    str,
+    typer.Argument(
+        metavar="ID",
+        help="As `list` prints it; or a session id, a prefix of one, a name or a tag.",
+        autocompletion=_complete,
+    ),
+]

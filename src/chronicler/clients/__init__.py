@@ -1,0 +1,30 @@
+"""The registry of clients. Nothing outside this package imports one, or knows its files."""
+
+from chronicler.clients.base import Client, Member, Name
+from chronicler.clients.gemini import GeminiCli
+
+ALL: tuple[Client, ...] = (GeminiCli(),)
+"""Those with the more particular file names come first."""
+
+
+def of(name: str) -> Client:
+    """The client that writes files of this name. The last takes whatever no other does."""
+    return next((client for client in ALL[:-1] if client.parse(name).extension), ALL[-1])
+
+
+def named(name: str) -> Client:
+    """An index of format 1 names none, as there was only the last."""
+    return next((client for client in ALL if client.name == name), ALL[-1])
+
+
+def parse(name: str) -> Name:
+    return of(name).parse(name)
+
+
+def classify(path: str) -> Member | None:
+    return next(filter(None, (client.classify(path) for client in ALL)), None)
+
+
+def folder_of(source: str) -> str:
+    """The folder that the client keeps for the project of a source; "" if it is in none."""
+    return (classify(source) or Member()).folder

@@ -1,0 +1,162 @@
+"""What the rest of chronicler may ask of a client, which is a program that holds conversations."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import BinaryIO, NamedTuple, Protocol
+
+from chronicler.archive.records import Raw, State
+from chronicler.conversation import Conversation
+from chronicler.errors import ChroniclerError
+from chronicler.settings import Settings
+
+HOME = ".gemini"
+"""The name of the directory that clients keep their files in."""
+TOO_LARGE = "too large to parse"
+"""The kind of damage that a size limit causes."""
+
+
+class Unparsable(ChroniclerError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem, "Repair the JSON; the file is read again when it changes.")
+
+
+class Name(NamedTuple):
+    """What the name of a file tells, in a home or in the archive."""
+
+    stem: str
+    extension: str
+    """ "" unless the client would write it."""
+    is_log: bool = False
+    """It grows by a record a line, as opposed to being written anew."""
+    successor: str = ""
+    """If the client has put this file aside: the name of the one that took its place."""
+    tags: tuple[str, ...] = ()
+    """If it is saved under a tag: that as it was typed, and as the name spells it."""
+
+
+class Member(NamedTuple):
+    """What the place of a source tells."""
+
+    home: str = ""
+    folder: str = ""
+    """That the client keeps for its project; "" if it is in none."""
+    label: str = ""
+    """A short word for where it is, to tell equal names apart."""
+    project_hash: str = ""
+    parent: str = ""
+    """The session that ran it as a subagent."""
+
+
+class File(NamedTuple):
+    path: str
+    name: str
+    """Tells its format, which the path of a temporary file does not."""
+
+
+class Facts(NamedTuple):
+    """What the start of a file tells. `Raw` explains the fields."""
+
+    state: State
+    checkpoint: bool = False
+    session: str = ""
+    first_message: str = ""
+    project_hash: str = ""
+    outline: str = ""
+    opening: tuple[str, ...] = ()
+    """The ids up to `first_message`, any of which an earlier release may have taken for it."""
+    error: str = ""
+    """Why it is broken."""
+
+
+class Held(NamedTuple):
+    """A conversation as the archive has it, to be handed back."""
+
+    name: str
+    raws: Sequence[Raw]
+    """Those that are there and can be read, the latest last."""
+    sources: Sequence[str]
+
+
+class Restored(NamedTuple):
+    path: str
+    project: str
+    command: Sequence[str]
+    """That resumes it there."""
+    environment: Mapping[str, str]
+    """What that command needs besides."""
+    then_type: str = ""
+    was_there: bool = False
+    """The client still had it."""
+
+
+class Reader(Protocol):
+    """Replays files, oldest first, into one conversation."""
+
+    conversation: Conversation
+    damage: dict[tuple[str, str], int | None]
+    """The first line, if it has lines, of each kind of damage in each file."""
+
+    def begin(self, name: str) -> None:
+        """The next file has this name."""
+
+    def read_from(self, file: BinaryIO, size: int) -> None:
+        """Up to byte `size`; of a log, only what is new. Raises Unparsable for a bad document."""
+
+    def note_if_unfinished(self, size: int) -> None:
+        """The file will not grow: count it as damage if it stops in the middle of a record."""
+
+
+class Projects(Protocol):
+    def of(self, source: str, hashed: str = "") -> str:
+        """The path of a source's project; "" if nothing names it."""
+
+
+class Client(Protocol):
+    name: str
+    product: str
+    """What people call it."""
+    speaker: str
+    """The model's name in a heading."""
+
+    def places(self, home: str, archive: str) -> Iterable[str]:
+        """The folders whose trees hold its sources, to be watched. None is in the archive."""
+
+    def sources(
+        self, home: str, archive: str, on_error: Callable[[str, OSError], None]
+    ) -> Iterator[tuple[str, os.stat_result]]:
+        """All that is named like a source, regular file or not, and links that may hide some."""
+
+    def classify(self, path: str) -> Member | None:
+        """None if a file at this path is no source. A bare name stands for one outside a home."""
+
+    def parse(self, name: str) -> Name: ...
+
+    def probe(self, file: File, settings: Settings) -> Facts | None:
+        """Read just enough to identify a file. None if it is no conversation."""
+
+    def message_ids(self, file: File, settings: Settings) -> list[str]:
+        """Those that only a file of the same conversation can share."""
+
+    def contains(self, holder: File, other: File, settings: Settings) -> bool:
+        """Whether nothing would be lost with `other`. Where that cannot be told, no."""
+
+    def reader(self, settings: Settings, condense: Callable[[str], str]) -> Reader:
+        """Tool results pass through `condense`, so that memory can follow the transcript."""
+
+    def projects(self, by_hash: Mapping[str, str]) -> Projects:
+        """It remembers its answers, so it serves for one batch. `by_hash` adds to what it knows."""
+
+    def known_projects(self, home: str) -> dict[str, str]:
+        """The path of each project of a home by its hash; "" where only the hash is known."""
+
+    def hash_project(self, path: str) -> str: ...
+
+    def restore(
+        self, held: Held, subagents: Sequence[Held], settings: Settings, *, project: str, tag: str
+    ) -> Restored:
+        """`project` and `tag` take the place of those that it had, unless they are ""."""
+
+
+def has_oversized(damage: Iterable[tuple[str, str]]) -> bool:
+    """Whether a size limit kept some document or line from being parsed."""
+    return any(kind == TOO_LARGE for _, kind in damage)

@@ -1,0 +1,133 @@
+"""Whether one file contains another: judged on the client's records, and not on what they show."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from chronicler import files
+from chronicler.clients.base import File, Unparsable
+from chronicler.clients.gemini import layout
+from chronicler.clients.gemini.records import LineReader, parse_document
+from chronicler.settings import Settings
+
+_VOLATILE = ("lastUpdated", "summary", "authType")
+"""The fields of a header that the client overwrites as it goes. Nothing that was said is there."""
+_UNFINISHED = ("validating", "scheduled", "awaiting_approval", "executing")
+"""A tool call with such a status is yet to get its real status and time."""
+_GROWING = ("text", "content", "output", "resultDisplay")
+"""Text that may be written in part, and later in full."""
+
+_WINDOW = 1 << 20
+_VOLATILE_FIELD = re.compile(rf'"(?:{"|".join(_VOLATILE)})":\s*"(?:[^"\\]|\\.)*"'.encode())
+_MESSAGES = re.compile(rb'"(?:messages|history)"\s*:\s*\[|\A\s*\[')
+
+
+def contains(holder: File, other: File, settings: Settings) -> bool:
+    """Whether nothing would be lost with `other`. Where that cannot be told, the answer is no."""
+    with files.opened(holder.path) as first, files.opened(other.path) as second:
+        sizes = os.fstat(first).st_size, os.fstat(second).st_size
+        if sizes[0] >= sizes[1] and files.same_start(first, second, sizes[1]):
+            return True
+    limit = max(1, int(settings.max_document_mb * 1e6))
+    if min(sizes) > limit and not layout.is_log(holder.name) and not layout.is_log(other.name):
+        return _has_grown_from(holder.path, other.path)
+    try:
+        return _holds_each(_records(holder, limit, whole=False), _records(other, limit, whole=True))
+    except (Unparsable, RecursionError):
+        return False
+
+
+def _records(file: File, limit: int, *, whole: bool) -> Iterator[Any]:
+    """Headers, messages and changes, in order. With `whole`, a damaged line raises Unparsable."""
+
+    def on_damage(problem: str) -> None:
+        if whole:
+            raise Unparsable(problem)
+
+    with open(file.path, "rb") as stream:
+        size = os.fstat(stream.fileno()).st_size
+        if layout.is_log(file.name):
+            lines = LineReader(limit, on_damage)
+            for value in lines.read(stream, size):
+                yield from _flattened(value)
+            stream.seek(lines.offset)
+            if stream.read(_WINDOW).strip():
+                on_damage("an unfinished last line")
+        elif size > limit:
+            raise Unparsable("too large")
+        else:
+            yield from _flattened(parse_document(stream.read()))
+
+
+def _flattened(value: Any) -> list[Any]:
+    if not isinstance(value, dict) or "id" in value:
+        return value if isinstance(value, list) else [value]
+    if value.keys() == {"$set"} and isinstance(value["$set"], dict):
+        value = value["$set"]
+    lists = [key for key in ("messages", "history") if isinstance(value.get(key), list)]
+    header = {key: field for key, field in value.items() if key not in (*_VOLATILE, *lists)}
+    return [*([header] if header else []), *(item for key in lists for item in value[key])]
+
+
+def _holds_each(new: Iterable[Any], old: Iterable[Any]) -> bool:
+    """Whether the old values are all among the new, in the same order. Each is looked at once."""
+    candidates, last = iter(new), None
+    for wanted in old:
+        if isinstance(wanted, dict) and "id" in wanted and _holds(last, wanted):
+            continue  # a log has a message in each of its forms, and a document only in the last
+        for candidate in candidates:
+            if _holds(last := candidate, wanted):
+                break
+        else:
+            return False
+    return True
+
+
+def _holds(new: Any, old: Any, field: str = "") -> bool:
+    if new == old or old is None:
+        return True
+    if field == "content" and isinstance(new, str) != isinstance(old, str):
+        new, old = ([{"text": each}] if isinstance(each, str) else each for each in (new, old))
+        old = [] if old == [{"text": ""}] else old
+    if isinstance(old, dict) and isinstance(new, dict):
+        is_unfinished = "name" in old and old.get("status") in _UNFINISHED
+        return all(
+            _holds(new.get(key), value, key)
+            for key, value in old.items()
+            if not (is_unfinished and key in ("status", "timestamp"))
+        )
+    if isinstance(old, list) and isinstance(new, list):
+        return _holds_each(new, old)
+    if isinstance(old, str) and isinstance(new, str):
+        return field in _GROWING and new.startswith(old)
+    return old in ("", [], {})
+
+
+def _has_grown_from(new: str, old: str) -> bool:
+    """Containment for documents too large to parse.
+
+    Their message lists must agree byte for byte until the old one is nearly over. The strings of
+    its header, and of what then remains of it, must be in the new one, in the same order.
+    """
+    with open(new, "rb") as newer, open(old, "rb") as older:
+        heads = []
+        for file in (newer, older):
+            if not (start := _MESSAGES.search(head := file.read(_WINDOW))):
+                return False
+            heads.append(head[: start.end()])
+            file.seek(start.end())
+        end = b""  # the last window that agreed, which may stop in the middle of a field
+        while (windows := [newer.read(_WINDOW), older.read(_WINDOW)])[0] == windows[1] != b"":
+            end = windows[0]
+        after = end + windows[0] + newer.read(4 * _WINDOW)
+        before = end + windows[1] + older.read(_WINDOW)
+        if older.read(1):
+            return False
+    held = iter(_strings(heads[0] + after))
+    return all(string in held for string in _strings(heads[1] + before))
+
+
+def _strings(data: bytes) -> Iterator[bytes]:
+    pieces = _VOLATILE_FIELD.sub(b"", data).split(b'"')
+    return filter(None, (piece.strip(b" \t\r\n,:[]{}") for piece in pieces))

@@ -1,0 +1,88 @@
+"""Where the client keeps conversations, and what it calls them."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from chronicler.clients.base import HOME, Member, Name
+
+_SOURCE = re.compile(r"session.*\.jsonl?|checkpoint.*\.json|.*\.jsonl\.unreadable-.*", re.DOTALL)
+_EXTENSION = re.compile(r"(.*)(\.jsonl?|\.jsonl\.unreadable-.*)", re.DOTALL)
+_HASH = re.compile("[0-9a-f]{64}")
+
+
+def client_home() -> Path:
+    """The .gemini directory that `gemini` uses when it is run from this environment."""
+    return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()).absolute() / HOME
+
+
+def parse(name: str) -> Name:
+    if not (match := _EXTENSION.fullmatch(name)):
+        return Name(name, "")
+    stem, extension = match.groups()
+    tag = stem.partition("checkpoint-")[2]
+    successor = f"{stem}.jsonl" if extension.startswith(".jsonl.") else ""
+    return Name(
+        stem, extension, extension != ".json", successor, (unquote(tag), tag) if tag else ()
+    )
+
+
+def is_log(name: str) -> bool:
+    return parse(name).is_log
+
+
+def is_hash(folder_name: str) -> bool:
+    """Clients before 0.29 name a project's folder by a hash of its path."""
+    return bool(_HASH.fullmatch(folder_name))
+
+
+def classify(path: str) -> Member | None:
+    home, parts = locate(path)
+    if not is_source(parts):
+        return None
+    project = parts[1] if len(parts) > 2 and parts[0] == "tmp" else ""
+    label = project or os.path.basename(os.path.dirname(path))
+    return Member(
+        home,
+        f"{home}/tmp/{project}" if project else "",
+        label[:8] if is_hash(label) else label.lstrip("."),
+        project if is_hash(project) else "",
+        _parent(parts),
+    )
+
+
+def is_look_alike(parts: Sequence[str]) -> bool:
+    """Whether the folder at this position under .gemini only seems to hold conversations."""
+    if parts[0] in ("extensions", "history") or parts[0].startswith("antigravity"):
+        return True
+    return (
+        len(parts) > 2 and parts[0] == "tmp" and parts[2] in ("logs", "tool-outputs", "checkpoints")
+    )
+
+
+def is_source(parts: Sequence[str]) -> bool:
+    """Whether a file at this position under .gemini is archived."""
+    if len(parts) > 1 and is_look_alike(parts[:-1]):
+        return False
+    if _SOURCE.fullmatch(parts[-1]):
+        return True
+    return bool(_parent(parts)) and parts[-1].endswith((".json", ".jsonl"))
+
+
+def locate(source: str) -> tuple[str, list[str]]:
+    """The .gemini directory of a file, and its position there. Outside one: "" and its name."""
+    above, found, below = source.rpartition(f"/{HOME}/")
+    return (f"{above}/{HOME}", below.split("/")) if found else ("", [os.path.basename(source)])
+
+
+def project_folder(source: str) -> str:
+    """The folder that the client keeps for the project of this file; "" if it is in none."""
+    return (classify(source) or Member()).folder
+
+
+def _parent(parts: Sequence[str]) -> str:
+    # tmp/chats/chats/session.json is a session of a project called "chats".
+    nested = len(parts) > 2 and parts[-3] == "chats" and (len(parts), parts[0]) != (4, "tmp")
+    return parts[-2] if nested else ""

@@ -1,0 +1,159 @@
+"""Tell what a person typed from the other text in a message of the user's role."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from chronicler.clients.gemini import openings
+from chronicler.clients.gemini.openings import END_OF_FILES, Kind
+from chronicler.conversation import Attachment, ShellRun
+from chronicler.text import without_overwritten
+
+_FILES_STARTS = openings.starts(Kind.FILES)
+_FILE_HEADING = re.compile(r"\nContent from @(.*):\n")
+_HOOK_END = re.compile(r"</hook_context>(?=\n|\s*+\Z)")
+_FENCE = re.compile(r"\s*+(?:```\w*+\s*+)?")
+_FLAT_RESPONSE = re.compile(r"\[Function Response: ([\w.-]++)\]")
+_FLAT_MEDIA = re.compile(r"<[\w.+/-]++>")
+_JOB_ENDED = "[Background command completed"
+_ESCAPED = re.compile(r"\\([\\`])")
+
+
+@dataclass(slots=True)
+class Prompt:
+    texts: list[str] = field(default_factory=list)
+    files: list[Attachment] = field(default_factory=list)
+    outputs: list[tuple[str, str]] = field(default_factory=list)
+    """Version 0.8 records responses as one string: each tool's name, and the parts beside it."""
+    summary: str = ""
+    has_context: bool = False
+
+
+def sort(parts: list[str]) -> Prompt:
+    prompt = Prompt()
+    files: list[str] | None = None
+    for text in parts:
+        if files is None:
+            before, rest = _split_at_files(text)
+            _sort_text(before, prompt)
+            if rest is None:
+                continue
+            files, text = [], rest
+        body, ended, after = text.rpartition(f"\n{END_OF_FILES}")
+        if ended and not after.strip():
+            prompt.files += _files("".join([*files, body]))
+            files = None
+        elif files and not _FILE_HEADING.fullmatch(files[-1]) and not _FILE_HEADING.match(text):
+            # No end marker came, and this is no file's heading or body: it is a further prompt.
+            prompt.files += _files("".join(files))
+            files = None
+            _sort_text(text, prompt)
+        elif text:
+            files.append(text)
+    if files:
+        prompt.files += _files("".join(files))
+    return prompt
+
+
+def trim(text: str) -> str:
+    return text.rstrip().lstrip("\r\n")
+
+
+def without_steering(text: str) -> str:
+    """What was typed, out of the client's wrapping, in which it also reports a job's end."""
+    opening = openings.find(text)
+    if not opening or opening.kind is not Kind.STEERING:
+        return text
+    lead, _, rest = text.partition("<user_input>")
+    if lead.rstrip() != opening.start:
+        return text
+    first, *outputs = rest.rpartition(opening.later)[0].split("<output>")
+    kept = [first]
+    for output in outputs:
+        is_job = output.lstrip().startswith(_JOB_ENDED)
+        kept.append(output.partition("</output>")[2] if is_job else f"<output>{output}")
+    typed = "".join(kept).strip()
+    if opening.start == "User hints:":  # the client makes a list of them
+        return "\n".join(hint.removeprefix("- ") for hint in typed.split("\n"))
+    return "" if typed.startswith(_JOB_ENDED) else typed
+
+
+def shell_run(text: str) -> ShellRun | None:
+    """The `!` command that a text reports."""
+    opening = openings.find(text)
+    if not opening or opening.kind is not Kind.SHELL:
+        return None
+    start, end = f"{opening.start}\n```sh\n", "\n```"
+    command, found, output = text.partition(f"\n```\n\n{opening.later}\n```\n")
+    if not (found and command.startswith(start) and output.endswith(end)):
+        return None
+    command, output = command.removeprefix(start), output.removesuffix(end)
+    rest = _ESCAPED.sub("", f"{command}\n{output}")
+    if "\\" not in rest and "`" not in rest:  # else it is from a client that did not escape yet
+        command, output = _ESCAPED.sub(r"\1", command), _ESCAPED.sub(r"\1", output)
+    return ShellRun(command, without_overwritten(output))
+
+
+def _split_at_files(text: str) -> tuple[str, str | None]:
+    """@file contents begin in a part of their own, or are joined on by an old client."""
+    for start in _FILES_STARTS:
+        if start not in text:
+            continue
+        if text.strip() == start:
+            return "", ""
+        before, found, rest = text.partition(f"\n{start}")
+        if found and "@" in before and text.rstrip().endswith(END_OF_FILES):
+            return before, rest
+    return text, None
+
+
+def _files(text: str) -> Iterator[Attachment]:
+    before, *named = _FILE_HEADING.split(text)
+    if before.strip():
+        yield Attachment("referenced files", trim(before))
+    for name, body in zip(named[::2], named[1::2], strict=True):
+        yield Attachment(name, trim(body))
+
+
+def _sort_text(text: str, prompt: Prompt) -> None:
+    if "_context>" in text:
+        prompt.has_context |= text.startswith("<session_context>")
+        text = _without_context(text)
+    text = trim(text)
+    opening = openings.find(text)
+    if opening and opening.kind is Kind.NOTICE:
+        return
+    if opening and opening.kind is Kind.NUDGE and text == opening.start:
+        return
+    if (opening or text.endswith((">", "`"))) and _is_summary(text):
+        prompt.summary = text
+    elif (flat := _FLAT_RESPONSE.match(text)) and not text[flat.end() : flat.end() + 1].isspace():
+        _, *named = _FLAT_RESPONSE.split(text)
+        pairs = zip(named[::2], named[1::2], strict=True)
+        prompt.outputs += (pair for pair in pairs if _FLAT_MEDIA.sub("", pair[1]))
+    elif text := without_steering(text) if opening else text:
+        prompt.texts.append(text)
+
+
+def _is_summary(text: str) -> bool:
+    """The model writes it, and may put it into a fence."""
+    fence = _FENCE.match(text)
+    opening = openings.find(text[fence.end() :] if fence else text)
+    if not opening or opening.kind is not Kind.SUMMARY:
+        return False
+    return text.rstrip("` \t\r\n").endswith(opening.later)
+
+
+def _without_context(text: str) -> str:
+    opening = openings.find(text.lstrip())
+    if opening and opening.kind is Kind.CONTEXT and opening.start != "<hook_context>":
+        is_all = text.rstrip().endswith(opening.later)
+        text = "" if is_all else text.partition(opening.later)[2]
+    # A hook's context may stand before the prompt or after it.
+    text, kept, position = f"\n\n{text}", [], 0
+    while (start := text.find("\n\n<hook_context>", position)) >= 0:
+        if not (end := _HOOK_END.search(text, start)):
+            break
+        kept.append(text[position:start])
+        position = end.end()
+    return "".join([*kept, text[position:]])

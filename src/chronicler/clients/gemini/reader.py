@@ -1,0 +1,124 @@
+"""Read the files of a conversation."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import BinaryIO
+
+from chronicler.archive.records import State
+from chronicler.clients.base import TOO_LARGE, Facts, Unparsable
+from chronicler.clients.gemini import layout
+from chronicler.clients.gemini.records import LineReader, parse_document
+from chronicler.clients.gemini.replay import Replay
+from chronicler.conversation import Turn
+from chronicler.files import short_hash
+from chronicler.settings import Settings
+
+_BUFFER = 1 << 18
+_KINDS_OF_DAMAGE = 20  # a file, so that no input can flood the log
+
+
+class Reader:
+    """Replays files, oldest first, into one conversation.
+
+    Tool results pass through `condense` as they arrive, so that what is held in memory can follow
+    the transcript and not the file.
+    """
+
+    def __init__(self, settings: Settings, condense: Callable[[str], str] = str) -> None:
+        self.replay = Replay(condense, self._report)
+        self.conversation = self.replay.conversation
+        self.damage: dict[tuple[str, str], int | None] = {}
+        """The first line, if it has lines, of each kind of damage in each file."""
+        self._max_document = max(1, int(settings.max_document_mb * 1e6))
+        self._max_log = int(settings.max_jsonl_mb * 1e6)
+        self._name = ""
+        self._lines: LineReader | None = None
+
+    def read(self, path: str, name: str, size: int | None = None) -> None:
+        """Replay a file of this name, up to byte `size`. Raises Unparsable for a bad document."""
+        self.begin(name)
+        self.read_on(path, size)
+
+    def begin(self, name: str) -> None:
+        self.replay.begin_file()
+        self._name = name
+        self._lines = LineReader(self._max_document, self._report) if layout.is_log(name) else None
+
+    def read_on(self, path: str, size: int | None = None) -> None:
+        """Replay what the current file, if it is a log, has gained since it was last read."""
+        with open(path, "rb", _BUFFER) as file:
+            self.read_from(file, size)
+
+    def read_from(self, file: BinaryIO, size: int | None) -> None:
+        for _ in self._steps(file, size):
+            pass
+
+    def note_if_unfinished(self, size: int) -> None:
+        is_unfinished = self._lines and self._lines.offset + 2 < size <= self._max_log
+        if is_unfinished and (self._name, TOO_LARGE) not in self.damage:
+            self._report("an unfinished last line")
+
+    def message_ids(self, path: str, name: str) -> list[str]:
+        with suppress(Unparsable):
+            self.read(path, name)
+        return [key for key, each in self.replay.history.messages.items() if each.has_identity(key)]
+
+    def _steps(self, file: BinaryIO, size: int | None) -> Iterator[None]:
+        if size is None:
+            size = os.fstat(file.fileno()).st_size
+        if self._lines:
+            if size > self._max_log:
+                self._report(TOO_LARGE)
+            yield from map(self.replay.record, self._lines.read(file, min(size, self._max_log)))
+        elif size > self._max_document:
+            self._report(TOO_LARGE)
+        else:
+            messages = self.replay.document(parse_document(file.read(size)))
+            yield from map(self.replay.message, messages)
+
+    def _report(self, kind: str) -> None:
+        if len(self.damage) < _KINDS_OF_DAMAGE or kind == TOO_LARGE:
+            self.damage.setdefault((self._name, kind), self._lines.line if self._lines else None)
+
+    def probe(self, path: str, name: str) -> Facts | None:
+        """Read just enough of a file to identify it. None if it is JSON, but no conversation."""
+        self.begin(name)
+        replay, records = self.replay, 0
+        broken = partial(Facts, State.BROKEN, name.startswith("checkpoint"))
+        with open(path, "rb") as file:
+            try:
+                for _ in self._steps(file, None):
+                    records += 1
+                    if replay.history.first_id:
+                        break
+            except Unparsable as error:
+                return broken(error=str(error))
+            if replay.shape.is_conversation:
+                header = replay.conversation
+                return Facts(
+                    State.PARSED,
+                    replay.shape.is_checkpoint and not self._lines,
+                    header.session,
+                    replay.history.first_id,
+                    header.project_hash,
+                    _outline(header.turns),
+                    tuple(replay.history.messages) if replay.history.first_id else (),
+                )
+            if (name, TOO_LARGE) in self.damage:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
+                if self._lines or file.read().rstrip().endswith((b"}", b"]")):
+                    return Facts(State.OVERSIZED)
+                return broken(error="too large to parse, and cut short")
+        if self._lines and not records:
+            return broken(error="no line holds a whole JSON record")
+        return None
+
+
+def _outline(turns: Iterable[Turn]) -> str:
+    return "".join(
+        short_hash(f"{turn.role} {said}")
+        for turn in turns
+        for said in (*turn.texts, *(call.name for call in turn.calls))
+    )

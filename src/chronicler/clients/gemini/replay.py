@@ -1,0 +1,122 @@
+"""Replay a session's records, keeping everything that the client would drop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from chronicler.clients.gemini.content import Json, field_names, items, string
+from chronicler.clients.gemini.history import History
+from chronicler.conversation import Conversation
+from chronicler.text import printable
+
+
+@dataclass(slots=True)
+class Shape:
+    """What the records of the current file have shown it to be."""
+
+    is_conversation: bool = False
+    is_checkpoint: bool = False
+    has_header: bool = False
+
+
+class Replay:
+    """Applies the records of one conversation, file after file, to its history."""
+
+    def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
+        self.history = History(condense, report)
+        self.shape = Shape()
+        self.conversation = Conversation(turns=self.history.turns)
+        self._report = report
+
+    def begin_file(self) -> None:
+        self.shape = Shape()
+        self.history.begin_file()
+
+    def document(self, value: Any) -> list[Any]:
+        """Take in the header of a whole JSON document, and return its messages."""
+        messages: Any
+        if isinstance(value, list):
+            if value and not any(
+                isinstance(m, dict) and {"role", "parts"} <= m.keys() for m in value
+            ):
+                return []
+            messages, is_checkpoint = value, True
+        elif isinstance(value, dict):
+            self._merge_header(value)
+            is_checkpoint = not isinstance(value.get("messages"), list)
+            messages = value.get("history") if is_checkpoint else value["messages"]
+            if not isinstance(messages, list):
+                return [value] if _is_message(value) else []
+        else:
+            return []
+        self.shape.is_conversation = True
+        self.shape.is_checkpoint = is_checkpoint and not self.shape.has_header
+        return list(messages)
+
+    def message(self, record: Any) -> None:
+        if isinstance(record, dict):
+            self.shape.is_conversation = self.shape.is_conversation or _is_message(record)
+            self.history.write(record)
+        else:
+            self._unknown(record)
+
+    def record(self, record: Any) -> None:
+        """Apply one line of a log. The tests are in the client's own order."""
+        if not isinstance(record, dict):
+            self._unknown(record)
+        elif "$rewindTo" in record:
+            self.history.rewind(string(record["$rewindTo"]))
+        elif "$patch" in record and isinstance(record["$patch"], dict):
+            self._patch(record["$patch"])
+        elif "$set" in record and isinstance(record["$set"], dict):
+            self._set(record["$set"])
+        elif "id" in record or _is_message(record):
+            self.message(record)
+        elif "sessionId" in record or "messages" in record or "history" in record:
+            for message in self.document(record):
+                self.message(message)
+        else:
+            self._unknown(record)
+
+    def _set(self, changes: Json) -> None:
+        if len(changes) == 1 and "lastUpdated" in changes:  # half of all records
+            self.conversation.updated = string(changes["lastUpdated"])
+            return
+        self._merge_header(changes)
+        if isinstance(messages := changes.get("messages"), list):
+            self.shape.is_conversation = True
+            with self.history.snapshot():
+                for message in messages:
+                    self.message(message)
+
+    def _patch(self, patch: Json) -> None:
+        known = {"id", "content", "toolCalls", "updates", "removeIds", "orderIds"}
+        if unknown := {key: value for key, value in patch.items() if key not in known}:
+            self._unknown(unknown, "$patch")
+        for update in [patch, *items(patch.get("updates"), dict)]:
+            self.history.update(update)
+        if removed := items(patch.get("removeIds"), str):
+            self.history.remove(removed)
+        self.history.reorder(items(patch.get("orderIds"), str))
+
+    def _merge_header(self, record: Json) -> None:
+        header, started = self.conversation, string(record.get("startTime"))
+        if string(record.get("sessionId")) and (started or "projectHash" in record):
+            if not self.shape.has_header:
+                self.history.start_afresh()
+            self.shape.is_conversation = self.shape.has_header = True
+        header.session = printable(string(record.get("sessionId"))) or header.session
+        header.project_hash = string(record.get("projectHash")) or header.project_hash
+        header.updated = string(record.get("lastUpdated")) or header.updated
+        header.started = min(filter(None, (header.started, started)), default="")
+        summary = string(record.get("summary"))
+        if summary and not summary.startswith("{"):  # a subagent's is its result, as JSON
+            header.summary = summary
+
+    def _unknown(self, record: object, kind: str = "record") -> None:
+        names = f" ({field_names(record)})" if isinstance(record, dict) else ""
+        self._report(f"an unknown {kind}{names}")
+
+
+def _is_message(record: Json) -> bool:
+    return ("type" in record or "role" in record) and ("content" in record or "parts" in record)

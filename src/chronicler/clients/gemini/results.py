@@ -1,0 +1,150 @@
+"""What a tool returned, without the wrapping that the client adds for the model."""
+
+import json
+import re
+
+from chronicler.clients.gemini.content import Response, dump
+from chronicler.conversation import Answer, ToolCall
+from chronicler.text import without_overwritten
+
+_READERS = ("read_file", "read_many_files")  # return files, whatever those may look like
+_UNTRUSTED = re.compile(r'^<untrusted_context(?: source="[\w-]*+")?>\n', re.MULTILINE)
+_UNTRUSTED_END = "\n</untrusted_context>"
+_APPENDICES = (
+    ("\n\n<hook_context>", "</hook_context>"),
+    ("\n\n--- Newly Discovered Project Context ---\n", "\n--- End Project Context ---"),
+)
+_STAND_INS = ("Response was lost or interrupted.", "The tool execution result was lost due to ")
+_SHELL_START = re.compile(
+    r"(?P<notice>Output too large\.[^\n]*+\n)?"
+    r"(?P<old>Command: .*?\nDirectory: [^\n]*+\n)?(?P<stream>Output|Stdout): ",
+    re.DOTALL,
+)
+_SHELL_FIELDS = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code", "Error")
+_MCP_ERROR = "MCP tool '"
+_NOT_AS_EXPECTED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_FEEDBACK = "Plan rejected. User feedback: "
+
+
+def text_of(response: Response) -> str:
+    body = response.body
+    if response.texts:
+        return "".join(response.texts)
+    if isinstance(body, dict) and len(body) == 1 and isinstance(output := body.get("output"), str):
+        return output
+    if isinstance(body, dict) and body.keys() <= {"output", "error", "content"}:
+        return "\n".join(v if isinstance(v, str) else dump(v) for v in body.values() if v)
+    return body if isinstance(body, str) else dump(body) if body else ""
+
+
+def status_of(response: Response) -> str:
+    """For a call that was recorded without one."""
+    error = response.body.get("error") if isinstance(response.body, dict) else None
+    if not error:
+        return ""
+    return "cancelled" if str(error).startswith("[Operation Cancelled]") else "error"
+
+
+def is_stand_in(result: str) -> bool:
+    """Whether the client wrote this in place of the real result."""
+    return (
+        "<tool_output_masked>" in result[:30]
+        or "to conserve memory" in result[-300:]
+        or result.startswith(_STAND_INS)
+    )
+
+
+def unwrap(result: str, call: ToolCall) -> tuple[str, tuple[Answer, ...]]:
+    """The tool's own output, and what in the result the user typed."""
+    for start, end in _APPENDICES:
+        if result.endswith(end) and start in result:
+            result = result.rpartition(start)[0]
+    # A notice that the output was cut, or a heading of the tool's, may come before the first tag.
+    if _UNTRUSTED.match(result) if call.name in _READERS else "<untrusted_" in result[:1000]:
+        result = _without_untrusted_tags(result)
+    if call.media and result.startswith("Binary content ") and "\n" not in result:
+        return "", ()
+    if call.name in _READERS:
+        return result, ()
+    if call.name == "ask_user" and (answers := _answers(result, list(call.arguments))):
+        return "", answers
+    if call.name == "exit_plan_mode" and result.startswith(_FEEDBACK):
+        feedback = result.removeprefix(_FEEDBACK).rsplit("\n\nThe plan is stored at: ", 1)[0]
+        return "Plan rejected.", (Answer("", feedback),)
+    if result.startswith(_MCP_ERROR):
+        return _mcp_error(result), ()
+    if call.todos and result.startswith("Successfully updated the todo list."):
+        return "", ()
+    if call.diff and result.startswith(("Successfully ", "Created new file: ")):
+        return _without_reprint(result), ()
+    if call.command or call.name == "run_shell_command":
+        result = _shell_output(result)
+    return without_overwritten(result), ()
+
+
+def _without_untrusted_tags(result: str) -> str:
+    """Each block has its own pair of tags, and the client may have cut off the last."""
+    kept: list[str] = []
+    position = 0
+    while start := _UNTRUSTED.search(result, position):
+        end = result.find(_UNTRUSTED_END, start.end() - 1)
+        end = end if end >= 0 else len(result)
+        block = result[start.end() : end]
+        block = block.replace("&lt;/untrusted_context&gt;", _UNTRUSTED_END.lstrip())
+        kept += result[position : start.start()], block
+        position = end + len(_UNTRUSTED_END)
+    return "".join([*kept, result[position:]])
+
+
+def _answers(result: str, topics: list[str]) -> tuple[Answer, ...]:
+    try:
+        given = json.loads(result)["answers"].items()
+    except _NOT_AS_EXPECTED:
+        return ()
+    names = {str(index): topic for index, topic in enumerate(topics)}
+    return tuple(
+        Answer(names.get(index, ""), text if isinstance(text, str) else dump(text))
+        for index, text in given
+    )
+
+
+def _mcp_error(result: str) -> str:
+    """The server's own words, out of the call and the reply that the client quotes as JSON."""
+    try:
+        (part,) = json.loads(result.partition("} with response: ")[2])
+        blocks = part["functionResponse"]["response"]["content"]
+        return "\n".join(block["text"] for block in blocks) or result
+    except _NOT_AS_EXPECTED:
+        return result
+
+
+def _without_reprint(result: str) -> str:
+    """The report of an edit goes on to print what the diff shows."""
+    report = result.partition(" Here is the updated code:")[0].partition(" User modified the `")[0]
+    is_modified = " modified the `new_string` " in result or " modified the `content` " in result
+    return f"{report} The user changed the edit." if is_modified else report
+
+
+def _shell_output(result: str) -> str:
+    start = _SHELL_START.match(result)
+    if not start and "\nProcess Group PGID: " not in result[-60:]:
+        return result
+    output, kept = result[start.end() :] if start else result, []
+    # Newer clients leave out empty fields, so a lone "Exit Code: 0" is the command's own line.
+    lists_all = bool(start and start["old"])
+    for name in _SHELL_FIELDS:
+        before, _, line = output.rpartition("\n")
+        if not line.startswith(f"{name}: "):
+            continue
+        is_empty = line.removeprefix(f"{name}: ") in ("(none)", "0")
+        lists_all |= is_empty and name in ("Background PIDs", "Signal")
+        if name != "Process Group PGID" and not (is_empty and lists_all):
+            kept.append(line)
+        output = before
+    streams = [output]
+    if start and start["stream"] == "Stdout" and "\nStderr: " in output:
+        stdout, _, stderr = output.rpartition("\nStderr: ")
+        streams = [stdout, stderr if stderr == "(empty)" else f"Stderr: {stderr}"]
+    lines = [stream.rstrip("\n") for stream in streams if stream not in ("", "(empty)")]
+    notice = start["notice"] if start else None
+    return (notice or "") + "\n".join([*lines, *reversed(kept)])

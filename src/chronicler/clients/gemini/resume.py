@@ -1,0 +1,147 @@
+"""What it takes for the client to resume a session, and not to delete it at its next start.
+
+The client deletes a session that is stale, has no header or replays to nothing, and with it every
+file whose name ends in the same eight characters.
+"""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from chronicler import files
+from chronicler.clients.gemini import layout, projects
+from chronicler.clients.gemini.records import parse_document
+from chronicler.clients.gemini.replay import Replay
+from chronicler.conversation import Conversation, Role, iso, moment
+
+_SHORT_ID = re.compile(r"-([a-zA-Z0-9]{8})\.jsonl?$")
+_KINDS = {Role.USER: "user", Role.MODEL: "gemini"}
+
+
+def project_folder(gemini: Path, project: str) -> Path:
+    """The folder in which the client will look for this project's files. It is made if need be."""
+    known = projects.folders(str(gemini))
+    name = next((name for name, path in known.items() if path == project), "")
+    if not name and (gemini / "tmp" / projects.project_hash(project)).is_dir():
+        return gemini / "tmp" / projects.project_hash(project)  # the client will copy it over
+    slug = (
+        re.sub("[^a-z0-9]+", "-", os.path.basename(project).lower()).strip("-")[:100] or "project"
+    )
+    number = 0
+    while not name:
+        candidate = f"{slug}-{number}" if number else slug
+        if candidate not in known and not os.path.lexists(gemini / "tmp" / candidate):
+            name = candidate
+        number += 1
+    folder = gemini / "tmp" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / projects.MARKER).exists():
+        files.replace(folder / projects.MARKER, os.fsencode(project))
+    return folder
+
+
+def is_resumable(replay: Replay) -> bool:
+    live = replay.history.live.values()
+    return replay.shape.has_header and any(t.role in _KINDS for m in live for t in m.turns)
+
+
+def is_fresh(conversation: Conversation) -> bool:
+    """Whether even the shortest retention that the client allows would keep it."""
+    updated = moment(conversation.updated or conversation.started)
+    return updated is not None and datetime.now(UTC) - updated < timedelta(hours=12)
+
+
+def siblings(path: Path) -> list[Path]:
+    """The files that would take this one with them."""
+    short = _SHORT_ID.search(path.name)
+    others = path.parent.glob(f"session*-{short[1]}.json*") if short else ()
+    return [other for other in others if other != path and _SHORT_ID.search(other.name)]
+
+
+def session_name(name: str, session: str, extension: str) -> str:
+    """The client lists only names that start with `session-`."""
+    stem = layout.parse(name).stem
+    if "session-" in stem:
+        return stem[stem.index("session-") :] + extension
+    short = re.sub("[^a-zA-Z0-9]", "", session)[:8]
+    return f"session-{datetime.now(UTC):%Y-%m-%dT%H-%M}-{short}{extension}"
+
+
+def apart(path: Path) -> Path:
+    """A name for the same session that has no siblings: its last word is not eight long."""
+    return path.with_name(f"{path.stem[:200]}-recovered{path.suffix}")
+
+
+def tag_of(name: str) -> str:
+    return unquote(re.sub("^(.*?checkpoint-?)?", "", layout.parse(name).stem, count=1)) or "chat"
+
+
+def checkpoint_name(tag: str) -> str:
+    return "checkpoint-{}.json".format(quote(os.fsencode(tag), safe="!'()*"))
+
+
+def touch_record() -> bytes:
+    """A line that makes a log recent."""
+    return _line({"$set": {"lastUpdated": _now()}})
+
+
+def refreshed(path: str) -> Iterator[bytes]:
+    """A session file's bytes, with `lastUpdated` made now."""
+    if not layout.is_log(os.path.basename(path)):
+        document = parse_document(Path(path).read_bytes()) | {"lastUpdated": _now()}
+        yield json.dumps(document, ensure_ascii=False, indent=2).encode(errors="backslashreplace")
+        return
+    chunk = b"\n"
+    with files.opened(path) as file:
+        start = 3 if os.pread(file, 3, 0) == "\ufeff".encode() else 0
+        for chunk in files.chunks(file, start, os.fstat(file).st_size):
+            yield chunk
+    yield (b"" if chunk.endswith(b"\n") else b"\n") + touch_record()
+
+
+def new_session_id(name: str) -> str:
+    """For a file that never had one. The same name gives the same id."""
+    made = str(uuid.uuid5(uuid.NAMESPACE_URL, files.short_hash(name)))
+    short = _SHORT_ID.search(layout.parse(name).stem + ".json")
+    return short[1] + made[8:] if short else made
+
+
+def rebuilt(replay: Replay, session: str, project_hash: str) -> Iterator[bytes]:
+    """A log of the prompts and replies, for a conversation that has no file fit to resume."""
+    conversation, now = replay.conversation, _now()
+    started = conversation.started or now
+    yield _line(
+        {
+            "sessionId": session,
+            "projectHash": project_hash,
+            "startTime": started,
+            "lastUpdated": now,
+        }
+    )
+    messages = reversed(replay.history.messages.items())
+    ids = {m.turns[0]: key for key, m in messages if m.has_identity(key)}
+    for turn in conversation.turns:
+        if turn.role in _KINDS and turn.texts and not turn.rewound:
+            yield _line(
+                {
+                    "id": ids.get(turn) or str(uuid.uuid4()),
+                    "timestamp": turn.time or now,
+                    "type": _KINDS[turn.role],
+                    "content": [
+                        {"text": t} for t in turn.texts[-1 if turn.role is Role.MODEL else 0 :]
+                    ],
+                }
+            )
+
+
+def _line(record: object) -> bytes:
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"
+
+
+def _now() -> str:
+    return iso(datetime.now(UTC), timespec="milliseconds")

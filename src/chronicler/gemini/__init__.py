@@ -1,1 +1,0 @@
-"""Everything that knows Gemini CLI: where it keeps things, and how to read them."""

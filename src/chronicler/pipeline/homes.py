@@ -1,0 +1,81 @@
+"""Find the homes, which are the .gemini directories that clients keep their files in."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from chronicler import clients
+from chronicler.clients.base import HOME
+
+
+def discover(
+    roots: Iterable[str],
+    prune: Iterable[str],
+    archive: str,
+    *,
+    deep: bool = True,
+    visit: Callable[[str], None] | None = None,
+) -> Iterator[str]:
+    """Each .gemini directory under the roots; without `deep`, those in the usual places.
+
+    `visit` is given the real path of each folder that the search enters.
+    """
+    pruned, avoided = frozenset(prune), [os.path.realpath(archive)]
+    if sys.platform == "darwin":  # where a walk through it raises privacy prompts
+        avoided.append(os.path.realpath(Path.home() / "Library"))
+    for root in roots:
+        above, is_inside, below = f"{root}/".rpartition(f"/{HOME}/")
+        home = f"{above}/{HOME}"
+        places = (place for each in clients.ALL for place in each.places(home, archive))
+        if is_inside and (not below or any(f"{root}/".startswith(f"{p}/") for p in places)):
+            yield home  # the root is itself .gemini, or among its sources
+            continue
+        usual = (os.path.join(root, HOME), os.path.join(root, ".cache", HOME))
+        yield from filter(os.path.isdir, usual)
+        if deep:
+            real = os.path.realpath(root)
+            skipped = {os.path.join(root, os.path.relpath(path, real)) for path in avoided}
+            found = []
+            for folder, homes in _search(root, pruned, skipped):
+                found += homes
+                if visit:
+                    visit(os.path.normpath(os.path.join(real, folder[len(root) :].lstrip("/"))))
+            yield from sorted(found)
+
+
+def _search(
+    root: str, pruned: frozenset[str], skipped: set[str]
+) -> Iterator[tuple[str, list[str]]]:
+    """Each folder, with the .gemini directories that it has."""
+    folders = [root]
+    while folders:
+        folder, below, homes = folders.pop(), [], []
+        is_environment = False
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.name == HOME:
+                        if os.path.isdir(entry.path):
+                            homes.append(entry.path)
+                    elif entry.name == "pyvenv.cfg":
+                        is_environment = folder != root
+                    elif not entry.is_dir(follow_symlinks=False) or entry.path in skipped:
+                        continue
+                    elif entry.name not in pruned:
+                        below.append(entry.path)
+                    elif entry.name == ".cache" and os.path.isdir(f"{entry.path}/{HOME}"):
+                        homes.append(f"{entry.path}/{HOME}")
+        except OSError:
+            continue  # a home directory is full of folders that are none of our business
+        yield folder, homes
+        if not is_environment:
+            folders += below
+
+
+def distinct(directories: Iterable[str]) -> list[str]:
+    """The directories, each once however many links lead to it."""
+    by_target: dict[str, str] = {}
+    for directory in directories:
+        by_target.setdefault(os.path.realpath(directory), directory)
+    return list(by_target.values())

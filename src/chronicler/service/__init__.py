@@ -1,0 +1,1 @@
+"""The systemd user service: its unit, and what the daemon tells systemd."""

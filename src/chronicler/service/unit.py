@@ -1,0 +1,105 @@
+"""Install and remove the systemd user unit."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+
+from chronicler import files
+from chronicler.errors import ChroniclerError
+
+UNIT = "chronicler.service"
+
+
+def unit_path() -> Path:
+    return platformdirs.user_config_path() / "systemd" / "user" / UNIT
+
+
+def require_systemd() -> None:
+    if _ask("systemctl", "--user", "show", "--property=Version") is None:
+        raise ChroniclerError(
+            "there is no systemd user manager here, so there is no service",
+            "Run `chronicler watch` instead. docs/without-systemd.md shows how to keep it running "
+            "in a dev container or on macOS, with the install and settings on a persistent volume.",
+        )
+
+
+def main_pid() -> int:
+    """Of the running service; 0 if it is not running."""
+    return int(_ask("systemctl", "--user", "show", "--value", "--property=MainPID", UNIT) or 0)
+
+
+def is_lingering() -> bool:
+    """Whether the user's services run while they are logged out."""
+    return _ask("loginctl", "show-user", "--value", "--property=Linger", str(os.getuid())) == "yes"
+
+
+def unit_text(python: str, config: Path) -> str:
+    """The shipped unit, made to run this Python with this config file."""
+    package = Path(__file__).parents[1]
+    shipped = package / UNIT  # in a wheel; an editable install has it in the checkout
+    text = (shipped if shipped.exists() else package.parents[1] / "systemd" / UNIT).read_text()
+    # -P keeps the working directory, which is the home directory, off the module path.
+    words = [python, "-P", "-m", "chronicler", "watch", "--config", str(config)]
+    if not re.fullmatch(r"[\w /.,:@%+=~-]+", python):  # systemd refuses such an executable
+        words = ["/bin/sh", "-c", 'exec "$0" "$@"', *words]
+    lines = ["ExecStart=" + " ".join(_quote(word.replace("$", "$$")) for word in words)]
+    if state := os.environ.get("XDG_STATE_HOME"):  # so that `logs` and `status` find its files
+        lines.insert(0, "Environment=" + _quote(f"XDG_STATE_HOME={state}"))
+    body = text[text.index("[Unit]") :]
+    body = re.sub(r"Environment=PATH.*\nExecStart=.*", lambda _: "\n".join(lines), body)
+    return f"# `chronicler service install` rewrites this; use `systemctl --user edit`.\n\n{body}"
+
+
+def install(config: Path) -> None:
+    """Write, enable and start or restart the unit. Returns when the daemon is ready."""
+    path = unit_path()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files.replace(path, unit_text(sys.executable, config).encode())
+    _systemctl("daemon-reload")
+    _systemctl("enable", str(path))  # by path, in case the manager has another XDG_CONFIG_HOME
+    _ask("systemctl", "--user", "reset-failed", UNIT)
+    _systemctl("restart", UNIT)
+
+
+def uninstall() -> bool:
+    """Returns whether there was a unit to remove."""
+    if not unit_path().exists():
+        return False
+    _systemctl("stop", UNIT)
+    _systemctl("disable", UNIT)
+    files.remove(unit_path())
+    _systemctl("daemon-reload")
+    _ask("systemctl", "--user", "reset-failed", UNIT)
+    return True
+
+
+def _quote(word: str) -> str:
+    escaped = "".join(
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\x{byte:02x}"
+        for byte in os.fsencode(word.replace("%", "%%"))
+    )
+    return escaped if re.fullmatch(r"[\w/.=-]+", escaped) else f'"{escaped}"'
+
+
+def _ask(*command: str) -> str | None:
+    try:
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+    except OSError:
+        return None
+    # Some containers have a stand-in for systemctl that only explains its own absence.
+    is_real = result.returncode == 0 and "\n" not in result.stdout.strip()
+    return result.stdout.strip() if is_real else None
+
+
+def _systemctl(*arguments: str) -> None:
+    command = ["systemctl", "--user", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode:
+        raise ChroniclerError(
+            f"systemctl {arguments[0]} failed: {' '.join(result.stderr.split())}",
+            "`journalctl --user -t chronicler` shows what the daemon said.",
+        )

@@ -1,0 +1,153 @@
+"""Find, read and check the config file, and settle where the roots and the archive are."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import platformdirs
+
+from chronicler import codec
+from chronicler.errors import UsageError, explain
+from chronicler.settings import Settings, documentation
+
+WORKSPACE = Path("/workspace")
+
+
+class Options(NamedTuple):
+    """What the command line said. It beats the file, at each reload too."""
+
+    file: Path | None
+    overrides: Mapping[str, object]
+
+    @property
+    def path(self) -> Path:
+        named = self.file or os.environ.get("CHRONICLER_CONFIG")
+        return Path(absolute(str(named))) if named else default_file()
+
+    def load(self, *, missing_ok: bool = False) -> Settings:
+        """The settings in force, with absolute paths and the default places filled in."""
+        values = _read(self.path, missing_ok or self.path == default_file())
+        settings = _validate(values, self.path)
+        folder = str(self.path.parent)
+        roots = [absolute(root, folder) for root in settings.roots]
+        changes: dict[str, Any] = {
+            "roots": tuple(dict.fromkeys(roots)),
+            "exclude_projects": tuple(
+                name if name.startswith("*") else absolute(name, folder)
+                for name in settings.exclude_projects
+            ),
+            **self.overrides,
+        }
+        if not changes["roots"]:
+            changes["roots"] = tuple(dict.fromkeys(default_roots()))
+        if "archive" not in changes:
+            named = settings.archive
+            changes["archive"] = absolute(named, folder) if named else str(default_archive())
+        return msgspec.structs.replace(settings, **changes)
+
+
+def default_file() -> Path:
+    return platformdirs.user_config_path("chronicler") / "config.toml"
+
+
+def state_directory() -> Path:
+    return platformdirs.user_state_path("chronicler")
+
+
+def log_files() -> tuple[Path, Path]:
+    """The daemon's older log file, and its current one."""
+    return state_directory() / "log.1.jsonl", state_directory() / "log.jsonl"
+
+
+def absolute(path: str, folder: str = "") -> str:
+    return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def default_roots(workspace: Path = WORKSPACE) -> list[str]:
+    roots = [str(Path.home()), str(workspace), os.environ.get("GEMINI_CLI_HOME", "")]
+    return [absolute(root) for root in roots if os.path.isdir(root)]
+
+
+def default_archive(workspace: Path = WORKSPACE) -> Path:
+    places = [platformdirs.user_data_path("chronicler") / "chats"]
+    if workspace.is_dir() and os.access(workspace, os.W_OK):
+        places.insert(0, workspace / "chats")
+    for suits in (_is_archive, _is_old_archive, _is_vacant):
+        for place in places:
+            if suits(place):
+                return place
+    raise UsageError(
+        f"{places[-1]} holds other files, so it cannot become the archive",
+        "Choose a folder with --archive, or with `archive` in the config file.",
+    )
+
+
+def _is_archive(folder: Path) -> bool:
+    return os.path.isdir(folder / ".chronicler")
+
+
+def _is_old_archive(folder: Path) -> bool:
+    return os.path.isdir(folder) and any(
+        any(folder.glob(pattern)) for pattern in ("session*.json*", "checkpoint*.json")
+    )
+
+
+def _is_vacant(folder: Path) -> bool:
+    try:
+        return set(os.listdir(folder)) <= {"md", ".gitignore", ".gitkeep", "lost+found"}
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+def _read(path: Path, missing_ok: bool) -> dict[str, Any]:
+    try:
+        return tomllib.loads(codec.text(path.read_bytes()))
+    except FileNotFoundError:
+        if missing_ok:
+            return {}
+        raise UsageError(
+            f"{path}: no such config file", "Correct the path, or create it with `config --init`."
+        ) from None
+    except OSError as error:
+        raise UsageError(explain(error), "The config file must be a readable file.") from None
+    except UnicodeError:
+        raise UsageError(f"{path}: not UTF-8 text", "Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(
+            f"{path}: not valid TOML: {error}",
+            'Write one setting a line, with text in straight quotes: archive = "~/chats".',
+        ) from None
+
+
+def _validate(values: dict[str, Any], path: Path) -> Settings:
+    keys = Settings.__struct_fields__
+    for key, value in values.items():
+        if key not in keys:
+            from difflib import get_close_matches
+
+            guess = "".join(
+                f"Did you mean `{k}`? " for k in get_close_matches(key.lower(), keys, 1)
+            )
+            raise UsageError(
+                f"{path}: unknown setting `{key}`", f"{guess}Allowed: {', '.join(keys)}."
+            )
+        try:
+            _ = msgspec.convert({key: value}, Settings).zone
+        except (ValueError, LookupError, OSError):  # the last two are for an unknown zone
+            raise UsageError(
+                f"{path}: `{key}` cannot be {value!r}", f"Allowed: {documentation(key)[1]}."
+            ) from None
+    settings = msgspec.convert(values, Settings)
+    for pattern in settings.redact_patterns:
+        try:
+            re.compile(pattern)
+        except (re.error, ValueError, OverflowError, RecursionError) as error:
+            raise UsageError(
+                f"{path}: `redact_patterns` cannot hold {pattern!r}: {error}",
+                f"Allowed: {documentation('redact_patterns')[1]}.",
+            ) from None
+    return settings

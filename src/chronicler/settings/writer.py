@@ -1,0 +1,52 @@
+"""Write settings as TOML."""
+
+import textwrap
+from pathlib import Path
+
+import tomlkit
+
+from chronicler import codec
+from chronicler.errors import UsageError
+from chronicler.files import replace
+from chronicler.settings import Settings, documentation
+from chronicler.text import encodable
+
+
+def as_toml(settings: Settings) -> str:
+    """Every setting with its value, under a comment that explains it."""
+    blocks = []
+    for key in settings.__struct_fields__:
+        description, allowed = documentation(key)
+        comment = textwrap.wrap(f"{description} Allowed: {allowed}.", 96)
+        lines = [*(f"# {line}" for line in comment), f"{key} = {_value(getattr(settings, key))}"]
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks) + "\n"
+
+
+def create(path: Path, settings: Settings) -> None:
+    if path.exists():
+        raise UsageError(f"{path} exists already", "Edit it, or remove it first.")
+    _write(path, as_toml(settings))
+
+
+def pin_places(path: Path, settings: Settings) -> None:
+    """Write the roots and the archive into the file, keeping its other settings and comments."""
+    document = tomlkit.parse(codec.text(path.read_bytes()) if path.exists() else "")
+    document["roots"] = list(settings.roots)
+    document["archive"] = settings.archive
+    _write(path, tomlkit.dumps(document))
+
+
+def _value(value: object) -> str:
+    if isinstance(value, tuple):
+        array = tomlkit.array()
+        array.extend(value)
+        return array.multiline(len(array.as_string()) > 80).as_string()
+    return str(tomlkit.item(value).as_string())
+
+
+def _write(path: Path, text: str) -> None:
+    if encodable(text) != text:
+        raise UsageError("TOML cannot hold a path that is not UTF-8", "Rename it, or link to it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace(path.resolve(), text.encode())

@@ -1,0 +1,201 @@
+import json
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chronicler.archive.records import State
+from chronicler.clients.base import Unparsable
+from chronicler.clients.gemini.reader import Reader
+from chronicler.settings import Settings
+from chronicler.transcript.render import Origin, Renderer
+from tests.support.sessions import (
+    CONTEXT,
+    SUMMARY,
+    call,
+    gemini,
+    header,
+    log,
+    notice,
+    read,
+    reissued,
+    response,
+    said,
+    user,
+)
+
+ONE, TWO = log(user("1", "one")), log(user("2", "two"))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ONE[:-1] + TWO,
+        ONE + b'{"id":"x","type":"gemini","toolCalls":[{"id":"c","name":"n"}],"content":"to' + TWO,
+        ONE + b"\0" * 50 + TWO,
+        ONE + b"\xff\xfe garbage\n" + TWO,
+        ONE + b"[" * 100_000 + b"\n" + TWO,
+        ONE + b'{"id":' * 100_000 + b"\n" + TWO,
+        ONE + b'{"$future": 1}\n' + TWO,
+        ONE + b"42\n" + TWO,
+        ONE + log({"id": "2", "type": "user", "content": [{"hologram": {}}, "two"]}),
+        ONE + log({"id": "3", "type": "poem", "content": "x"}) + TWO,
+    ],
+    ids=lambda data: repr(data[len(ONE) - 1 :][:20]),
+)
+def test_damage_costs_only_itself_and_is_reported(data):
+    assert said(data) == ["one", "two"]
+    assert len(read(data).damage) == 1
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"\xef\xbb\xbf" + (ONE + b"\n" + TWO).replace(b"\n", b"\r\n"),
+        ONE + TWO[:-1],
+        ONE + TWO + '{"id":"3","content":"é'.encode()[:-1],
+    ],
+)
+def test_line_ends_and_an_unfinished_tail_are_no_damage(data):
+    assert said(data) == ["one", "two"]
+    assert not read(data).damage
+
+
+def test_only_a_line_feed_ends_a_record():
+    data = json.dumps(user("1", "a\u2028b\x85c"), ensure_ascii=False).encode() + b"\n"
+    assert said(data) == ["a\u2028b\x85c"]
+
+
+def test_a_line_past_the_limit_is_stepped_over_without_being_held(tmp_path):
+    (tmp_path / "s").write_bytes(ONE + log(user("big", "x" * 20_000_000)) + TWO)
+    reader = Reader(Settings(max_document_mb=10))
+    tracemalloc.start()
+    reader.read(str(tmp_path / "s"), "s.jsonl")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [turn.text for turn in reader.replay.conversation.turns] == ["one", "two"]
+    assert reader.damage == {("s.jsonl", "too large to parse"): 2}
+    assert peak < 5_000_000
+
+
+def test_memory_follows_the_transcript_and_not_the_tool_output(tmp_path):
+    results = (gemini(str(n), toolCalls=[call(str(n), "x " * 100_000)]) for n in range(100))
+    (tmp_path / "s").write_bytes(log(*results))
+    reader = Reader(Settings(), Renderer(Settings(), "Gemini").condense)
+    tracemalloc.start()
+    reader.read(str(tmp_path / "s"), "s.jsonl")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4_000_000
+
+
+@pytest.mark.parametrize(
+    ("data", "state"),
+    [
+        (b"[]", State.PARSED),
+        (b'{"history": []}', State.PARSED),
+        (json.dumps(header()).encode(), State.PARSED),
+        ('{"messages": []}'.encode("utf-16"), State.PARSED),
+        (b'{"access_token": "x", "sessionId": "y"}', None),
+        (b'{"id": "x", "type": "oauth"}', None),
+        (b"[1, 2]", None),
+        (b'{"messages": [', State.BROKEN),
+        (b"[" * 100_000, State.BROKEN),
+        (b" " * 1_000_001 + b"{}\n", State.OVERSIZED),
+        (b" " * 1_000_001 + b"{", State.BROKEN),
+    ],
+    ids=range(11),
+)
+def test_a_probe_tells_conversations_from_other_json(tmp_path, data, state):
+    (tmp_path / "s").write_bytes(data)
+    facts = Reader(Settings(max_document_mb=1)).probe(str(tmp_path / "s"), "session.json")
+    assert (facts and facts.state) == state
+
+
+KEYS = [
+    *["id", "type", "role", "content", "parts", "text", "thought", "thoughts", "toolCalls", "name"],
+    *[
+        "args",
+        "result",
+        "resultDisplay",
+        "fileDiff",
+        "functionCall",
+        "functionResponse",
+        "response",
+    ],
+    *["output", "inlineData", "displayContent", "timestamp", "model", "status", "command", "$set"],
+    *["$patch", "$rewindTo", "messages", "history", "updates", "removeIds", "orderIds", "summary"],
+]
+values = st.recursive(
+    st.sampled_from(
+        [None, True, 1, "", "1", "2", "user", "gemini", "tool", "info", "\ud83d", "0001-01-01"]
+    ),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4)
+    ),
+    max_leaves=12,
+)
+ids = st.sampled_from("12345")
+texts = st.sampled_from(["a", "ab", "é", "", CONTEXT, SUMMARY])
+messages = st.one_of(
+    st.builds(user, ids, texts, texts),
+    st.builds(gemini, ids, texts),
+    st.builds(reissued, ids, texts),
+    st.builds(notice, ids, texts),
+    st.builds(gemini, ids, toolCalls=st.lists(st.builds(call, ids, st.none() | texts), max_size=2)),
+    st.builds(lambda id, c, text: notice(id, [response(c, text)], "user"), ids, ids, texts),
+    st.builds(lambda id, c: notice(id, [{"functionCall": call(c)}], "gemini"), ids, ids),
+)
+records = st.one_of(
+    messages,
+    messages,
+    st.builds(
+        lambda message, key, value: message | {key: value}, messages, st.sampled_from(KEYS), values
+    ),
+    st.builds(lambda id: {"$rewindTo": id}, ids),
+    st.builds(
+        lambda gone, changed: {"$patch": {"removeIds": gone, "updates": changed}},
+        st.lists(ids),
+        st.lists(messages, max_size=2),
+    ),
+    st.builds(lambda kept: {"$set": {"messages": kept}}, st.lists(messages, max_size=4)),
+    st.just(header()),
+    values,
+)
+lines = records.map(
+    lambda r: json.dumps(r, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+)
+damaged = st.builds(lambda line, cut: line[:-cut], lines, st.integers(1, 9)) | st.binary(max_size=9)
+logs = st.lists(lines | lines | damaged, max_size=25).map(b"".join)
+
+
+def render(renderer, reader):
+    return renderer.render(reader.replay.conversation, Origin("s"))
+
+
+@given(logs | lines | st.binary(), st.sampled_from(["s.json", "s.jsonl"]))
+def test_any_bytes_give_a_conversation_or_a_named_error(data, name):
+    renderer = Renderer(Settings().unfiltered(), "Gemini")
+    try:
+        reader = read(data, data, name=name, condense=renderer.condense)
+    except Unparsable as error:
+        assert name == "s.json" and "JSON" in str(error)
+    else:
+        assert b"".join(render(renderer, reader).parts).decode().startswith("---\ntitle: ")
+
+
+@given(logs, st.lists(st.floats(0, 1), max_size=12))
+def test_reading_in_pieces_equals_reading_at_once(data, cuts):
+    settings = Settings().unfiltered()
+    renderer, fresh = Renderer(settings, "Gemini"), Renderer(settings, "Gemini")
+    reader = Reader(settings, renderer.condense)
+    reader.begin("s.jsonl")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "s").write_bytes(data)
+        for cut in [*sorted(cuts), 1]:
+            reader.read_on(f"{folder}/s", int(cut * len(data)))
+            in_pieces = render(renderer, reader)
+    assert in_pieces == render(fresh, read(data, condense=fresh.condense))

@@ -1,0 +1,65 @@
+"""The Python API of docs/python.md."""
+
+import re
+import subprocess
+import sys
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import pytest
+
+from chronicler import Chronicle, ChroniclerError
+from tests.support.sessions import checkpoint, session
+
+
+@pytest.fixture
+def chronicle(world):
+    (
+        world.write(session("rounding") + b"torn\n"),
+        world.write(checkpoint("b"), "checkpoint-wip.json"),
+    )
+    world.sync()
+    return Chronicle(config=world.config)
+
+
+def test_it_gives_what_the_commands_give(world, chronicle):
+    assert [each.as_dict() for each in chronicle.list()] == world.json("list")
+    (hit,) = chronicle.search("rounding")
+    assert [hit.as_dict()] == world.json("search", "rounding")
+    assert Chronicle(world.archive).read(hit.id) == world.run("show", hit.id).stdout
+
+
+def test_filters_take_paths_and_dates(chronicle):
+    day = {"since": date(2026, 3, 1), "until": datetime(2026, 3, 1, 9, tzinfo=UTC)}
+    assert [each.id for each in chronicle.list(project=Path("/projects/shop"), **day)] == [
+        "0c85ff30"
+    ]
+    assert chronicle.list(until=date(2026, 2, 28)) == chronicle.search("nowhere") == []
+
+
+def test_an_error_has_a_remedy(world, chronicle):
+    for mistake in (lambda: chronicle.read("zzz"), Chronicle(world.root / "nowhere").list):
+        with pytest.raises(ChroniclerError) as caught:
+            mistake()
+        assert "chronicler" in caught.value.remedy
+
+
+def test_even_a_rebuild_prints_nothing_and_configures_nothing(world, chronicle):
+    world.lose_index()
+    script = """
+import logging, os, structlog
+from chronicler import Chronicle
+os.umask(0o022)
+assert Chronicle().read(Chronicle().list()[0].id, full=True)
+assert not logging.root.handlers and not structlog.is_configured() and os.umask(0) == 0o022
+"""
+    result = subprocess.run([sys.executable, "-c", script], env=world.env, capture_output=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+    assert (world.archive / ".chronicler/index.db").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_example_in_the_manual_runs(world, chronicle):
+    manual = (Path(__file__).parents[1] / "docs/python.md").read_text()
+    example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
+    printed = subprocess.check_output([sys.executable, "-c", example], env=world.env, text=True)
+    assert "Asking rounding" in printed
