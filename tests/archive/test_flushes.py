@@ -6,11 +6,12 @@ import shutil
 
 import pytest
 
+from tests.support.killing import dying_at
 from tests.support.sessions import NAME, document, log, session, talk
-from tests.support.world import require
+from tests.support.world import require, rot
 
 JSON = f"{NAME}.json"
-CALLS = "write,fsync,syncfs,mkdir,mkdirat,/^rename,/^link,/^unlink"
+CALLS = "openat,write,sendfile,fsync,syncfs,mkdir,mkdirat,/^rename,/^link,/^unlink"
 
 
 class Disk:
@@ -24,7 +25,11 @@ class Disk:
     def follow(self, line):
         if not (call := re.match(r"\d+ +(\w+)\((.*)\) += \d", line)):
             return
-        pattern = r"^\d+<(.*?)>" if call[1] in ("write", "fsync", "syncfs") else r'"(.*?)"'
+        if call[1] == "openat" and not re.search("scrubbing.*O_CREAT", call[2]):
+            return
+        pattern = (
+            r"^\d+<(.*?)>" if call[1] in ("write", "sendfile", "fsync", "syncfs") else r'"(.*?)"'
+        )
         found = (f"{path}/" for path in re.findall(pattern, call[2]))
         paths = [path[len(self.root) : -1] for path in found if path.startswith(self.root)]
         if paths and not re.search(r"index\.|pending", paths[-1]):
@@ -36,12 +41,17 @@ class Disk:
             assert not self.unsafe(is_raw), "recorded before it is on disk"
         self.contents.add(path)
 
+    sendfile = write
+
     def fsync(self, path):
         self.contents.discard(path)
         self.names = {name for name in self.names if os.path.dirname(name) != path}
 
     def syncfs(self, _):
         self.contents, self.names = set(), set()
+
+    def open(self, path):
+        self.names.add(path)
 
     def mkdir(self, path):
         self.names.add(path)
@@ -53,6 +63,7 @@ class Disk:
         assert old not in self.contents, f"{new} is named before its bytes are on disk"
         if not new.startswith(("versions", ".")):
             assert not self.unsafe(is_kept), f"{new} is replaced before its version is on disk"
+        assert not (new.endswith("ledger.jsonl") and ".chronicler/erasing.json" in self.names)
         self.names.add(new)
 
     def unlink(self, path):
@@ -63,6 +74,8 @@ class Disk:
         elif path.endswith("erasing.json"):
             assert not self.unsafe(lambda p: "/tmp" not in p), "an erasure is not on disk yet"
             self.names.add(path)
+        elif path.endswith("scrubbing"):
+            self.names.discard(path)
 
     def removed(self):
         return {name for name in self.names if not os.path.exists(self.root + name)} - {
@@ -81,10 +94,13 @@ def is_kept(path):
     return path.startswith("versions")
 
 
-def traced(world, *command):
+def traced(world, *command, unflushed=(), failing=""):
+    """`unflushed` are files that were written just before; `failing` are calls that are refused."""
     require(shutil.which("strace"), "needs strace")
     trace, disk = world.root / "trace", Disk(world.archive)
-    world.run(*command, prefix=["strace", "-fy", "-s0", "-e", f"trace={CALLS}", "-o", trace])
+    disk.contents.update(unflushed)
+    strace = ["strace", "-fy", "-s0", "-e", f"trace={CALLS}", "-o", trace]
+    world.run(*command, prefix=strace + ["-e", f"inject={failing}:error=EPERM"] * bool(failing))
     for line in trace.read_text().splitlines():
         disk.follow(line)
     assert not disk.unsafe(lambda path: not path.startswith(("md", ".chronicler/tmp")))
@@ -121,18 +137,41 @@ def test_a_rewrite(world, saves, steps):
     assert len(world.versions()) == (saves != ["a", "ab"])
 
 
-def test_a_batch(world):
+def test_a_version_where_there_are_no_links(world):
+    for words in ("ab", "ac"):
+        world.sync()
+        world.write(document(*talk(*words)), JSON)
+    assert "link" not in traced(world, "sync", failing="/^link") and world.versions()
+
+
+def test_a_repair(world):
+    world.write(session("a"))
     world.sync()
-    for number in range(20):
+    rot(world.archive / f"{NAME}.jsonl", "Asking")
+    assert "rename" in traced(world, "verify", "--repair")
+
+
+def test_an_append_whose_writer_was_killed(world):
+    world.write(session("a"))
+    world.sync()
+    world.append(log(*talk("b")))
+    assert dying_at(2, world.sync) and b"Asking b" in world.raw()
+    traced(world, "sync", unflushed=[f"{NAME}.jsonl"])
+
+
+@pytest.mark.parametrize("size", [3, 20])
+def test_a_batch(world, size):
+    world.sync()
+    for number in range(size):
         world.write(session("a", session=str(number)), f"session-{number}.jsonl")
-    assert "syncfs" in traced(world, "sync")
+    assert ("syncfs" in traced(world, "sync")) == (size == 20)
 
 
 def test_a_transcript_that_is_set_aside(world):
     world.write(session("a"))
     world.sync()
     (world.archive / f"md/{NAME}.md").write_text("Mine.")
-    traced(world, "sync")
+    traced(world, "sync", unflushed=[f"md/{NAME}.md"])
     assert world.asides()
 
 

@@ -84,19 +84,26 @@ def test_its_archive_opens_with_the_same_names_ids_and_forgotten_sessions(world,
     world.run("sync")
     assert identities(world.json("list")) == before and world.raw() == raw
     assert folder.stored_format(str(world.archive)) == 2 and "18:00:00" in world.text()
-    assert not world.faults() and not world.asides() and not world.holders("secret")
+    assert not world.faults() and not world.holders("secret")
+    assert not (has_index and world.asides())
     world.write(checkpoint("a", "k", "more"), "checkpoint-wip.json", "kitchen")
     world.sync()
     assert identities(world.json("list")) == before
 
 
-def test_what_was_edited_or_damaged_before_the_upgrade_is_not_lost_in_it(world, old):
+@pytest.mark.parametrize("has_index", [True, False])
+def test_what_was_edited_or_damaged_before_the_upgrade_is_not_lost_in_it(world, old, has_index):
     fill(world, old)
+    if not has_index:
+        world.lose_index()
     (world.archive / "md/sub.md").write_text(world.transcripts()["sub.md"] + "Mine.\n")
     next(world.archive.glob(f"versions/{NAME}*")).unlink()
     world.configure(timezone="Asia/Tokyo")
     world.sync()
-    assert "Mine." in world.asides()["sub.md"] and "Asking b" in world.transcripts()[f"{NAME}.md"]
+    assert (
+        "Mine." in world.asides()["sub.md"]
+        and "Asking b" in (world.transcripts() | world.asides())[f"{NAME}.md"]
+    )
 
 
 def test_the_migration_can_be_killed_at_any_point(world, old):

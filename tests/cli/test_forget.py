@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from chronicler import Chronicle
 from chronicler.archive import index
 from chronicler.chronicle.catalog import Catalog
 from chronicler.pipeline.forget import forget
 from chronicler.pipeline.run import Scope
 from tests.support.killing import dying_at
 from tests.support.sessions import NAME, SESSION, checkpoint, document, header, log, session, talk
-from tests.support.world import CHRONICLER, events_in, until
+from tests.support.world import CHRONICLER, UNPRIVILEGED, events_in, require, until
 
 WORD = "xylophonic"
 
@@ -182,7 +183,7 @@ def test_wherever_it_is_killed_the_next_writer_finishes_it_or_finds_it_not_begun
     for step in itertools.count():
         shutil.rmtree(world.archive)
         shutil.copytree(start, world.archive)
-        was_killed = dying_at(step, lambda: forget(world.pipeline().archive, family))
+        was_killed = dying_at(step, lambda: forget(world.pipeline().archive, family, ()))
         if next_writer == "list":
             Catalog(settings).consult(index.summaries)
         else:
@@ -200,6 +201,62 @@ def test_a_running_daemon_finishes_it_too(world):
     world.write(session(WORD))
     daemon = world.watch()
     family = [Catalog(world.pipeline().settings).find(NAME)[0]]
-    assert dying_at(4, lambda: forget(world.pipeline().archive, family)) and holders(world)
+    assert dying_at(4, lambda: forget(world.pipeline().archive, family, ())) and holders(world)
     world.write(session("kept", session="2"), "session-2.jsonl")
     until(lambda: not holders(world), daemon.log)
+
+
+def test_a_subagent_that_arrives_while_it_asks_goes_too(world):
+    world.write(session(WORD))
+    world.sync()
+
+    def confirm(*_):
+        world.write(log(header("sub"), *talk(WORD)), f"{SESSION}/sub.jsonl")
+        return world.sync()
+
+    assert Chronicle(config=world.config).forget(NAME, confirm).raw_files == 2
+    assert not holders(world)
+
+
+@pytest.mark.parametrize("cut", [None, -30], ids=["too large", "torn"])
+def test_a_twin_that_could_not_be_parsed_goes_too(world, cut):
+    world.configure(max_document_mb=0.002)
+    world.write(document(*talk(WORD, *("" if cut else "abcdefgh")))[:cut], f"{NAME}.json")
+    world.write(session(WORD))
+    world.sync()
+    world.run("forget", "0c85ff30", "--yes")
+    assert not holders(world)
+
+
+def test_a_torn_save_goes_with_the_save_that_completed_it(world):
+    for data in (checkpoint("earlier"), checkpoint(WORD)[:-30], checkpoint(WORD)):
+        world.write(data, "checkpoint-wip.json")
+        world.sync()
+    world.run("forget", "wip", "--yes")
+    assert not holders(world) and "Asking earlier" in world.text()
+
+
+def test_a_transcript_under_a_name_that_the_ledger_has_lost_goes_too(world):
+    for words in ([WORD, "b"], [WORD], [WORD, "b", "c"], ["newer"]):
+        world.write(checkpoint(*words), "checkpoint-wip.json")
+        world.sync()
+    world.ledger.unlink()
+    world.sync()
+    assert len(world.transcripts()) == 2
+    world.run("forget", world.json("search", WORD)[0]["id"], "--yes")
+    assert not holders(world)
+
+
+def test_a_file_that_cannot_be_removed_is_named_holds_up_no_copy_and_goes_later(world):
+    require(not UNPRIVILEGED or shutil.which("setpriv"), "needs setpriv when run as root")
+    world.prefix = UNPRIVILEGED
+    world.write(session(WORD))
+    world.sync()
+    (world.archive / "md").chmod(0o500)
+    assert f"md/{NAME}.md" in world.run("forget", NAME, "--yes", status=1).stderr
+    world.write(session("new", session="2"), "session-2.jsonl")
+    world.run("sync", status=1)
+    assert list(world.copies()) == ["session-2.jsonl"]
+    (world.archive / "md").chmod(0o700)
+    world.run("list")
+    assert not holders(world)

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tests.support.sessions import NAME, SESSION, checkpoint, header, log, session, talk
+from tests.support.world import rot
 
 ARRIVALS = {
     "the same session id": (session("later"), "session-0-0c85ff30.jsonl"),
@@ -87,3 +88,37 @@ def test_forget_refuses_what_is_ambiguous_and_lists_ids_that_work(world, identif
         world.run("forget", other, "--yes")
         assert not world.holders(f"Asking {word}")
     assert len(world.copies()) == 1
+
+
+@pytest.mark.parametrize("harm", ["older ledger", "too large", "rot", "missing", "garbage"])
+def test_whatever_state_a_save_is_in_the_next_under_its_tag_is_another_conversation(world, harm):
+    world.configure(max_document_mb=0.002)
+    world.write(checkpoint("alpha", "more"), "checkpoint-wip.json")
+    world.sync()
+    alpha, older = printed_id(world, "alpha"), world.ledger.read_bytes()
+    copy = world.archive / "checkpoint-wip.json"
+    if harm == "rot":
+        rot(copy, "Asking alpha")
+    elif harm == "garbage":
+        copy.write_bytes(b"garbage")
+    elif harm == "missing":
+        copy.unlink()
+    words = "bcdefghijk" if harm == "too large" else "bcd"
+    world.write(checkpoint("beta", *words), "checkpoint-wip.json")
+    world.sync()
+    if harm == "older ledger":
+        world.ledger.write_bytes(older)
+        world.sync()
+    assert "Asking alpha" in world.run("show", alpha).stdout
+    world.run("forget", "wip", "--yes")
+    assert printed_id(world, "alpha") == alpha and not world.holders("beta")
+    world.run("forget", alpha, "--yes")
+    assert not world.holders("alpha")
+
+
+def test_a_save_that_comes_back_to_an_earlier_conversation_joins_it(world):
+    for words in ("a", "b", "ac"):
+        world.write(checkpoint(*words), "checkpoint-wip.json")
+        world.sync()
+    assert sorted(each["title"] for each in world.json("list")) == ["Asking a", "Asking b"]
+    assert not world.asides() and not world.faults()

@@ -8,11 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.sessions import NAME, document, log, session, talk
-from tests.support.world import can_unshare, require, until
+from tests.support.world import UNPRIVILEGED, can_unshare, require, until
 
 JSON = f"{NAME}.json"
-# Root without its capabilities obeys permissions like anyone else.
-UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
 def test_a_document_caught_empty_or_half_written_again_and_again_leaves_no_trace(world):

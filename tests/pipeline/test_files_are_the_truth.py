@@ -169,3 +169,14 @@ def test_a_version_is_not_dropped_for_a_holder_that_has_rotted(world):
     world.write(document(*talk("a", "d")), JSON)
     world.sync()
     assert b"Asking b" in world.raw()
+
+
+def test_repair_clears_the_record_of_a_version_that_was_dropped_before_the_backup_saw_it(world):
+    for words in ("ab", "a", "abc", "a"):
+        older = world.ledger.read_bytes() if world.archive.exists() else b""
+        source = world.write(document(*talk(*words)), JSON)
+        world.sync()
+    source.unlink()
+    world.ledger.write_bytes(older)
+    world.run("verify", "--repair")
+    assert "Asking c" in world.text()

@@ -43,7 +43,7 @@ def test_a_damaged_conversation_is_still_listed_shown_and_reported(world):
     play(world, session("a", "b"), name=JSONL).unlink()
     rot(world.archive / JSONL, "Asking b")
     world.lose_index()
-    assert world.json("search", "asking")[0]["transcript"]
+    assert world.json("search", '"asking b"')[0]["transcript"]
     assert "Asking b" in world.run("show", "0c85").stdout
     assert "is damaged" in world.json("status", status=1)["failed"][0]["error"]
 

@@ -11,7 +11,7 @@ from chronicler.archive import search
 from chronicler.chronicle.catalog import Catalog
 from chronicler.chronicle.family import with_dependants
 from chronicler.pipeline.forget import forget
-from tests.support.sessions import NAME, SESSION, checkpoint, header, log, session, talk
+from tests.support.sessions import NAME, SESSION, checkpoint, document, header, log, session, talk
 from tests.support.world import World
 
 TURNS = [f"turn{number}" for number in range(8)]
@@ -35,6 +35,10 @@ def logs_without_a_header(world, number):
 
 def one_session_id(world, number):
     world.write(session(f"w{number}"), f"session-{number}-0c85ff30.jsonl")
+
+
+def one_session_in_many_folders(world, number):
+    world.write(document(*talk("first", f"w{number}")), f"{NAME}.json", f"p{number}")
 
 
 def subagents(world, number):
@@ -93,6 +97,17 @@ def test_one_more_save_of_a_tag_opens_no_earlier_one(world, shared):
     assert len(world.transcripts()) == 11
 
 
+def test_the_branches_of_one_session_are_not_compared_each_with_each(world):
+    for number in range(40):
+        one_session_in_many_folders(world, number)
+    opened = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(builtins, "open", recording(open, opened))
+        world.sync()
+    assert len(world.versions()) == 39
+    assert len([path for path in opened if path.endswith(".json")]) < 40 * 6
+
+
 def recording(function, calls):
     return lambda path, *args, **kwargs: calls.append(str(path)) or function(path, *args, **kwargs)
 
@@ -108,7 +123,7 @@ def test_forgetting_a_session_with_many_subagents(tmp_path):
             family = with_dependants(*Catalog(pipeline.settings).find(NAME), shared=False)
             names = [member.name for member in family]
             Catalog(pipeline.settings).consult(lambda db: search.sharing_prompts(db, names))
-            assert forget(pipeline.archive, family) == count + 1
+            assert forget(pipeline.archive, family, names) == count + 1
 
         return calls(work)
 

@@ -267,7 +267,7 @@ class Archiving(RuleBasedStateMachine):
         secret = words_in(*own) - words_in(*others)
         self.held = words_in(*(path for path in others if path.suffix != ".md"))
         self.held |= words_in(*others) - words_in(*own)
-        dying_at(step, lambda: forget(self.world.pipeline().archive, [summary]))
+        dying_at(step, lambda: forget(self.world.pipeline().archive, [summary], ()))
         self.a_command_that_reads()
         if not all(path.exists() for path in own):  # it had begun
             assert not [word for word in secret if self.world.holders(word)]

@@ -22,6 +22,8 @@ from tests.support.sessions import NAME
 
 CHRONICLER = [sys.executable, "-m", "chronicler"]
 PATIENCE = 60
+# Root without its capabilities obeys permissions like anyone else.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
 def until(condition, what=lambda: ""):

@@ -38,20 +38,28 @@ _decoder = msgspec.json.Decoder(Intent)
 
 def begin(archive: "Archive", intent: Intent) -> None:
     """Under the archive's lock; `finish` does the rest."""
+    intent.paths += earlier.paths if (earlier := _read(archive)) else []
     files.replace(archive.private / _FILES, codec.dumps(intent))
     resume(archive)
 
 
 def resume(archive: "Archive") -> None:
-    """Remove the files. Whoever takes the lock does this first, so no name can be reused before."""
-    path = archive.private / _FILES
-    try:
-        intent: Intent = codec.loads(path.read_bytes(), _decoder)
-    except (FileNotFoundError, ValueError):
+    """Remove the files. Whoever takes the lock does this first, so no name can be reused before.
+
+    One that cannot be removed stays in the intent, and holds up nothing else.
+    """
+    if not (intent := _read(archive)):
         return
-    archive.forgotten.add(intent.hashes)
+    path, left = archive.private / _FILES, []
+    if intent.hashes:
+        archive.forgotten.add(intent.hashes)
     for each in intent.paths:
-        archive.remove(each)
+        try:
+            archive.remove(each)
+        except OSError:
+            left.append(each)
+    if left == intent.paths and not intent.names:
+        return
     for source in intent.sources:
         archive.ledger.put(Source(path=source, reason=Reason.FORGOTTEN))
     archive.commit()
@@ -59,8 +67,27 @@ def resume(archive: "Archive") -> None:
         files.write(file, b"".join(b"\0" + os.fsencode(name) for name in intent.names))
         files.sync(file)
     files.fsync(archive.private)
-    path.unlink()
-    files.fsync(archive.private)
+    if left:
+        files.replace(path, codec.dumps(Intent([], left, [], [])))
+    else:
+        path.unlink()
+        files.fsync(archive.private)
+
+
+def stuck(archive: "Archive") -> list[str]:
+    """The files that are to be erased, and could not be."""
+    return intent.paths if (intent := _read(archive)) else []
+
+
+def _read(archive: "Archive") -> Intent | None:
+    try:
+        intent: Intent = codec.loads((archive.private / _FILES).read_bytes(), _decoder)
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        files.discard(archive.private / _FILES)
+        return None
+    return intent
 
 
 def finish(archive: "Archive", *, wait: bool) -> None:

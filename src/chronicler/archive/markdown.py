@@ -37,20 +37,23 @@ def asides(root: str, names: Collection[str]) -> Iterator[str]:
 
 
 def hand_asides_over(root: str, name: str, heir: str) -> None:
-    for path in list(asides(root, [name])):
+    for path in (paths := list(asides(root, [name]))):
         os.rename(f"{root}/{path}", _free_path(root, heir))
+    if paths:
+        files.fsync(f"{root}/{ASIDE}")
 
 
 def rename(root: str, published: Published, name: str) -> list[Published | Gone]:
     """Give a conversation's Markdown another name. Returns the changes to the ledger."""
     path, target = (folder.transcript(root, each) for each in (published.name, name))
-    hand_asides_over(root, published.name, name)
-    if os.path.lexists(path):
-        if os.path.lexists(target):
-            set_aside(root, name, name)
-        is_as_left = files.stamp_of(path) == published.stamp
-        os.rename(path, target)
-        published = replace(published, stamp=files.stamp_of(target) if is_as_left else "")
+    # If the new name has a transcript, this was done before, and the ledger has lost it.
+    if not os.path.lexists(target):
+        hand_asides_over(root, published.name, name)
+        if os.path.lexists(path):
+            is_as_left = files.stamp_of(path) == published.stamp
+            os.rename(path, target)
+            files.fsync(f"{root}/md")
+            published = replace(published, stamp=files.stamp_of(target) if is_as_left else "")
     ids = tuple(identifier for identifier in published.ids if identifier != published.name)
     return [Gone(published.path), replace(published, path=Published.path_of(name), ids=ids)]
 

@@ -41,6 +41,7 @@ class Archive:
 
     def __init__(self, root: str) -> None:
         self.root = root
+        self.format = folder.FORMAT
         self.private = Path(root, folder.PRIVATE)
         self.ledger = ledger.Ledger(self.private / "ledger.jsonl")
         self.forgotten = Forgotten(root)
@@ -69,7 +70,7 @@ class Archive:
                 held.enter_context(files.locked(self.private))
             held.enter_context(self._mutex)
             self._unlinked = unlinked
-            folder.stored_format(self.root)
+            self.format = folder.stored_format(self.root)
             self.ledger.refresh()
             self.forgotten.refresh()
             try:
@@ -126,7 +127,7 @@ class Archive:
                 staged = temporary(self.root)
                 try:
                     Path(staged).write_bytes(data)
-                    files.fsync(staged)
+                    files.fsync(staged)  # so that the one under the lock has little to do
                     with self.lock():
                         self.commit()
                         is_done = self.ledger.switch_to(staged, header, since)

@@ -30,7 +30,16 @@ def with_dependants(
             if other.name not in family and any(claims) and (shared or all(claims)):
                 family[other.name] = other
                 sessions += [other.session] if other.session not in ("", session) else []
+    stems = {stem for each in family.values() for stem in _stems(each)}
+    for other in by_session[""]:  # one that could not be parsed has its id only in its name
+        is_unread = not other.turns and not other.checkpoint and not stems.isdisjoint(_stems(other))
+        if is_unread and _folders(other) <= _folders(summary):
+            family.setdefault(other.name, other)
     return list(family.values())
+
+
+def _stems(summary: Summary) -> set[str]:
+    return {clients.parse(path).stem for path in summary.files if "/" not in path}
 
 
 def _owners(dependant: Summary, claimants: Sequence[Summary]) -> list[Summary]:

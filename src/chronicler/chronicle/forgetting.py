@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from chronicler import clients
-from chronicler.archive import search
+from chronicler.archive import markdown, search
 from chronicler.chronicle.catalog import Catalog
 from chronicler.chronicle.family import with_dependants
 from chronicler.chronicle.finding import Listing, listing
@@ -36,14 +36,17 @@ def forget(
     family = with_dependants(summary, summaries, shared=False)
     names, ledger = {member.name for member in family}, archive.ledger
     sharing = catalog.consult(lambda db: search.sharing_prompts(db, names))
-    if not confirm(listing(summary, catalog.root), [path for m in family for path in m.files]):
+    paths = [path for each in family for path in (*each.files, f"md/{each.name}.md")]
+    paths += markdown.asides(catalog.root, names)
+    paths = [path for path in paths if os.path.lexists(f"{catalog.root}/{path}")]
+    if not confirm(listing(summary, catalog.root), paths):
         return None
     entries = {raw.entry for name in names for raw in ledger.conversations[name]}
     same_tag = {raw.conversation for entry in entries for raw in ledger.entries[entry]}
     return Forgot(
         summary.name,
         clients.named(summary.client).product,
-        erasing.forget(archive, family),
+        erasing.forget(archive, family, {each.name for each in summaries}),
         [path for member in family for path in member.sources if os.path.exists(path)],
         sorted(sharing - names),
         sorted(same_tag - sharing - names),

@@ -89,6 +89,7 @@ def examine(archive: Archive, settings: Settings, path: str, *, even_broken: boo
 def adopt(archive: Archive, settings: Settings, path: str, *, even_broken: bool = False) -> bool:
     """Record a file as it is, if it is a conversation. Not within the lock."""
     ledger, location = archive.ledger, f"{archive.root}/{path}"
+    outline(archive, settings, [raw for raw in ledger.entries[_entry(path)] if raw.checkpoint])
     known, stamp = ledger.raws.get(path), files.stamp_of(location)
     try:
         raw = examine(archive, settings, path, even_broken=even_broken)
@@ -96,8 +97,8 @@ def adopt(archive: Archive, settings: Settings, path: str, *, even_broken: bool 
         return False
     if not raw:
         return False
-    if raw.checkpoint and not known:
-        outline(archive, settings, ledger.entries[raw.entry])
+    if known and known.checkpoint and (raw.state is State.BROKEN or raw.size == known.size):
+        raw = replace(raw, checkpoint=True, outline=known.outline)  # damaged, and not saved over
     with archive.lock():
         if (ledger.raws.get(path), files.stamp_of(location)) != (known, stamp):
             return True  # a writer was at it
@@ -110,7 +111,23 @@ def adopt(archive: Archive, settings: Settings, path: str, *, even_broken: bool 
         else:
             raw = replace(raw, state=known.state)
         ledger.put(raw)
+        if known and known.is_copy:
+            grouping.leave_behind(archive, known)
     return True
+
+
+def claim_orphans(archive: Archive) -> None:
+    """An earlier save may be adopted under another name than it had. Have its old transcript
+    dealt with like that of a conversation that has merged."""
+    ledger, root = archive.ledger, archive.root
+    for file in os.listdir(f"{root}/md") if os.path.isdir(f"{root}/md") else ():
+        name = file.removesuffix(".md")
+        if (version := _VERSION.fullmatch(name)) and name not in ledger.conversations:
+            source = transcripts.front_matter(f"{root}/md/{file}").get("source", "")
+            with archive.lock():
+                raw = ledger.raws.get(f"versions/{source}") or ledger.raws.get(source)
+                if raw and raw.entry.startswith(version[1]) and name not in ledger.published:
+                    ledger.put(replace(ledger.of(name), basis=(str(raw.line),)))
 
 
 def outline(archive: Archive, settings: Settings, raws: Iterable[Raw]) -> None:

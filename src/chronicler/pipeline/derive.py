@@ -18,12 +18,13 @@ from chronicler.archive.summary import Skip, Summary
 from chronicler.clients.base import (
     has_oversized,
 )
-from chronicler.conversation import iso
+from chronicler.conversation import Passage, Role, iso
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
 from chronicler.pipeline import transcripts
 from chronicler.pipeline.draft import REPAIR, Draft, Plan, Reading
 from chronicler.settings import Settings
+from chronicler.transcript.filters import Filters
 
 
 class Doubt(StrEnum):
@@ -76,13 +77,13 @@ def derive_all(
     for plan in plans:
         try:
             draft = drafts(plan.name) if drafts else Draft(root, settings)
-            results[plan.name] = _derive(plan, root, draft, may_replace)
+            results[plan.name] = _derive(plan, root, draft, settings, may_replace)
         except OSError as error:
             results[plan.name] = error
     return results
 
 
-def _derive(plan: Plan, root: str, draft: Draft, may_replace: bool) -> Derived:
+def _derive(plan: Plan, root: str, draft: Draft, settings: Settings, may_replace: bool) -> Derived:
     path = folder.transcript(root, plan.name)
     seen = files.stamp_of(path)
     try:
@@ -93,7 +94,9 @@ def _derive(plan: Plan, root: str, draft: Draft, may_replace: bool) -> Derived:
         is_expected = isinstance(error, ChroniclerError | OSError)
         summary.error = explain(error) if is_expected else trace(error)
         remedy = getattr(error, "remedy", "Run `chronicler verify`.")
-        return Derived(plan, Update(summary, ()), seen, remedy=remedy)
+        if told := transcripts.front_matter(path):
+            summary.skipped, summary.title = Skip.NONE, told.get("title", summary.title)
+        return Derived(plan, Update(summary, _left_over(path, [], settings)), seen, remedy=remedy)
     summary, transcript = _read_summary(plan, draft, reading), reading.transcript
     update, parts = Update(summary, transcript.passages, draft.previous), transcript.parts
     draft.previous = plan.fingerprint, transcript.passages
@@ -102,6 +105,8 @@ def _derive(plan: Plan, root: str, draft: Draft, may_replace: bool) -> Derived:
         summary.skipped = (
             Skip.NONE
         )  # what is left of the raw files may be too short, but that is not
+        update = Update(summary, [*transcript.passages, *_left_over(path, parts, settings)])
+        draft.previous = None
     if action in (Action.WRITE, Action.REMOVE) and seen and not may_replace:
         action = Action.PUT_OFF
     staged, record = "", None
@@ -135,6 +140,12 @@ def _judge(
     if not is_within and (published.inputs == plan.inputs or not is_wanted):
         return Action.LEAVE, None  # nothing has been said since, so a new one could only be worse
     return action, Doubt.RAW_DAMAGED
+
+
+def _left_over(path: str, parts: Sequence[bytes], settings: Settings) -> list[Passage]:
+    """What only the transcript has, so that search still finds it."""
+    text = transcripts.beyond(path, parts) if transcripts.front_matter(path) else ""
+    return [(Role.MODEL.value, "", False, Filters(settings).safe(text))] if text else []
 
 
 def _summary(plan: Plan) -> Summary:

@@ -134,13 +134,17 @@ class Filing:
 
     def _adopt(self, name: str, *, even_broken: bool) -> None:
         # On a disk that ignores case, the file may really have another name.
-        is_there = name in os.listdir(self._archive.root)
+        is_there = not os.path.lexists(f"{self._archive.root}/{name.swapcase()}") or (
+            name in os.listdir(self._archive.root)
+        )
         adopt = partial(adoption.adopt, self._archive, self._settings, even_broken=even_broken)
         if not (is_there and adopt(name)):
             self._strangers.add(name)
 
     def _compare(self, copy: Raw) -> None:
         archive, new, path = self._archive, self._new, self._archive.path(copy)
+        if archive.ledger.raws.get(copy.path) != copy:
+            return
         found = partial(_Finding, copy, files.stamp_of(path))
         status = os.stat(path) if os.path.isfile(path) else None
         if status and copy.looks_like(status) and new.size <= ORDINARY < copy.size // 2:
@@ -156,6 +160,8 @@ class Filing:
             elif is_heir and (status.st_size <= copy.size or self._contains(new, copy)):
                 damaged = worth_keeping(archive, self._settings, copy, self._staged)
                 self._finding = found(Verdict.REPLACE, is_heir, damaged)
+            elif status.st_size <= copy.size and not grouping.continues(new, copy):
+                self._finding = found(Verdict.VERSION_THE_COPY)  # an earlier save, damage and all
             elif not adoption.adopt(archive, self._settings, copy.path, even_broken=True):
                 raise PermissionError(f"cannot read {path}")
 
@@ -172,7 +178,7 @@ class Filing:
     def _keep_the_copy(self, copy: Raw, new: Raw, verdict: Verdict) -> Filed:
         archive = self._archive
         if verdict is Verdict.VERSION_THE_SOURCE:
-            version = grouping.assign(archive, as_version(archive, new))
+            version = grouping.assign(archive, grouping.as_version(archive, new))
             archive.place(self._staged, version)
             return Filed(copy.entry, Change.KEPT, (version.conversation,))
         known = replace(copy, project=copy.project or new.project, parent=copy.parent or new.parent)
@@ -188,14 +194,15 @@ class Filing:
         archive, is_versioned = self._archive, finding.verdict is Verdict.VERSION_THE_COPY
         version = None
         if kept := copy if is_versioned else finding.damaged:
-            archive.keep(copy, version := as_version(archive, kept))
+            archive.keep(copy, version := grouping.as_version(archive, kept))
         is_known = (new.session, new.first_message) == (copy.session, copy.first_message)
         is_sorted = is_known and finding.is_heir and not copy.unsorted
         lineage = copy.line if finding.is_heir else 0
         archive.place(self._staged, replace(new, lineage=lineage, unsorted=not is_sorted))
         if version and is_versioned:
             return Filed(copy.entry, Change.VERSIONED, (*grouping.separate(archive, version),))
-        return Filed(copy.entry, Change.UPDATED if finding.stamp else Change.NEW)
+        others = tuple(grouping.leave_behind(archive, copy))
+        return Filed(copy.entry, Change.UPDATED if finding.stamp else Change.NEW, others)
 
 
 def worth_keeping(archive: Archive, settings: Settings, raw: Raw, whole: str) -> Raw | None:
@@ -209,13 +216,3 @@ def worth_keeping(archive: Archive, settings: Settings, raw: Raw, whole: str) ->
     if clients.of(raw.entry).contains(File(whole, raw.entry), File(path, raw.entry), settings):
         return None
     return replace(as_found(path, raw), state=State.BROKEN, serial=raw.serial - 1, lineage=0)
-
-
-def as_version(archive: Archive, raw: Raw) -> Raw:
-    """The file under a name in versions/ that no other has."""
-    for path in names.for_version(*clients.parse(raw.entry)[:2], raw.sha256):
-        missing = archive.ledger.raws.get(path)
-        is_free = not missing or (missing.entry, missing.sha256) == (raw.entry, raw.sha256)
-        if is_free and not os.path.lexists(f"{archive.root}/{path}"):
-            break
-    return replace(raw, path=path, unsorted=True)

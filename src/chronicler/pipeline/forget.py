@@ -1,7 +1,7 @@
 """Erase conversations, and keep them from being archived again."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from chronicler.archive.forgotten import hashed, retirement
 from chronicler.archive.records import Published, Raw
 from chronicler.archive.store import Archive
 from chronicler.archive.summary import Summary
+from chronicler.errors import ChroniclerError
 
 
 def is_forgotten(archive: Archive, raw: Raw, opening: Sequence[str]) -> bool:
@@ -36,12 +37,16 @@ def is_forgotten(archive: Archive, raw: Raw, opening: Sequence[str]) -> bool:
     return forgotten.holds_any(keys)
 
 
-def forget(archive: Archive, family: Sequence[Summary]) -> int:
-    """Returns the number of raw files erased. Once it has begun, any process will finish it."""
+def forget(archive: Archive, family: Sequence[Summary], considered: Container[str]) -> int:
+    """Returns the number of raw files erased. Once it has begun, any process will finish it.
+
+    The family was chosen from those `considered`; a subagent that has come since goes too.
+    """
     ledger = archive.ledger
     with archive.lock():
         # By ID: since they were shown, a tag may have been saved over, and its name passed on.
         found = {ledger.ids.get(each.id, each.name) for each in family}
+        found |= _late_subagents(archive, found, considered)
         raws = [raw for name in sorted(found) for raw in ledger.conversations[name]]
         found |= _former_names(archive, raws)
         sources = [s for raw in raws if raw.is_copy for s in ledger.entry_sources[raw.entry]]
@@ -58,7 +63,24 @@ def forget(archive: Archive, family: Sequence[Summary]) -> int:
         erasure.begin(archive, intent)
     erasure.finish(archive, wait=True)
     archive.index.rest()
+    if stuck := erasure.stuck(archive):
+        raise ChroniclerError(
+            f"cannot remove {archive.root}/{stuck[0]}",
+            "Check its folder's permissions. Any later command will then finish the erasure.",
+        )
     return len(raws)
+
+
+def _late_subagents(archive: Archive, family: set[str], considered: Container[str]) -> set[str]:
+    ledger, found = archive.ledger, set(family)
+    late = [
+        raw for raw in ledger.raws.values() if raw.parent and raw.conversation not in considered
+    ]
+    for raw in sorted(late, key=lambda raw: raw.serial):
+        parents = {p.conversation for p in ledger.sessions[raw.parent] if _places(p) & _places(raw)}
+        if parents and parents <= found:
+            found.add(raw.conversation)
+    return found
 
 
 def _former_names(archive: Archive, raws: Sequence[Raw]) -> set[str]:

@@ -19,9 +19,13 @@ def goes_with(first: Raw, second: Raw) -> bool:
 
 
 def continues(new: Raw, old: Raw) -> bool:
-    """Whether two files of one entry are one conversation. Only a tag is ever saved over."""
-    is_tag = new.checkpoint and old.checkpoint and new.state is old.state is State.PARSED
-    return not is_tag or goes_with(new, old)
+    """Whether two files of one entry are one conversation. Only a tag is ever saved over.
+
+    Where a file is too large to tell, the answer is no, so that forgetting one leaves the other.
+    """
+    if not (new.checkpoint and old.checkpoint) or new.line == old.line:
+        return True
+    return State.OVERSIZED not in (new.state, old.state) and goes_with(new, old)
 
 
 def assign(archive: Archive, raw: Raw) -> Raw:
@@ -44,6 +48,31 @@ def assign(archive: Archive, raw: Raw) -> Raw:
     )
 
 
+def as_version(archive: Archive, raw: Raw) -> Raw:
+    """The file under a name in versions/ that no other has."""
+    for path in names.for_version(*clients.parse(raw.entry)[:2], raw.sha256):
+        missing = archive.ledger.raws.get(path)
+        is_free = not missing or (missing.entry, missing.sha256) == (raw.entry, raw.sha256)
+        if is_free and not os.path.lexists(f"{archive.root}/{path}"):
+            break
+    return replace(raw, path=path, unsorted=True)
+
+
+def leave_behind(archive: Archive, old: Raw) -> list[str]:
+    """A copy's file has given way to one that is not its heir, without our making a version.
+
+    If the tag was saved over, the record stays as that version's, and keeps the conversation. Its
+    file is then either there, unknown to the ledger, or missing.
+    """
+    ledger = archive.ledger
+    if continues(ledger.raws[old.path], old):
+        return []
+    path = next(names.for_version(*clients.parse(old.entry)[:2], old.sha256))
+    version = as_version(archive, old) if path in ledger.raws else replace(old, path=path)
+    ledger.put(version)
+    return separate(archive, version)
+
+
 def separate(archive: Archive, version: Raw) -> list[str]:
     """If its tag has been saved over, give the earlier saves a conversation of their own.
 
@@ -53,11 +82,17 @@ def separate(archive: Archive, version: Raw) -> list[str]:
     copy = ledger.raws.get(version.entry)
     if not copy or copy.conversation != version.conversation or continues(copy, version):
         return []
-    earlier = [raw for raw in ledger.conversations[copy.conversation] if not raw.is_copy]
-    whole = (raw for raw in earlier if raw.state is State.PARSED)
-    name = _new_name(archive, min(whole, key=lambda raw: raw.serial))
-    for record in markdown.rename(archive.root, ledger.of(copy.conversation), name):
-        ledger.put(record)
+    earlier = [
+        raw
+        for raw in ledger.conversations[copy.conversation]
+        # One that was torn after the last whole save is the start of the next.
+        if not raw.is_copy and not (raw.state is State.BROKEN and raw.serial > version.serial)
+    ]
+    whole = [raw for raw in earlier if raw.state is not State.BROKEN]
+    name = _new_name(archive, min(whole or [version], key=lambda raw: raw.serial))
+    if archive.format == folder.FORMAT:  # or md/ is a daemon's of format 1
+        for record in markdown.rename(archive.root, ledger.of(copy.conversation), name):
+            ledger.put(record)
     _move(archive, earlier, name)
     return [name]
 
@@ -79,7 +114,8 @@ def merge(archive: Archive, first: str, second: str) -> list[str]:
 
     heir, other = sorted(members, key=seniority)
     kept, given = ledger.of(heir), ledger.published.get(other)
-    markdown.hand_asides_over(archive.root, other, heir)
+    if archive.format == folder.FORMAT:
+        markdown.hand_asides_over(archive.root, other, heir)
     if given:
         ledger.put(replace(given, ids=()))
         ledger.put(replace(kept, ids=(*kept.ids, *(given.ids or [ids.for_name(other)]))))

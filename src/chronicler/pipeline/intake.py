@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -151,14 +152,16 @@ class Intake:
         try:
             # A tail needs none: it is flushed as part of its copy.
             files.flush([item.snapshot.staged for item in staged if not item.snapshot.extends])
+            held_back: dict[str, deque[tuple[Homework, _Staged]]] = defaultdict(deque)
             while items:
-                results = zip(items, self._archive.in_turns(self._file, items), strict=True)
-                items = []
-                for item, result in results:
+                results = self._archive.in_turns(self._file, items)
+                for item, result in reversed(list(zip(items, results, strict=True))):
                     if callable(result) and isinstance(item, _Staged):
-                        items.append(_guarded(result, item))
+                        held_back[item.raw.entry].appendleft((result, item))
                     elif isinstance(result, Outcome):
                         outcomes[str(result.job)] = result
+                # One of a name at a time: filing it would void what was found for the others.
+                items = [_guarded(*each.popleft()) for each in held_back.values() if each]
         finally:
             for item in staged:
                 _unstage(item)

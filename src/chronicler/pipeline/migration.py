@@ -52,12 +52,12 @@ def _turns(plan: Plan, row: Summary | None) -> int:
 
 
 def _record(archive: Archive, plan: Plan, row: Summary | None, identifier: str) -> Published:
-    """Format 1 noted only a transcript's stamp, in the index, so only that can show an edit."""
+    """Format 1 noted only a transcript's stamp, in the index, so only that can vouch for it."""
     path, given = folder.transcript(archive.root, plan.name), (identifier,) if identifier else ()
-    if not os.path.isfile(path) or transcripts.is_foreign(path):
+    if not row or not os.path.isfile(path) or transcripts.is_foreign(path):
         return Published(path=plan.published.path, ids=given)
     stamp = files.stamp_of(path)
-    is_edited = row and row.stamp.split(":")[:2] != stamp.split(":")[:2]  # a copy has a new ctime
+    is_edited = row.stamp.split(":")[:2] != stamp.split(":")[:2]  # a copy has a new ctime
     return Published(
         path=plan.published.path,
         ids=given,

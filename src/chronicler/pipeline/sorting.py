@@ -23,7 +23,7 @@ class Sorter:
         self._archive = archive
         self._ledger = archive.ledger
         self._settings = settings
-        self._ids: dict[str, list[str]] = {}  # of the messages in a file, by its checksum
+        self._ids: dict[str, set[str]] = {}  # of the messages in a file, by its checksum
 
     def rest(self) -> None:
         self._ids = {}
@@ -31,7 +31,7 @@ class Sorter:
     def sort(self, names: Iterable[str]) -> list[str]:
         """Sort the new files of these conversations. Returns the conversations that changed."""
         archive, ledger = self._archive, self._ledger
-        raws = [raw for name in names for raw in ledger.conversations[name] if raw.unsorted]
+        raws = [raw for name in set(names) for raw in ledger.conversations[name] if raw.unsorted]
         raws = sorted(map(self._identified, raws), key=lambda raw: raw.serial)
         changed = archive.in_turns(self._separate, [r for r in raws if r.checkpoint])
         changed += archive.in_turns(self._merge, list(self._kin(raws)))
@@ -87,10 +87,7 @@ class Sorter:
                     rivals.update(members)
         spoken = {raw.conversation for raw in rivals if raw.first_message}
         for raw in rivals if len(spoken) > 1 else ():
-            if raw.first_message and raw.sha256 not in self._ids:
-                with suppress(FileNotFoundError):
-                    file = File(self._archive.path(raw), raw.entry)
-                    self._ids[raw.sha256] = clients.of(raw.entry).message_ids(file, self._settings)
+            self._note_ids(raw)
         return rivals
 
     def _marks(self, raw: Raw) -> list[str]:
@@ -107,22 +104,35 @@ class Sorter:
         return grouping.merge(self._archive, first.conversation, second.conversation)
 
     def _drop_contained(self, new: Raw | None) -> list[str]:
-        """Drop a new version if another file contains it, or else the versions that it contains."""
-        if not new or new.is_copy:
+        """Drop a new version if another file contains it; else the versions that it contains."""
+        if not new:
             return []
         others = [
             raw
             for raw in self._ledger.entries[new.entry]
             if raw.path != new.path and grouping.continues(new, raw)
         ]
-        for holder in sorted(others, key=lambda raw: not raw.is_copy):
+        for raw in (new, *others) if len(others) > 2 else ():
+            self._note_ids(raw)
+        for holder in () if new.is_copy else sorted(others, key=lambda raw: not raw.is_copy):
             if changed := self._drop(new, holder):
                 return changed
+        if new.is_copy and not new.checkpoint:  # it has just been compared with the latest
+            others = [raw for raw in others if raw.state is State.BROKEN]
         return [name for raw in others if not raw.is_copy for name in self._drop(raw, new)]
+
+    def _note_ids(self, raw: Raw) -> None:
+        if raw.first_message and raw.sha256 not in self._ids:
+            with suppress(FileNotFoundError):
+                file = File(self._archive.path(raw), raw.entry)
+                self._ids[raw.sha256] = set(clients.of(raw.entry).message_ids(file, self._settings))
 
     def _drop(self, version: Raw, holder: Raw) -> list[str]:
         archive, ledger = self._archive, self._ledger
-        if holder.state is not State.PARSED is version.state:
+        held_ids, own_ids = self._ids.get(holder.sha256), self._ids.get(version.sha256)
+        if holder.state is not State.PARSED is version.state or (
+            held_ids and own_ids and not own_ids <= held_ids
+        ):
             return []
         paths = [archive.path(raw) for raw in (holder, version)]
         stamps = list(map(files.stamp_of, paths))

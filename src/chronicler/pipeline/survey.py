@@ -79,12 +79,7 @@ class Surveyor:
         archive = self._archive
         archive.sweep()
         erasure.finish(archive, wait=False)
-        for path in adoption.undescribed(archive, survey.raws):
-            stamp = files.stamp(survey.raws[path])
-            if self._strangers.get(path) != stamp and not adoption.adopt(
-                archive, self._settings, path
-            ):
-                self._strangers[path] = stamp
+        self._adopt(survey)
         self._name_projects(survey.homes)
         self._drop_vanished(survey)
         if archive.ledger.is_mostly_outdated:
@@ -99,6 +94,21 @@ class Surveyor:
             if source.entry and not source.deleted and source.path not in survey.unchanged
             if _has_gone(source.path)
         ]
+
+    def _adopt(self, survey: Survey) -> None:
+        archive, has_adopted = self._archive, False
+        for path in adoption.undescribed(archive, survey.raws):
+            stamp, known = files.stamp(survey.raws[path]), archive.ledger.raws.get(path)
+            if self._strangers.get(path) == stamp or (
+                known and known.looks_like(survey.raws[path])
+            ):
+                continue
+            if adoption.adopt(archive, self._settings, path):
+                has_adopted = True
+            else:
+                self._strangers[path] = stamp
+        if has_adopted:
+            adoption.claim_orphans(archive)
 
     def _is_settled(self, source: Source, survey: Survey) -> bool:
         if source.reason is Reason.EXCLUDED:

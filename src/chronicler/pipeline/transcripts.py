@@ -6,8 +6,9 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
-from chronicler import files
+from chronicler import codec, files
 from chronicler.archive.records import Published
 from chronicler.transcript.render import is_transcript
 
@@ -53,6 +54,13 @@ def is_within(path: str, parts: Sequence[bytes]) -> bool:
     with open(path, "rb") as file:
         head = [line for line in file.readlines(1024) if not line.startswith(b"updated: ")]
         return all(line in lines for line in head) and all(line in lines for line in file)
+
+
+def beyond(path: str, parts: Sequence[bytes]) -> str:
+    """The lines of the file's body that are not in these parts."""
+    known = {line for part in parts for line in part.splitlines()}
+    body = Path(path).read_bytes().partition(b"\n---\n")[2].splitlines()
+    return codec.text(b"\n".join(line for line in body if line not in known), "replace").strip()
 
 
 def crc32(parts: Sequence[bytes]) -> int:

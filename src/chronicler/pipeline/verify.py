@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from chronicler import files
 from chronicler.archive import folder, index
-from chronicler.archive.records import Raw
+from chronicler.archive.records import Gone, Raw
 from chronicler.archive.store import Archive, temporary
 from chronicler.errors import ChroniclerError, explain
 from chronicler.pipeline import adoption, transcripts
 from chronicler.pipeline.draft import Draft, Plan
-from chronicler.pipeline.filing import as_version, worth_keeping
+from chronicler.pipeline.filing import worth_keeping
+from chronicler.pipeline.grouping import as_version
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
 
@@ -99,6 +100,10 @@ def prepare_repair(archive: Archive, settings: Settings, faults: Sequence[Fault]
         sources = [s.path for s in ledger.entry_sources[raw.entry] if os.path.isfile(s.path)]
         if not any(_recopy(archive, settings, source, raw) for source in sources):
             changed += sources
+    for path in adoption.undescribed(archive, adoption.raw_files(archive.root)):
+        adoption.adopt(archive, settings, path)
+    for name in set(stale):
+        _accept_if_harmless(archive, settings, name)
     with archive.lock():
         for source in filter(None, map(ledger.sources.get, changed)):
             ledger.put(replace(source, stamp=""))
@@ -107,6 +112,34 @@ def prepare_repair(archive: Archive, settings: Settings, faults: Sequence[Fault]
         if stale:
             archive.index.mark_incomplete()
     return changed
+
+
+def _accept_if_harmless(archive: Archive, settings: Settings, name: str) -> None:
+    """A backup that was taken beside the daemon may list a version that has since been dropped, or
+    have a copy of another moment. If the transcript is just what the files give, they are right."""
+    ledger = archive.ledger
+    with archive.lock():
+        plan = Plan.of(name, ledger, "")
+    sizes = {raw: files.stamp_of(archive.path(raw)).partition(":")[0] for raw in plan.raws}
+    missing = [raw for raw, size in sizes.items() if not size and not raw.is_copy]
+    resized = [raw for raw, size in sizes.items() if size not in ("", str(raw.size))]
+    if not missing and not resized:
+        return
+    found = {
+        raw: adoption.examine(archive, settings, raw.path, even_broken=False) for raw in resized
+    }
+    raws = tuple(found.get(raw) or raw for raw in plan.raws if raw not in missing)
+    if (
+        raws
+        and all(found.values())
+        and _is_rendered_from(archive, plan._replace(raws=raws), settings)
+    ):
+        for raw in resized:
+            adoption.adopt(archive, settings, raw.path)
+        with archive.lock():
+            for raw in missing:
+                if not os.path.lexists(archive.path(raw)):
+                    ledger.put(Gone(raw.path))
 
 
 def _check_transcript(archive: Archive, plan: Plan, settings: Settings) -> str:
@@ -124,6 +157,11 @@ def _check_transcript(archive: Archive, plan: Plan, settings: Settings) -> str:
     return "" if transcripts.equals(path, transcript.parts) else "does not match its raw copy"
 
 
+def _is_rendered_from(archive: Archive, plan: Plan, settings: Settings) -> bool:
+    is_there = os.path.isfile(folder.transcript(archive.root, plan.name))
+    return is_there and bool(plan.readable) and not _check_transcript(archive, plan, settings)
+
+
 def _orphans(archive: Archive) -> Iterator[Fault]:
     """The transcripts that the ledger does not know, and that no raw file stands behind."""
     ledger, root = archive.ledger, archive.root
@@ -132,7 +170,10 @@ def _orphans(archive: Archive) -> Iterator[Fault]:
         if name not in ledger.conversations and name not in ledger.published:
             source = transcripts.front_matter(f"{root}/md/{file}").get("source")
             if source and not any(os.path.exists(f"{root}/{d}{source}") for d in ("", "versions/")):
-                yield Fault(f"md/{file}", f"is all that is left of {source}")
+                yield Fault(
+                    f"md/{file}",
+                    f"is all that is left of {source}: move it out of md/, or delete it",
+                )
 
 
 def _is_in_flight(archive: Archive, plan: Plan) -> bool:

@@ -109,7 +109,7 @@ class Reader:
             if (name, TOO_LARGE) in self.damage:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
                 if self._lines or file.read().rstrip().endswith((b"}", b"]")):
-                    return Facts(State.OVERSIZED)
+                    return Facts(State.OVERSIZED, name.startswith("checkpoint"))
                 return broken(error="too large to parse, and cut short")
         if self._lines and not records:
             return broken(error="no line holds a whole JSON record")
