@@ -14,7 +14,7 @@ _NEWLINES = re.compile("\r+\n?|[\x85\u2028\u2029]")
 _INVISIBLE = "\x7f-\x9f\u202d\u202e\ud800-\udfff\ufeff\ufffe\uffff"
 _CONTROLS = re.compile(f"[\x00-\x08\x0b-\x1f{_INVISIBLE}]")
 _UNPRINTABLE = re.compile(f"[\x00-\x1f\u2028\u2029{_INVISIBLE}]")
-_PLAIN_ASCII = bytes([9, 10, *range(32, 127)])
+PLAIN_ASCII = bytes([9, 10, *range(32, 127)])
 _TO_LINE_START = re.compile(r"\r|\x1b\[[01]?G")
 _ERASE = re.compile(r"\x1b\[[02]?K")
 _PIECE = 1 << 20  # characters that one call into C may have, for no other thread runs meanwhile
@@ -25,7 +25,7 @@ def clean(text: str) -> str:
     if len(text) > _PIECE:
         return "".join(map(clean, pieces(text)))
     # Deleting the plain bytes first is several times quicker than searching all of the text.
-    rest = text.encode(errors="surrogatepass").translate(None, _PLAIN_ASCII)
+    rest = text.encode("utf-8", "surrogatepass").translate(None, PLAIN_ASCII)
     if not rest or not _UNPRINTABLE.search(rest.decode(errors="surrogatepass")):
         return text
     return _CONTROLS.sub("", _NEWLINES.sub("\n", _ESCAPES.sub("", text)))

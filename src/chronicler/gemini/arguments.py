@@ -14,13 +14,15 @@ def new_call(record: Json) -> ToolCall:
     name = string(record.get("name") or record.get("function_name")) or "tool"
     given = record.get("args", record.get("arguments"))
     given = given if isinstance(given, dict) else {"arguments": given}
-    arguments = {
-        key: value if isinstance(value, str) else dump(value)
-        for key, value in given.items()
-        if value is not None
-    }
+    arguments: dict[str, str] = {}
+    paths: list[str] = []
+    for key, value in given.items():
+        if value is not None:
+            arguments[key] = value if isinstance(value, str) else dump(value)
+            if _PATH_ARGUMENT.search(key):
+                paths.append(arguments[key])
     call = ToolCall(string(record.get("id")), name, arguments, arguments.pop("command", ""))
-    call.paths = tuple(value for key, value in arguments.items() if _PATH_ARGUMENT.search(key))
+    call.paths = tuple(paths)
     if "old_string" in arguments and "new_string" in arguments:
         call.diff = _diff(arguments.pop("old_string"), arguments.pop("new_string"))
     elif name == "write_file" and "content" in arguments:

@@ -49,6 +49,11 @@ def split(content: object, report: Callable[[str], None], *, prompt: bool = Fals
         return found
     if isinstance(content, str):
         texts = [content]
+    elif (part := _only_part(content)) and isinstance(body := part.get("functionResponse"), dict):
+        found.responses = [_response(body)]
+        return found
+    elif part and isinstance(text := part.get("text"), str):
+        texts = [text]
     else:
         texts = _sort_parts(content if isinstance(content, list) else [content], found, report)
     if texts and prompt:
@@ -88,6 +93,15 @@ def dump(value: object) -> str:
 def field_names(record: Json) -> str:
     """The first keys of a record, for the log. Only identifiers, which are not what was said."""
     return ", ".join(key for key in list(record)[:3] if re.fullmatch(r"\$?\w{1,30}", key, re.ASCII))
+
+
+def _only_part(content: object) -> Json | None:
+    """Most messages are one part with one field, which needs no sorting."""
+    if isinstance(content, list) and len(content) == 1:
+        part = content[0]
+        if isinstance(part, dict) and len(part) == 1:
+            return part
+    return None
 
 
 def _sort_parts(parts: list[object], found: Content, report: Callable[[str], None]) -> list[str]:

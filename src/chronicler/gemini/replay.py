@@ -55,7 +55,8 @@ class Replay:
 
     def message(self, record: Any) -> None:
         if isinstance(record, dict):
-            self.shape.is_conversation = self.shape.is_conversation or _is_message(record)
+            if not self.shape.is_conversation:
+                self.shape.is_conversation = _is_message(record)
             self.history.write(record)
         else:
             self._unknown(record)
@@ -69,7 +70,11 @@ class Replay:
         elif "$patch" in record and isinstance(record["$patch"], dict):
             self._patch(record["$patch"])
         elif "$set" in record and isinstance(record["$set"], dict):
-            self._set(record["$set"])
+            changes = record["$set"]
+            if len(changes) == 1 and "lastUpdated" in changes:  # half of all records
+                self.conversation.updated = string(changes["lastUpdated"])
+            else:
+                self._set(changes)
         elif "id" in record or _is_message(record):
             self.message(record)
         elif "sessionId" in record or "messages" in record or "history" in record:
@@ -79,9 +84,6 @@ class Replay:
             self._unknown(record)
 
     def _set(self, changes: Json) -> None:
-        if len(changes) == 1 and "lastUpdated" in changes:  # half of all records
-            self.conversation.updated = string(changes["lastUpdated"])
-            return
         self._merge_header(changes)
         if isinstance(messages := changes.get("messages"), list):
             self.shape.is_conversation = True

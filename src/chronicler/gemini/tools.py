@@ -94,12 +94,15 @@ class Calls:
 
     def respond_with_own(self, entry: Entry, responses: Sequence[Response], position: int) -> None:
         """Once the client has synced its history, each call holds the responses of its batch."""
-        own = [each for each in responses if self._known(each.id) is entry]
-        if not own:
-            unclaimed = responses[position : position + 1] if len(responses) > 1 else responses
-            own = [each for each in unclaimed if not self._known(each.id)]
-        for response in own:
-            self.respond(entry, response)
+        is_named = False
+        for response in responses:
+            if self._known(response.id) is entry:
+                is_named = True
+                self.respond(entry, response)
+        if not is_named:
+            for response in responses[position : position + 1] if len(responses) > 1 else responses:
+                if not self._known(response.id):
+                    self.respond(entry, response)
 
     def respond(self, entry: Entry, response: Response) -> None:
         call, text = entry.call, results.text_of(response)

@@ -21,6 +21,8 @@ ROLES = {
 NAMELESS = "\0"
 """Starts the id that a message without one is given."""
 
+_USER, _MODEL = Role.USER, Role.MODEL  # an enum's members are slow to look up
+_PROMPT_OR_COMPRESSION = (Role.USER, Role.COMPRESSION)
 _CANCELLATIONS = openings.starts(openings.Kind.CANCELLATION)
 _TEMPLATE = 20  # characters that two expansions of one command share, at one end or the other
 
@@ -65,9 +67,9 @@ class TurnBuilder:
         if expected_media and parts.attachments and not parts.texts and not message.turns:
             self.calls.inject(parts.attachments)
             message.seen.update(map(hash, parts.attachments))
-        elif role is Role.MODEL:
+        elif role is _MODEL:
             self._take_reply(message, parts, record)
-        elif role is Role.USER:
+        elif role is _USER:
             if parts.texts or parts.summary or parts.attachments or "displayContent" in record:
                 self._take_prompt(message, parts, record)
         elif role:
@@ -81,7 +83,7 @@ class TurnBuilder:
         for response in parts.responses:
             entry = self.calls.find(response)
             if entry is None:  # its call was lost with the start of the file
-                turn = self._turn(message, Role.MODEL, record)
+                turn = self._turn(message, _MODEL, record)
                 (entry,) = self.calls.add(turn, [{"id": response.id, "name": response.name}])
                 self.calls.find(response)
             self.calls.respond(entry, response)
@@ -98,7 +100,7 @@ class TurnBuilder:
     def mark_compression(self, record: Json) -> None:
         """An empty notice is all that older clients leave of /compress; newer ones leave both."""
         last = self._latest(self._prompts_and_compressions)
-        if last and last.role is Role.USER:
+        if last and last.role is _USER:
             self._begin(Role.COMPRESSION, record).texts.append("")
 
     def _take_notice(self, message: Message, parts: Content, record: Json) -> None:
@@ -124,8 +126,8 @@ class TurnBuilder:
             return
         if not parts.responses:
             self.calls.stop_waiting()
-        self._say(message, Role.USER, parts.texts, record)
-        turn = self._turn(message, Role.USER, record)
+        self._say(message, _USER, parts.texts, record)
+        turn = self._turn(message, _USER, record)
         if is_new and not parts.texts and not typed:
             self.added.append(Addition(message.key, turn, "", _is_reissue(record)))
         if new or (typed and not turn.typed):
@@ -135,7 +137,7 @@ class TurnBuilder:
             turn.revision += 1
 
     def _take_reply(self, message: Message, parts: Content, record: Json) -> None:
-        if parts.thoughts == [openings.MEDIA_ACKNOWLEDGEMENT]:
+        if parts.thoughts and parts.thoughts == [openings.MEDIA_ACKNOWLEDGEMENT]:
             self._expects_media, parts.thoughts = True, []
         listed = record.get("toolCalls") or record.get("tool_calls")
         listed = items(listed, dict) if listed else []
@@ -147,9 +149,9 @@ class TurnBuilder:
         ):
             return
         if parts.texts:
-            self._say(message, Role.MODEL, parts.texts, record)
+            self._say(message, _MODEL, parts.texts, record)
         if not message.turns:
-            turn = self._turn(message, Role.MODEL, record)
+            turn = self._turn(message, _MODEL, record)
             self.added.append(Addition(message.key, turn, "", _is_reissue(record)))
         turn = message.turns[0]
         if not turn.model and (model := string(record.get("model"))):
@@ -194,16 +196,12 @@ class TurnBuilder:
 
     def _say(self, message: Message, role: Role, texts: Sequence[str], record: Json) -> None:
         """Add what is new in `texts`. An earlier wording gives way only to a fuller one."""
-        new = texts
-        if message.turns:
-            known = [turn for turn in message.turns[-2:] if turn.role is role]
-            unseen = (text for text in texts if hash(text) not in message.seen)
-            new = [text for text in unseen if not any(wordings.absorb(t, text) for t in known)]
+        new = _unsaid(message, role, texts) if message.turns else texts
         message.seen.update(map(hash, texts))
         for text in new:
             turn = self._turn(message, role, record)
             turn.texts.append(text)
-            if role is Role.USER and (run := prompts.shell_run(text)):
+            if role is _USER and (run := prompts.shell_run(text)):
                 turn.runs[text] = run
             turn.revision += 1
             self.added.append(Addition(message.key, turn, text, _is_reissue(record)))
@@ -221,9 +219,9 @@ class TurnBuilder:
         turn = Turn(role, string(record.get("timestamp")))
         self.turns.append(turn)
         self.holders[turn] = []
-        if role is Role.USER:
+        if role is _USER:
             self._prompts.append(turn)
-        if role is Role.USER or role is Role.COMPRESSION:
+        if role in _PROMPT_OR_COMPRESSION:
             self._prompts_and_compressions.append(turn)
         return turn
 
@@ -232,6 +230,12 @@ class TurnBuilder:
         while turns and turns[-1] not in self.holders:
             turns.pop()
         return turns[-1] if turns else None
+
+
+def _unsaid(message: Message, role: Role, texts: Sequence[str]) -> list[str]:
+    known = [turn for turn in message.turns[-2:] if turn.role is role]
+    unseen = (text for text in texts if hash(text) not in message.seen)
+    return [text for text in unseen if not any(wordings.absorb(turn, text) for turn in known)]
 
 
 def _is_reissue(record: Json) -> bool:

@@ -29,6 +29,10 @@ class Kind(Enum):
     CODE = auto()
 
 
+# An enum's members are slow to look up, and these are needed for every line.
+_OTHER, _TEXT, _MORE_TEXT, _CODE = Kind.OTHER, Kind.TEXT, Kind.MORE_TEXT, Kind.CODE
+
+
 class Scanner:
     def __init__(self) -> None:
         self.containers: list[int] = []
@@ -49,13 +53,13 @@ class Scanner:
             self.stepped_out = False
             if self.fence:
                 if self.fence not in line:
-                    return Kind.CODE, 0
+                    return _CODE, 0
                 if line == self.fence:
                     self.fence = ""
-                    return Kind.CODE, 0
+                    return _CODE, 0
             elif not line:
                 self._in_paragraph = False
-                return Kind.OTHER, 0
+                return _OTHER, 0
             elif line[0] not in _MAY_BE_SYNTAX:
                 return self._text(), 0
             elif fence := _FENCE.match(line):
@@ -63,11 +67,10 @@ class Scanner:
                 return Kind.FENCE, 0
         elif self._in_paragraph and line[:1].isalpha():
             self.stepped_out = True
-            return Kind.MORE_TEXT, 0
-        spaced = line.expandtabs(4)
-        kind, column = self._scan(spaced)
-        if len(spaced) == len(line):
-            return kind, column
+            return _MORE_TEXT, 0
+        if "\t" not in line:
+            return self._scan(line)
+        kind, column = self._scan(line.expandtabs(4))
         index = width = 0
         while width < column:
             width += 4 - width % 4 if line[index] == "\t" else 1
@@ -95,31 +98,33 @@ class Scanner:
             closes = rest.startswith(self.fence) and not rest.strip(self.fence[0])
             if closes and _skip_spaces(line, position) - position < 4:
                 self.fence = ""
-            return Kind.CODE, position
+            return _CODE, position
         self.fence = ""
         while True:
             start = _skip_spaces(line, position)
             if start == len(line):
-                return self._leaf(Kind.OTHER, matched), start
+                return self._leaf(_OTHER, matched), start
             if start - position >= 4:
-                kind = Kind.MORE_TEXT if self._in_paragraph else self._leaf(Kind.CODE, matched)
+                kind = _MORE_TEXT if self._in_paragraph else self._leaf(_CODE, matched)
                 return kind, start
+            if line[start] not in _MAY_BE_SYNTAX:
+                break
             interrupts = self._in_paragraph and inside
             if interrupts and _UNDERLINE.match(line, start):
                 return self._leaf(Kind.UNDERLINE, matched), start
             if _RULE.match(line, start):
-                return self._leaf(Kind.OTHER, matched), start
+                return self._leaf(_OTHER, matched), start
             opened = matched < _MAX_DEPTH and _container(line, position, start, interrupts)
             if not opened:
                 break
-            self._leaf(Kind.OTHER, matched)
+            self._leaf(_OTHER, matched)
             width, position = opened
             self.containers.append(width)
             self._item_is_empty = width != _QUOTE and not line[position:].strip(" ")
             matched += 1
-        if _HEADING.match(line, start):
+        if line[start] == "#" and _HEADING.match(line, start):
             return self._leaf(Kind.HEADING, matched), start
-        if fence := _FENCE.match(line, start):
+        if line[start] in "`~" and (fence := _FENCE.match(line, start)):
             self.fence = fence[0]
             return self._leaf(Kind.FENCE, matched), start
         if not self._in_paragraph:
@@ -149,7 +154,7 @@ class Scanner:
         return kind
 
     def _text(self) -> Kind:
-        kind = Kind.MORE_TEXT if self._in_paragraph else Kind.TEXT
+        kind = _MORE_TEXT if self._in_paragraph else _TEXT
         self._in_paragraph = True
         return kind
 

@@ -17,7 +17,7 @@ class Filters:
 
     def safe(self, text: str) -> str:
         """All of the text that may be shown or indexed."""
-        text = redact(clean(text)) if self._settings.redact else clean(text)
+        text = redact(text) if self._settings.redact else clean(text)
         return redact_matches(text, self._patterns) if self._patterns else text
 
     def without_noise(self, text: str, *, keep_fences: bool = False) -> str:
@@ -43,7 +43,7 @@ class Filters:
     def code(self, text: str) -> str:
         """Any text, made safe and cut to length, for a fence."""
         text = self.safe(text)
-        return "\n".join(self._cut(text) or [text]).strip("\n")
+        return ("\n".join(cut) if (cut := self._cut(text)) else text).strip("\n")
 
     def _cut(self, text: str) -> tuple[str, str, str] | None:
         limit = self._settings.max_block_characters

@@ -24,6 +24,8 @@ _FIRST_MARK = re.compile("[^0-9]")
 _CELL = re.compile(r"[^|\n]++(?:(?<=\\)\|[^|\n]*+)*")
 _LONGEST_FENCE = 250  # GitHub's parser counts no further than 255
 _DEMOTION = 2  # below the title and the turns' headings
+# An enum's members are slow to look up, and these are needed for every line.
+_TEXT, _MORE_TEXT, _UNDERLINE = Kind.TEXT, Kind.MORE_TEXT, Kind.UNDERLINE
 
 
 def contain(text: str) -> str:
@@ -41,7 +43,7 @@ def contain(text: str) -> str:
         kind, start = scanner.scan(line)
         if start and ">" in (prefix := line[:start]):  # parsers count tabs in a quote differently
             line, start = prefix.expandtabs(4) + line[start:], len(prefix.expandtabs(4))
-        if kind is Kind.UNDERLINE:
+        if kind is _UNDERLINE:
             if len(paragraph) == 1:
                 marker = "#" * (_DEMOTION + (1 if line[start] == "=" else 2))
                 paragraph[0] = f"{paragraph[0][:first_start]}{marker} {paragraph[0][first_start:]}"
@@ -50,9 +52,9 @@ def contain(text: str) -> str:
                 paragraph.append(f"{line[:start]}\\{line[start:]}")
                 scanner.stay_in_paragraph()
             continue
-        if paragraph and kind is not Kind.MORE_TEXT:
+        if paragraph and kind is not _MORE_TEXT:
             end_paragraph()
-        if kind is Kind.TEXT or kind is Kind.MORE_TEXT:
+        if kind is _TEXT or kind is _MORE_TEXT:
             if not paragraph:
                 first_start, is_table = start, False
             if not line[start].isalpha():
@@ -64,6 +66,8 @@ def contain(text: str) -> str:
                 if _is_syntax(line[start:], doubtful) or (is_rule and not has_head):
                     line = line[:start] + _FIRST_MARK.sub(r"\\\g<0>", line[start:], 1)
             paragraph.append(line)
+        elif not line:
+            lines.append(line)
         elif kind is Kind.HEADING:
             title = line[start:].lstrip("#")
             level = min(6, len(line) - start - len(title) + _DEMOTION)
@@ -85,7 +89,7 @@ def contain(text: str) -> str:
 
 def literal(text: str) -> str:
     """One line in which nothing is Markdown."""
-    return _NOT_LITERAL.sub(r"\\\g<0>", " ".join(text.split()))
+    return _NOT_LITERAL.sub(lambda mark: f"\\{mark[0]}", " ".join(text.split()))
 
 
 def code_span(line: str) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
+from chronicler.text import PLAIN_ASCII, clean
 from chronicler.transcript import named_secrets
 
 _KEY = "[A-Za-z0-9_-]"
@@ -55,13 +56,21 @@ _TOKENS = [
     ("Slack token", "xapp-", r"xapp-[0-9]-[A-Za-z0-9-]{10,}"),
     ("Slack webhook", "hooks.slack", r"(?P<keep>hooks\.slack\.com/services/)\w+/\w+/\w{15,}"),
 ]
-_MARK_KEY_CHARACTERS = bytes(bool(re.fullmatch(_KEY, chr(byte))) for byte in range(256))
+_UNUSUAL = 2
+_MARKS = bytes(
+    bool(re.fullmatch(_KEY, chr(byte))) if byte in PLAIN_ASCII else _UNUSUAL for byte in range(256)
+)
 _RUN = b"\1" * 15
 
 
 def redact(text: str) -> str:
-    encoded = text.encode()
-    if encoded.translate(_MARK_KEY_CHARACTERS).find(_RUN) >= 0:
+    """Cleans the text too, since an escape could hide a secret. One pass tells if either is due."""
+    encoded = text.encode("utf-8", "surrogatepass")
+    marks = encoded.translate(_MARKS)
+    if _UNUSUAL in marks and (cleaned := clean(text)) != text:
+        text, encoded = cleaned, cleaned.encode()
+        marks = encoded.translate(_MARKS)
+    if marks.find(_RUN) >= 0:
         text = _without_tokens(text)
     if "@" in text and "/" in text and ("://" in text or ("\\" in text and ":\\/" in text)):
         text = _URL_PASSWORD.sub(r"\1[redacted: password]", text)

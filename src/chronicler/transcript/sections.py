@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import pairwise
 from operator import attrgetter
 
 from chronicler.conversation import Passage, Role, Turn, moment
@@ -79,12 +78,13 @@ class Sections:
             steps.append(known[1])
             body.models[turn.model] = None
             times += turn.time, turn.last_call_time
-        for written in sorted(
-            times if first.role in _SAID else (), reverse=True
-        ):  # one client, so one format
-            if time := moment(written):
-                body.updated = max(time, body.updated or time)
-                break
+        if first.role in _SAID:
+            times.sort(reverse=True)  # one client, so one format
+            for written in times:
+                if time := moment(written):
+                    if not body.updated or time >= body.updated:
+                        body.updated = time
+                    break
         self._add_section(body, first.role, first.time, first.rewound, steps)
         if last.calls and (answers := [answer for call in last.calls for answer in call.answers]):
             steps = [self._renderer.render_answers(answers)]
@@ -96,15 +96,23 @@ class Sections:
         self, body: Body, role: Role, written: str, rewound: bool, steps: list[Rendered]
     ) -> None:
         time = moment(written)
-        markdowns, texts = zip(*steps, strict=True)
-        if markdown := _join(list(filter(None, markdowns))):
+        markdown: list[bytes] = []
+        texts = []
+        for step, text in steps:
+            if step:
+                if markdown and _could_join(markdown[-1], step):
+                    markdown.append(b"\n___\n")
+                markdown.append(step)
+            if text:
+                texts.append(text)
+        if markdown:
             when = f" · {self._clock(time, written)}" if time else ""
             heading = f"\n## {_SPEAKERS[role]}{when}{' (rewound)' * rewound}\n"
             body.sections.append(b"".join([heading.encode(), *markdown]))
             body.turns += role in _SAID
-        if text := "\n".join(filter(None, texts)):
+        if texts:
             written = written if time and written.isascii() else ""
-            body.passages.append((str(role), written, rewound, text))
+            body.passages.append((str(role), written, rewound, "\n".join(texts)))
 
     def _clock(self, time: datetime, written: str) -> str:
         if self._zone is UTC and _CLIENTS_TIME.fullmatch(written):  # several times quicker
@@ -112,16 +120,11 @@ class Sections:
         return time.astimezone(self._zone).isoformat(" ")[:19]
 
 
-def _join(steps: list[bytes]) -> list[bytes]:
-    """A rule goes before a step that could become part of a list in which the last one ended."""
-    joined = steps[:1]
-    for before, step in pairwise(steps):
-        if step[1] in b" \t" or (
-            _ITEM.match(step, 1) and _ITEM.match(before, before.rfind(b"\n", 0, -1) + 1)
-        ):
-            joined.append(b"\n___\n")
-        joined.append(step)
-    return joined
+def _could_join(before: bytes, step: bytes) -> bool:
+    """Whether a step could become part of a list in which the one before it ended."""
+    return step[1] in b" \t" or bool(
+        _ITEM.match(step, 1) and _ITEM.match(before, before.rfind(b"\n", 0, -1) + 1)
+    )
 
 
 def _basis(turns: list[Turn]) -> tuple[list[Turn], list[int]]:
@@ -134,10 +137,9 @@ def _groups(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
     A dialog that the user answers ends the group.
     """
     group: list[Turn] = []
+    model = Role.MODEL
     for turn in turns:
-        if group and not (
-            turn.role is group[0].role is Role.MODEL and turn.rewound == group[0].rewound
-        ):
+        if group and not (turn.role is group[0].role is model and turn.rewound == group[0].rewound):
             yield group
             group = []
         group.append(turn)

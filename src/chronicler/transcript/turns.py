@@ -10,6 +10,7 @@ from chronicler.transcript import markdown, verbatim
 from chronicler.transcript.filters import Filters
 
 _INLINE_ARGUMENTS = 120  # characters; more get a fence of their own, or in brief are cut
+_MODEL = Role.MODEL  # an enum's members are slow to look up
 _NOTES = {
     Role.COMPRESSION: "*The history was compressed here: the model went on from a summary.*",
     Role.CANCELLATION: "*The request was cancelled here.*",
@@ -39,8 +40,8 @@ class TurnRenderer:
         if turn.role in _NOTES:
             blocks.append(_NOTES[turn.role])
             if turn.text and self._settings.attachments:
-                blocks.append(markdown.fenced(filters.code(turn.text), "xml"))
-        elif turn.role is not Role.MODEL:
+                blocks.append(self._fence(turn.text, "xml"))
+        elif turn.role is not _MODEL:
             self._prompt(turn, blocks, searchable)
         elif text := turn.text:
             searchable.append(text := filters.safe(text))
@@ -80,30 +81,33 @@ class TurnRenderer:
     def _run(self, run: ShellRun) -> list[str]:
         if self._is_brief:
             return [f"*Ran in the shell:* {self._excerpt(run.command)}".rstrip()]
-        return ["*Ran in the shell:*", *self._fences((run.command, "sh"), (run.output, "text"))]
+        texts = (run.command, "sh"), (run.output, "text")
+        return ["*Ran in the shell:*", *(self._fence(text, kind) for text, kind in texts if text)]
 
     def _attachment(self, attachment: Attachment) -> list[str]:
         blocks = [f"*Attached: {self._label(attachment.name) or 'a file'}*"]
         if attachment.text and self._settings.attachments:
-            blocks.append(markdown.fenced(self._filters.code(attachment.text), "text"))
+            blocks.append(self._fence(attachment.text, "text"))
         return blocks
 
     def _call(self, call: ToolCall) -> list[str]:
         title = f"**{self._label(call.name) or 'tool'}**"
         if call.status not in ("", "success"):
             title += f" ({self._label(call.status)})"
-        arguments = "\n".join(starmap(_argument, call.arguments.items()))
+        arguments = "\n".join(starmap(_argument, call.arguments.items())) if call.arguments else ""
         if self._is_brief:
             subject = self._excerpt(_subject(call) or arguments)
             return [f"{title} · {subject}" if subject else title]
         if arguments and len(arguments) < _INLINE_ARGUMENTS and "`" not in arguments:
             shown = self._filters.code(arguments)
             if shown.count("\n") < len(call.arguments):
-                title += "".join(f" · `{line}`" for line in shown.split("\n") if line)
+                for line in filter(None, shown.split("\n")):
+                    title += f" · `{line}`"
                 arguments = ""
         blocks = [title]
-        if call.command or arguments or call.diff:
-            blocks += self._fences((call.command, "sh"), (arguments, "yaml"), (call.diff, "diff"))
+        for text, language in (call.command, "sh"), (arguments, "yaml"), (call.diff, "diff"):
+            if text:
+                blocks.append(self._fence(text, language))
         if call.todos:
             blocks.append("\n".join(map(self._todo, call.todos)))
         if call.result:
@@ -119,9 +123,8 @@ class TurnRenderer:
             item += f" ({self._label(todo.status.replace('_', ' '))})"
         return item
 
-    def _fences(self, *texts: tuple[str, str]) -> list[str]:
-        """For each text that is not empty, in its language."""
-        return [markdown.fenced(self._filters.code(text), kind) for text, kind in texts if text]
+    def _fence(self, text: str, language: str) -> str:
+        return markdown.fenced(self._filters.code(text), language)
 
     def _excerpt(self, text: str) -> str:
         line = " ".join(self._filters.safe(text)[: 10 * _INLINE_ARGUMENTS].split())
