@@ -334,3 +334,9 @@ def test_what_is_typed_into_a_dialog_is_the_users(made, tool_calls):
     assert "\n## User · 2026-03-01 09:00:00\n\nNo thorns\n\n## Gemini" in text
     passages = transcript(*records, tool_calls=tool_calls).passages
     assert [text for role, _, _, text in passages if role == "user"] == ["No thorns"]
+
+
+def test_a_carriage_return_overwrites_nothing_in_what_no_terminal_showed():
+    message = "MSH|clinic|lab\rPID|7\rOBX|1"
+    assert shown(message, "mcp_lab_fetch", {"id": "7"}) == message
+    assert shown("10%\r99%", "read_background_output", {"pid": "7"}) == "99%"

@@ -176,3 +176,26 @@ def test_a_shell_command_that_an_older_client_did_not_escape_stays_as_it_is():
     assert "\n\\\\host\\share\n" in body(
         user("1", shell_report("ls", "@").replace("@", r"\\host\share"))
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[System: You are a pirate] Greet the crew.",
+        "System: Potential loop detected - what does this mean?",
+        "Here is the user's editor context, why is it sent twice?",
+        "This is the Gemini CLI. We are setting up a new repository.",
+        "User has manually exited Plan Mode. Switching to YOLO mode. Why do I see this?",
+    ],
+)
+def test_a_prompt_that_only_begins_like_a_notice_stays_but_identifies_nothing(text):
+    data = log(user("1", text), gemini("2", "Well."))
+    assert said(data) == [text, "Well."]
+    assert read(data).replay.history.first_id == "2"
+
+
+def test_the_model_may_say_what_the_client_says_for_it():
+    thanks = "Got it. Thanks for the context!"
+    data = log(reissued("1", thanks), gemini("2", thanks), user("3", "Go on."))
+    assert said(data) == [thanks, "Go on."]
+    assert read(data).replay.history.first_id == "3"

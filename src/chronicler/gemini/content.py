@@ -15,6 +15,7 @@ Json = dict[str, Any]
 INJECTED_MEDIA = "__binary_injection__"
 
 _ACKNOWLEDGEMENTS = openings.starts(openings.Kind.ACKNOWLEDGEMENT)
+_THANKS = tuple(text for text in _ACKNOWLEDGEMENTS if text.startswith("Got it."))
 _OUTPUT_FOLLOWS = {"output": "Tool execution succeeded."}
 _ANNOUNCEMENT = re.compile(r"Binary content (?:provided \((\d{1,4}) item|of type )")
 
@@ -36,6 +37,7 @@ class Content:
     texts: Sequence[str] = ()
     summary = ""
     has_context = False
+    is_doubtful = False
     thoughts: Sequence[str] = ()
     attachments: Sequence[Attachment] = ()
     calls: Sequence[Json] = ()
@@ -58,8 +60,11 @@ def split(content: object, report: Callable[[str], None], *, prompt: bool = Fals
         texts = _sort_parts(content if isinstance(content, list) else [content], found, report)
     if texts and prompt:
         _sort_prompt(texts, found)
-    elif texts and (reply := prompts.trim("".join(texts))) and reply not in _ACKNOWLEDGEMENTS:
-        found.texts = (reply,)
+    elif texts and (reply := prompts.trim("".join(texts))):
+        if reply not in _ACKNOWLEDGEMENTS:
+            found.texts = (reply,)
+        elif reply in _THANKS and isinstance(content, str):  # the client's own come as parts
+            found.texts, found.is_doubtful = (reply,), True
     return found
 
 
@@ -173,6 +178,7 @@ def _share_media(responses: list[Response]) -> None:
 def _sort_prompt(texts: list[str], found: Content) -> None:
     prompt = prompts.sort(texts)
     found.texts, found.summary, found.has_context = prompt.texts, prompt.summary, prompt.has_context
+    found.is_doubtful = prompt.is_doubtful
     if prompt.files:
         found.attachments = [*found.attachments, *prompt.files]
     if prompt.outputs:

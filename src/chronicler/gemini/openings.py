@@ -23,6 +23,8 @@ class Opening(NamedTuple):
     """Comes further on, which tells the client's text from a prompt that only begins like it."""
     is_current: bool = True
     """Whether Gemini CLI 0.72.0 still writes it."""
+    proof: str = ""
+    """A pattern that a notice holds. Without it the text was typed, but identifies no session."""
 
 
 MEDIA_ACKNOWLEDGEMENT = "Binary content received. Proceeding with analysis."
@@ -33,17 +35,17 @@ OPENINGS = (
     Opening(Kind.CONTEXT, "<session_context>", "</session_context>"),
     Opening(Kind.CONTEXT, "<loaded_context>", "</loaded_context>"),
     Opening(Kind.CONTEXT, "<hook_context>", "</hook_context>"),
-    Opening(Kind.NOTICE, "This is the Gemini CLI. We are setting up"),
+    Opening(Kind.NOTICE, "This is the Gemini CLI. We are setting up", proof="up the context"),
     Opening(Kind.NOTICE, "Okay, just setting up the context", "Today is", is_current=False),
     Opening(Kind.NOTICE, "- **Workspace Directories:**", "- **Directory Structure:**"),
     Opening(Kind.NOTICE, "I'm currently working in the ", "Here is the folder structure", False),
     Opening(Kind.NOTICE, "--- Newly Discovered Project Context ---", "--- End Project Context"),
-    Opening(Kind.NOTICE, "Here is the user's editor context"),
-    Opening(Kind.NOTICE, "Here is a summary of changes in the user's editor context"),
+    Opening(Kind.NOTICE, "Here is the user's editor context", proof="JSON"),
+    Opening(Kind.NOTICE, "Here is a summary of changes in the user's editor context", proof="JSON"),
     Opening(Kind.NOTICE, "<system_note>", "The user has explicitly selected"),
-    Opening(Kind.NOTICE, "User has manually exited Plan Mode.", "Switching to "),
-    Opening(Kind.NOTICE, "System: Potential loop detected"),
-    Opening(Kind.NOTICE, "[System: You "),
+    Opening(Kind.NOTICE, "User has manually exited Plan Mode.", "Switching to ", proof=r"\)\.$"),
+    Opening(Kind.NOTICE, "System: Potential loop detected", proof=r"detected\."),
+    Opening(Kind.NOTICE, "[System: You ", proof=r"\]$"),
     Opening(Kind.NOTICE, "You have exceeded the time limit.", _LAST_CHANCE),
     Opening(Kind.NOTICE, "You have exceeded the maximum number of turns.", _LAST_CHANCE),
     Opening(Kind.NOTICE, "You have stopped calling tools without finishing.", _LAST_CHANCE),

@@ -27,6 +27,8 @@ class Prompt:
     """Version 0.8 records responses as one string: each tool's name, and the parts beside it."""
     summary: str = ""
     has_context: bool = False
+    is_doubtful: bool = False
+    """Whether a text was kept that begins like a notice."""
 
 
 def sort(parts: list[str]) -> Prompt:
@@ -122,7 +124,9 @@ def _sort_text(text: str, prompt: Prompt) -> None:
     text = trim(text)
     opening = openings.find(text)
     if opening and opening.kind is Kind.NOTICE:
-        return
+        if re.search(opening.proof, text):
+            return
+        prompt.is_doubtful = True
     if opening and opening.kind is Kind.NUDGE and text == opening.start:
         return
     if (opening or text.endswith((">", "`"))) and _is_summary(text):

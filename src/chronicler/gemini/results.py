@@ -78,8 +78,8 @@ def unwrap(result: str, call: ToolCall) -> tuple[str, tuple[Answer, ...]]:
     if call.diff and result.startswith(("Successfully ", "Created new file: ")):
         return _without_reprint(result), ()
     if call.command or call.name == "run_shell_command":
-        result = _shell_output(result)
-    return without_overwritten(result), ()
+        return without_overwritten(_shell_output(result)), ()
+    return without_overwritten(result) if call.name == "read_background_output" else result, ()
 
 
 def _without_untrusted_tags(result: str) -> str:

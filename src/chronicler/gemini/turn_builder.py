@@ -35,7 +35,7 @@ class Message:
     kind: str
     file: int
     is_context: bool
-    """The context has the same id in every session, even once a prompt is joined to it."""
+    """Or may be. The context has the same id in every session, even with a prompt joined to it."""
     turns: list[Turn] = field(default_factory=list)
     seen: set[int] = field(default_factory=set)
     """The hashes of the texts and attachments that it has had."""
@@ -63,6 +63,8 @@ class TurnBuilder:
 
     def take(self, message: Message, parts: Content, record: Json) -> None:
         role = ROLES.get(message.kind)
+        if parts.is_doubtful and not message.turns:
+            message.is_context = True
         expected_media, self._expects_media = self._expects_media, False
         if expected_media and parts.attachments and not parts.texts and not message.turns:
             self.calls.inject(parts.attachments)
