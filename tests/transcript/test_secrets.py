@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from chronicler.config import Options
@@ -154,3 +156,75 @@ def test_a_bad_pattern_is_refused_with_the_reason(tmp_path, pattern):
     (tmp_path / "config.toml").write_text(f"redact_patterns = ['{pattern}']")
     with pytest.raises(UsageError, match=r"`redact_patterns` cannot hold '.*': \w+"):
         Options(tmp_path / "config.toml", {}).load()
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("DB_PASSWORD='§'", "$ecr3t!x"),
+        ('DB_PASSWORD="§"', "{9xk!Pq2"),
+        ('DB_PASSWORD="§" run', 'ab\\"cd99'),
+        ("password: §\nport: 5", "Tr0ub4dor&3,x"),
+        ("SECRET_KEY_BASE=§", BODY),
+        ("API_KEY2=§", BODY),
+        ("Authorization: Bearer §", f"12|{BODY}"),
+        ("Authorization: Bearer §", f"{BODY}%2B{BODY}"),
+        ("Authorization: ApiKey §", BODY),
+        ("ENV DB_PASSWORD §", "hunter2x"),
+        ('#define WIFI_PASSWORD "§"', "hunter2x"),
+        ("- **DB_PASSWORD**: `§`", "hunter2x"),
+        ("**Password:** §", "hunter2x"),
+        ('string Password = @"§";', "hunter2x"),
+        ('PASSWORD = """§"""', "hunter2x"),
+        ('char API_KEY[] = "§";', "hunter2x"),
+        ('const API_KEY: &\'static str = "§";', "hunter2x"),
+        ('var apiKey string = "§"', "hunter2x"),
+        ('api_key <- "§"', "hunter2x"),
+        ("DB_PASSWORD=${DB_PASSWORD:-§}", "hunter2x"),
+        ("it's PASSWORD='§'", "hunter2x"),
+        ("net use /password:§", "hunter2x"),
+        ('"run": "API_KEY=\\"§\\""', f"+{BODY}"),
+        ("AZURE_STORAGE_KEY=§", BODY),
+    ],
+)
+def test_all_of_a_secret_goes_in_any_language(form, secret):
+    before, after = map(re.escape, form.split("§"))
+    assert re.fullmatch(rf"{before}\[redacted: \w+\]{after}", redact(form.replace("§", secret)))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'pw = getpass("Password: "); print("ok")',
+        "log('access_token=' + token + '&a=1')",
+        'key = input("API_KEY=").strip()',
+        'type: hidden ? "password" : "text",',
+        'PASSWORD="$pw" TOKEN="$HOME/a" SECRET="{name}-1" API_KEY="<key>"',
+        "privateKey: Uint8Array",
+        "password: &str,",
+        "a.nextPageToken = e3.nextPageToken",
+        "MAX_TOKEN = 4096",
+        "const STORAGE_KEY = 'userPreferences';",
+        "SORT_KEY=created_at",
+        "ACCESS_TOKEN = 'access_token'\nRESET_PASSWORD: '/auth/reset-password'",
+        "password: 'Password must have 8 characters'",
+        'BAD_PASSWORD = "The password is wrong."',
+        'Key: "uploads/2024/01/15/photo.jpg"',
+        "SSH_KEY=deploy.pem",
+        "TOKEN=`cat token.txt`",
+        "WHERE password = :password",
+        "/etc/passwd:root:x:0:0",
+        '"registry-auth-token": "^5.0.2",',
+        "'password' => 'required|min:8',",
+        "Authorization: Bearer access_token",
+        f"API_KEY_ID={BODY} PASSWORD_LENGTH=1024",
+    ],
+)
+def test_ordinary_code_beside_such_a_name_stays(code):
+    assert redact(code) == code
+
+
+@pytest.mark.parametrize("tool_calls", ["full", "brief"])
+def test_a_password_that_is_a_tools_argument_is_always_a_literal(tool_calls):
+    tool = call("c", "ok", "login", {"password": "Correct horse battery"})
+    assert "orse" not in body(gemini("1", toolCalls=[tool]), tool_calls=tool_calls)

@@ -17,28 +17,38 @@ _KEY, _SECRET, _PASS = (word.translate(_FOLD) for word in (b"key", b"secret", b"
 _QUOTE = r"""\\?["'`]"""
 _NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")
 _ASSIGNMENT = re.compile(
-    rf"(?i:(?<=pass)(?:word|wd|phrase))?(?P<link>(?:{_QUOTE})?\]?[ \t]*+"
-    r"(?::=|=>|\?=|=(?![=~])|: [\w\[\]|&. ]{1,30} =(?!=)"  # the last has a type
-    r"|:(?![:?-])"
+    r"(?i:(?<=pass)(?:word|wd|phrase))?(?P<suffix>(?<=[A-Z])(?:\d|_(?!ID\b)[A-Z\d]{1,12}+))?"
+    rf"(?P<link>(?:{_QUOTE})?(?:\[?\]|\*\*)?[ \t]*+"
+    r"(?::=|=>|\?=|=(?![=~])|(?<= )<-|(?<=[A-Z]):-"
+    r"|(?:: [\w\[\]|&'. ]{1,30}|(?<= )string) =(?!=)"  # with a type
+    r"|:(?![:?-])(?:\*\*(?= ))?"
     rf"|,?\n[-+ \t]*+(?:{_QUOTE})?value(?:{_QUOTE})?:"  # as Kubernetes lists variables
     r"""|(?<=[A-Z]["']),(?= ?["'])|(?<=\w)>(?=[^<>\n]*+</)|(?<=\w )(?=\S))[ \t]*+)"""
-    rf"(?:[bru]?(?P<quote>{_QUOTE})(?P<quoted>[^\n]{{0,2000}}?)(?P=quote)"
+    rf"""(?:[bru@]?(?P<quote>"{{3}}|'{{3}}|{_QUOTE})(?P<quoted>[^\n]{{0,2000}}?)(?<!\\)(?P=quote)"""
     rf"""|(?:{_QUOTE})?(?P<bare>[^\s"'`<\\]++))"""
 )
 _CREDENTIALS = re.compile(
-    rf"(?:(?<=[nN])(?:{_QUOTE})?\]?[ :=,]{{1,9}}(?:{_QUOTE})?(?i:basic|token|bearer)|(?<=[rR]))"
-    r" ++([\w.~+/-]{8,}+=*+)"
+    rf"(?:(?<=[nN])(?:{_QUOTE})?\]?[ :=,]{{1,9}}(?:{_QUOTE})?(?i:basic|token|bearer|(?:api-?)?key)"
+    r"|(?<=[rR])) ++((?:\d++\|)?[\w.~+/%-]{8,}+=*+)"
 )
 _CERTAIN_NAME = re.compile(
     r"(?:pass(?:word|wd|phrase)|secret|(?:api|access|secret|private|auth|refresh|session|bot"
     r"|license|encryption|signing|master)[_-]?(?:key|token))$",
     re.IGNORECASE,
 )
+_PLAIN_KEY = re.compile(r"(?:STORAGE|CACHE|STATE|QUERY|SORT|PRIMARY|FOREIGN|PARTITION)_KEY$")
 _NO_SECRET = re.compile(
-    r"\$[A-Za-z_{(]|\$\d$|[{<\[(]|%(?:\w++%|s$|\()|\.\.\.|…|[*x]{3,}+$|~/|\.{1,2}/|/[a-z]+/|https?:|\\"
+    r"\$[A-Za-z_{(]|\$\d$|[{<\[(]|%(?:\w++%|s$|\()|\.\.\.|…|[*x]{3,}+$|\\"
+    r"|~/|\.{1,2}/|/[a-z]+/|https?:|[\w.-]++/[\w./-]*\.[a-z]{2,4}$|[\w-]++\.(?:pem|key)$"  # places
+    r"|[~^]\d++\.\d|required\||(?:Uint8|Base64|Ed25519)[A-Z][a-z]"  # versions, rules and types
     r"|(?i:your[-_ ]|(?:true|false|none|null|nil|undefined|str|string|number|boolean|bytes|object"
     r"|unknown|required|optional)$)|[A-Z]++_[A-Z_]++$"
 )
+# In quotes, a value may begin like a variable or a placeholder and be neither.
+_NO_PLACEHOLDER = re.compile(r"\$[a-z]\w*+[!#%^*]|[{<\[(][^\s}>\])]++$")
+_AFTER_STRING = re.compile(r"[ ),;\]}]|\+[A-Za-z_.]++\+?$|\.\w++\(")
+_PARAMETER = re.compile(r"[@:][A-Za-z_]++$")
+_DEFINES = ("ENV ", "#define ", "setenv ", "setx ")
 _CODE = re.compile(r"[&*!]{0,2}[A-Za-z_]\w*+(?:[(\[]|::|->|[?!]?\.[A-Za-z_#][\w.#]*+(?:[(\[!?]|$))")
 _END_IN_CODE = re.compile(r"[,;&)}\]]")
 _STRETCH = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
@@ -71,29 +81,40 @@ def find(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _is_credential(value: str, *, is_certain: bool) -> bool:
-    if _NO_SECRET.match(value):
+    if _NO_SECRET.match(value) or (value.endswith("_token") and value.replace("_", "").isalpha()):
         return False
     return is_certain or _looks_random(value) or any(map(str.isdigit, value))
 
 
 def _secret_in(found: re.Match[str], word: str) -> tuple[int, int] | None:
-    text, link, name_end = found.string, found["link"], found.start("link")
+    text, link = found.string, found["link"]
     group = "bare" if found["bare"] else "quoted"
     value, start = found[group], found.start(group)
+    name_end = found.start("suffix" if found["suffix"] else "link")
     letters = _NAME_BACKWARDS.match(text[max(0, name_end - 60) : name_end][::-1])
     name = letters[0][::-1] if letters else ""
     is_shell = name.isupper() and link == "="
     if group == "bare" and not is_shell:
-        value = _END_IN_CODE.split(value, maxsplit=1)[0]
-    if len(value) < 3 or _NO_SECRET.match(value) or "${" in value or "{{" in value:
+        ends_setting = link == ": " and text[found.end() : found.end() + 1] in ("", "\n")
+        if not ends_setting or value[-1] in ",;:)]}{" or value[0] == "&":
+            value = _END_IN_CODE.split(value, maxsplit=1)[0]
+    is_placeholder = _NO_SECRET.match(value) and not (
+        group == "quoted" and _NO_PLACEHOLDER.match(value)
+    )
+    if len(value) < 3 or is_placeholder or "${" in value or "{{" in value:
         return None
     if group == "bare" and _is_expression(value, word, is_shell=is_shell):
         return None
-    end = start + len(value)
+    name_start, end = name_end - len(name), start + len(value)
+    before = text[max(0, name_start - 100) : name_start].rpartition("\n")[2]
+    if _assigns_nothing(before, text[name_start:start], value):
+        return None
     is_certain = _is_certain(name, value, is_shell=is_shell)
     if "public" in name.lower() or (word == "pass" and not is_certain):
         is_secret = False
-    elif not link.strip():  # `--password x` and `ENV API_KEY x`, but no sentence
+    elif found["suffix"]:  # `SECRET_KEY_BASE`, but not `PASSWORD_LENGTH`
+        is_secret = bool(_CERTAIN_NAME.search(name)) and _looks_random(value)
+    elif not link.strip() and not before.endswith(_DEFINES):  # `--password x`, but no sentence
         is_option = name.startswith("--") and not value.startswith("-")
         is_secret = (is_option and is_certain and not value.isalpha()) or (
             (is_option or name.isupper()) and _looks_random(value)
@@ -103,30 +124,63 @@ def _secret_in(found: re.Match[str], word: str) -> tuple[int, int] | None:
     elif not is_certain:
         is_secret = False
     elif group == "quoted":
-        is_label = word in value.lower() and value.replace(" ", "").replace("_", "").isalpha()
-        is_secret = name.isupper() or not is_label
+        is_secret = not _is_label(name, word, value)
     elif is_shell:
         is_secret = value != name.lower()
+    elif link == ":-":  # a default in the shell
+        is_secret = any(map(str.isdigit, value))
     else:
         is_secret = _is_unquoted_literal(name, word, link, value, text[end : end + 1])
     return (start, end) if is_secret else None
 
 
+def _assigns_nothing(before: str, assignment: str, value: str) -> bool:
+    """Given the line up to the name, what follows up to the value, and the value."""
+    quote = assignment[-1]
+    is_even = quote in "\"'`" and (before + assignment).count(quote) % 2 == 0
+    if is_even and _AFTER_STRING.match(value):
+        return True  # the quote ends a string: input("Password: ")
+    if assignment.endswith("=`") and " " in value:
+        return True  # a command's output
+    if before.endswith(('? "', "? '")):
+        return " : " in assignment  # hidden ? "password" : "text"
+    return quote == ":" and before.endswith("/") and before[-2:-1].isalnum()  # grep names a file
+
+
 def _is_certain(name: str, value: str, *, is_shell: bool) -> bool:
     """Whether the name is that of a secret, even if the value does not look random."""
-    if name.isupper() and name.endswith("_KEY"):  # as likely the key of a table or a cache
+    if name.isupper() and name.endswith("_KEY") and not _PLAIN_KEY.search(name):
         is_no_word = len(value) > 7 and any(map(str.isdigit, value))
         if is_shell or is_no_word or _UNBROKEN.search(value):
             return True
-    return name.endswith(("TOKEN", "_PASS")) or bool(_CERTAIN_NAME.search(name))
+    if _CERTAIN_NAME.search(name):
+        return True
+    is_count = value.isdigit() and len(value) < 6 and not is_shell
+    return name.endswith("_PASS") or (name.endswith("TOKEN") and not is_count)
+
+
+def _is_label(name: str, word: str, value: str) -> bool:
+    """Whether a string speaks of the secret: a message, a route, or the name of a field."""
+    lowered = value.lower()
+    if word not in lowered:
+        return False
+    if not name.isupper():
+        return value.count(" ") > 1 or value.replace(" ", "").replace("_", "").isalpha()
+    last = "".join(filter(str.isalnum, lowered.rpartition("/")[2]))
+    is_own_name = "_" in name and last == name.lower().replace("_", "")
+    return is_own_name or (" " in value and value.endswith((".", "?")))
 
 
 def _is_expression(value: str, word: str, *, is_shell: bool) -> bool:
+    if _PARAMETER.match(value):
+        return word in value.lower() and not is_shell
     if not _CODE.match(value.rstrip(",);")):
         return False
     if "(" in value or value.endswith("["):
         return True
-    return word in value.lower() if is_shell else not _looks_random(value)
+    if is_shell:
+        return word in value.lower()
+    return value.lower().endswith(word) or not _looks_random(value)
 
 
 def _is_unquoted_literal(name: str, word: str, link: str, value: str, following: str) -> bool:

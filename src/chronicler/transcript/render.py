@@ -15,7 +15,7 @@ from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
 from chronicler.transcript.sections import Sections
 
-VERSION = 2
+VERSION = 3
 """Raise this when the same input comes to give other Markdown; all transcripts are then rebuilt."""
 
 _SETTINGS = (

@@ -152,4 +152,6 @@ def _subject(call: ToolCall) -> str:
 def _argument(key: str, value: str) -> str:
     if "\n" in value:
         return f"{key}: |\n  " + value.rstrip("\n").replace("\n", "\n  ")
+    if key.lower().endswith(("password", "passphrase")):  # unquoted, it could pass for a sentence
+        return f'{key}: "{value}"'
     return f"{key}: {value}"
