@@ -15,6 +15,7 @@ Json = dict[str, Any]
 INJECTED_MEDIA = "__binary_injection__"
 
 _ACKNOWLEDGEMENTS = openings.starts(openings.Kind.ACKNOWLEDGEMENT)
+_THANKS = tuple(text for text in _ACKNOWLEDGEMENTS if text.startswith("Got it."))
 _OUTPUT_FOLLOWS = {"output": "Tool execution succeeded."}
 _ANNOUNCEMENT = re.compile(r"Binary content (?:provided \((\d{1,4}) item|of type )")
 
@@ -36,6 +37,7 @@ class Content:
     texts: Sequence[str] = ()
     summary = ""
     has_context = False
+    is_doubtful = False
     thoughts: Sequence[str] = ()
     attachments: Sequence[Attachment] = ()
     calls: Sequence[Json] = ()
@@ -49,12 +51,20 @@ def split(content: object, report: Callable[[str], None], *, prompt: bool = Fals
         return found
     if isinstance(content, str):
         texts = [content]
+    elif (part := _only_part(content)) and isinstance(body := part.get("functionResponse"), dict):
+        found.responses = [_response(body)]
+        return found
+    elif part and isinstance(text := part.get("text"), str):
+        texts = [text]
     else:
         texts = _sort_parts(content if isinstance(content, list) else [content], found, report)
     if texts and prompt:
         _sort_prompt(texts, found)
-    elif texts and (reply := prompts.trim("".join(texts))) and reply not in _ACKNOWLEDGEMENTS:
-        found.texts = (reply,)
+    elif texts and (reply := prompts.trim("".join(texts))):
+        if reply not in _ACKNOWLEDGEMENTS:
+            found.texts = (reply,)
+        elif reply in _THANKS and isinstance(content, str):  # the client's own come as parts
+            found.texts, found.is_doubtful = (reply,), True
     return found
 
 
@@ -88,6 +98,15 @@ def dump(value: object) -> str:
 def field_names(record: Json) -> str:
     """The first keys of a record, for the log. Only identifiers, which are not what was said."""
     return ", ".join(key for key in list(record)[:3] if re.fullmatch(r"\$?\w{1,30}", key, re.ASCII))
+
+
+def _only_part(content: object) -> Json | None:
+    """Most messages are one part with one field, which needs no sorting."""
+    if isinstance(content, list) and len(content) == 1:
+        part = content[0]
+        if isinstance(part, dict) and len(part) == 1:
+            return part
+    return None
 
 
 def _sort_parts(parts: list[object], found: Content, report: Callable[[str], None]) -> list[str]:
@@ -159,6 +178,7 @@ def _share_media(responses: list[Response]) -> None:
 def _sort_prompt(texts: list[str], found: Content) -> None:
     prompt = prompts.sort(texts)
     found.texts, found.summary, found.has_context = prompt.texts, prompt.summary, prompt.has_context
+    found.is_doubtful = prompt.is_doubtful
     if prompt.files:
         found.attachments = [*found.attachments, *prompt.files]
     if prompt.outputs:
