@@ -20,6 +20,7 @@ def _no_real_home():
             if name.startswith(("XDG_", "GEMINI_", "CHRONICLER_CONFIG", "NOTIFY_SOCKET", "DBUS_")):
                 patch.delenv(name)
         patch.setenv("HOME", home)
+        patch.setenv("TMPDIR", home)  # where real sandboxes may be
         yield
 
 

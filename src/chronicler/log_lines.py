@@ -21,7 +21,7 @@ _WORDS = {
     "transcript.set_aside": "set aside",
     "library.warning": "warning",
 }
-_REASONS = {"too_short": "too short", "too_large": "too large", "meta_session": "meta-session"}
+_REASONS = {"too_short": "short so far", "too_large": "too large", "meta_session": "meta-session"}
 
 
 def for_pipe(event: Mapping[str, Any]) -> str:
@@ -72,7 +72,7 @@ def _brief(event: Mapping[str, Any], zone: tzinfo) -> tuple[str, str, str, list[
     if not subject and details:
         subject = details.pop(0)
     when = time.astimezone(zone).strftime("%m-%d %H:%M:%S") if time else ""
-    return when, word, subject or "nothing" * (name == "scan.finished"), details
+    return when, word, subject or "no files yet" * (name == "scan.finished"), details
 
 
 def _subject(event: Mapping[str, Any]) -> str:

@@ -44,9 +44,15 @@ def previous(tmp_path_factory):
 @pytest.fixture
 def old(world, previous):
     def run(*args):
+        without_new_settings(world)
         return subprocess.run([*previous, *args], env=world.env, capture_output=True, check=True)
 
     return run
+
+
+def without_new_settings(world):
+    world.config.write_text(world.config.read_text().replace("sandboxes = []\n", ""))
+    world.env["TMPDIR"] = str(world.root)
 
 
 def stored(world):
@@ -125,6 +131,7 @@ def test_the_migration_can_be_killed_at_any_point(world, old):
 def test_its_daemon_goes_on_archiving_beside_todays_commands(world, previous):
     world.configure(scan_interval=0.2)
     world.write(session("a"))
+    without_new_settings(world)
     daemon = world.watch(program=previous)
     before = stored(world)
     assert [each["id"] for each in world.json("list")] == ["0c85ff30"]

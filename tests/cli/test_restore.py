@@ -75,15 +75,35 @@ def test_a_different_live_file_is_never_overwritten(world):
     assert source.read_bytes() == session("a", "further")
 
 
-def test_a_stale_sibling_cannot_take_the_restored_session_with_it(world):
-    stale = world.write(document(*talk("a")), f"{NAME}.json")
-    archive_and_delete(world, session("a", "b"))
-    world.run("restore", "0c85")
-    (restored,) = set(stale.parent.iterdir()) - {stale}
-    assert_resumable(restored)
-    assert not resume.siblings(restored) and stale.read_bytes() == document(*talk("a"))
+@pytest.mark.parametrize(
+    "sibling",
+    [document(*talk("a")), document(), b'{"torn'],
+    ids=["stale", "empty", "torn"],
+)
+def test_a_sibling_cannot_take_the_restored_session_with_it(world, sibling):
+    source = archive_and_delete(world, session("a", "b"))
+    doomed = world.write(sibling, f"{NAME}.json")
+    assert doomed.name in world.run("restore", "0c85").stderr
+    assert_resumable(source)
+    (moved,) = set(source.parent.iterdir()) - {source}
+    assert not resume.siblings(source) and moved.read_bytes() == sibling
     world.sync()
     assert len(world.transcripts()) == 1
+
+
+@pytest.mark.parametrize("name", [f"{NAME}-recovered.jsonl", "session-1.jsonl"])
+def test_the_name_ends_in_the_short_id_or_the_client_could_not_delete_it(world, name):
+    source = archive_and_delete(world, session("a"), name)
+    world.run("restore", "0c85")
+    assert [path.name[-15:] for path in source.parent.iterdir()] == ["-0c85ff30.jsonl"]
+
+
+def test_a_seatbelt_session_goes_to_both_homes(world):
+    own, world.gemini = world.gemini, world.home / ".cache/.gemini"
+    source = archive_and_delete(world, session("a"))
+    assert "GEMINI_CLI_HOME" not in world.run("restore", "0c85").stdout
+    assert_resumable(source)
+    assert_resumable(own / "tmp/shop/chats" / source.name)
 
 
 @pytest.mark.parametrize(

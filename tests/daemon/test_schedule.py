@@ -33,6 +33,14 @@ def test_a_busy_file_is_throttled_but_not_starved_and_its_last_change_is_taken()
     assert 2990 <= times[-1] <= 2991 + QUIET * 1000
 
 
+def test_a_file_that_may_vanish_is_never_throttled():
+    schedule = Schedule(lambda _: 1)
+    for now in range(10):
+        schedule.touch("a", now / 100, is_fleeting=True)
+        assert schedule.take_live(now / 100) == ["a"]
+        schedule.done(["a"])
+
+
 def test_a_live_change_overtakes_the_backlog():
     schedule = Schedule(lambda _: 1)
     schedule.add({"a": 1, "b": 1})

@@ -44,6 +44,8 @@ def until(condition):
         time.sleep(0.05)
 
 
+(temporary := home / "temporary").mkdir()
+os.environ["TMPDIR"] = str(temporary)
 config.parent.mkdir(parents=True)
 config.write_text("# Mine.\nthoughts = true\n")
 assert "Lingering is off" in run(
@@ -52,10 +54,11 @@ assert "Lingering is off" in run(
 assert (show("ActiveState"), show("UnitFileState")) == ("active", "enabled")
 assert config.read_text().startswith("# Mine.\nthoughts = true\n")
 assert tomllib.loads(config.read_text())["archive"] == str(archive)
+assert tomllib.loads(config.read_text())["sandboxes"] == [str(temporary)]
 assert run("systemd-analyze", "--user", "verify", unit) == ""
 assert run("systemd-analyze", "--user", "verify", shipped_unit) == ""
 
-source = home / ".gemini/tmp/shop/chats/session-1.jsonl"
+source = temporary / "gemini-sandbox-a1b2c3/tmp/shop/chats/session-1.jsonl"
 source.parent.mkdir(parents=True)
 source.write_text(session + "torn\n")
 until(lambda: logged("file.archived"))

@@ -103,6 +103,37 @@ def test_a_headerless_log_survives_beside_a_sibling_that_the_client_deletes(worl
     assert "Re ebbing." in sent and "Re flowing." in sent
 
 
+def test_a_stale_sibling_costs_neither_the_subagents_nor_the_clients_own_deletion(world, client):
+    said = {"time": LONG_AGO, "project": client.project}
+    world.write(session("helper", session="sub"), f"{SESSION}/sub.jsonl", "tide-tables")
+    source = world.write(session("ebbing", "flowing", **said), project="tide-tables")
+    world.write(document(*talk("ebbing"), **said), f"{NAME}.json", "tide-tables")
+    (world.gemini / "tmp/tide-tables/.project_root").write_text(str(client.project))
+    world.sync()
+    source.unlink(), shutil.rmtree(source.parent / SESSION)
+    assert "Re flowing." in client.restore_and_resume(SESSION)
+    assert (source.parent / SESSION / "sub.jsonl").exists()
+    client.run("--delete-session", "1")
+    assert not source.exists()
+
+
+def test_an_oversized_result_outlives_a_resume_and_goes_with_forget(world, client):
+    daemon = world.watch()
+    command = {"name": "run_shell_command", "args": {"command": "seq 100000 130000"}}
+    client.run("--yolo", "-p", "Count the waves", replies=[{"functionCall": command}, "Counted."])
+    (output,) = world.gemini.glob("tmp/*/tool-outputs/*/*.txt")
+    daemon.wait_for("file.archived", source=str(output), bytes=output.stat().st_size)
+    client.run("--resume", "latest", "-p", "And again?", replies=["No need."])
+    world.wait_for_text("No need.")
+    assert not output.exists() and b"Output too large" in world.raw()
+    (hit,) = world.json("search", "waves")
+    shown = world.run("show", hit["id"], "--full").stdout
+    assert "\n".join(map(str, range(100000, 130001))) in shown and "untrusted" not in shown
+    world.run("forget", hit["id"], "--yes")
+    assert not world.holders("115000\n115001") and not world.holders("Count the waves")
+    assert not daemon.events("file.failed")
+
+
 def test_a_deleted_checkpoint_is_found_and_resumed(world, client):
     require(shutil.which("tmux"), "needs tmux")
     world.watch()

@@ -92,7 +92,8 @@ class World:
         self.configure()
 
     def configure(self, **settings):
-        settings = {"roots": [self.home], "archive": self.archive, "retry_attempts": 2} | settings
+        places = {"roots": [self.home], "archive": self.archive, "sandboxes": []}
+        settings = places | {"retry_attempts": 2} | settings
         lines = (f"{key} = {json.dumps(value, default=str)}\n" for key, value in settings.items())
         self.config.write_text("".join(lines))
 

@@ -14,7 +14,7 @@ import msgspec
 
 from chronicler import codec, files
 from chronicler.archive import folder
-from chronicler.archive.records import Reason, Source
+from chronicler.archive.records import Reason, Side, Source
 
 if TYPE_CHECKING:
     from chronicler.archive.store import Archive
@@ -62,6 +62,8 @@ def resume(archive: "Archive") -> None:
         return
     for source in intent.sources:
         archive.ledger.put(Source(path=source, reason=Reason.FORGOTTEN))
+    for name in intent.names:
+        archive.prune(Side.path_of(name, ""))
     archive.commit()
     with files.opened(archive.private / _TRACES, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as file:
         files.write(file, b"".join(b"\0" + os.fsencode(name) for name in intent.names))

@@ -8,16 +8,16 @@ a list of a mapping's values, but what it says is then only a hint.
 import os
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from chronicler import codec, files
-from chronicler.archive.records import Gone, Published, Raw, Record, Source
+from chronicler.archive.records import Gone, Published, Raw, Record, Side, Source
 
-_Member = TypeVar("_Member", Raw, Source)
+_Member = TypeVar("_Member", Raw, Side, Source)
 _decoder = msgspec.json.Decoder(Record)
 _CRC = b',"crc":"%08x"}'
 _CRC_LENGTH = len(_CRC % 0)
@@ -62,6 +62,7 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self.raws: dict[str, Raw] = {}
         self.sources: dict[str, Source] = {}
+        self.sides: dict[str, Side] = {}
         self.published: dict[str, Published] = {}
         """By the conversation's name."""
         self.ids: dict[str, str] = {}
@@ -72,8 +73,15 @@ class Ledger:
         self.sessions: Groups[Raw] = Groups(lambda raw: raw.session)
         self.families: Groups[Raw] = Groups(lambda raw: raw.family)
         self.openings: Groups[Raw] = Groups(lambda raw: raw.first_message or raw.sha256)
+        self.side_groups: Groups[Side] = Groups(lambda side: side.conversation)
         self.entry_sources: Groups[Source] = Groups(lambda source: source.entry)
         self.position = Position()
+        self._kinds: list[Mapping[str, Record]] = [
+            self.raws,
+            self.sides,
+            self.sources,
+            self.published,
+        ]
         self._path = path
         self._unwritten: list[Record] = []
         self._lines = self._serial = 0
@@ -85,8 +93,11 @@ class Ledger:
     def of(self, name: str) -> Published:
         return self.published.get(name) or Published(path=Published.path_of(name))
 
+    def held(self, path: str) -> Raw | Side | None:
+        return self.raws.get(path) or self.sides.get(path)
+
     def records(self) -> list[Record]:
-        return [*self.raws.values(), *self.sources.values(), *self.published.values()]
+        return [record for kind in self._kinds for record in kind.values()]
 
     def put(self, record: Record) -> None:
         if self._apply(record):
@@ -139,7 +150,7 @@ class Ledger:
 
     @property
     def is_mostly_outdated(self) -> bool:
-        return self._lines > 2 * (len(self.raws) + len(self.sources) + len(self.published)) + 2000
+        return self._lines > 2 * sum(map(len, self._kinds)) + 2000
 
     def switch_to(self, staged: str, header: bytes, since: Position) -> bool:
         """Go on in a file that holds the records as they were at `since`, if that is ours still."""
@@ -164,6 +175,12 @@ class Ledger:
                 return False
             self.entry_sources.swap(old_source, source)
             _assign(self.sources, path, source)
+        elif Side.is_one(path):
+            old_side, side = self.sides.get(path), record if type(record) is Side else None
+            if side == old_side:
+                return False
+            self.side_groups.swap(old_side, side)
+            _assign(self.sides, path, side)
         elif path.startswith("md/"):
             name, published = path[3:-3], record if type(record) is Published else None
             if published == self.published.get(name):

@@ -26,7 +26,7 @@ def for_version(stem: str, extension: str, sha256: str) -> Iterator[str]:
 def for_transcript(stem: str, extension: str) -> Iterator[str]:
     """Names without `.md`."""
     for name in (stem, stem + extension):
-        if name and _fits(f"{name}.md"):
+        if name.strip(".") and _fits(f"{name}.md"):
             yield name
     for attempt in itertools.count():
         yield _cut(stem, f"-{short_hash(stem + extension + '/' * attempt)}.md").removesuffix(".md")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import ClassVar
 
 import msgspec
 
@@ -23,6 +24,8 @@ class Reason(StrEnum):
     NOT_CONVERSATION = "not_conversation"
     EXCLUDED = "excluded"
     FORGOTTEN = "forgotten"
+    TOO_LARGE = "too_large"
+    """For a side file."""
     BROKEN = "broken"
     UNREADABLE = "unreadable"
 
@@ -101,7 +104,7 @@ class Source(msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_o
     stamp: str = ""
     """Its size, mtime and ctime."""
     entry: str = ""
-    """Where its copies go; "" if it has never been copied."""
+    """Where its copies go, within the archive; "" if it has never been copied."""
     sha256: str = ""
     archived_ns: int = 0
     """When it last brought something new."""
@@ -140,13 +143,43 @@ class Published(
         return f"md/{name}.md"
 
 
+class Side(msgspec.Struct, tag="side", frozen=True, omit_defaults=True, kw_only=True, gc=False):
+    """A side file: a tool's whole output, or a plan. `Raw` explains the fields."""
+
+    FOLDER: ClassVar[str] = "files"
+
+    path: str = ""
+    """`files/<conversation>/<relative>`"""
+    size: int = 0
+    mtime_ns: int = 0
+    sha256: str = ""
+    origin: str = ""
+
+    @property
+    def conversation(self) -> str:
+        return self.path.split("/")[1]
+
+    @property
+    def relative(self) -> str:
+        """Its path within the folder that the client keeps for the project."""
+        return self.path.split("/", 2)[-1]
+
+    @classmethod
+    def path_of(cls, conversation: str, relative: str) -> str:
+        return f"{cls.FOLDER}/{conversation}/{relative}"
+
+    @classmethod
+    def is_one(cls, path: str) -> bool:
+        return path.startswith(f"{cls.FOLDER}/")
+
+
 class Gone(msgspec.Struct, tag="gone", frozen=True):
     """Withdraws the record of this path."""
 
     path: str
 
 
-Record = Raw | Source | Published | Gone
+Record = Raw | Side | Source | Published | Gone
 
 
 def latest(raws: Sequence[Raw], field: str) -> str:

@@ -18,10 +18,11 @@ from chronicler import files
 from chronicler.archive import erasure, folder, ledger
 from chronicler.archive.forgotten import Forgotten
 from chronicler.archive.index import Index
-from chronicler.archive.records import Gone, Published, Raw, Record
+from chronicler.archive.records import Gone, Published, Raw, Record, Side
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+_Held = TypeVar("_Held", Raw, Side)
 
 _TURN = 0.04  # seconds
 _SLOW_TO_FREE = 16_000_000
@@ -52,7 +53,7 @@ class Archive:
         self._changed_folders: set[str] = set()
         self._announced = self._unsettled = 0
 
-    def path(self, raw: Raw) -> str:
+    def path(self, raw: Raw | Side) -> str:
         return f"{self.root}/{raw.path}"
 
     @contextmanager
@@ -134,10 +135,10 @@ class Archive:
                 finally:
                     files.discard(staged)
 
-    def place(self, staged: str, raw: Raw) -> None:
+    def place(self, staged: str, raw: Raw | Side) -> None:
         """Rename a file that is already on disk into place."""
-        if not raw.is_copy:
-            self.make_folder("versions")
+        if "/" in raw.path:
+            self.make_folder(os.path.dirname(raw.path))
         self._free_later(raw.path)
         with self.changing(raw):
             os.replace(staged, self.path(raw))
@@ -173,12 +174,21 @@ class Archive:
             os.unlink(f"{self.root}/{path}")
             self._changed_folders.add(os.path.dirname(f"{self.root}/{path}"))
 
+    def prune(self, name: str) -> None:
+        """Remove the folders of a tree that hold no file."""
+        self._flush_folders()
+        for directory, _, _ in os.walk(f"{self.root}/{name}", topdown=False):
+            with suppress(OSError):
+                os.rmdir(directory)
+
     def make_folder(self, name: str) -> None:
         path = f"{self.root}/{name}"
         if os.path.isdir(path):
             return
         if not self.private.is_dir():  # create nothing on a bare mount point
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self.private))
+        if "/" in name:
+            self.make_folder(os.path.dirname(name))
         with suppress(FileExistsError):
             os.mkdir(path)
         files.fsync(os.path.dirname(path))
@@ -209,7 +219,7 @@ class Archive:
 
     def _free_later(self, path: str) -> None:
         """Hold a large file open until the lock is given up: freeing its blocks takes long."""
-        if (raw := self.ledger.raws.get(path)) and raw.size > _SLOW_TO_FREE:
+        if (raw := self.ledger.held(path)) and raw.size > _SLOW_TO_FREE:
             with suppress(OSError):
                 self._unlinked.enter_context(files.opened(self.path(raw)))
 
@@ -230,6 +240,10 @@ class Archive:
                     self.ledger.put(record)
             elif isinstance(record, Published):
                 if files.crc32(path) == record.crc32:
+                    self.ledger.put(record)
+            elif isinstance(record, Side):
+                if files.digest(path).hexdigest() == record.sha256:
+                    self._changed_folders.add(os.path.dirname(path))
                     self.ledger.put(record)
             elif isinstance(record, Raw):
                 self._recover_raw(record)
@@ -252,7 +266,7 @@ class Archive:
             self.ledger.put(found)
 
 
-def as_found(path: str, raw: Raw) -> Raw:
+def as_found(path: str, raw: _Held) -> _Held:
     """The record, with the size, mtime and checksum that its file has now."""
     status = os.stat(path)
     sha256 = files.digest(path, status.st_size).hexdigest()

@@ -37,7 +37,10 @@ def forget(
     names, ledger = {member.name for member in family}, archive.ledger
     sharing = catalog.consult(lambda db: search.sharing_prompts(db, names))
     paths = [path for each in family for path in (*each.files, f"md/{each.name}.md")]
-    paths += markdown.asides(catalog.root, names)
+    paths += [
+        *markdown.asides(catalog.root, names),
+        *erasing.side_paths(catalog.root, sorted(names)),
+    ]
     paths = [path for path in paths if os.path.lexists(f"{catalog.root}/{path}")]
     if not confirm(listing(summary, catalog.root), paths):
         return None

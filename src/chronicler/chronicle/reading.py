@@ -1,12 +1,14 @@
 """The transcript of a conversation, or of one file."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from chronicler import clients, codec, files
 from chronicler.archive import folder
+from chronicler.archive.records import Raw, Side
 from chronicler.archive.store import Archive
 from chronicler.chronicle.catalog import Catalog
 from chronicler.clients.base import File, Member, Reader, has_oversized
@@ -30,7 +32,7 @@ def read(catalog: Catalog, identifier: str, *, full: bool, brief: bool) -> str:
         settings = replace(settings, tool_calls="brief", min_characters=0)
     draft = Draft(catalog.root, settings)
     try:
-        reading = draft.render(plan)
+        reading = draft.render(plan, with_sides=full)
     except ChroniclerError:
         if os.path.isfile(path):  # it is all that is left
             return _stored(path)
@@ -58,11 +60,15 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
     reader.note_if_unfinished(size)
     for (_, kind), line in reader.damage.items():
         log.warning("file.damaged", source=path, error=kind, line=line)
-    origin = _archived_origin(path) or Origin(
-        os.path.basename(path),
-        client.projects({}).of(path, reader.conversation.project_hash),
-        (clients.classify(path) or Member()).parent,
-    )
+    member, folders = clients.classify(path) or Member(), []
+    project = client.projects({}).of(path, reader.conversation.project_hash)
+    origin = Origin(os.path.basename(path), project, member.parent)
+    for root, raw in _archived(path, settings if full else None):
+        folders.append(f"{root}/{Side.path_of(raw.conversation, '')}")
+        if path == f"{root}/{raw.path}":
+            origin = Origin(origin.source, raw.project, raw.parent, (raw.base_name,))
+    if full:
+        reader.complete([*folders, *filter(None, [member.folder])])
     return _markdown(renderer.render(reader.conversation, origin), reader, given)
 
 
@@ -83,14 +89,20 @@ def _name_to_read_by(path: str, settings: Settings) -> str:
     return name
 
 
-def _archived_origin(path: str) -> Origin | None:
-    directory, name = os.path.split(path)
-    for root in filter(folder.exists, (directory, directory.removesuffix("/versions"))):
+def _archived(path: str, settings: Settings | None) -> Iterator[tuple[str, Raw]]:
+    """The archive that a file is in, or with `settings` was copied to; and its record there."""
+    directory = os.path.dirname(path)
+    roots = {
+        directory,
+        directory.removesuffix("/versions"),
+        *([settings.archive] if settings else []),
+    }
+    for root in filter(folder.exists, roots):
         archive = Archive(root)
         archive.refresh()
-        if raw := archive.ledger.raws.get(os.path.relpath(path, root)):
-            return Origin(name, raw.project, raw.parent, (raw.base_name,))
-    return None
+        source = archive.ledger.sources.get(path)
+        if raw := archive.ledger.raws.get(source.entry if source else os.path.relpath(path, root)):
+            yield root, raw
 
 
 def _markdown(transcript: Transcript, reader: Reader, name: str) -> str:

@@ -32,4 +32,4 @@ def restore(catalog: Catalog, identifier: str, *, project: str, tag: str) -> tup
 
 def _held(plan: Plan, root: str) -> Held:
     raws = [raw for raw in plan.readable if os.path.isfile(f"{root}/{raw.path}")]
-    return Held(plan.name, raws, plan.sources)
+    return Held(plan.name, raws, plan.sources, plan.sides)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from chronicler import clients
 from chronicler.archive import folder
 from chronicler.archive.records import Reason
 from chronicler.archive.store import Archive
@@ -59,16 +60,19 @@ def sync(settings: Settings, progress: Progress, scope: Scope = Scope.EVERYTHING
 
 
 def gather(settings: Settings, roots: Sequence[str], progress: Progress) -> Synced:
-    return sync(replace(settings, roots=tuple(roots)), progress, Scope.COPY)
+    return sync(replace(settings, roots=tuple(roots), sandboxes=()), progress, Scope.COPY)
 
 
 def preview(settings: Settings) -> Preview:
     pipeline = Pipeline(Archive(settings.archive), settings, Scope.COPY)
     survey = pipeline.surveyor.sources(pipeline.discovery.search())
+    members = filter(None, map(clients.classify, survey.sources))
+    coming = {member.folder for member in members if not member.owner}
     reasons = {
         path: pipeline.intake.reason_to_skip(path)
         if stat.S_ISREG(status.st_mode)
         else Reason.NOT_REGULAR
         for path, status in survey.sources.items()
+        if not pipeline.intake.is_waiting(path) or clients.folder_of(path) in coming
     }
     return Preview(survey.homes, reasons, len(survey.unchanged))

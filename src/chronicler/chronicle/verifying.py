@@ -38,7 +38,7 @@ def verify(catalog: Catalog, *, repair: bool) -> Verified:
 
 def _check(archive: Archive, settings: Settings) -> Verified:
     faults, daemon = list(check_raws(archive, settings)), daemon_report(archive.root)
-    raws = {*archive.ledger.raws, *(fault.path for fault in faults)}
+    raws = {*archive.ledger.raws, *archive.ledger.sides, *(fault.path for fault in faults)}
     if not is_of_another_release(daemon):
         faulty = {fault.conversation for fault in faults}
         faults += check_derived(archive, settings, faulty, beside_daemon=daemon is not None)

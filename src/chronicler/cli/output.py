@@ -75,7 +75,7 @@ def table(
 
     shown = [column for column in range(len(heads)) if any(row[column] for row in cells)]
     widths = {n: max(cell_len(row[n]) for row in (heads, *cells)) for n in shown[:-1]}
-    room = max(20, shutil.get_terminal_size().columns - sum(widths.values()) - 2 * len(widths))
+    room = max(10, shutil.get_terminal_size().columns - sum(widths.values()) - 2 * len(widths))
     for line, paints in ((heads, [BOLD] * len(heads)), *((row, colours) for row in cells)):
         last = line[shown[-1]]
         last = last if cell_len(last) <= room else set_cell_size(last, room - 1) + "…"

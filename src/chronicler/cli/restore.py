@@ -32,6 +32,10 @@ def restore_command(
     product, restored = chronicle.restore(identifier, project=target, tag=tag or "")
     verb = f"{product} already has it:" if restored.was_there else "Restored to"
     output.say(f"{verb} {output.home_relative(restored.path)}")
+    for path in restored.moved:
+        output.note(
+            f"Moved aside, as {product} would have deleted it and the session with it: {path}"
+        )
     output.say("To resume it, run:" if restored.project else "To resume it, run in its project:")
     words = ["cd", output.quote(restored.project), "&&"] if restored.project else []
     words += [f"{name}={output.quote(value)}" for name, value in restored.environment.items()]

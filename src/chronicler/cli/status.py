@@ -75,7 +75,11 @@ def _lines(report: dict[str, Any], settings: Settings) -> Iterator[tuple[str, st
         listed = [each for each in report[key] if each["reason"] != "too_short"]
         lines = [f"{short(each['source'])}: {each['error'] or each['reason']}" for each in listed]
         if number := len(report[key]) - len(listed):
-            yield "Skipped", f"{count(number, 'file')} too_short: `chronicler list --all`", ""
+            yield (
+                "Skipped",
+                f"{count(number, 'file')} too_short for a transcript (`list --all`)",
+                "",
+            )
         for line in _on_a_screen(lines):
             yield key.title(), line, colour
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
-from chronicler.archive.records import Raw, State
+from chronicler.archive.records import Raw, Side, State
 from chronicler.conversation import Conversation
 from chronicler.errors import ChroniclerError
 from chronicler.settings import Settings
@@ -45,6 +45,14 @@ class Member(NamedTuple):
     project_hash: str = ""
     parent: str = ""
     """The session that ran it as a subagent."""
+    is_fleeting: bool = False
+    """It is in a sandbox's home, which may go at any moment."""
+    owner: str = ""
+    """If it is a side file: the id of the session that it belongs to."""
+    relative: str = ""
+    """And its path within `folder`."""
+    is_written_once: bool = False
+    """So if it is found shorter than before, it is only half-written."""
 
 
 class File(NamedTuple):
@@ -75,6 +83,7 @@ class Held(NamedTuple):
     raws: Sequence[Raw]
     """Those that are there and can be read, the latest last."""
     sources: Sequence[str]
+    sides: Sequence[Side]
 
 
 class Restored(NamedTuple):
@@ -87,6 +96,8 @@ class Restored(NamedTuple):
     then_type: str = ""
     was_there: bool = False
     """The client still had it."""
+    moved: Sequence[str] = ()
+    """The new paths of files that the client was about to delete, and it with them."""
 
 
 class Reader(Protocol):
@@ -105,6 +116,9 @@ class Reader(Protocol):
     def note_if_unfinished(self, size: int) -> None:
         """The file will not grow: count it as damage if it stops in the middle of a record."""
 
+    def complete(self, folders: Sequence[str]) -> None:
+        """Last of all, fill in what was shortened from the side files in any of these."""
+
 
 class Projects(Protocol):
     def of(self, source: str, hashed: str = "") -> str:
@@ -117,6 +131,8 @@ class Client(Protocol):
     """What people call it."""
     speaker: str
     """The model's name in a heading."""
+    sandbox_prefix: str
+    """Starts the name of a home that it makes in the temporary folder; "" if it makes none."""
 
     def places(self, home: str, archive: str) -> Iterable[str]:
         """The folders whose trees hold its sources, to be watched. None is in the archive."""

@@ -51,7 +51,7 @@ class Daemon:
         self._workers = Workers(
             Pipeline(archive, settings, Scope.EVERYTHING), self._start, self._wake
         )
-        self._scanner = Scanner(self._workers, self._announce, self._wake)
+        self._scanner = Scanner(self._workers, self._start, self._announce, self._wake)
         archive.index.on_reset = self._scanner.request
         self._threads["observer"] = self._scanner.watcher.observer
         self._start("scanner", self._scanner.run)
@@ -87,7 +87,7 @@ class Daemon:
     def _check_health(self, message: object) -> None:
         if isinstance(message, ChroniclerError):
             raise message
-        dead = [name for name, thread in self._threads.items() if not thread.is_alive()]
+        dead = [name for name, thread in self._threads.copy().items() if not thread.is_alive()]
         oldest = min([self._scanner.busy_since, *self._workers.busy_since.copy().values()])
         if isinstance(message, BaseException):
             problem = f"a thread died: {logs.trace(message)}"

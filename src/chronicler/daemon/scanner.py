@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from chronicler.daemon.sandboxes import SandboxAlarm
 from chronicler.daemon.watcher import Problem, Watcher, watches_roots
 from chronicler.daemon.workers import Workers
 from chronicler.logs import log
@@ -17,7 +18,11 @@ _BREATH = 0.05  # between scans, however many are asked for
 
 class Scanner:
     def __init__(
-        self, workers: Workers, on_ready: Callable[[Pipeline], None], on_change: Callable[[], None]
+        self,
+        workers: Workers,
+        start: Callable[[str, Callable[[], None]], None],
+        on_ready: Callable[[Pipeline], None],
+        on_change: Callable[[], None],
     ) -> None:
         """`on_ready` is called once for each pipeline, when the watches for it are in place."""
         self.homes: list[str] = []
@@ -29,6 +34,7 @@ class Scanner:
         self._wanted = threading.Event()
         self._is_stopping = False
         self.watcher = Watcher(workers.touch, self.request)
+        self._alarm = SandboxAlarm(self.request, start)
         self._pipeline: Pipeline | None = None
         self._next_discovery = 0.0
         self._unreadable: dict[str, Problem] = {}
@@ -87,6 +93,7 @@ class Scanner:
         return time.monotonic() + interval
 
     def _watch(self, pipeline: Pipeline) -> dict[str, Problem]:
+        self._alarm.watch(pipeline.settings.sandboxes)
         settings, homes = pipeline.settings, pipeline.discovery.homes()
         readable_again = [path for path in self._unreadable if os.access(path, os.R_OK | os.X_OK)]
         problems = self.watcher.update(settings, homes, readable_again)

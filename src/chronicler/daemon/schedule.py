@@ -46,10 +46,10 @@ class Schedule:
     def is_empty(self) -> bool:
         return not (self._live or self._heavy or self._backlog or self._parked or self._busy)
 
-    def touch(self, job: Job, now: float) -> bool:
+    def touch(self, job: Job, now: float, is_fleeting: bool = False) -> bool:
         """An event: a quiet file is due at once, a busy one when it settles or its turn comes.
 
-        Returns whether that is sooner than before.
+        One that may vanish at any moment is always due. Returns whether that is sooner than before.
         """
         if job in self._parked or job in self._heavy:
             return False
@@ -57,7 +57,7 @@ class Schedule:
         if spell is None or now - spell.last_event >= QUIET:
             spell = self._spells[job] = _Spell(now)
         spell.last_event = now
-        is_free = spell.passes < _FREE_PASSES
+        is_free = is_fleeting or spell.passes < _FREE_PASSES
         due = now if is_free else min(now + QUIET, spell.last_pass + spell.interval)
         before = self._live.pop(job, math.inf)
         self._live[job] = due

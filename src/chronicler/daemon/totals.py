@@ -23,7 +23,10 @@ class ScanTotals:
             self.pending.remove(outcome.job)
             is_old_news = not outcome.is_news and outcome.status is Status.SKIPPED
             self.counts[Status.UNCHANGED if is_old_news else outcome.status] += 1
-            self.found_work |= outcome.is_news and outcome.status is not Status.UNCHANGED
+            self.found_work |= outcome.is_news and outcome.status not in (
+                Status.UNCHANGED,
+                Status.WAITING,
+            )
             if isinstance(outcome.job, Stale) and self.counts[Status.UNCHANGED]:
                 self.counts[Status.UNCHANGED] -= 1  # its source, if any, was counted as that
 

@@ -87,8 +87,8 @@ class _Handler(events.FileSystemEventHandler):
             elif kind is _Kind.ROOT:
                 if below == HOME:
                     self._watcher.on_reshaped()
-            elif clients.classify(source) and not has_gone:
-                self._watcher.on_source(source)
+            elif not has_gone and (member := clients.classify(source)):
+                self._watcher.on_source(source, member.is_fleeting)
             elif (
                 (event.is_directory and (has_gone or kind is _Kind.HOME))
                 or (has_gone and clients.classify(source))  # a scan says what has been deleted
@@ -100,7 +100,9 @@ class _Handler(events.FileSystemEventHandler):
 class Watcher(logging.Handler):
     """Also a log handler: watchdog only logs a warning when a new subfolder goes unwatched."""
 
-    def __init__(self, on_source: Callable[[str], None], on_reshaped: Callable[[], None]) -> None:
+    def __init__(
+        self, on_source: Callable[[str, bool], None], on_reshaped: Callable[[], None]
+    ) -> None:
         super().__init__()
         self.on_source = on_source
         self.on_reshaped = on_reshaped
@@ -190,9 +192,10 @@ def watches_roots() -> bool:
 def _targets(home: str, archive: str) -> Iterator[_Target]:
     """A recursive watch cannot leave a subtree out, so each tree of sources has its own.
 
-    On macOS that would save nothing, and a watch that is not recursive misses new folders.
+    On macOS that would save nothing, and a watch that is not recursive misses new folders. Nor has
+    a sandbox's home anything to leave out, or any time to lose.
     """
-    is_whole = not watches_roots()
+    is_whole = not watches_roots() or not home.endswith(f"/{HOME}")
     yield _Target(home, _Kind.TREE if is_whole else _Kind.HOME)
     for client in clients.ALL:
         for path in client.places(home, archive):

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from chronicler import clients
 from chronicler.daemon.retries import Outage, Retries
 from chronicler.daemon.schedule import Schedule
 from chronicler.daemon.totals import ScanTotals
@@ -59,15 +60,16 @@ class Workers:
         with self._changed:
             self.pipeline = pipeline
             self._retries = Retries(pipeline.settings.retry_attempts)
+            self._waiting: dict[str, set[str]] = {}  # side files, by the start of a session's id
             self._drafts: dict[str, tuple[float, Draft]] = {}
 
     def backlog(self) -> int:
         with self._changed:
             return len(self._copies) + len(self._renderings) - (_UPKEEP in self._renderings)
 
-    def touch(self, source: str) -> None:
+    def touch(self, source: str, is_fleeting: bool) -> None:
         with self._changed:
-            if not self._is_draining and self._copies.touch(source, time.monotonic()):
+            if not self._is_draining and self._copies.touch(source, time.monotonic(), is_fleeting):
                 self._changed.notify_all()
 
     def add(self, survey: Survey, started: float) -> None:
@@ -75,9 +77,11 @@ class Workers:
             self.outage.passes("scan")
             self._survey = survey
             self._totals = self._totals or ScanTotals(started, len(survey.unchanged))
-            self._totals.expect([*survey.sources, _UPKEEP])
+            waiting = {source for some in self._waiting.values() for source in some}
+            sizes = {path: size for path, size in survey.sizes.items() if path not in waiting}
+            self._totals.expect([*sizes, _UPKEEP])
             self._renderings.put_first(_UPKEEP)
-            self._copies.add(survey.sizes)
+            self._copies.add(sizes)
             for source, status in survey.sources.items():
                 if abs(time.time() - status.st_mtime) < _RECENT:
                     self._copies.touch(source, time.monotonic())
@@ -152,6 +156,7 @@ class Workers:
                 self._hold_if_blocked(self._copies, outcome, now)
                 if (wait := retries.wait_after(outcome)) is not None and not self._is_draining:
                     self._copies.set_due(outcome.job, now + wait)
+                self._pair_side_files(outcome, pipeline, now)
                 stale = list(map(Stale, outcome.conversations))
                 if stale:
                     self._copied.setdefault(stale[0], []).append(outcome)
@@ -162,6 +167,19 @@ class Workers:
                         self._renderings.set_due(job, now)
                     else:
                         self._renderings.add({job: outcome.size})
+
+    def _pair_side_files(self, outcome: Outcome, pipeline: Pipeline, now: float) -> None:
+        """One that has come before its session is taken again when that is copied."""
+        source, due = str(outcome.job), set()
+        if outcome.status is Status.WAITING and (member := clients.classify(source)):
+            if pipeline.intake.is_waiting(source):
+                self._waiting.setdefault(member.owner[:8], set()).add(source)
+            else:  # the other lane has just copied it
+                due.add(source)
+        elif raw := pipeline.archive.ledger.raws.get(outcome.entry):
+            due = self._waiting.pop(raw.session[:8] or raw.family, set())
+        for side_file in due:
+            self._copies.set_due(side_file, now)
 
     def _keep_up(self) -> None:
         with self._changed:

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive import folder
-from chronicler.archive.records import Raw, State
+from chronicler.archive.records import Raw, Side, State
 from chronicler.archive.store import Archive, as_found
 from chronicler.clients.base import (
     Facts,
     File,
 )
-from chronicler.pipeline import grouping, transcripts
+from chronicler.pipeline import grouping, side_files, transcripts
 from chronicler.settings import Settings
 
 _VERSION = re.compile(r"(.*)\.[0-9a-f]{8,64}", re.DOTALL)
@@ -39,8 +39,11 @@ def describe(raw: Raw, facts: Facts) -> Raw:
 
 
 def raw_files(root: str) -> dict[str, os.stat_result]:
-    """The regular files in the two folders where raw files are."""
+    """The regular files in the folders where raw files and side files are."""
     found = {}
+    for path in side_files.on_disk(root):
+        with suppress(FileNotFoundError):
+            found[path] = os.stat(f"{root}/{path}")
     for prefix in ("", "versions/"):
         if os.path.isdir(f"{root}/{prefix}"):
             with os.scandir(f"{root}/{prefix}") as entries:
@@ -59,9 +62,14 @@ def undescribed(archive: Archive, present: dict[str, os.stat_result]) -> list[st
     Any other difference from a record is damage, which adopting the file would hide.
     """
     raws = archive.ledger.raws
-    replaced = {_entry(path) for path in present if "/" in path and path not in raws}
+    replaced = {
+        _entry(path) for path in present if path.startswith("versions/") and path not in raws
+    }
 
     def is_behind(path: str, status: os.stat_result) -> bool:
+        if Side.is_one(path):
+            side = archive.ledger.sides.get(path)
+            return status.st_size > side.size if side else path.count("/") > 1
         if not (raw := raws.get(path)):
             return bool(clients.parse(path).extension)
         is_explained = status.st_size > raw.size or not raw.origin or path in replaced
@@ -89,6 +97,8 @@ def examine(archive: Archive, settings: Settings, path: str, *, even_broken: boo
 def adopt(archive: Archive, settings: Settings, path: str, *, even_broken: bool = False) -> bool:
     """Record a file as it is, if it is a conversation. Not within the lock."""
     ledger, location = archive.ledger, f"{archive.root}/{path}"
+    if Side.is_one(path):
+        return _adopt_side(archive, path)
     outline(archive, settings, [raw for raw in ledger.entries[_entry(path)] if raw.checkpoint])
     known, stamp = ledger.raws.get(path), files.stamp_of(location)
     try:
@@ -113,6 +123,18 @@ def adopt(archive: Archive, settings: Settings, path: str, *, even_broken: bool 
         ledger.put(raw)
         if known and known.is_copy:
             grouping.leave_behind(archive, known)
+    return True
+
+
+def _adopt_side(archive: Archive, path: str) -> bool:
+    ledger, location = archive.ledger, f"{archive.root}/{path}"
+    known, stamp = ledger.sides.get(path), files.stamp_of(location)
+    if not os.path.isfile(location) or not os.access(location, os.R_OK):
+        return False
+    side = as_found(location, known or Side(path=path))
+    with archive.lock():
+        if (ledger.sides.get(path), files.stamp_of(location)) == (known, stamp):
+            ledger.put(side)
     return True
 
 

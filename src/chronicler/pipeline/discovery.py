@@ -7,7 +7,7 @@ from itertools import product
 
 from chronicler import clients
 from chronicler.archive.store import Archive
-from chronicler.pipeline.homes import discover, distinct
+from chronicler.pipeline.homes import discover, distinct, sandboxes
 from chronicler.settings import Settings
 
 
@@ -23,7 +23,9 @@ class Discovery:
         """Those in the usual places now, and those that the last search found."""
         settings = self._settings
         usual = discover(settings.roots, settings.prune, settings.archive, deep=False)
-        return distinct([*usual, *filter(os.path.isdir, self._deep)])
+        return distinct(
+            [*usual, *filter(os.path.isdir, self._deep), *sandboxes(settings.sandboxes)]
+        )
 
     def search(self) -> list[str]:
         wanted = self._unnamed(self.homes())

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 from chronicler import clients, files
 from chronicler.archive.ledger import Ledger
-from chronicler.archive.records import Published, Raw, State, latest
+from chronicler.archive.records import Published, Raw, Side, State, latest
 from chronicler.clients.base import (
     Reader,
     Unparsable,
@@ -33,14 +33,17 @@ class Plan(NamedTuple):
     fingerprint: str
     """Of the raw files, the sources and the recipe."""
     published: Published
+    sides: tuple[Side, ...]
+    """Only a rendering in full uses them."""
 
     @classmethod
     def of(cls, name: str, ledger: Ledger, recipe: str) -> "Plan":
         raws = tuple(sorted(ledger.conversations[name], key=_reading_order))
         sources = sorted(s.path for r in raws if r.is_copy for s in ledger.entry_sources[r.entry])
         inputs = [(raw.path, raw.sha256, raw.line, raw.project, raw.parent) for raw in raws]
+        sides = tuple(ledger.side_groups[name])
         fingerprint = files.short_hash(repr((recipe, inputs, sources)), 24)
-        return cls(name, raws, tuple(sources), fingerprint, ledger.of(name))
+        return cls(name, raws, tuple(sources), fingerprint, ledger.of(name), sides)
 
     @property
     def readable(self) -> list[Raw]:
@@ -95,7 +98,7 @@ class Draft:
         )
         return raws[-1].size - before[-1].size if has_only_grown else sum(r.size for r in raws)
 
-    def render(self, plan: Plan) -> Reading:
+    def render(self, plan: Plan, *, with_sides: bool = False) -> Reading:
         """From whatever can be read. Raises ChroniclerError if that is nothing."""
         if not (raws := plan.readable):
             raise Unparsable("the raw copy is not valid JSON")
@@ -106,6 +109,8 @@ class Draft:
         self._read, last = raws, read[-1]
         if time.time_ns() - last.mtime_ns > _SETTLED_NS:
             self.reader.note_if_unfinished(last.size)
+        if with_sides:
+            self.reader.complete([f"{self._root}/{Side.path_of(plan.name, '')}"])
         names = tuple(raw.base_name for raw in read)
         origin = Origin(
             os.path.basename(last.path), plan.latest("project"), plan.latest("parent"), names

@@ -21,20 +21,13 @@ from chronicler.clients.base import (
     Member,
 )
 from chronicler.pipeline import adoption, grouping
-from chronicler.pipeline.outcome import Change
+from chronicler.pipeline.outcome import Change, Filed
 from chronicler.settings import Settings
 
 ORDINARY = 5_000_000
 """A source up to this size waits for no work on a larger file."""
 
 Homework = Callable[[], object]
-
-
-class Filed(NamedTuple):
-    entry: str
-    change: Change
-    others: tuple[str, ...] = ()
-    """The conversations, besides its copy's, that it has changed."""
 
 
 class _Finding(NamedTuple):
@@ -72,8 +65,8 @@ class Filing:
         if not copy:
             if os.path.lexists(path):
                 return partial(self._adopt, entry, even_broken=True)
-            self._archive.place(self._staged, grouping.assign(self._archive, new))
-            return Filed(entry, Change.NEW)
+            self._archive.place(self._staged, new := grouping.assign(self._archive, new))
+            return Filed(entry, Change.NEW, (new.conversation,))
         if not finding or (finding.copy, finding.stamp) != (copy, files.stamp_of(path)):
             return partial(self._compare, copy)
         new = replace(
@@ -180,7 +173,7 @@ class Filing:
         if verdict is Verdict.VERSION_THE_SOURCE:
             version = grouping.assign(archive, grouping.as_version(archive, new))
             archive.place(self._staged, version)
-            return Filed(copy.entry, Change.KEPT, (version.conversation,))
+            return Filed(copy.entry, Change.KEPT, (copy.conversation, version.conversation))
         known = replace(copy, project=copy.project or new.project, parent=copy.parent or new.parent)
         if new.sha256 == copy.sha256:
             known = replace(known, origin=copy.origin or new.origin)
@@ -188,7 +181,7 @@ class Filing:
                 known = replace(known, project=new.project, mtime_ns=new.mtime_ns)
                 os.utime(archive.path(copy), ns=(new.mtime_ns, new.mtime_ns))
         self._ledger.put(known)
-        return Filed(copy.entry, Change.KEPT)
+        return Filed(copy.entry, Change.KEPT, (copy.conversation,))
 
     def _replace_the_copy(self, copy: Raw, new: Raw, finding: _Finding) -> Filed:
         archive, is_versioned = self._archive, finding.verdict is Verdict.VERSION_THE_COPY
@@ -200,9 +193,11 @@ class Filing:
         lineage = copy.line if finding.is_heir else 0
         archive.place(self._staged, replace(new, lineage=lineage, unsorted=not is_sorted))
         if version and is_versioned:
-            return Filed(copy.entry, Change.VERSIONED, (*grouping.separate(archive, version),))
-        others = tuple(grouping.leave_behind(archive, copy))
-        return Filed(copy.entry, Change.UPDATED if finding.stamp else Change.NEW, others)
+            change, others = Change.VERSIONED, grouping.separate(archive, version)
+        else:
+            change = Change.UPDATED if finding.stamp else Change.NEW
+            others = grouping.leave_behind(archive, copy)
+        return Filed(copy.entry, change, (copy.conversation, *others))
 
 
 def worth_keeping(archive: Archive, settings: Settings, raw: Raw, whole: str) -> Raw | None:

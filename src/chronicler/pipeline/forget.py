@@ -1,7 +1,7 @@
 """Erase conversations, and keep them from being archived again."""
 
 import os
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from chronicler import clients
 from chronicler.archive import erasure, ids, markdown, names
 from chronicler.archive.forgotten import hashed, retirement
-from chronicler.archive.records import Published, Raw
+from chronicler.archive.records import Published, Raw, Side
 from chronicler.archive.store import Archive
 from chronicler.archive.summary import Summary
 from chronicler.errors import ChroniclerError
+from chronicler.pipeline import side_files
 
 
 def is_forgotten(archive: Archive, raw: Raw, opening: Sequence[str]) -> bool:
@@ -51,10 +52,14 @@ def forget(archive: Archive, family: Sequence[Summary], considered: Container[st
         found |= _former_names(archive, raws)
         sources = [s for raw in raws if raw.is_copy for s in ledger.entry_sources[raw.entry]]
         keys = [key for raw in raws for key in _all_keys(archive, raw)]
+        sides = [side for name in found for side in ledger.side_groups[name]]
+        sources += [source for side in sides for source in ledger.entry_sources[side.path]]
+        keys += [side_files.key(side.relative, side.sha256) for side in sides]
         keys += [retirement(each) for name in found for each in _identifiers(archive, name)]
         paths = [
             *map(Published.path_of, sorted(found)),
             *markdown.asides(archive.root, found),
+            *{*(side.path for side in sides), *side_paths(archive.root, found)},
             *(raw.path for raw in raws),
         ]
         intent = erasure.Intent(
@@ -69,6 +74,11 @@ def forget(archive: Archive, family: Sequence[Summary], considered: Container[st
             "Check its folder's permissions. Any later command will then finish the erasure.",
         )
     return len(raws)
+
+
+def side_paths(root: str, names: Iterable[str]) -> list[str]:
+    """Whatever is in the folders of their side files, known to the ledger or not."""
+    return [path for name in names for path in side_files.on_disk(root, f"{Side.FOLDER}/{name}")]
 
 
 def _late_subagents(archive: Archive, family: set[str], considered: Container[str]) -> set[str]:

@@ -9,6 +9,7 @@ from chronicler import clients
 from chronicler.archive import folder, ids, markdown, names
 from chronicler.archive.records import Raw, State
 from chronicler.archive.store import Archive
+from chronicler.pipeline import side_files
 from chronicler.pipeline.transcripts import is_foreign
 
 
@@ -116,6 +117,7 @@ def merge(archive: Archive, first: str, second: str) -> list[str]:
     kept, given = ledger.of(heir), ledger.published.get(other)
     if archive.format == folder.FORMAT:
         markdown.hand_asides_over(archive.root, other, heir)
+        side_files.hand_over(archive, other, heir)
     if given:
         ledger.put(replace(given, ids=()))
         ledger.put(replace(kept, ids=(*kept.ids, *(given.ids or [ids.for_name(other)]))))

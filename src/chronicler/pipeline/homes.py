@@ -1,8 +1,10 @@
 """Find the homes, which are the .gemini directories that clients keep their files in."""
 
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from chronicler import clients
@@ -71,6 +73,20 @@ def _search(
         yield folder, homes
         if not is_environment:
             folders += below
+
+
+def sandboxes(folders: Iterable[str]) -> list[str]:
+    """The homes of containers. Anyone may write there, so only the user's real folders count."""
+    prefixes = tuple(filter(None, (client.sandbox_prefix for client in clients.ALL)))
+    found = []
+    for folder in folders:
+        with suppress(OSError):
+            for name in sorted(name for name in os.listdir(folder) if name.startswith(prefixes)):
+                with suppress(OSError):
+                    status = os.lstat(path := os.path.join(folder, name))
+                    if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid():
+                        found.append(path)
+    return found
 
 
 def distinct(directories: Iterable[str]) -> list[str]:

@@ -11,17 +11,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chronicler import clients, files
-from chronicler.archive.records import Raw, Reason, Source
+from chronicler.archive.records import Raw, Reason, Side, Source
 from chronicler.archive.store import Archive
 from chronicler.clients.base import Client, Facts, Member, Projects, Unparsable
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
-from chronicler.pipeline import snapshot
+from chronicler.pipeline import side_files, snapshot
 from chronicler.pipeline.adoption import describe, probe
 from chronicler.pipeline.exclusion import is_excluded
-from chronicler.pipeline.filing import Filed, Filing, Homework
+from chronicler.pipeline.filing import Filing, Homework
 from chronicler.pipeline.forget import is_forgotten
-from chronicler.pipeline.outcome import Change, Outcome, Status
+from chronicler.pipeline.outcome import Change, Filed, Outcome, Status
 from chronicler.settings import Settings
 
 IsLastTry = Callable[[str, str], bool]
@@ -37,9 +37,9 @@ class _Staged(NamedTuple):
     outcome: Outcome
     """So far: a failure if it does not parse, and is to be kept all the same."""
     snapshot: snapshot.Snapshot
-    raw: Raw
-    opening: tuple[str, ...]
-    filing: Filing
+    file: Callable[[], Filed | Homework | None]
+    """Under the lock. None means that another writer came first, so it has to be taken again."""
+    is_forgotten: Callable[[], bool]
 
 
 class Intake:
@@ -58,6 +58,9 @@ class Intake:
             with archive.staging():
                 while left := [source for source in sources if source not in outcomes]:
                     archive.refresh()
+                    left = [
+                        path for path in left if not _member(path).owner
+                    ] or left  # theirs first
                     stage = partial(self._stage, projects=self._projects(), is_last_try=is_last_try)
                     self._file_all([stage(source) for source in left], outcomes)
         except OSError as error:
@@ -66,9 +69,11 @@ class Intake:
 
     def reason_to_skip(self, source: str) -> Reason:
         """Why a regular file would not be copied, found without copying it."""
-        projects = self._projects()
+        projects, member = self._projects(), _member(source)
         raw = _blank(source, projects)
         try:
+            if member.owner:
+                return self._reason_to_skip_side(source, member)
             if not (facts := probe(source, raw, self._settings)):
                 return Reason.NOT_CONVERSATION
             sha256 = "" if facts.session else files.digest(source).hexdigest()
@@ -78,6 +83,22 @@ class Intake:
         if is_forgotten(self._archive, raw, facts.opening):
             return Reason.FORGOTTEN
         return Reason.EXCLUDED if self._is_excluded(raw) else Reason.NONE
+
+    def is_waiting(self, source: str) -> bool:
+        """Whether this is a side file whose session is not archived."""
+        member = _member(source)
+        return bool(member.owner) and not side_files.owner(self._archive, member, source, 0)
+
+    def _reason_to_skip_side(self, source: str, member: Member) -> Reason:
+        if os.path.getsize(source) > self._settings.max_side_file_mb * 1e6:
+            return Reason.TOO_LARGE
+        owner = side_files.owner(self._archive, member, source, 0)
+        if self._is_excluded(owner or _blank(source, self._projects())):
+            return Reason.EXCLUDED
+        if self._known(source).reason is Reason.FORGOTTEN:
+            key = side_files.key(member.relative, files.digest(source).hexdigest())
+            return Reason.FORGOTTEN if self._archive.forgotten.holds_any([key]) else Reason.NONE
+        return Reason.NONE
 
     def _stage(self, source: str, projects: _Projects, is_last_try: IsLastTry) -> _Staged | Outcome:
         """Whatever goes wrong with one file is that file's outcome, and no other's."""
@@ -105,18 +126,25 @@ class Intake:
         except OSError as error:
             raise snapshot.Unreadable(explain(error)) from error
         outcome, known = Outcome(source, stamp=files.stamp(status)), self._known(source)
-        raw = _blank(source, projects)
+        raw, member = _blank(source, projects), _member(source)
+        if member.owner and not self._settings.max_side_file_mb:
+            return Outcome(source)
         if not stat.S_ISREG(status.st_mode):
             return self._skipped(outcome, Reason.NOT_REGULAR)
+        if self.is_waiting(source):
+            return Outcome(source, Status.WAITING)
         if self._is_excluded(raw):
             return self._skipped(outcome, Reason.EXCLUDED)
-        if known.reason in _UNWANTED and (reason := self.reason_to_skip(source)):
+        if (member.owner or known.reason in _UNWANTED) and (reason := self.reason_to_skip(source)):
             return self._skipped(outcome, reason)  # judged where it lies, to keep it out of staging
         if not (taken := self._snapshots.take(source, self._archive.ledger.raws.get(known.entry))):
             return Outcome(source)
         staged: _Staged | Outcome = outcome
         try:
-            staged = self._identify(taken, raw, projects)
+            if member.owner:
+                staged = self._identify_side(source, taken, member)
+            else:
+                staged = self._identify(taken, raw, projects)
         finally:
             if not isinstance(staged, _Staged):
                 files.discard(taken.staged)
@@ -143,8 +171,27 @@ class Intake:
                 outcome = _failure(outcome, Unparsable(facts.error))
         if self._is_excluded(raw):
             return self._skipped(outcome, Reason.EXCLUDED)
+        is_unwanted = partial(is_forgotten, self._archive, raw, opening)
+        if taken.extends:
+            return _Staged(outcome, taken, partial(self._extend, taken, raw), is_unwanted)
         filing = Filing(self._archive, self._settings, taken.staged, raw)
-        return _Staged(outcome, taken, raw, opening, filing)
+        return _Staged(outcome, taken, filing.file, is_unwanted)
+
+    def _identify_side(
+        self, source: str, taken: snapshot.Snapshot, member: Member
+    ) -> _Staged | Outcome:
+        archive, status = self._archive, taken.status
+        if not (owner := side_files.owner(archive, member, source, status.st_mtime_ns)):
+            return Outcome(source, Status.WAITING)
+        side = Side(
+            size=status.st_size, mtime_ns=status.st_mtime_ns, sha256=taken.sha256, origin=source
+        )
+        return _Staged(
+            Outcome(source, stamp=files.stamp(status), size=status.st_size),
+            taken,
+            side_files.SideFiling(archive, member, taken.staged, side, owner).file,
+            partial(archive.forgotten.holds_any, [side_files.key(member.relative, taken.sha256)]),
+        )
 
     def _file_all(self, items: list[_Staged | Outcome], outcomes: dict[str, Outcome]) -> None:
         """Adds the outcome of each, but of those that another writer makes us take again."""
@@ -157,7 +204,9 @@ class Intake:
                 results = self._archive.in_turns(self._file, items)
                 for item, result in reversed(list(zip(items, results, strict=True))):
                     if callable(result) and isinstance(item, _Staged):
-                        held_back[item.raw.entry].appendleft((result, item))
+                        held_back[os.path.basename(str(item.outcome.job))].appendleft(
+                            (result, item)
+                        )
                     elif isinstance(result, Outcome):
                         outcomes[str(result.job)] = result
                 # One of a name at a time: filing it would void what was found for the others.
@@ -170,24 +219,23 @@ class Intake:
         """Under the lock."""
         if isinstance(item, Outcome):
             return self._record(item, "")
-        outcome, raw, ledger = item.outcome, item.raw, self._archive.ledger
-        if is_forgotten(self._archive, raw, item.opening):
+        outcome, sha256 = item.outcome, item.snapshot.sha256
+        if item.is_forgotten():
             return self._record(self._skipped(outcome, Reason.FORGOTTEN), "")
         try:
-            filed = self._extend(item) if item.snapshot.extends else item.filing.file()
+            filed = item.file()
         except OSError as error:
             return Outcome.blocked(outcome.job, error)
         if not isinstance(filed, Filed):
             return filed
-        names = (ledger.raws[filed.entry].conversation, *filed.others)
-        outcome = outcome._replace(entry=filed.entry, conversations=names)
-        if filed.change is not Change.KEPT or raw.sha256 != self._known(str(outcome.job)).sha256:
+        outcome = outcome._replace(entry=filed.entry, conversations=filed.conversations)
+        if filed.change is not Change.KEPT or sha256 != self._known(str(outcome.job)).sha256:
             status = outcome.status if outcome.reason else Status.ARCHIVED
             outcome = outcome._replace(change=filed.change, status=status)
-        return self._record(outcome, raw.sha256)
+        return self._record(outcome, sha256)
 
-    def _extend(self, item: _Staged) -> Filed | None:
-        archive, before, raw = self._archive, item.snapshot.extends, item.raw
+    def _extend(self, tail: snapshot.Snapshot, raw: Raw) -> Filed | None:
+        archive, before = self._archive, tail.extends
         copy = archive.ledger.raws.get(raw.path)
         if not (before and copy and (copy.serial, copy.sha256) == (before.serial, before.sha256)):
             return None
@@ -203,8 +251,8 @@ class Intake:
                 project=copy.project or raw.project,
                 unsorted=copy.unsorted or not copy.first_message,
             )
-            archive.extend(grown, item.snapshot.staged)
-        return Filed(copy.entry, Change.UPDATED if has_grown else Change.KEPT)
+            archive.extend(grown, tail.staged)
+        return Filed(copy.entry, Change.UPDATED if has_grown else Change.KEPT, (copy.conversation,))
 
     def _record(self, outcome: Outcome, sha256: str) -> Outcome:
         ledger, known = self._archive.ledger, self._known(str(outcome.job))
@@ -272,9 +320,13 @@ def _described(raw: Raw, facts: Facts, projects: _Projects) -> Raw:
     )
 
 
+def _member(source: str) -> Member:
+    return clients.classify(source) or Member()
+
+
 def _blank(source: str, projects: _Projects) -> Raw:
     """What is known of a source from its path alone."""
-    member, entry = clients.classify(source) or Member(), os.path.basename(source)
+    member, entry = _member(source), os.path.basename(source)
     project = projects[clients.of(entry)].of(source)
     return Raw(
         entry=entry,

@@ -25,6 +25,8 @@ class Status(StrEnum):
     FAILED = "failed"
     RETRY = "retry"
     """The source could not be read or parsed, and has tries left."""
+    WAITING = "waiting"
+    """It is a side file, and its session is not archived yet."""
     BLOCKED = "blocked"
     """The archive could not be written."""
 
@@ -36,6 +38,13 @@ class Change(StrEnum):
     UPDATED = "updated"
     VERSIONED = "versioned"
     KEPT = "kept"
+
+
+class Filed(NamedTuple):
+    entry: str
+    change: Change
+    conversations: tuple[str, ...]
+    """Its own, and then any other that it has changed."""
 
 
 class Outcome(NamedTuple):

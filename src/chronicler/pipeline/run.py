@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from chronicler import files
 from chronicler.archive import folder
-from chronicler.archive.records import Source
+from chronicler.archive.records import Reason, Side, Source
 from chronicler.archive.store import Archive
 from chronicler.archive.summary import Skip
 from chronicler.logs import log
@@ -124,9 +124,9 @@ class Pipeline:
 
     def conversations_of(self, copied: Iterable[Outcome]) -> list[str]:
         """Those to render for these sources. One may have merged into another since its copy."""
-        names, raws = [], self.archive.ledger.raws
+        names = []
         for outcome in copied:
-            copy = raws.get(outcome.entry)
+            copy = self.archive.ledger.held(outcome.entry)
             names += [*outcome.conversations, *([copy.conversation] if copy else [])]
         return names
 
@@ -134,12 +134,16 @@ class Pipeline:
         """Log what became of a source, now that its transcript has been dealt with."""
         source = copied.job
         if copied.is_news and copied.status is Status.SKIPPED:
-            log.info("file.skipped", source=source, reason=copied.reason.value)
+            if copied.reason is Reason.TOO_LARGE:
+                remedy = "It is not copied. To have it, raise max_side_file_mb."
+                log.warning("file.skipped", source=source, reason="too_large", remedy=remedy)
+            else:
+                log.info("file.skipped", source=source, reason=copied.reason.value)
         elif copied.is_news and copied.status is Status.FAILED:
             log.error("file.failed", source=source, error=copied.error, remedy=copied.remedy)
         if copied.reason or not copied.entry:
             return copied
-        copy = self.archive.ledger.raws.get(copied.entry)
+        copy = self.archive.ledger.held(copied.entry)
         result = rendered.get(copy.conversation if copy else "", Rendered())
         if not copied.change:
             return copied._replace(status=_status(result)) if result.was_redone else copied
@@ -152,7 +156,7 @@ class Pipeline:
             bytes=copied.size,
             duration_ms=round((time.monotonic() - copied.started) * 1000, 1),
         )
-        return copied._replace(status=_status(result))
+        return copied if Side.is_one(copied.entry) else copied._replace(status=_status(result))
 
     def outcome(self, job: Stale, rendered: Mapping[str, Rendered], *, alone: bool) -> Outcome:
         """What became of a conversation; `alone` if it was not rendered for a source's sake."""
@@ -173,7 +177,7 @@ class Pipeline:
             return is_news
 
         for sources in batches((source, 0) for source in self.surveyor.deleted(survey)):
-            copies = {source: copy for source in sources if (copy := ledger.raws.get(source.entry))}
+            copies = {source: copy for source in sources if (copy := ledger.held(source.entry))}
             rendered = self.render([copy.conversation for copy in copies.values()])()
             for source, is_news in zip(sources, self.archive.in_turns(mark, sources), strict=True):
                 result = rendered.get(copies[source].conversation) if source in copies else None

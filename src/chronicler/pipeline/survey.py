@@ -28,7 +28,7 @@ from chronicler.transcript.render import recipe
 class Survey(NamedTuple):
     homes: list[str]
     sources: dict[str, os.stat_result]
-    """Those that need a look: sessions before their subagents, and else in the order of paths."""
+    """Those that need a look: sessions, then subagents, then side files."""
     unchanged: set[str]
     unreadable: dict[str, OSError]
     """Folders."""
@@ -69,8 +69,10 @@ class Surveyor:
             if known and known.stamp == files.stamp(status) and self._is_settled(known, survey):
                 survey.unchanged.add(path)
             elif status.st_size or not stat.S_ISREG(status.st_mode):
-                due.append((bool((clients.classify(path) or Member()).parent), path))
-        survey.sources.update((path, found[path]) for _, path in sorted(due))
+                member = clients.classify(path) or Member()
+                if self._settings.max_side_file_mb or not member.owner:
+                    due.append((bool(member.owner), bool(member.parent), path))
+        survey.sources.update((path, found[path]) for *_, path in sorted(due))
         self._has_surveyed = True
         return survey
 
@@ -111,13 +113,13 @@ class Surveyor:
             adoption.claim_orphans(archive)
 
     def _is_settled(self, source: Source, survey: Survey) -> bool:
-        if source.reason is Reason.EXCLUDED:
+        if source.reason in (Reason.EXCLUDED, Reason.TOO_LARGE):
             return self._has_surveyed  # the settings may have changed since it was judged
         if source.reason is Reason.UNREADABLE or source.deleted:
             return False
         if not source.entry:
             return True
-        copy, status = self._archive.ledger.raws.get(source.entry), survey.raws.get(source.entry)
+        copy, status = self._archive.ledger.held(source.entry), survey.raws.get(source.entry)
         return bool(status and (source.reason or (copy and copy.size <= status.st_size)))
 
     def _name_projects(self, homes: list[str]) -> None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from chronicler import files
 from chronicler.archive import folder, index
-from chronicler.archive.records import Gone, Raw
+from chronicler.archive.records import Gone, Raw, Side
 from chronicler.archive.store import Archive, temporary
 from chronicler.errors import ChroniclerError, explain
 from chronicler.pipeline import adoption, transcripts
@@ -31,22 +31,24 @@ class Fault(NamedTuple):
     """Within the archive."""
     problem: str
     conversation: str = ""
-    raw: Raw | None = None
+    raw: Raw | Side | None = None
 
 
 def check_raws(archive: Archive, settings: Settings) -> Iterator[Fault]:
     archive.refresh()
     ledger, present = archive.ledger, adoption.raw_files(archive.root)
     behind = set(adoption.undescribed(archive, present))
-    for path in sorted({*behind, *ledger.raws}):
-        raw, stamp = ledger.raws.get(path), files.stamp_of(f"{archive.root}/{path}")
+    for path in sorted({*behind, *ledger.raws, *ledger.sides}):
+        raw, stamp = ledger.held(path), files.stamp_of(f"{archive.root}/{path}")
         try:
             if not os.path.isfile(location := f"{archive.root}/{path}"):
                 problem = "is missing" if raw else ""
             elif raw and files.digest(location).hexdigest() == raw.sha256:
                 problem = ""
             elif not raw:
-                is_ours = adoption.examine(archive, settings, path, even_broken=False)
+                is_ours = Side.is_one(path) or adoption.examine(
+                    archive, settings, path, even_broken=False
+                )
                 problem = "is not in the ledger" if is_ours else ""
             elif files.digest(location, raw.size).hexdigest() == raw.sha256:
                 problem = "is longer than the ledger says"
@@ -56,9 +58,9 @@ def check_raws(archive: Archive, settings: Settings) -> Iterator[Fault]:
             problem = f"cannot be read: {error.strerror}"
         if problem:
             with archive.lock():
-                is_still = (ledger.raws.get(path), files.stamp_of(location)) == (raw, stamp)
+                is_still = (ledger.held(path), files.stamp_of(location)) == (raw, stamp)
             if is_still:
-                yield Fault(path, problem, raw.conversation if raw else "", raw)
+                yield Fault(path, problem, raw.conversation if isinstance(raw, Raw) else "", raw)
 
 
 def check_derived(
@@ -97,7 +99,8 @@ def prepare_repair(archive: Archive, settings: Settings, faults: Sequence[Fault]
                 archive.index.discard()
         if not (raw := fault.raw) or fault.problem.startswith("is longer"):
             continue
-        sources = [s.path for s in ledger.entry_sources[raw.entry] if os.path.isfile(s.path)]
+        entry = raw.entry if isinstance(raw, Raw) else raw.path
+        sources = [s.path for s in ledger.entry_sources[entry] if os.path.isfile(s.path)]
         if not any(_recopy(archive, settings, source, raw) for source in sources):
             changed += sources
     for path in adoption.undescribed(archive, adoption.raw_files(archive.root)):
@@ -182,7 +185,7 @@ def _is_in_flight(archive: Archive, plan: Plan) -> bool:
     return plan.published.inputs != plan.inputs and time.time_ns() - copied < _IN_FLIGHT_NS
 
 
-def _recopy(archive: Archive, settings: Settings, source: str, raw: Raw) -> bool:
+def _recopy(archive: Archive, settings: Settings, source: str, raw: Raw | Side) -> bool:
     """Put a raw file back if the source still starts with exactly its bytes."""
     with archive.staging():
         staged, sha, path = temporary(archive.root), hashlib.sha256(), archive.path(raw)
@@ -196,10 +199,10 @@ def _recopy(archive: Archive, settings: Settings, source: str, raw: Raw) -> bool
             os.utime(staged, ns=(raw.mtime_ns, raw.mtime_ns))
             files.fsync(staged)
             stamp = files.stamp_of(path)
-            damaged = worth_keeping(archive, settings, raw, staged)
+            damaged = worth_keeping(archive, settings, raw, staged) if type(raw) is Raw else None
             with archive.lock():
-                if (archive.ledger.raws.get(raw.path), files.stamp_of(path)) == (raw, stamp):
-                    if damaged:
+                if (archive.ledger.held(raw.path), files.stamp_of(path)) == (raw, stamp):
+                    if damaged and type(raw) is Raw:
                         archive.keep(raw, as_version(archive, damaged))
                     archive.place(staged, raw)
         finally:

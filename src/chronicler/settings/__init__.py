@@ -41,6 +41,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             "a path",
         ),
     ] = ""
+    sandboxes: Annotated[
+        Texts,
+        _doc(
+            "Folders in which Gemini CLI makes the homes of its container sandboxes. A --root flag "
+            "leaves them out.",
+            "a list of paths",
+        ),
+    ] = ()
     prune: Annotated[
         Texts,
         _doc("Folder names that the search does not enter, besides virtual environments.", _TEXTS),
@@ -86,6 +94,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_jsonl_mb: Annotated[
         Amount, _doc("A .jsonl file is copied whole, and parsed this far.", _AMOUNT)
     ] = 2000
+    max_side_file_mb: Annotated[
+        Annotated[float, Meta(ge=0, le=1e9)],
+        _doc("A larger tool output or plan is not copied; 0 keeps none.", "a number, 0 or more"),
+    ] = 200
     meta_markers: Annotated[
         Texts,
         _doc("A session that gives one of these as an instruction has no transcript.", _TEXTS),

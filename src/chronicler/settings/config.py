@@ -31,6 +31,8 @@ class Options(NamedTuple):
     def load(self, *, missing_ok: bool = False) -> Settings:
         """The settings in force, with absolute paths and the default places filled in."""
         values = _read(self.path, missing_ok or self.path == default_file())
+        if isinstance(values.get("sandboxes"), str):  # there is seldom more than one
+            values["sandboxes"] = [values["sandboxes"]]
         settings = _validate(values, self.path)
         folder = str(self.path.parent)
         roots = [absolute(root, folder) for root in settings.roots]
@@ -40,8 +42,13 @@ class Options(NamedTuple):
                 name if name.startswith("*") else absolute(name, folder)
                 for name in settings.exclude_projects
             ),
+            "sandboxes": tuple(absolute(name, folder) for name in settings.sandboxes),
             **self.overrides,
         }
+        if "sandboxes" not in values:
+            changes["sandboxes"] = (temporary_folder(),)
+        if "roots" in self.overrides:
+            changes["sandboxes"] = ()
         if not changes["roots"]:
             changes["roots"] = tuple(dict.fromkeys(default_roots()))
         if "archive" not in changes:
@@ -65,6 +72,11 @@ def log_files() -> tuple[Path, Path]:
 
 def absolute(path: str, folder: str = "") -> str:
     return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def temporary_folder() -> str:
+    """As Node finds it."""
+    return absolute(next(filter(None, map(os.environ.get, ("TMPDIR", "TMP", "TEMP"))), "/tmp"))
 
 
 def default_roots(workspace: Path = WORKSPACE) -> list[str]:

@@ -9,6 +9,7 @@ from chronicler import codec
 from chronicler.errors import UsageError
 from chronicler.files import replace
 from chronicler.settings import Settings, documentation
+from chronicler.settings.config import temporary_folder
 from chronicler.text import encodable
 
 
@@ -30,10 +31,16 @@ def create(path: Path, settings: Settings) -> None:
 
 
 def pin_places(path: Path, settings: Settings) -> None:
-    """Write the roots and the archive into the file, keeping its other settings and comments."""
+    """Write the places into the file, keeping its other settings and comments.
+
+    A service does not share the shell's $TMPDIR, so that joins the sandboxes, if there are any.
+    """
     document = tomlkit.parse(codec.text(path.read_bytes()) if path.exists() else "")
     document["roots"] = list(settings.roots)
     document["archive"] = settings.archive
+    given = document.unwrap().get("sandboxes", [temporary_folder()])
+    if given := [given] if isinstance(given, str) else given:
+        document["sandboxes"] = list(dict.fromkeys([*given, temporary_folder()]))
     _write(path, tomlkit.dumps(document))
 
 

@@ -18,6 +18,7 @@ class GeminiCli:
     name = "gemini"
     product = "Gemini CLI"
     speaker = "Gemini"
+    sandbox_prefix = layout.SANDBOX
 
     places = staticmethod(walk.trees)
     sources = staticmethod(walk.sources)

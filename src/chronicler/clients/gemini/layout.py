@@ -8,8 +8,12 @@ from urllib.parse import unquote
 
 from chronicler.clients.base import HOME, Member, Name
 
+SANDBOX = "gemini-sandbox-"
+"""Starts the name of the home that a container gets, which is removed when that exits."""
+
 _SOURCE = re.compile(r"session.*\.jsonl?|checkpoint.*\.json|.*\.jsonl\.unreadable-.*", re.DOTALL)
 _EXTENSION = re.compile(r"(.*)(\.jsonl?|\.jsonl\.unreadable-.*)", re.DOTALL)
+_IN_SANDBOX = re.compile(f"/{SANDBOX}[^/]*/")
 _HASH = re.compile("[0-9a-f]{64}")
 
 
@@ -40,7 +44,7 @@ def is_hash(folder_name: str) -> bool:
 
 def classify(path: str) -> Member | None:
     home, parts = locate(path)
-    if not is_source(parts):
+    if not (owner := owner_of(parts)) and not is_source(parts):
         return None
     project = parts[1] if len(parts) > 2 and parts[0] == "tmp" else ""
     label = project or os.path.basename(os.path.dirname(path))
@@ -50,7 +54,27 @@ def classify(path: str) -> Member | None:
         label[:8] if is_hash(label) else label.lstrip("."),
         project if is_hash(project) else "",
         _parent(parts),
+        is_sandbox(home),
+        owner,
+        "/".join(parts[2:]) if owner else "",
+        bool(owner) and parts[2] == "tool-outputs",
     )
+
+
+def is_sandbox(home: str) -> bool:
+    return home.rpartition("/")[2].startswith(SANDBOX)
+
+
+def owner_of(parts: Sequence[str]) -> str:
+    """The session id, if a file at this position is a tool's whole output or a plan."""
+    if len(parts) < 5 or parts[0] != "tmp":
+        return ""
+    if parts[2] == "tool-outputs":
+        is_output = (
+            len(parts) == 5 and parts[3].startswith("session-") and parts[4].endswith(".txt")
+        )
+        return parts[3].removeprefix("session-") if is_output else ""
+    return parts[2] if parts[3] == "plans" and parts[-1].endswith(".md") else ""
 
 
 def is_look_alike(parts: Sequence[str]) -> bool:
@@ -74,7 +98,11 @@ def is_source(parts: Sequence[str]) -> bool:
 def locate(source: str) -> tuple[str, list[str]]:
     """The .gemini directory of a file, and its position there. Outside one: "" and its name."""
     above, found, below = source.rpartition(f"/{HOME}/")
-    return (f"{above}/{HOME}", below.split("/")) if found else ("", [os.path.basename(source)])
+    if found:
+        return f"{above}/{HOME}", below.split("/")
+    if sandbox := _IN_SANDBOX.search(source):
+        return source[: sandbox.end() - 1], source[sandbox.end() :].split("/")
+    return "", [os.path.basename(source)]
 
 
 def project_folder(source: str) -> str:

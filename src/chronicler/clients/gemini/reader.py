@@ -1,14 +1,14 @@
 """Read the files of a conversation."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import BinaryIO
 
 from chronicler.archive.records import State
 from chronicler.clients.base import TOO_LARGE, Facts, Unparsable
-from chronicler.clients.gemini import layout
+from chronicler.clients.gemini import layout, outputs
 from chronicler.clients.gemini.records import LineReader, parse_document
 from chronicler.clients.gemini.replay import Replay
 from chronicler.conversation import Turn
@@ -33,6 +33,7 @@ class Reader:
         """The first line, if it has lines, of each kind of damage in each file."""
         self._max_document = max(1, int(settings.max_document_mb * 1e6))
         self._max_log = int(settings.max_jsonl_mb * 1e6)
+        self._condense = condense
         self._name = ""
         self._lines: LineReader | None = None
 
@@ -59,6 +60,9 @@ class Reader:
         is_unfinished = self._lines and self._lines.offset + 2 < size <= self._max_log
         if is_unfinished and (self._name, TOO_LARGE) not in self.damage:
             self._report("an unfinished last line")
+
+    def complete(self, folders: Sequence[str]) -> None:
+        outputs.complete(self.conversation, folders, self._condense)
 
     def message_ids(self, path: str, name: str) -> list[str]:
         with suppress(Unparsable):

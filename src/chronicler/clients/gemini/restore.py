@@ -1,14 +1,16 @@
 """Hand a conversation back to Gemini CLI. This is the only code that writes under .gemini."""
 
+import itertools
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from chronicler import files
-from chronicler.archive.records import Raw, latest
-from chronicler.clients.base import File, Held, Restored
+from chronicler.archive.records import Raw, Side, latest
+from chronicler.clients.base import HOME, File, Held, Restored, Unparsable
 from chronicler.clients.gemini import layout, resume
 from chronicler.clients.gemini.compare import contains
 from chronicler.clients.gemini.projects import project_hash
@@ -17,6 +19,8 @@ from chronicler.clients.gemini.replay import Replay
 from chronicler.errors import ChroniclerError
 from chronicler.settings import Settings
 
+_SEATBELT = f".cache/{HOME}"
+
 
 class Restorer:
     def __init__(self, held: Held, settings: Settings, project: str) -> None:
@@ -24,14 +28,24 @@ class Restorer:
         self._held, self._raws = held, held.raws
         self._settings = replace(settings, max_document_mb=1e9, max_jsonl_mb=1e9)
         self._project = project or latest(held.raws, "project")
-        # A .gemini without settings is a synced folder or a sandbox's, not a client's home.
+        # A .gemini without settings is a synced folder or Seatbelt's, not a client's home.
         origin = layout.locate(latest(held.raws, "origin"))[0]
-        is_home = origin and not project and os.path.isfile(f"{origin}/settings.json")
-        self._gemini = Path(origin) if is_home else layout.client_home()
+        is_home = os.path.isfile(f"{origin}/settings.json") and not layout.is_sandbox(origin)
+        self._gemini = Path(origin) if origin and is_home and not project else layout.client_home()
 
     def restore(self, tag: str, subagents: Sequence[Held]) -> Restored:
-        raw = self._raws[-1]
-        return self._checkpoint(raw, tag) if raw.checkpoint else self._session(raw, subagents)
+        """Under macOS's Seatbelt the client has a second home, and looks for a session in both."""
+        raw, homes = self._raws[-1], [self._gemini]
+        origins = (layout.locate(path)[0] for path in (raw.origin, *self._held.sources))
+        if any(origin.endswith(f"/{_SEATBELT}") for origin in origins):
+            homes.append(self._gemini.parent / _SEATBELT)
+        results = [
+            self._checkpoint(raw, tag, folder)
+            if raw.checkpoint
+            else self._session(subagents, folder)
+            for folder in map(self._folder, homes)
+        ]
+        return results[0]._replace(was_there=all(each.was_there for each in results))
 
     def _restored(self, path: Path, session: str = "") -> Restored:
         is_usual = os.path.realpath(self._gemini) == os.path.realpath(layout.client_home())
@@ -41,10 +55,10 @@ class Restorer:
             str(path), self._project, ["gemini", *(flags if session else ())], environment
         )
 
-    def _checkpoint(self, raw: Raw, tag: str) -> Restored:
+    def _checkpoint(self, raw: Raw, tag: str, folder: Path) -> Restored:
         if not tag:  # the tag of an earlier save is taken by the later one
             tag = resume.tag_of(raw.base_name) + ("" if raw.is_copy else f"-{raw.sha256[:8]}")
-        target = self._folder() / resume.checkpoint_name(tag)
+        target = folder / resume.checkpoint_name(tag)
         was_there = os.path.lexists(target)
         if not was_there:
             _create(target, [Path(self._path(raw)).read_bytes()])
@@ -54,7 +68,8 @@ class Restorer:
             )
         return self._restored(target)._replace(then_type=f"/chat resume {tag}", was_there=was_there)
 
-    def _session(self, raw: Raw, subagents: Sequence[Held]) -> Restored:
+    def _session(self, subagents: Sequence[Held], folder: Path) -> Restored:
+        raw = self._raws[-1]
         copy, replay = self._path(raw), self._replay([raw])
         is_fit = resume.is_resumable(replay)
         if is_fit:
@@ -68,28 +83,52 @@ class Restorer:
             session = replay.conversation.session or resume.new_session_id(raw.base_name)
             data = resume.rebuilt(replay, session, raw.project_hash or project_hash(self._project))
         extension = ".json" if is_fit and not layout.is_log(raw.entry) else ".jsonl"
-        chats = self._folder() / "chats"
-        target = chats / resume.session_name(raw.base_name, session, extension)
-        restored = self._restored(target, session)
+        target = resume.session_path(folder / "chats", raw.base_name, session, extension)
         self._refuse_another(target, copy)
-        siblings = resume.siblings(target)
-        for live in filter(Path.is_file, (target, *siblings)):
-            if is_fit and self._contains(live, copy) and not self._contains(copy, live):
-                return restored._replace(path=str(live), was_there=True)  # it has gone further
-        if siblings or (not is_fit and target.exists()):
-            target = resume.apart(target)
-            self._refuse_another(target, copy)
-        was_there = target.exists()
-        if not was_there:
+        lives = filter(Path.is_file, (target, *resume.siblings(target)) if is_fit else ())
+        further = [p for p in lives if self._contains(p, copy) and not self._contains(copy, p)]
+        target = further[0] if further else target
+        moved = [self._disarm(sibling, session) for sibling in resume.siblings(target)]
+        if target.exists() and not is_fit and not resume.is_resumable(self._replay_live(target)):
+            moved.append(_move_aside(target))
+        if not (was_there := target.exists()):
             _create(target, data)
-        elif not resume.is_fresh(replay.conversation):
+        elif not further and not resume.is_fresh(self._replay_live(target).conversation):
             _refresh(target)
         for subagent in subagents:
             for log in subagent.raws[-1:]:
-                path = chats / os.path.basename(log.parent) / log.base_name
-                if not os.path.lexists(path):
-                    _create(path, [Path(self._path(log)).read_bytes()])
-        return restored._replace(path=str(target), was_there=was_there)
+                self._put_back(log, folder / "chats" / os.path.basename(log.parent) / log.base_name)
+        for side in (side for each in (self._held, *subagents) for side in each.sides):
+            self._put_back(side, folder / side.relative)
+        restored = self._restored(target, session)
+        return restored._replace(was_there=was_there, moved=[str(path) for path in moved if path])
+
+    def _disarm(self, sibling: Path, session: str) -> Path | None:
+        """The client is about to delete it, and with it the session, its subagents and side files.
+
+        Returns where it was moved, if it was.
+        """
+        replay = self._replay_live(sibling)
+        if not resume.is_resumable(replay):
+            return _move_aside(sibling)
+        if resume.is_fresh(replay.conversation):
+            return None
+        if replay.conversation.session == session:
+            return _move_aside(sibling)
+        _refresh(sibling)
+        return None
+
+    def _put_back(self, held: Raw | Side, target: Path) -> None:
+        if not os.path.lexists(target) and os.path.isfile(self._path(held)):
+            with files.opened(self._path(held)) as file:
+                _create(target, files.chunks(file, 0, held.size))
+
+    def _replay_live(self, path: Path) -> Replay:
+        reader = Reader(self._settings, lambda _: "")
+        if path.is_file():
+            with suppress(Unparsable):
+                reader.read(str(path), path.name)
+        return reader.replay
 
     def _refuse_another(self, target: Path, copy: str) -> None:
         if os.path.lexists(target) and not self._contains(target, copy):
@@ -99,20 +138,20 @@ class Restorer:
                 f"`gemini --session-file`: it is {copy}",
             )
 
-    def _folder(self) -> Path:
+    def _folder(self, home: Path) -> Path:
         if self._project:
-            return resume.project_folder(self._gemini, self._project)
+            return resume.project_folder(home, self._project)
         origin = layout.project_folder(latest(self._raws, "origin"))
         hashed = latest(self._raws, "project_hash")
-        if origin.startswith(f"{self._gemini}/") and os.path.isdir(origin):
+        if origin.startswith(f"{home}/") and os.path.isdir(origin):
             return Path(origin)
         if hashed.isalnum():
-            return self._gemini / "tmp" / hashed
+            return home / "tmp" / hashed
         raise ChroniclerError(
             f"nothing tells which project {self._held.name} was in", "Name one with --project DIR."
         )
 
-    def _path(self, raw: Raw) -> str:
+    def _path(self, raw: Raw | Side) -> str:
         return f"{self._settings.archive}/{raw.path}"
 
     def _replay(self, raws: Iterable[Raw]) -> Replay:
@@ -144,6 +183,12 @@ def _create(target: Path, data: Iterable[bytes]) -> None:
             staged.rename(target)
     finally:
         files.discard(staged)
+
+
+def _move_aside(path: Path) -> Path:
+    """To a name that the client does not look at."""
+    names = (path.with_name(f"{path.name[:230]}.aside-{n}") for n in itertools.count(1))
+    return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
 def _refresh(live: Path) -> None:

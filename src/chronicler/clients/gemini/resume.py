@@ -63,18 +63,19 @@ def siblings(path: Path) -> list[Path]:
     return [other for other in others if other != path and _SHORT_ID.search(other.name)]
 
 
-def session_name(name: str, session: str, extension: str) -> str:
-    """The client lists only names that start with `session-`."""
+def session_path(chats: Path, name: str, session: str, extension: str) -> Path:
+    """The client lists a name that starts with `session-`, and deletes it on request only if it
+    ends in a word of eight characters."""
     stem = layout.parse(name).stem
-    if "session-" in stem:
-        return stem[stem.index("session-") :] + extension
-    short = re.sub("[^a-zA-Z0-9]", "", session)[:8]
-    return f"session-{datetime.now(UTC):%Y-%m-%dT%H-%M}-{short}{extension}"
-
-
-def apart(path: Path) -> Path:
-    """A name for the same session that has no siblings: its last word is not eight long."""
-    return path.with_name(f"{path.stem[:200]}-recovered{path.suffix}")
+    stem = stem[stem.index("session-") :] if "session-" in stem else ""
+    if stem and (chats / f"{stem}{extension}").exists():
+        return chats / f"{stem}{extension}"
+    stem = stem.removesuffix("-recovered") or f"session-{datetime.now(UTC):%Y-%m-%dT%H-%M}"
+    if not _SHORT_ID.search(stem + extension):
+        stem = (
+            f"{stem[:200]}-{(re.sub('[^a-zA-Z0-9]', '', session) + files.short_hash(session))[:8]}"
+        )
+    return chats / f"{stem}{extension}"
 
 
 def tag_of(name: str) -> str:

@@ -26,6 +26,8 @@ def trees(home: str, archive: str) -> dict[str, Position]:
     above = {*_ancestors(os.path.realpath(home)), *_ancestors(os.path.realpath(archive))}
     for path, parts in _candidates(home):
         real = os.path.realpath(path)
+        if layout.is_sandbox(home) and os.path.islink(path):
+            continue  # what runs in a container must not choose which of our folders are read
         if os.path.isdir(real) and real not in above and inside.isdisjoint(_ancestors(real)):
             found[path] = parts
             inside.add(real)
@@ -47,9 +49,11 @@ def sources(
                 for entry in entries:
                     parts = (*above, entry.name)
                     if above and entry.is_dir(follow_symlinks=False):
-                        folders += [] if layout.is_look_alike(parts) else [(entry.path, parts)]
+                        is_entered = not layout.is_look_alike(parts) or parts[2] == "tool-outputs"
+                        folders += [(entry.path, parts)] if is_entered else []
                     is_link = entry.is_symlink() and entry.path not in followed
-                    if layout.is_source(parts) or (is_link and _hides(entry.path, parts, covered)):
+                    is_taken = layout.is_source(parts) or layout.owner_of(parts)
+                    if is_taken or (is_link and _hides(entry.path, parts, covered)):
                         with suppress(FileNotFoundError):
                             yield entry.path, entry.stat(follow_symlinks=False)
         except (FileNotFoundError, NotADirectoryError):

@@ -1,0 +1,67 @@
+"""Put the whole output of a tool, from its side file, in the place of what the session kept."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from chronicler import codec
+from chronicler.clients.gemini import results
+from chronicler.conversation import Conversation, ToolCall
+
+_POINTER = re.compile(r"/tool-outputs/(session-[\w-]{1,200}/[\w-]{1,250}\.txt)", re.ASCII)
+_NOTICES = ("For full output see: ", "Full output saved to: ", "Full output available at: ")
+_NOTICE_ROOM = 5000  # a notice is at one end of a result, and a path has up to 4,096 bytes
+
+
+def complete(
+    conversation: Conversation, folders: Sequence[str], condense: Callable[[str], str]
+) -> None:
+    """`folders` are laid out like the one that the client keeps for a project."""
+    for turn in conversation.turns:
+        for call in turn.calls:
+            paths = (f"{folder}/tool-outputs/{name}" for name in _names(call) for folder in folders)
+            whole = max(map(_output, paths), key=len, default="")
+            # One that is shorter was cut off as it was being written.
+            if whole and len(result := condense(results.unwrap(whole, call)[0])) > _kept(call):
+                call.result = result
+                turn.revision += 1
+
+
+def _names(call: ToolCall) -> Iterator[str]:
+    """Of the file that the call's notice points to. The rest of its path may be another machine's.
+
+    A result may also quote the notice of another call, so the name must be this tool's.
+    """
+    ends = f"{call.result[:_NOTICE_ROOM]}\n{call.result[-_NOTICE_ROOM:]}"
+    tool, identifier = (re.sub(r"[^a-z0-9_-]", "_", each.lower()) for each in (call.name, call.id))
+    for line in filter(_is_notice, ends.split("\n")):
+        for name in _POINTER.findall(line):
+            file = name.partition("/")[2].lower()
+            if file.startswith(tool) and identifier in file:
+                yield name
+
+
+def _is_notice(line: str) -> bool:
+    return any(notice in line for notice in _NOTICES)
+
+
+def _kept(call: ToolCall) -> int:
+    """How much of the output the session has."""
+    return sum(len(line) + 1 for line in call.result.split("\n") if not _is_notice(line)) - 1
+
+
+def _output(path: str) -> str:
+    if os.path.islink(path) or not os.path.isfile(path):
+        return ""
+    data = Path(path).read_bytes()
+    try:  # when it masks an old result, the client saves the response as JSON
+        saved = codec.loads(data)
+    except (ValueError, RecursionError):
+        saved = None
+    is_response = isinstance(saved, dict) and saved.keys() == {"output"}
+    return (
+        saved["output"]
+        if is_response and type(saved["output"]) is str
+        else codec.text(data, "replace")
+    )

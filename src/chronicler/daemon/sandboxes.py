@@ -1,0 +1,62 @@
+"""Hear at once of a new sandbox home, which may be gone again in seconds.
+
+The temporary folder can be very busy, and watchdog hands each of its events to Python: that was
+measured at 5% of a core for 500 files a second. So here the kernel's queue is read whole, at most
+ten times a second, and only searched for a name.
+"""
+
+import ctypes
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+from chronicler import clients
+from chronicler.pipeline.homes import sandboxes
+
+_CREATED_OR_MOVED_IN = 0x180
+_OVERFLOW = b"\xff\xff\xff\xff"  # the watch number of that event
+_PAUSE = 0.1
+_POLL = 1.0
+
+
+class SandboxAlarm:
+    def __init__(
+        self, on_new: Callable[[], None], start: Callable[[str, Callable[[], None]], None]
+    ) -> None:
+        self._on_new = on_new
+        self._start = start
+        self._folders: Sequence[str] = ()
+        self._queue = -1
+        self._is_polling = False
+
+    def watch(self, folders: Sequence[str]) -> None:
+        """Call it at each scan: a folder may have been made anew."""
+        self._folders = folders
+        is_heard = sys.platform == "linux" and all(map(self._listen_to, folders))
+        if folders and not is_heard and not self._is_polling:
+            self._is_polling = True
+            self._start("sandbox poll", self._poll)
+
+    def _listen_to(self, folder: str) -> bool:
+        libc = ctypes.CDLL(None)
+        if self._queue < 0 and (queue := libc.inotify_init1(os.O_CLOEXEC)) >= 0:
+            self._queue = queue
+            self._start("sandbox alarm", self._listen)
+        return bool(
+            libc.inotify_add_watch(self._queue, os.fsencode(folder), _CREATED_OR_MOVED_IN) >= 0
+        )
+
+    def _listen(self) -> None:
+        signs = [_OVERFLOW, *(os.fsencode(client.sandbox_prefix) for client in clients.ALL)]
+        while events := os.read(self._queue, 1 << 20):
+            if any(sign and sign in events for sign in signs):
+                self._on_new()
+            time.sleep(_PAUSE)
+
+    def _poll(self) -> None:
+        known: list[str] = []
+        while True:
+            if known != (known := sandboxes(self._folders)):
+                self._on_new()
+            time.sleep(_POLL)
