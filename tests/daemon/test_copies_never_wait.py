@@ -50,7 +50,7 @@ def assert_copies_arrive(world):
         "pipeline.draft.Draft.render",
         "pipeline.sorting.Sorter.sort",
         "pipeline.transcripts.write",
-        "archive.index._put_all",
+        "archive.index_writer._put_all",
         "pipeline.survey.Surveyor._stale",
     ],
 )
@@ -82,10 +82,10 @@ def test_not_for_an_adoption(world):
 @pytest.mark.parametrize(
     ("command", "step"),
     [
-        (["forget", NAME, "--yes"], "archive.index.Index.scrub"),
+        (["forget", NAME, "--yes"], "archive.index_writer.Index.scrub"),
         (["forget", NAME, "--yes"], "archive.ledger.anew"),
         (["verify"], "files.digest"),
-        (["verify"], "archive.index.Index.is_sound"),
+        (["verify"], "archive.index_writer.Index.is_sound"),
         (["status"], "archive.ledger.parse"),
     ],
 )

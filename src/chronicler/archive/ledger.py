@@ -17,7 +17,7 @@ import msgspec
 from chronicler import codec, files
 from chronicler.archive.records import Gone, Published, Raw, Record, Side, Source
 
-_Member = TypeVar("_Member", Raw, Side, Source)
+_Member = TypeVar("_Member", Raw, Side, Source, Published)
 _decoder = msgspec.json.Decoder(Record)
 _CRC = b',"crc":"%08x"}'
 _CRC_LENGTH = len(_CRC % 0)
@@ -92,6 +92,9 @@ class Ledger:
 
     def of(self, name: str) -> Published:
         return self.published.get(name) or Published(path=Published.path_of(name))
+
+    def source(self, path: str) -> Source:
+        return self.sources.get(path) or Source(path=path)
 
     def held(self, path: str) -> Raw | Side | None:
         return self.raws.get(path) or self.sides.get(path)
@@ -170,47 +173,40 @@ class Ledger:
         """Returns whether that changed anything."""
         path = record.path
         if path.startswith("/"):
-            old_source, source = self.sources.get(path), record if type(record) is Source else None
-            if source == old_source:
-                return False
-            self.entry_sources.swap(old_source, source)
-            _assign(self.sources, path, source)
-        elif Side.is_one(path):
-            old_side, side = self.sides.get(path), record if type(record) is Side else None
-            if side == old_side:
-                return False
-            self.side_groups.swap(old_side, side)
-            _assign(self.sides, path, side)
-        elif path.startswith("md/"):
-            name, published = path[3:-3], record if type(record) is Published else None
-            if published == self.published.get(name):
-                return False
+            return _swap(self.sources, path, record, Source, self.entry_sources)
+        if Side.is_one(path):
+            return _swap(self.sides, path, record, Side, self.side_groups)
+        if path.startswith("md/"):
+            name = Published(path=path).name
             for identifier in self.of(name).ids:
                 if self.ids.get(identifier) == name:
                     del self.ids[identifier]
-            self.ids.update(dict.fromkeys(published.ids if published else (), name))
-            _assign(self.published, name, published)
-        else:
-            old, raw = self.raws.get(path), record if type(record) is Raw else None
-            if raw == old:
-                return False
-            for groups in (self.entries, self.conversations, self.base_names):
-                groups.swap(old, raw)
-            for groups in (self.sessions, self.families, self.openings):
-                groups.swap(old, raw)
-            _assign(self.raws, path, raw)
-            self._serial = max(self._serial, raw.serial if raw else 0)
-        return True
+            self.ids.update(dict.fromkeys(getattr(record, "ids", ()), name))
+            return _swap(self.published, name, record, Published)
+        self._serial = max(self._serial, getattr(record, "serial", 0))
+        by_name = self.entries, self.conversations, self.base_names
+        return _swap(
+            self.raws, path, record, Raw, *by_name, self.sessions, self.families, self.openings
+        )
 
 
-_Value = TypeVar("_Value")
-
-
-def _assign(mapping: dict[str, _Value], key: str, value: _Value | None) -> None:
-    if value is None:
-        del mapping[key]
+def _swap(
+    records: dict[str, _Member],
+    key: str,
+    record: Record,
+    kind: type[_Member],
+    *groups: Groups[_Member],
+) -> bool:
+    old, new = records.get(key), record if isinstance(record, kind) else None
+    if new == old:
+        return False
+    for each in groups:
+        each.swap(old, new)
+    if new:
+        records[key] = new
     else:
-        mapping[key] = value
+        del records[key]
+    return True
 
 
 def anew(records: Iterable[Record]) -> tuple[bytes, bytes]:

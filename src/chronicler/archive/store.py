@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from chronicler import files
 from chronicler.archive import erasure, folder, ledger
 from chronicler.archive.forgotten import Forgotten
-from chronicler.archive.index import Index
+from chronicler.archive.index_writer import Index
 from chronicler.archive.records import Gone, Published, Raw, Record, Side
 
 _Item = TypeVar("_Item")

@@ -11,7 +11,7 @@ from chronicler.archive import folder
 from chronicler.archive.records import Raw, Side
 from chronicler.archive.store import Archive
 from chronicler.chronicle.catalog import Catalog
-from chronicler.clients.base import File, Member, Reader, has_oversized
+from chronicler.clients.base import File, Reader, has_oversized
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.logs import log
 from chronicler.pipeline.draft import REPAIR, Draft
@@ -60,7 +60,7 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
     reader.note_if_unfinished(size)
     for (_, kind), line in reader.damage.items():
         log.warning("file.damaged", source=path, error=kind, line=line)
-    member, folders = clients.classify(path) or Member(), []
+    member, folders = clients.member(path), []
     project = client.projects({}).of(path, reader.conversation.project_hash)
     origin = Origin(os.path.basename(path), project, member.parent)
     for root, raw in _archived(path, settings if full else None):

@@ -69,10 +69,10 @@ def preview(settings: Settings) -> Preview:
     members = filter(None, map(clients.classify, survey.sources))
     coming = {member.folder for member in members if not member.owner}
     reasons = {
-        path: pipeline.intake.reason_to_skip(path)
+        path: pipeline.stager.reason_to_skip(path)
         if stat.S_ISREG(status.st_mode)
         else Reason.NOT_REGULAR
         for path, status in survey.sources.items()
-        if not pipeline.intake.is_waiting(path) or clients.folder_of(path) in coming
+        if not pipeline.stager.is_waiting(path) or clients.folder_of(path) in coming
     }
     return Preview(survey.homes, reasons, len(survey.unchanged))

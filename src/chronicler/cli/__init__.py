@@ -66,7 +66,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             encoding = "utf-8" if stream.encoding == "ascii" else None  # a locale left unset
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
-    if sys.argv[1:2] in (["watch"], ["sync"]):
+    if sys.argv[1:2] in (["watch"], ["sync"], ["gather"], ["show"], ["status"]):
         _import_structlog_alone()
     app = typer.Typer(
         callback=_root, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False

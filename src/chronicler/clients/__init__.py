@@ -25,6 +25,10 @@ def classify(path: str) -> Member | None:
     return next(filter(None, (client.classify(path) for client in ALL)), None)
 
 
+def member(path: str) -> Member:
+    """Blank for a path that is no source's."""
+    return classify(path) or Member()
+
+
 def folder_of(source: str) -> str:
-    """The folder that the client keeps for the project of a source; "" if it is in none."""
-    return (classify(source) or Member()).folder
+    return member(source).folder

@@ -185,6 +185,7 @@ def _open(settings: Settings) -> tuple[Archive, InstanceLock]:
     archive, instance = Archive(settings.archive), InstanceLock(settings.archive)
     try:
         migrate(archive)
+        archive.sweep()  # now, as it has to give way once the workers are staging files
     except BaseException:
         instance.release()
         raise

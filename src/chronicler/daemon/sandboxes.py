@@ -1,7 +1,7 @@
 """Hear at once of a new sandbox home, which may be gone again in seconds.
 
 The temporary folder can be very busy, and watchdog hands each of its events to Python: that was
-measured at 5% of a core for 500 files a second. So here the kernel's queue is read whole, at most
+measured at 14% of a core for 500 files a second. So here the kernel's queue is read whole, at most
 ten times a second, and only searched for a name.
 """
 

@@ -172,7 +172,7 @@ class Workers:
         """One that has come before its session is taken again when that is copied."""
         source, due = str(outcome.job), set()
         if outcome.status is Status.WAITING and (member := clients.classify(source)):
-            if pipeline.intake.is_waiting(source):
+            if pipeline.stager.is_waiting(source):
                 self._waiting.setdefault(member.owner[:8], set()).add(source)
             else:  # the other lane has just copied it
                 due.add(source)

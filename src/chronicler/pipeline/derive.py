@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive import folder
-from chronicler.archive.index import Update
+from chronicler.archive.index_writer import Update
 from chronicler.archive.records import Published
 from chronicler.archive.store import temporary
 from chronicler.archive.summary import Skip, Summary

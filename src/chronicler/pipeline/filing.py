@@ -18,7 +18,6 @@ from chronicler.archive.rule import Verdict, judge
 from chronicler.archive.store import Archive, as_found
 from chronicler.clients.base import (
     File,
-    Member,
 )
 from chronicler.pipeline import adoption, grouping
 from chronicler.pipeline.outcome import Change, Filed
@@ -92,7 +91,7 @@ class Filing:
             if raw.entry not in self._strangers:
                 return raw.entry
         stem, extension = clients.parse(new.base_name)[:2]
-        label = (clients.classify(new.origin) or Member()).label
+        label = clients.member(new.origin).label
         for name in names.for_entry(stem, extension, label, new.origin):
             if found := ledger.raws.get(name):
                 if not found.origin and self._is_same(found):

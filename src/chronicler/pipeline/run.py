@@ -23,6 +23,7 @@ from chronicler.pipeline.intake import Intake
 from chronicler.pipeline.outcome import Outcome, Stale, Status
 from chronicler.pipeline.publish import Rendered, publish, retire
 from chronicler.pipeline.sorting import Sorter
+from chronicler.pipeline.staging import Stager
 from chronicler.pipeline.survey import Survey, Surveyor
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
@@ -71,7 +72,8 @@ class Pipeline:
         self.renders = scope in (Scope.EVERYTHING, Scope.ADD)
         self.discovery = Discovery(archive, settings)
         self.surveyor = Surveyor(archive, settings, self.discovery.projects, renders=self.renders)
-        self.intake = Intake(archive, settings, self.discovery.projects)
+        self.stager = Stager(archive, settings, self.discovery.projects)
+        self.intake = Intake(archive, self.stager)
         self._sorter = Sorter(archive, settings)
         self._recipe = recipe(settings)
 

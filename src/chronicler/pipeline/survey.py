@@ -15,9 +15,6 @@ from chronicler import clients, files
 from chronicler.archive import erasure, folder
 from chronicler.archive.records import Gone, Raw, Reason, Source
 from chronicler.archive.store import Archive
-from chronicler.clients.base import (
-    Member,
-)
 from chronicler.pipeline import adoption
 from chronicler.pipeline.draft import Plan
 from chronicler.pipeline.outcome import Stale
@@ -69,7 +66,7 @@ class Surveyor:
             if known and known.stamp == files.stamp(status) and self._is_settled(known, survey):
                 survey.unchanged.add(path)
             elif status.st_size or not stat.S_ISREG(status.st_mode):
-                member = clients.classify(path) or Member()
+                member = clients.member(path)
                 if self._settings.max_side_file_mb or not member.owner:
                     due.append((bool(member.owner), bool(member.parent), path))
         survey.sources.update((path, found[path]) for *_, path in sorted(due))
