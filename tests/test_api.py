@@ -37,6 +37,11 @@ def test_filters_take_paths_and_dates(chronicle):
     assert chronicle.list(until=date(2026, 2, 28)) == chronicle.search("nowhere") == []
 
 
+def test_a_negative_limit_is_refused(chronicle):
+    with pytest.raises(ChroniclerError, match="limit"):
+        chronicle.search("rounding", limit=-1)
+
+
 def test_an_error_has_a_remedy(world, chronicle):
     for mistake in (lambda: chronicle.read("zzz"), Chronicle(world.root / "nowhere").list):
         with pytest.raises(ChroniclerError) as caught:

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests.support.killing import dying_at
-from tests.support.sessions import NAME, document, log, session, talk
+from tests.support.sessions import NAME, checkpoint, document, log, session, talk
 from tests.support.world import require, rot
 
 JSON = f"{NAME}.json"
@@ -20,7 +20,7 @@ class Disk:
 
     def __init__(self, root):
         self.root = f"{root}/"
-        self.contents, self.names, self.seen = set(), set(), set()
+        self.contents, self.names, self.moved, self.seen = set(), set(), set(), set()
 
     def follow(self, line):
         if not (call := re.match(r"\d+ +(\w+)\((.*)\) += \d", line)):
@@ -39,6 +39,7 @@ class Disk:
     def write(self, path):
         if path.endswith("ledger.jsonl"):
             assert not self.unsafe(is_raw), "recorded before it is on disk"
+            assert not self.names & self.moved, "recorded before its new name is on disk"
         self.contents.add(path)
 
     sendfile = write
@@ -46,6 +47,7 @@ class Disk:
     def fsync(self, path):
         self.contents.discard(path)
         self.names = {name for name in self.names if os.path.dirname(name) != path}
+        self.moved &= self.names
 
     def syncfs(self, _):
         self.contents, self.names = set(), set()
@@ -65,6 +67,7 @@ class Disk:
             assert not self.unsafe(is_kept), f"{new} is replaced before its version is on disk"
         assert not (new.endswith("ledger.jsonl") and ".chronicler/erasing.json" in self.names)
         self.names.add(new)
+        self.moved |= {new} if old.startswith("md/") else set()
 
     def unlink(self, path):
         self.contents.discard(path)
@@ -173,6 +176,16 @@ def test_a_transcript_that_is_set_aside(world):
     (world.archive / f"md/{NAME}.md").write_text("Mine.")
     traced(world, "sync", unflushed=[f"md/{NAME}.md"])
     assert world.asides()
+
+
+def test_what_was_set_aside_goes_with_a_save_whose_tag_is_saved_over(world):
+    world.write(checkpoint("a"), "checkpoint-wip.json")
+    world.sync()
+    (world.archive / "md/checkpoint-wip.md").write_text("Mine.")
+    world.sync()
+    world.write(checkpoint("b"), "checkpoint-wip.json")
+    traced(world, "sync")
+    assert list(world.asides()) != ["checkpoint-wip.md"]
 
 
 def test_an_erasure(world):

@@ -83,6 +83,7 @@ def test_its_archive_opens_with_the_same_names_ids_and_forgotten_sessions(world,
     before, raw = fill(world, old), world.raw()
     if not has_index:
         world.lose_index()
+    world.run("verify")
     assert identities(world.json("list")) == before
     world.append(log(*talk("more")), "session-gone.jsonl")
     world.write(log(header("late"), *talk("secret")), "gone/late.jsonl")

@@ -184,6 +184,30 @@ class Measures:
                 figures = f"{memory_mb(process):.1f} MB, {cpu:.3f}% CPU, {written:.0f} B/s written"
                 report(f"idle after import, {type(tool).__name__}", figures)
 
+    def temporary(self):
+        ours, _ = self._session(200_000)
+        (folder := ours.home / "temporary").mkdir()
+        ours.sandboxes, costs, delays = folder, [], []
+        with ours.watching() as process:
+            time.sleep(5)
+            for files_a_second in (0, 500):
+                meter, start = Meter(process), time.monotonic()
+                for number in range(15 * files_a_second):
+                    (folder / str(number)).touch()
+                    time.sleep(max(0, start + number / files_a_second - time.monotonic()))
+                time.sleep(max(0, start + 15 - time.monotonic()))
+                costs.append(meter.rates()[0])
+            for number in range(10):
+                made = workload.write_session(ours.home / "made", number, 20_000)
+                source = folder / f"gemini-sandbox-{number}/tmp/shop/chats" / made.name
+                start = time.perf_counter()
+                source.parent.mkdir(parents=True)
+                made.rename(source)
+                until((ours.output / source.name).exists)
+                delays.append(time.perf_counter() - start)
+        report("a temporary folder, quiet and busy", "{:.3f}% and {:.3f}% CPU".format(*costs))
+        report("  a new sandbox's first copy", f"within {max(delays):.2f} s")
+
     def busy(self):
         for size in (200_000, 20_000_000):
             ours, source = self._session(size)
@@ -268,7 +292,7 @@ class Measures:
 
 
 def main():
-    names = ["latency", "sync", "idle", "busy", "huge", "oversized", "scale", "waits"]
+    names = ["latency", "sync", "idle", "temporary", "busy", "huge", "oversized", "scale", "waits"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -56,10 +56,12 @@ class Chronicler:
         self.env = {
             k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "CHRONICLER_"))
         }
-        self.env["HOME"] = str(home)
+        self.env["HOME"], self.sandboxes = str(home), home
 
     def command(self, *args):
-        return [*CHRONICLER, *args, "--root", self.home, "--archive", self.output]
+        config = self.home / "config.toml"  # as --root would leave the sandboxes out
+        config.write_text(f'roots = ["{self.home}"]\nsandboxes = ["{self.sandboxes}"]')
+        return [*CHRONICLER, *args, "--config", config, "--archive", self.output]
 
     def sync(self):
         return timed(self.command("sync"), self.env)

@@ -88,3 +88,33 @@ def test_the_service_gets_the_shells_temporary_folder(world, monkeypatch, given,
     flags = {"roots": (str(world.home),), "archive": str(world.archive)}
     writer.pin_places(world.config, Options(world.config, flags).load())
     assert tomllib.loads(world.config.read_text())["sandboxes"] == recorded
+
+
+ENDLESS_SEARCH = """
+import itertools
+from chronicler.cli import main
+from chronicler.pipeline import homes
+homes._search = lambda root, *_: itertools.repeat((root, []))
+main()
+"""
+
+
+def test_a_sandbox_does_not_wait_for_the_search_of_the_roots(world, temporary):
+    world.watch(program=[sys.executable, "-c", ENDLESS_SEARCH], ready=False).wait_for("watch.added")
+    world.write(session("a"))
+    world.wait_for_text("Asking a")
+
+
+def test_a_temporary_folder_that_is_made_anew_is_watched_again(world, temporary):
+    world.watch()
+    temporary.rmdir()
+    world.write(session("a"))
+    world.wait_for_text("Asking a")
+
+
+def test_a_link_cannot_make_a_file_of_ours_the_project(world, temporary):
+    marker = world.write(session("a")).parents[1] / ".project_root"
+    (world.home / "login").write_text("secret")
+    marker.unlink(), marker.symlink_to(world.home / "login")
+    world.run("gather", world.gemini)
+    assert world.copies() and not world.holders("secret")

@@ -159,3 +159,29 @@ def test_they_follow_their_conversation_when_it_joins_another(world):
     world.sync()
     assert os.listdir(world.archive / "files") == ["session-0-0c85ff30"] and not world.faults()
     assert "line 1500" in world.run("show", SESSION, "--full").stdout
+
+
+def test_one_that_was_cut_off_does_not_hide_the_end_that_the_session_has(world):
+    world.write(with_result(SHORTENED["at the start"])), write(world, OUTPUT, WHOLE[:20_000])
+    world.sync()
+    shown = world.run("show", NAME, "--full").stdout
+    assert all(part in shown for part in ("line 1500", "Output too large", "the last line"))
+
+
+def test_a_damaged_one_is_not_shown_or_restored_without_a_word(world):
+    world.write(with_result()), write(world, OUTPUT, WHOLE)
+    world.sync()
+    shutil.rmtree(world.gemini)
+    rot(world.archive / "files" / NAME / OUTPUT, "line 7")
+    for command in (["show", NAME, "--full"], ["restore", NAME]):
+        assert OUTPUT in world.run(*command).stderr
+    assert not list(world.gemini.rglob("*.txt"))
+
+
+def test_the_output_of_a_forgotten_session_does_not_go_to_its_namesake(world):
+    world.write(session("namesake"), "session-0-0c85ff30.jsonl"), world.write(with_result())
+    world.sync()
+    world.run("forget", NAME, "--yes")
+    write(world, OUTPUT, WHOLE)
+    world.sync()
+    assert not held(world)

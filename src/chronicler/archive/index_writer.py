@@ -31,6 +31,10 @@ from chronicler.conversation import Passage
 _T = TypeVar("_T")
 
 
+class _OtherRelease(sqlite3.DatabaseError):
+    """The index has another version's schema."""
+
+
 class Update(NamedTuple):
     summary: Summary
     passages: Sequence[Passage]
@@ -116,7 +120,8 @@ class Index:
                 db.execute("INSERT INTO passages (passages) VALUES ('integrity-check')")
             return bool(db.execute("PRAGMA quick_check").fetchone()[0] == "ok")
         except sqlite3.Error as error:
-            return outage(error) is not None
+            self._close()
+            return isinstance(error, _OtherRelease) or outage(error) is not None
 
     def discard(self) -> None:
         self._close()
@@ -173,7 +178,7 @@ class Index:
             db.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; {SCHEMA}")
             self.on_reset()
         elif found != VERSION:
-            raise sqlite3.DatabaseError("the index is of another release")
+            raise _OtherRelease
         return db
 
 

@@ -12,6 +12,7 @@ from chronicler import clients
 from chronicler.archive import folder, index, search
 from chronicler.archive.summary import Summary
 from chronicler.chronicle.catalog import Catalog
+from chronicler.errors import UsageError
 
 _FOR_DISPLAY = {"json": False}
 
@@ -57,6 +58,7 @@ class Hit(Listing):
 
 
 def listings(catalog: Catalog, selection: index.Selection, limit: int | None) -> list[Listing]:
+    _check(limit)
     summaries = catalog.consult(lambda db: index.summaries(db, selection))
     return [listing(each, catalog.root, depth) for each, depth in _nested(summaries)[:limit]]
 
@@ -84,6 +86,7 @@ def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
 
 
 def hits(catalog: Catalog, typed: str, selection: index.Selection, limit: int | None) -> list[Hit]:
+    _check(limit)
     query = search.Query(typed)
 
     def ask(db: sqlite3.Connection) -> list[Hit]:
@@ -98,6 +101,11 @@ def completions(catalog: Catalog, start: str) -> list[Listing]:
     with suppress(OSError, sqlite3.Error, ValueError), catalog.connect() as db:
         return [listing(s, catalog.root) for s in index.summaries(db) if s.id.startswith(start)]
     return []
+
+
+def _check(limit: int | None) -> None:
+    if limit is not None and limit < 0:
+        raise UsageError(f"the limit cannot be {limit}", "Give 0 or more, or None for no limit.")
 
 
 def _hit(summary: Summary, match: search.Match, root: str) -> Hit:

@@ -14,6 +14,7 @@ from chronicler.chronicle.catalog import Catalog
 from chronicler.clients.base import File, Reader, has_oversized
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.logs import log
+from chronicler.pipeline import side_files
 from chronicler.pipeline.draft import REPAIR, Draft
 from chronicler.settings import Settings
 from chronicler.settings.config import absolute
@@ -30,6 +31,8 @@ def read(catalog: Catalog, identifier: str, *, full: bool, brief: bool) -> str:
     settings = catalog.settings.unfiltered() if full else catalog.settings
     if brief:  # which must not make it too short to show
         settings = replace(settings, tool_calls="brief", min_characters=0)
+    if full:
+        side_files.sound(catalog.root, plan.sides)  # what is left of one is shown all the same
     draft = Draft(catalog.root, settings)
     try:
         reading = draft.render(plan, with_sides=full)

@@ -7,6 +7,7 @@ from chronicler.chronicle.catalog import Catalog
 from chronicler.chronicle.family import with_dependants
 from chronicler.clients.base import Held, Restored
 from chronicler.errors import ChroniclerError, UsageError
+from chronicler.pipeline import side_files
 from chronicler.pipeline.draft import Plan
 
 
@@ -32,4 +33,4 @@ def restore(catalog: Catalog, identifier: str, *, project: str, tag: str) -> tup
 
 def _held(plan: Plan, root: str) -> Held:
     raws = [raw for raw in plan.readable if os.path.isfile(f"{root}/{raw.path}")]
-    return Held(plan.name, raws, plan.sources, plan.sides)
+    return Held(plan.name, raws, plan.sources, side_files.sound(root, plan.sides))

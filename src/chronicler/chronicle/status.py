@@ -4,7 +4,9 @@ import os
 from datetime import UTC, datetime
 from typing import Any
 
+from chronicler import clients
 from chronicler.archive import folder, index
+from chronicler.archive.records import Reason
 from chronicler.archive.store import Archive
 from chronicler.archive.summary import Skip
 from chronicler.chronicle.catalog import Catalog
@@ -57,6 +59,8 @@ def _holdings(catalog: Catalog) -> Status:
 
     noted = {each.path: each for each in sources if each.reason and os.path.lexists(each.path)}
     for path, source in noted.items():
+        if source.reason is Reason.FORGOTTEN and clients.member(path).owner:
+            continue  # its session stands for it
         note(path, source.reason, source.error, is_failure=source.reason.is_failure)
     for summary in summaries:
         reason = summary.skipped or (Skip.TOO_LARGE if has_oversized(summary.damage) else None)

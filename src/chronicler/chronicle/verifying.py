@@ -4,10 +4,13 @@ import time
 from typing import NamedTuple
 
 from chronicler import clients
+from chronicler.archive import folder
+from chronicler.archive.records import Side
 from chronicler.archive.store import Archive
 from chronicler.chronicle.catalog import Catalog
 from chronicler.daemon.instance import daemon_report, is_of_another_release
 from chronicler.daemon.once import open_pipeline, run_once
+from chronicler.errors import RESTART
 from chronicler.pipeline.run import Scope
 from chronicler.pipeline.verify import Fault, check_derived, check_raws, prepare_repair
 from chronicler.settings import Settings
@@ -17,8 +20,8 @@ class Verified(NamedTuple):
     raw_files: int
     faults: list[Fault]
     repaired: list[str]
-    needs_restart: bool
-    """A daemon of another release has the transcripts and the index, so they were not checked."""
+    unchecked: str
+    """Why the transcripts and the index were not checked, and what to do; "" if they were."""
 
 
 def verify(catalog: Catalog, *, repair: bool) -> Verified:
@@ -38,9 +41,14 @@ def verify(catalog: Catalog, *, repair: bool) -> Verified:
 
 def _check(archive: Archive, settings: Settings) -> Verified:
     faults, daemon = list(check_raws(archive, settings)), daemon_report(archive.root)
-    raws = {*archive.ledger.raws, *archive.ledger.sides, *(fault.path for fault in faults)}
-    if not is_of_another_release(daemon):
+    raws = {*archive.ledger.raws, *(each.path for each in faults if not Side.is_one(each.path))}
+    unchecked = ""
+    if is_of_another_release(daemon):
+        unchecked = f"the daemon is of another release. {RESTART}"
+    elif archive.format != folder.FORMAT:
+        unchecked = "the rest is an earlier release's. `chronicler sync` brings it up to date."
+    else:
         faulty = {fault.conversation for fault in faults}
         faults += check_derived(archive, settings, faulty, beside_daemon=daemon is not None)
         archive.index.rest()
-    return Verified(len(raws), faults, [], is_of_another_release(daemon))
+    return Verified(len(raws), faults, [], unchecked)

@@ -2,7 +2,9 @@ import os
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
+from chronicler import logs
 from chronicler.cli import output
 from chronicler.cli.chronicle import Identifier, open_chronicle
 from chronicler.cli.common import command, existing_folder
@@ -28,6 +30,7 @@ def restore_command(
       chronicler restore checkpoint-wip --project ~/code/shop
     """
     chronicle = open_chronicle(options)
+    logs.configure(replace(chronicle.settings, log_level="warning"))
     target = "" if project is None else os.path.realpath(existing_folder(project))
     product, restored = chronicle.restore(identifier, project=target, tag=tag or "")
     verb = f"{product} already has it:" if restored.was_there else "Restored to"

@@ -8,7 +8,6 @@ from chronicler.chronicle.catalog import EMPTY_REMEDY
 from chronicler.cli import output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command
-from chronicler.errors import RESTART
 from chronicler.settings.config import Options
 from chronicler.text import count
 
@@ -33,9 +32,9 @@ def verify_command(
     """
     chronicle = open_chronicle(options)
     logs.configure(replace(chronicle.settings, log_level="warning"))
-    raw_files, faults, repaired, needs_restart = chronicle.verify(repair=repair)
-    if needs_restart:
-        output.note(f"The daemon is of another release, so only raw files are checked. {RESTART}")
+    raw_files, faults, repaired, unchecked = chronicle.verify(repair=repair)
+    if unchecked:
+        output.note(f"Only the raw files are checked, as {unchecked}")
     for path in repaired:
         print(output.paint("repaired", output.GREEN), output.paint(path))
     for fault in faults:

@@ -131,6 +131,8 @@ class Client(Protocol):
     """What people call it."""
     speaker: str
     """The model's name in a heading."""
+    homes: Sequence[str]
+    """Where it keeps its files, below the user's home directory."""
     sandbox_prefix: str
     """Starts the name of a home that it makes in the temporary folder; "" if it makes none."""
 

@@ -16,6 +16,7 @@ from chronicler.pipeline.homes import sandboxes
 
 _CREATED_OR_MOVED_IN = 0x180
 _OVERFLOW = b"\xff\xff\xff\xff"  # the watch number of that event
+_FOLDER_GONE = (0x8000).to_bytes(4, sys.byteorder)  # the mask of that one
 _PAUSE = 0.1
 _POLL = 1.0
 
@@ -48,7 +49,11 @@ class SandboxAlarm:
         )
 
     def _listen(self) -> None:
-        signs = [_OVERFLOW, *(os.fsencode(client.sandbox_prefix) for client in clients.ALL)]
+        signs = [
+            _OVERFLOW,
+            _FOLDER_GONE,
+            *(os.fsencode(client.sandbox_prefix) for client in clients.ALL),
+        ]
         while events := os.read(self._queue, 1 << 20):
             if any(sign and sign in events for sign in signs):
                 self._on_new()

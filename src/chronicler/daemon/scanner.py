@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Callable
 
+from chronicler import clients
 from chronicler.daemon.sandboxes import SandboxAlarm
 from chronicler.daemon.watcher import Problem, Watcher, watches_roots
 from chronicler.daemon.workers import Workers
 from chronicler.logs import log
+from chronicler.pipeline.homes import is_sandbox
 from chronicler.pipeline.run import Pipeline
 
 _DEGRADED_INTERVAL = 5.0
@@ -67,7 +69,7 @@ class Scanner:
         if is_new or time.monotonic() >= self._next_discovery:
             if not self.homes:
                 self._watch(pipeline)  # the usual places need not wait for the search
-            pipeline.discovery.search()
+            self._search(pipeline)
             self._next_discovery = time.monotonic() + settings.discovery_interval
         problems = self._watch(pipeline)
         self._report(problems | self._unreadable)
@@ -92,6 +94,21 @@ class Scanner:
         interval = min(settings.scan_interval, _DEGRADED_INTERVAL if is_deaf else math.inf)
         return time.monotonic() + interval
 
+    def _search(self, pipeline: Pipeline) -> None:
+        """A sandbox may come and go while the roots are searched, so it is watched meanwhile."""
+        was_wanted, next_look = False, 0.0
+
+        def pause() -> None:
+            nonlocal was_wanted, next_look
+            if self._wanted.is_set() and time.monotonic() >= next_look:
+                self._wanted.clear()
+                self._watch(pipeline)
+                was_wanted, next_look = True, time.monotonic() + _BREATH
+
+        pipeline.discovery.search(pause)
+        if was_wanted and self._is_stopping:  # otherwise the scan that follows serves
+            self.request()
+
     def _watch(self, pipeline: Pipeline) -> dict[str, Problem]:
         self._alarm.watch(pipeline.settings.sandboxes)
         settings, homes = pipeline.settings, pipeline.discovery.homes()
@@ -103,8 +120,15 @@ class Scanner:
         for home in homes:
             if home not in self.homes:
                 log.info("watch.added", path=home)
+                self._take_at_once(home, settings.archive)
         self.homes = homes
         return problems
+
+    def _take_at_once(self, home: str, archive: str) -> None:
+        """What was written to a sandbox before its watch began cannot wait for a scan."""
+        for client in clients.ALL if is_sandbox(home) else ():
+            for source, _ in client.sources(home, archive, lambda *_: None):
+                self._workers.touch(source, True)
 
     def _report(self, problems: dict[str, Problem]) -> None:
         for path, problem in problems.items():

@@ -17,6 +17,7 @@ from chronicler import clients
 from chronicler.clients.base import HOME
 from chronicler.errors import explain
 from chronicler.logs import log
+from chronicler.pipeline.homes import is_sandbox
 from chronicler.settings import Settings
 
 # The same for every watch: a second watch on a folder replaces the kernel's mask for the first.
@@ -195,7 +196,7 @@ def _targets(home: str, archive: str) -> Iterator[_Target]:
     On macOS that would save nothing, and a watch that is not recursive misses new folders. Nor has
     a sandbox's home anything to leave out, or any time to lose.
     """
-    is_whole = not watches_roots() or not home.endswith(f"/{HOME}")
+    is_whole = not watches_roots() or is_sandbox(home)
     yield _Target(home, _Kind.TREE if is_whole else _Kind.HOME)
     for client in clients.ALL:
         for path in client.places(home, archive):

@@ -1,7 +1,7 @@
 """Search the roots: for .gemini directories, and for the projects that only a hash names."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import product
 
@@ -27,21 +27,23 @@ class Discovery:
             [*usual, *filter(os.path.isdir, self._deep), *sandboxes(settings.sandboxes)]
         )
 
-    def search(self) -> list[str]:
+    def search(self, pause: Callable[[], None] = lambda: None) -> list[str]:
+        """It may take long, so it calls `pause` after each folder."""
         wanted = self._unnamed(self.homes())
-        self._walk(wanted)
+        self._walk(wanted, pause)
         if more := self._unnamed(self.homes()) - wanted:  # of a .gemini that was just found
-            self._walk(more)
+            self._walk(more, pause)
         return self.homes()
 
-    def _walk(self, wanted: set[str]) -> None:
+    def _walk(self, wanted: set[str], pause: Callable[[], None]) -> None:
         def consider(folder: str) -> None:
-            for client in clients.ALL:
+            pause()
+            for client in clients.ALL if wanted else ():
                 if (hashed := client.hash_project(folder)) in wanted:
                     self.projects[hashed] = folder
 
-        settings, visit = self._settings, consider if wanted else None
-        found = discover(settings.roots, settings.prune, settings.archive, visit=visit)
+        settings = self._settings
+        found = discover(settings.roots, settings.prune, settings.archive, visit=consider)
         self._deep = list(found)
 
     def _unnamed(self, homes: Iterable[str]) -> set[str]:

@@ -133,7 +133,7 @@ def _keys(raw: Raw) -> Iterator[str]:
 
 
 def _subagent_keys(session: str, raw: Raw) -> list[str]:
-    return [f"subagent of {session} in {place}" for place in _places(raw)]
+    return [side_files.namesake_key(session, place) for place in _places(raw)]
 
 
 def _places(raw: Raw) -> set[str]:

@@ -10,6 +10,9 @@ from pathlib import Path
 from chronicler import clients
 from chronicler.clients.base import HOME
 
+_USUAL = list(dict.fromkeys(home for client in clients.ALL for home in client.homes))
+_SANDBOXES = tuple(filter(None, (client.sandbox_prefix for client in clients.ALL)))
+
 
 def discover(
     roots: Iterable[str],
@@ -33,8 +36,9 @@ def discover(
         if is_inside and (not below or any(f"{root}/".startswith(f"{p}/") for p in places)):
             yield home  # the root is itself .gemini, or among its sources
             continue
-        usual = (os.path.join(root, HOME), os.path.join(root, ".cache", HOME))
-        yield from filter(os.path.isdir, usual)
+        if is_sandbox(root):  # one that a crash has left
+            yield root
+        yield from filter(os.path.isdir, (os.path.join(root, each) for each in _USUAL))
         if deep:
             real = os.path.realpath(root)
             skipped = {os.path.join(root, os.path.relpath(path, real)) for path in avoided}
@@ -42,7 +46,7 @@ def discover(
             for folder, homes in _search(root, pruned, skipped):
                 found += homes
                 if visit:
-                    visit(os.path.normpath(os.path.join(real, folder[len(root) :].lstrip("/"))))
+                    visit(real.rstrip("/") + folder[len(root.rstrip("/")) :])
             yield from sorted(found)
 
 
@@ -66,7 +70,7 @@ def _search(
                         continue
                     elif entry.name not in pruned:
                         below.append(entry.path)
-                    elif entry.name == ".cache" and os.path.isdir(f"{entry.path}/{HOME}"):
+                    elif f"{entry.name}/{HOME}" in _USUAL and os.path.isdir(f"{entry.path}/{HOME}"):
                         homes.append(f"{entry.path}/{HOME}")
         except OSError:
             continue  # a home directory is full of folders that are none of our business
@@ -75,13 +79,16 @@ def _search(
             folders += below
 
 
+def is_sandbox(home: str) -> bool:
+    return os.path.basename(home).startswith(_SANDBOXES)
+
+
 def sandboxes(folders: Iterable[str]) -> list[str]:
     """The homes of containers. Anyone may write there, so only the user's real folders count."""
-    prefixes = tuple(filter(None, (client.sandbox_prefix for client in clients.ALL)))
     found = []
     for folder in folders:
         with suppress(OSError):
-            for name in sorted(name for name in os.listdir(folder) if name.startswith(prefixes)):
+            for name in sorted(name for name in os.listdir(folder) if is_sandbox(name)):
                 with suppress(OSError):
                     status = os.lstat(path := os.path.join(folder, name))
                     if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid():

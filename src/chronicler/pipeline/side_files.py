@@ -1,7 +1,8 @@
 """Side files, which belong to a conversation and are no log of it. The latest whole one is kept."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -10,10 +11,11 @@ from chronicler.archive import folder
 from chronicler.archive.records import Gone, Raw, Side
 from chronicler.archive.store import Archive
 from chronicler.clients.base import Member
+from chronicler.logs import log
 from chronicler.pipeline.outcome import Change, Filed
 
 
-def owner(archive: Archive, member: Member, source: str, mtime_ns: int) -> Raw | None:
+def owner(archive: Archive, member: Member, source: str) -> Raw | None:
     """A file of the conversation that a side file belongs to; None while that is not archived."""
     ledger = archive.ledger
     if archive.format != folder.FORMAT:
@@ -28,6 +30,12 @@ def owner(archive: Archive, member: Member, source: str, mtime_ns: int) -> Raw |
         for raw in ledger.sessions[member.owner] or unnamed
         if raw.is_copy and _is_in(archive, raw, member.folder)
     ]
+    mtime_ns = 0
+    with suppress(OSError):
+        mtime_ns = os.lstat(source).st_mtime_ns
+    if archive.forgotten.holds_any([namesake_key(member.owner, member.folder)]):
+        # It may be that one's, unless another has gone on since it was written.
+        candidates = [raw for raw in candidates if raw.mtime_ns >= mtime_ns]
     # Of several with one id: the first in which something was said after the file was written.
     return min(
         candidates,
@@ -43,6 +51,26 @@ def owner(archive: Archive, member: Member, source: str, mtime_ns: int) -> Raw |
 def _is_in(archive: Archive, raw: Raw, place: str) -> bool:
     sources = [source.path for source in archive.ledger.entry_sources[raw.entry]]
     return not raw.origin or place in map(clients.folder_of, (raw.origin, *sources))
+
+
+def namesake_key(session: str, place: str) -> str:
+    """Says that a session with this id was forgotten in this project."""
+    return f"subagent of {session} in {place}"
+
+
+def sound(root: str, sides: Iterable[Side]) -> list[Side]:
+    """Those that are as they were copied. The others are logged."""
+    found = []
+    for side in sides:
+        path = f"{root}/{side.path}"
+        if os.path.isfile(path) and files.digest(path).hexdigest() == side.sha256:
+            found.append(side)
+        else:
+            remedy = "Run `chronicler verify --repair`."
+            log.warning(
+                "file.damaged", source=path, error="it is missing or damaged", remedy=remedy
+            )
+    return found
 
 
 def key(relative: str, sha256: str) -> str:

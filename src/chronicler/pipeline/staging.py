@@ -112,7 +112,7 @@ class Stager:
         self, source: str, taken: snapshot.Snapshot, member: Member
     ) -> Staged | Outcome:
         archive, status = self._archive, taken.status
-        if not (owner := side_files.owner(archive, member, source, status.st_mtime_ns)):
+        if not (owner := side_files.owner(archive, member, source)):
             return Outcome(source, Status.WAITING)
         side = Side(
             size=status.st_size, mtime_ns=status.st_mtime_ns, sha256=taken.sha256, origin=source
@@ -144,12 +144,12 @@ class Stager:
     def is_waiting(self, source: str) -> bool:
         """Whether this is a side file whose session is not archived."""
         member = clients.member(source)
-        return bool(member.owner) and not side_files.owner(self._archive, member, source, 0)
+        return bool(member.owner) and not side_files.owner(self._archive, member, source)
 
     def _reason_to_skip_side(self, source: str, member: Member) -> Reason:
         if os.path.getsize(source) > self._settings.max_side_file_mb * 1e6:
             return Reason.TOO_LARGE
-        owner = side_files.owner(self._archive, member, source, 0)
+        owner = side_files.owner(self._archive, member, source)
         if self._is_excluded(owner or _blank(source, self.projects())):
             return Reason.EXCLUDED
         if self._archive.ledger.source(source).reason is Reason.FORGOTTEN:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from chronicler.clients.base import Facts, File, Held, Restored
+from chronicler.clients.base import HOME, Facts, File, Held, Restored
 from chronicler.clients.gemini import layout, walk
 from chronicler.clients.gemini.projects import Projects, known_projects, project_hash
 from chronicler.settings import Settings
@@ -18,6 +18,7 @@ class GeminiCli:
     name = "gemini"
     product = "Gemini CLI"
     speaker = "Gemini"
+    homes: Sequence[str] = (HOME, layout.SEATBELT)
     sandbox_prefix = layout.SANDBOX
 
     places = staticmethod(walk.trees)

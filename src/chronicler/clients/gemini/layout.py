@@ -8,6 +8,8 @@ from urllib.parse import unquote
 
 from chronicler.clients.base import HOME, Member, Name
 
+SEATBELT = f".cache/{HOME}"
+"""Its home under macOS's sandbox."""
 SANDBOX = "gemini-sandbox-"
 """Starts the name of the home that a container gets, which is removed when that exits."""
 
@@ -103,11 +105,6 @@ def locate(source: str) -> tuple[str, list[str]]:
     if sandbox := _IN_SANDBOX.search(source):
         return source[: sandbox.end() - 1], source[sandbox.end() :].split("/")
     return "", [os.path.basename(source)]
-
-
-def project_folder(source: str) -> str:
-    """The folder that the client keeps for the project of this file; "" if it is in none."""
-    return (classify(source) or Member()).folder
 
 
 def _parent(parts: Sequence[str]) -> str:

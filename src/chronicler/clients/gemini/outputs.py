@@ -11,6 +11,7 @@ from chronicler.conversation import Conversation, ToolCall
 
 _POINTER = re.compile(r"/tool-outputs/(session-[\w-]{1,200}/[\w-]{1,250}\.txt)", re.ASCII)
 _NOTICES = ("For full output see: ", "Full output saved to: ", "Full output available at: ")
+_MASK = "<tool_output_masked>"
 _NOTICE_ROOM = 5000  # a notice is at one end of a result, and a path has up to 4,096 bytes
 
 
@@ -22,10 +23,19 @@ def complete(
         for call in turn.calls:
             paths = (f"{folder}/tool-outputs/{name}" for name in _names(call) for folder in folders)
             whole = max(map(_output, paths), key=len, default="")
-            # One that is shorter was cut off as it was being written.
-            if whole and len(result := condense(results.unwrap(whole, call)[0])) > _kept(call):
-                call.result = result
+            result = condense(results.unwrap(whole, call)[0]) if whole else ""
+            if len(result) > len(kept := _kept(call)):
+                # One that was cut off as it was being written lacks the end that the session has.
+                is_whole = call.result.startswith(_MASK) or _has_the_end(result, kept, call)
+                call.result = result if is_whole else f"{result}\n{call.result}"
                 turn.revision += 1
+
+
+def _has_the_end(result: str, kept: str, call: ToolCall) -> bool:
+    last_line = kept.rstrip().rpartition("\n")[2]
+    if _is_notice(call.result.rstrip().rpartition("\n")[2]):  # the session has only the start
+        return last_line in result
+    return last_line in result[-len(last_line) - 200 :]
 
 
 def _names(call: ToolCall) -> Iterator[str]:
@@ -46,9 +56,9 @@ def _is_notice(line: str) -> bool:
     return any(notice in line for notice in _NOTICES)
 
 
-def _kept(call: ToolCall) -> int:
-    """How much of the output the session has."""
-    return sum(len(line) + 1 for line in call.result.split("\n") if not _is_notice(line)) - 1
+def _kept(call: ToolCall) -> str:
+    """What the session has of the output."""
+    return "\n".join(line for line in call.result.split("\n") if not _is_notice(line))
 
 
 def _output(path: str) -> str:

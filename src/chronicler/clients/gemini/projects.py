@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 
 from chronicler import codec
+from chronicler.clients.base import Member
 from chronicler.clients.gemini import layout
 from chronicler.files import short_hash
 
@@ -44,6 +45,8 @@ def known_projects(gemini: str) -> dict[str, str]:
 
 
 def _read(path: str) -> str:
+    if os.path.islink(path) and layout.is_sandbox(layout.locate(path)[0]):
+        return ""
     with suppress(OSError, UnicodeError):
         if os.path.isfile(path):  # opening a FIFO would block
             with open(path, "rb") as file:
@@ -61,7 +64,7 @@ class Projects:
 
     def of(self, source: str, hashed: str = "") -> str:
         """The path of a source's project; "" if nothing names it."""
-        gemini, folder = layout.locate(source)[0], layout.project_folder(source)
+        gemini, folder = (layout.classify(source) or Member())[:2]
         if project := folder and self._marker(folder):
             return project
         known = self._registry(gemini) if gemini else {}

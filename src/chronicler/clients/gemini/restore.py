@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from chronicler import files
 from chronicler.archive.records import Raw, Side, latest
-from chronicler.clients.base import HOME, File, Held, Restored, Unparsable
+from chronicler.clients.base import File, Held, Member, Restored, Unparsable
 from chronicler.clients.gemini import layout, resume
 from chronicler.clients.gemini.compare import contains
 from chronicler.clients.gemini.projects import project_hash
@@ -18,8 +18,6 @@ from chronicler.clients.gemini.reader import Reader
 from chronicler.clients.gemini.replay import Replay
 from chronicler.errors import ChroniclerError
 from chronicler.settings import Settings
-
-_SEATBELT = f".cache/{HOME}"
 
 
 class Restorer:
@@ -37,8 +35,8 @@ class Restorer:
         """Under macOS's Seatbelt the client has a second home, and looks for a session in both."""
         raw, homes = self._raws[-1], [self._gemini]
         origins = (layout.locate(path)[0] for path in (raw.origin, *self._held.sources))
-        if any(origin.endswith(f"/{_SEATBELT}") for origin in origins):
-            homes.append(self._gemini.parent / _SEATBELT)
+        if any(origin.endswith(f"/{layout.SEATBELT}") for origin in origins):
+            homes.append(self._gemini.parent / layout.SEATBELT)
         results = [
             self._checkpoint(raw, tag, folder)
             if raw.checkpoint
@@ -141,7 +139,7 @@ class Restorer:
     def _folder(self, home: Path) -> Path:
         if self._project:
             return resume.project_folder(home, self._project)
-        origin = layout.project_folder(latest(self._raws, "origin"))
+        origin = (layout.classify(latest(self._raws, "origin")) or Member()).folder
         hashed = latest(self._raws, "project_hash")
         if origin.startswith(f"{home}/") and os.path.isdir(origin):
             return Path(origin)
