@@ -11,6 +11,8 @@ from typing import Any
 import msgspec
 
 _ANY = msgspec.json.Decoder()
+_PIECES = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
+_PIECE = 5_000_000
 
 
 def text(data: bytes, errors: str = "strict") -> str:
@@ -24,6 +26,20 @@ def loads(data: bytes, decoder: "msgspec.json.Decoder[Any]" = _ANY) -> Any:
         return decoder.decode(data)
     except (ValueError, RecursionError):
         return msgspec.convert(json.loads(text(data, "replace")), decoder.type)
+
+
+def loads_in_pieces(data: bytes, depth: int = 2) -> Any:
+    """The same as `loads`. But no other thread runs during a call into a parser, which for 30 MB
+    was measured at 0.25 s; to find where the pieces are takes a fifth of that."""
+    if len(data) < _PIECE or not depth:
+        return loads(data)
+    try:
+        pieces = _PIECES.decode(data)
+    except (ValueError, RecursionError):
+        return loads(data)
+    if isinstance(pieces, list):
+        return [loads_in_pieces(bytes(piece), depth - 1) for piece in pieces]
+    return {key: loads_in_pieces(bytes(piece), depth - 1) for key, piece in pieces.items()}
 
 
 def dumps(value: object) -> bytes:

@@ -3,7 +3,10 @@
 import hashlib
 import json
 
-from chronicler.archive.records import Raw
+import pytest
+
+from chronicler.archive import ledger
+from chronicler.archive.records import Gone, Raw
 from chronicler.archive.store import Archive
 from tests.support.sessions import checkpoint, session
 
@@ -58,3 +61,34 @@ def test_the_ledger_stays_small_and_another_process_follows_its_compaction(world
         follower.refresh()
         assert follower.ledger.raws == writer.ledger.raws
     assert world.ledger.read_bytes().count(b"\n") < 4000
+
+
+@pytest.mark.parametrize("behind", [3, 9000])
+def test_a_follower_reads_only_the_end_of_a_rewritten_ledger_if_it_was_not_far_behind(
+    world, behind
+):
+    writer, follower = world.pipeline().archive, Archive(str(world.archive))
+
+    def put(records):
+        with writer.lock():
+            for record in records:
+                writer.ledger.put(record)
+
+    put(Raw(path=f"{n}", entry="a", conversation="a" * 200) for n in range(20_000))
+    follower.refresh()
+    put(
+        [
+            Gone("7"),
+            *(Raw(path=f"{n}", entry="b", conversation="b" * 200) for n in range(8, 8 + behind)),
+        ]
+    )
+    writer.compact()
+    put([Gone("1")])
+    parsed = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            ledger, "parse", lambda line, parse=ledger.parse: parsed.append(1) or parse(line)
+        )
+        follower.refresh()
+    assert follower.ledger.raws == writer.ledger.raws and len(follower.ledger.raws) == 19_998
+    assert (len(parsed) < 5000) == (behind == 3)

@@ -83,7 +83,7 @@ def test_not_for_an_adoption(world):
     ("command", "step"),
     [
         (["forget", NAME, "--yes"], "archive.index_writer.Index.scrub"),
-        (["forget", NAME, "--yes"], "archive.ledger.anew"),
+        (["forget", NAME, "--yes"], "archive.ledger.Ledger.rewritten"),
         (["verify"], "files.digest"),
         (["verify"], "archive.index_writer.Index.is_sound"),
         (["status"], "archive.ledger.parse"),

@@ -8,7 +8,8 @@ a list of a mapping's values, but what it says is then only a hint.
 import os
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -19,6 +20,7 @@ from chronicler.archive.records import Gone, Published, Raw, Record, Side, Sourc
 
 _Member = TypeVar("_Member", Raw, Side, Source, Published)
 _decoder = msgspec.json.Decoder(Record)
+_LATELY = 1 << 20  # bytes
 _CRC = b',"crc":"%08x"}'
 _CRC_LENGTH = len(_CRC % 0)
 
@@ -111,7 +113,9 @@ class Ledger:
         try:
             with self._path.open("rb") as file:
                 header, offset = file.readline(), self.position.offset
-                if header != self.position.header or os.fstat(file.fileno()).st_size < offset:
+                if header != self.position.header:
+                    offset, self._lines = self._way_into(header), len(self.raws) + len(self.sources)
+                if os.fstat(file.fileno()).st_size < offset or not offset:
                     offset = self._lines = 0
                 file.seek(offset)
                 data = file.read()
@@ -128,6 +132,29 @@ class Ledger:
         self._lines += len(lines) - 1
         self.position = Position(header, offset + len(data) - len(lines[-1]))
 
+    def _way_into(self, header: bytes) -> int:
+        """Where to go on reading in a file that has taken the place of ours; 0 if nowhere."""
+        with suppress(ValueError, LookupError, TypeError):
+            follows, since, body = codec.loads(header)["follows"]
+            if follows == zlib.crc32(self.position.header) and self.position.offset >= since:
+                return len(header) + int(body)
+        return 0
+
+    def rewritten(self, records: list[Record], since: Position) -> tuple[bytes, bytes]:
+        """The header and the bytes of a file with just these records. Not within the lock.
+
+        Reading it all would hold up a daemon's next copy. So those that have changed lately come
+        last, and the header says where they start.
+        """
+        start = max(0, since.offset - _LATELY)
+        with files.opened(self._path) as file:
+            lines = os.pread(file, since.offset - start, start).split(b"\n")
+        late: dict[str, Record] = {r.path: Gone(r.path) for r in map(parse, lines) if r}
+        body = b"".join(line(record) for record in records if record.path not in late)
+        late.update((record.path, record) for record in records if record.path in late)
+        header = _header(follows=[zlib.crc32(since.header), start, len(body)])
+        return header, header + body + b"".join(map(line, late.values()))
+
     def commit(self) -> None:
         """Put the new records on disk. If that fails, the next `refresh` takes them back."""
         records, header = self._unwritten, self.position.header
@@ -135,7 +162,8 @@ class Ledger:
             return
         self.roll_back()
         if not header.endswith(b"\n"):
-            header, data = anew(records := self.records())
+            header, records = _header(), self.records()
+            data = header + b"".join(map(line, records))
             files.replace(self._path, data)
             self._lines, size = 0, len(data)
         else:
@@ -209,10 +237,8 @@ def _swap(
     return True
 
 
-def anew(records: Iterable[Record]) -> tuple[bytes, bytes]:
-    """The header of a new ledger file, and all of its bytes."""
-    header = b'{"type":"ledger","id":"%s"}\n' % os.urandom(8).hex().encode()
-    return header, header + b"".join(map(line, records))
+def _header(**more: object) -> bytes:
+    return codec.dumps({"type": "ledger", "id": os.urandom(8).hex(), **more}) + b"\n"
 
 
 def line(record: Record) -> bytes:

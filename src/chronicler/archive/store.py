@@ -123,7 +123,7 @@ class Archive:
                 records, since = self.ledger.records(), self.ledger.position
             if not since.header:
                 return
-            header, data = ledger.anew(records)
+            header, data = self.ledger.rewritten(records, since)
             with self.staging():
                 staged = temporary(self.root)
                 try:

@@ -1,5 +1,6 @@
 """The daemon's main thread: start, reload, stop, and the heartbeat."""
 
+import ctypes
 import gc
 import os
 import queue
@@ -28,6 +29,7 @@ from chronicler.settings.config import Options
 _STUCK = 900.0  # no batch or scan takes this long, but on a dead network disk
 _REST_AFTER = 1.0
 _IDLE_TICK = 10.0
+_ARENA_MAX = -8
 
 
 class Daemon:
@@ -44,9 +46,8 @@ class Daemon:
         sys.unraisablehook = lambda hook: log.warning(
             "library.warning", error=hook.exc_type.__name__
         )
-        # A live copy waits for the GIL at each of its system calls, and for any collection to end.
-        sys.setswitchinterval(0.0005)
-        gc.set_threshold(50_000)
+        sys.setswitchinterval(0.0005)  # a live copy waits this long for the GIL at each call
+        _call_glibc("mallopt", _ARENA_MAX, 1)  # or each thread keeps a heap of its own
         archive, self._instance = _open(settings)
         self._workers = Workers(
             Pipeline(archive, settings, Scope.EVERYTHING), self._start, self._wake
@@ -140,7 +141,8 @@ class Daemon:
         if self._workers.evict_drafts() or (is_idle and is_untidy):
             self._rested = last_active
             self._workers.pipeline.rest()
-            _trim_memory()
+            gc.collect()
+            _call_glibc("malloc_trim", 0)
             if self._workers.has_caught_up:
                 # The first look at what has changed updates access times. Let that be now, so
                 # that a disk which has spun down is not woken for it.
@@ -197,9 +199,6 @@ def _identity(pipeline: Pipeline) -> dict[str, object]:
     return {"roots": settings.roots, "archive": settings.archive, "version": __version__}
 
 
-def _trim_memory() -> None:
-    import ctypes
-
-    gc.collect()
-    with suppress(AttributeError):  # only glibc has it
-        ctypes.CDLL(None).malloc_trim(0)
+def _call_glibc(name: str, *arguments: int) -> None:
+    if function := getattr(ctypes.CDLL(None), name, None):  # other C libraries lack it
+        function(*arguments)

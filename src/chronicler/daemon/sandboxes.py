@@ -1,11 +1,12 @@
 """Hear at once of a new sandbox home, which may be gone again in seconds.
 
 The temporary folder can be very busy, and watchdog hands each of its events to Python: that was
-measured at 14% of a core for 500 files a second. So here the kernel's queue is read whole, at most
-ten times a second, and only searched for a name.
+measured at 14% of a core for 500 files a second. So here the kernel's queue is read whole, a few
+times a second, and only searched for a name.
 """
 
 import ctypes
+import mmap
 import os
 import sys
 import time
@@ -17,7 +18,8 @@ from chronicler.pipeline.homes import sandboxes
 _CREATED_OR_MOVED_IN = 0x180
 _OVERFLOW = b"\xff\xff\xff\xff"  # the watch number of that event
 _FOLDER_GONE = (0x8000).to_bytes(4, sys.byteorder)  # the mask of that one
-_PAUSE = 0.1
+_PAUSE = 0.05
+_LONGEST_PAUSE = 0.3  # a container takes longer than this to start
 _POLL = 1.0
 
 
@@ -54,10 +56,14 @@ class SandboxAlarm:
             _FOLDER_GONE,
             *(os.fsencode(client.sandbox_prefix) for client in clients.ALL),
         ]
-        while events := os.read(self._queue, 1 << 20):
-            if any(sign and sign in events for sign in signs):
+        events = mmap.mmap(-1, 1 << 20)  # which takes memory only as far as it is filled
+        pause, woken = _PAUSE, 0.0
+        while size := os.readv(self._queue, [events]):
+            is_busy = time.monotonic() - woken < 2 * pause
+            pause, woken = min(1.1 * pause, _LONGEST_PAUSE) if is_busy else _PAUSE, time.monotonic()
+            if any(sign and events.find(sign, 0, size) >= 0 for sign in signs):
                 self._on_new()
-            time.sleep(_PAUSE)
+            time.sleep(pause)
 
     def _poll(self) -> None:
         known: list[str] = []

@@ -12,6 +12,7 @@ from chronicler.archive.store import Archive, temporary
 from chronicler.errors import ChroniclerError, explain
 
 _DIGESTS = 16
+_CHUNKS_A_FLUSH = 64  # or a small file's flush would wait behind all of a huge one's
 _LONGEST_TAIL = 16_000_000  # it is appended under the lock; with more, the copy is replaced
 _REWRITTEN = "rewritten while it was being read"
 
@@ -76,9 +77,11 @@ class Snapshots:
         staged = temporary(self._archive.root)
         try:
             with files.opened(staged, os.O_RDWR | os.O_CREAT | os.O_EXCL) as target:
-                for chunk in _read(file, start, status.st_size):
+                for number, chunk in enumerate(_read(file, start, status.st_size), 1):
                     sha.update(chunk)
                     files.write(target, chunk)
+                    if not number % _CHUNKS_A_FLUSH:
+                        os.fsync(target)
                 os.utime(target, ns=(status.st_mtime_ns, status.st_mtime_ns))
                 if files.stamp(os.fstat(file)) != files.stamp(status):  # mostly, it has only grown
                     is_same = files.same_start(file, target, status.st_size - start, skip=start)

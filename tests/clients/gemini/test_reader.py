@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from chronicler.archive.records import State
 from chronicler.clients.base import Unparsable
 from chronicler.clients.gemini.reader import Reader
+from chronicler.clients.gemini.records import parse_document
 from chronicler.settings import Settings
 from chronicler.transcript.render import Origin, Renderer
 from tests.support.sessions import (
@@ -199,3 +200,9 @@ def test_reading_in_pieces_equals_reading_at_once(data, cuts):
             reader.read_on(f"{folder}/s", int(cut * len(data)))
             in_pieces = render(renderer, reader)
     assert in_pieces == render(fresh, read(data, condense=fresh.condense))
+
+
+@pytest.mark.parametrize("odd", ["", "\ud83d"])
+def test_a_large_document_read_in_pieces_is_the_same(odd):
+    value = header() | {"messages": [user(str(n), "é" * 500_000 + odd) for n in range(3)]}
+    assert parse_document(json.dumps(value).encode()) == value

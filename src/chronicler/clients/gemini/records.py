@@ -19,7 +19,7 @@ _SALVAGE_TRIES = 200  # each may read the rest of the line
 
 def parse_document(data: bytes) -> Any:
     try:
-        return codec.loads(data)
+        return codec.loads_in_pieces(data)
     except json.JSONDecodeError as error:
         reason = re.sub("( starting)? at$", "", error.msg)
         place = f"line {error.lineno}, column {error.colno}"
