@@ -30,10 +30,12 @@ class Groups(Generic[_Member]):
 
     def __init__(self, key: Callable[[_Member], str]) -> None:
         self.key: Callable[[_Member], str] = key
-        self._members: dict[str, dict[str, _Member]] = {}
+        # Most have one member, and a dict for each would be 2 MB of an idle daemon's 50.
+        self._members: dict[str, _Member | dict[str, _Member]] = {}
 
     def __getitem__(self, key: str) -> list[_Member]:
-        return list(self._members.get(key, {}).values())
+        found = self._members.get(key, {})
+        return list(found.values()) if isinstance(found, dict) else [found]
 
     def __contains__(self, key: str) -> bool:
         return key in self._members
@@ -46,11 +48,18 @@ class Groups(Generic[_Member]):
 
     def swap(self, old: _Member | None, new: _Member | None) -> None:
         if new:
-            self._members.setdefault(self.key(new), {})[new.path] = new
+            found = self._members.setdefault(key := self.key(new), new)
+            if isinstance(found, dict):
+                found[new.path] = new
+            else:
+                self._members[key] = (
+                    new if found.path == new.path else {found.path: found, new.path: new}
+                )
         if old and not (new and self.key(new) == self.key(old)):
-            del self._members[self.key(old)][old.path]
-            if not self._members[self.key(old)]:
-                del self._members[self.key(old)]
+            if isinstance(found := self._members[key := self.key(old)], dict) and len(found) > 1:
+                del found[old.path]
+            else:
+                del self._members[key]
 
 
 class Position(NamedTuple):

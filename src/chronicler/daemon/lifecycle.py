@@ -142,12 +142,13 @@ class Daemon:
             self._rested = last_active
             self._workers.pipeline.rest()
             gc.collect()
-            _call_glibc("malloc_trim", 0)
             if self._workers.has_caught_up:
                 # The first look at what has changed updates access times. Let that be now, so
                 # that a disk which has spun down is not woken for it.
                 self._workers.has_caught_up = False
                 self._scanner.request()
+        if is_idle:
+            _call_glibc("malloc_trim", 0)
 
     def _notice_erasure(self) -> None:
         """A scan finishes what a killed `forget` has left."""

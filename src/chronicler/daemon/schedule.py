@@ -130,8 +130,7 @@ class Schedule:
 
     def take_backlog(self) -> list[Job]:
         free = (pair for pair in self._backlog.items() if pair[0] not in self._busy)
-        # Smaller than in `sync`: some of a batch's memory is never handed back.
-        jobs = next(batches(free, ORDINARY), [])
+        jobs = next(batches(free), [])
         for job in jobs:
             del self._backlog[job]
         self._busy.update(jobs)

@@ -50,12 +50,12 @@ class Scope(Enum):
     """Nothing: the transcripts and the index are left to the daemon that is running."""
 
 
-def batches(sizes: Iterable[tuple[_Job, int]], most: int = BATCH_BYTES) -> Iterator[list[_Job]]:
+def batches(sizes: Iterable[tuple[_Job, int]]) -> Iterator[list[_Job]]:
     """Group jobs, so that a flush and a commit serve for many."""
     batch: list[_Job] = []
     total = 0
     for job, size in sizes:
-        if batch and (total + size > most or len(batch) == BATCH_FILES):
+        if batch and (total + size > BATCH_BYTES or len(batch) == BATCH_FILES):
             yield batch
             batch, total = [], 0
         batch.append(job)
