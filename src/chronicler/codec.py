@@ -20,15 +20,15 @@ def text(data: bytes, errors: str = "strict") -> str:
     return data.decode(json.detect_encoding(data[:4]), errors)
 
 
-def loads(data: bytes, decoder: "msgspec.json.Decoder[Any]" = _ANY) -> Any:
+def loads(data: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[Any]" = _ANY) -> Any:
     """Raises ValueError or RecursionError for anything but JSON of the decoder's type."""
     try:
         return decoder.decode(data)
     except (ValueError, RecursionError):
-        return msgspec.convert(json.loads(text(data, "replace")), decoder.type)
+        return msgspec.convert(json.loads(text(bytes(data), "replace")), decoder.type)
 
 
-def loads_in_pieces(data: bytes, depth: int = 2) -> Any:
+def loads_in_pieces(data: bytes | msgspec.Raw, depth: int = 2) -> Any:
     """The same as `loads`. But no other thread runs during a call into a parser, which for 30 MB
     was measured at 0.25 s; to find where the pieces are takes a fifth of that."""
     if len(data) < _PIECE or not depth:
@@ -38,8 +38,8 @@ def loads_in_pieces(data: bytes, depth: int = 2) -> Any:
     except (ValueError, RecursionError):
         return loads(data)
     if isinstance(pieces, list):
-        return [loads_in_pieces(bytes(piece), depth - 1) for piece in pieces]
-    return {key: loads_in_pieces(bytes(piece), depth - 1) for key, piece in pieces.items()}
+        return [loads_in_pieces(piece, depth - 1) for piece in pieces]
+    return {key: loads_in_pieces(piece, depth - 1) for key, piece in pieces.items()}
 
 
 def dumps(value: object) -> bytes:

@@ -1,6 +1,7 @@
 """Four threads. Copying and rendering each have a schedule, so that no copy waits for a transcript;
 and each has a lane for live changes, and one for the backlog and for large files."""
 
+import gc
 import math
 import os
 import threading
@@ -40,6 +41,7 @@ class Workers:
         """Set when the work of a scan is done."""
         self.last_active = time.monotonic()
         self.busy_since: dict[str, float] = {}  # by thread
+        self._with_large_files: set[str] = set()  # threads
         self._changed = threading.Condition()
         self._copies, self._renderings = Schedule(_size_of), Schedule(self._unread)
         self._copied: dict[Job, list[Outcome]] = {}  # by the rendering that their log waits for
@@ -107,6 +109,8 @@ class Workers:
         with self._changed:
             before, oldest = self._drafts, time.monotonic() - _DRAFT_LIFETIME
             self._drafts = {name: kept for name, kept in before.items() if kept[0] > oldest}
+            if not self._drafts:
+                gc.unfreeze()
             return len(self._drafts) < len(before)
 
     def _work(
@@ -120,9 +124,18 @@ class Workers:
             with self._changed:
                 jobs, is_live = self._next(schedule, is_live_lane)
                 self.busy_since[name] = time.monotonic()
+                if is_live and not is_live_lane and jobs != [_UPKEEP]:
+                    # A collection of all that a large file is parsed into would stop every thread.
+                    self._with_large_files.add(name)
+                    gc.disable()
             work(jobs, is_live)
             with self._changed:
                 del self.busy_since[name]
+                if name in self._with_large_files:
+                    self._with_large_files.remove(name)
+                    gc.freeze()  # so would one of its draft, for as long as that is kept
+                if not self._with_large_files:
+                    gc.enable()
                 self.last_active = self.last_active if jobs == [_UPKEEP] else time.monotonic()
                 schedule.done(jobs)
                 self._report_scan()

@@ -1,6 +1,7 @@
 """Read the files of a conversation."""
 
 import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -27,7 +28,9 @@ class Reader:
     """
 
     def __init__(self, settings: Settings, condense: Callable[[str], str] = str) -> None:
-        self.replay = Replay(condense, self._report)
+        # With no cycle, a conversation is freed without a collection, which stops every thread.
+        self._on_damage = partial(Reader._report, weakref.proxy(self))
+        self.replay = Replay(condense, self._on_damage)
         self.conversation = self.replay.conversation
         self.damage: dict[tuple[str, str], int | None] = {}
         """The first line, if it has lines, of each kind of damage in each file."""
@@ -45,7 +48,9 @@ class Reader:
     def begin(self, name: str) -> None:
         self.replay.begin_file()
         self._name = name
-        self._lines = LineReader(self._max_document, self._report) if layout.is_log(name) else None
+        self._lines = (
+            LineReader(self._max_document, self._on_damage) if layout.is_log(name) else None
+        )
 
     def read_on(self, path: str, size: int | None = None) -> None:
         """Replay what the current file, if it is a log, has gained since it was last read."""
