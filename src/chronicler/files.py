@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import mmap
 import os
 import sys
 import zlib
@@ -11,6 +12,7 @@ from pathlib import Path
 
 CHUNK = 256 * 1024
 _MANY = 8
+_STEP = 1 << 23
 _F_FULLFSYNC = 51
 
 
@@ -118,6 +120,14 @@ def flush(paths: Sequence[str]) -> None:
             os.fsync(descriptor)
     if paths:
         fsync(paths[-1])  # on macOS this empties the drive's cache for them all
+
+
+def flush_in_steps(path: str) -> None:
+    """For a huge file. Flushed at once, it would keep the disk from everyone's small ones."""
+    with opened(path, os.O_RDWR) as descriptor, mmap.mmap(descriptor, 0) as pages:
+        for start in range(0, len(pages), _STEP):
+            pages.flush(start, min(_STEP, len(pages) - start))
+        sync(descriptor)
 
 
 def is_disk_full(path: str) -> bool:

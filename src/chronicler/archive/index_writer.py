@@ -108,10 +108,14 @@ class Index:
 
     def scrub(self) -> None:
         """Leave no trace of deleted rows: not in the term lists, a free page or the WAL."""
+        self._run(lambda db: db.execute("PRAGMA synchronous = OFF"))  # it is flushed below
         self._run(lambda db: db.execute("INSERT INTO passages (passages) VALUES ('optimize')"))
         self._run(lambda db: db.execute("VACUUM"))
         if self._run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]):
             self.discard()  # a reader is holding on to the old pages
+        else:
+            self._close()
+            files.flush_in_steps(self._path)
 
     def is_sound(self) -> bool:
         try:
