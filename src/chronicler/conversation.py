@@ -9,6 +9,8 @@ from typing import NamedTuple
 class Role(StrEnum):
     USER = "user"
     MODEL = "model"
+    MESSAGE = "message"
+    """From another agent: a subagent's report, or a task for one."""
     WARNING = "warning"
     ERROR = "error"
     COMPRESSION = "compression"

@@ -70,6 +70,10 @@ class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=Tr
     """The client's hash of that path, which may be all that is known of it."""
     parent: str = ""
     """The session that ran it as a subagent."""
+    title: str = ""
+    """If the client keeps one outside the file."""
+    model: str = ""
+    """The same."""
     unsorted: bool = False
     """It is yet to be compared with the files that it may contain or belong with."""
     inherited: bool = False

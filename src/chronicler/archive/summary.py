@@ -13,6 +13,8 @@ class Skip(StrEnum):
     META_SESSION = "meta_session"
     TOO_SHORT = "too_short"
     TOO_LARGE = "too_large"
+    NO_LOG = "no_log"
+    """It has only side files, such as a database."""
     BROKEN = "broken"
     """None of its files parses."""
     FAILED = "failed"

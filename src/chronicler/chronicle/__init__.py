@@ -86,7 +86,7 @@ class Chronicle:
 
     def render(self, file: StrPath, *, full: bool = False) -> str:
         """The transcript of one file, in an archive or not."""
-        from chronicler.chronicle.reading import render
+        from chronicler.chronicle.rendering import render
 
         return render(self.settings, os.fspath(file), full=full)
 

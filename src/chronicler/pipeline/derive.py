@@ -179,4 +179,6 @@ def _read_summary(plan: Plan, draft: Draft, reading: Reading) -> Summary:
     summary.damage = tuple(draft.reader.damage)
     if summary.skipped is Skip.TOO_SHORT and has_oversized(summary.damage):
         summary.skipped = Skip.TOO_LARGE
+    elif not summary.turns and not any(raw.size for raw in plan.raws):
+        summary.skipped = Skip.NO_LOG
     return summary

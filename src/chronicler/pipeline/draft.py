@@ -62,6 +62,20 @@ def _reading_order(raw: Raw) -> tuple[bool, bool, bool, int]:
     return name.is_log, raw.is_copy, not name.successor, raw.serial
 
 
+def origin_of(read: Sequence[Raw], known: Sequence[Raw]) -> Origin:
+    """What the ledger knows of a conversation, of whose files some could be `read`."""
+    return Origin(
+        source=os.path.basename(read[-1].path),
+        names=tuple(raw.base_name for raw in read),
+        client=clients.of(read[-1].entry).name,
+        is_checkpoint=read[-1].checkpoint,
+        project=latest(known, "project"),
+        parent=latest(known, "parent"),
+        title=latest(known, "title"),
+        model=latest(known, "model"),
+    )
+
+
 class Reading(NamedTuple):
     transcript: Transcript
     basis: tuple[str, ...]
@@ -111,11 +125,7 @@ class Draft:
             self.reader.note_if_unfinished(last.size)
         if with_sides:
             self.reader.complete([f"{self._root}/{Side.path_of(plan.name, '')}"])
-        names = tuple(raw.base_name for raw in read)
-        origin = Origin(
-            os.path.basename(last.path), plan.latest("project"), plan.latest("parent"), names
-        )
-        transcript = self._renderer.render(self.reader.conversation, origin)
+        transcript = self._renderer.render(self.reader.conversation, origin_of(read, plan.raws))
         faulty = [raw for raw in raws if self._found.get(raw.path) != raw.sha256]
         basis = tuple(self._found[r.path][:16] if r in faulty else str(r.line) for r in read)
         if not faulty:

@@ -190,5 +190,5 @@ def _report(archive: Archive, derived: Derived, before: Summary | None) -> None:
     elif summary.skipped is Skip.META_SESSION:
         marker, turn = summary.marker, summary.marker_turn
         log.info("file.skipped", source=source, reason="meta_session", marker=marker, turn=turn)
-    elif summary.skipped is Skip.TOO_SHORT:
-        log.info("file.skipped", source=source, reason="too_short")
+    elif summary.skipped in (Skip.TOO_SHORT, Skip.NO_LOG):
+        log.info("file.skipped", source=source, reason=summary.skipped.value)

@@ -33,6 +33,12 @@ class Origin(NamedTuple):
     parent: str = ""
     names: tuple[str, ...] = ()
     """Every name that its files have had."""
+    client: str = ""
+    is_checkpoint: bool = False
+    title: str = ""
+    """That the client keeps elsewhere."""
+    model: str = ""
+    """For a conversation whose records name none."""
 
 
 @dataclass(slots=True)
@@ -80,7 +86,8 @@ class Renderer:
         known = filter(None, (*map(moment, times), body.updated))
         started = min(known, default=None) or moment(conversation.updated)
         transcript = Transcript(
-            title.choose(conversation, self._filters) or self._filters.safe(origin.source),
+            title.choose(origin.title or conversation.summary, turns, self._filters)
+            or self._filters.safe(origin.source),
             started,
             body.updated or started,
             body.sections,
@@ -102,6 +109,7 @@ class Renderer:
         self, session: str, models: Iterable[str], origin: Origin, transcript: Transcript
     ) -> str:
         names = ", ".join(self._quoted(model) for model in models if model)
+        names = names or self._quoted(origin.model)
         fields = {
             "title": self._quoted(transcript.title) or '""',
             "session": self._quoted(session),

@@ -12,6 +12,7 @@ from chronicler.transcript.turns import Rendered, TurnRenderer
 
 _SPEAKERS = {
     Role.USER: "User",
+    Role.MESSAGE: "Message",
     Role.WARNING: "Warning",
     Role.ERROR: "Error",
     Role.COMPRESSION: "Compression",

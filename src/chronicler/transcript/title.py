@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
-from chronicler.conversation import Conversation, Role, Turn
+from chronicler.conversation import Role, Turn
 from chronicler.transcript.filters import Filters
 
 _LENGTH = 100
@@ -22,11 +22,11 @@ _ADDRESSES = re.compile("[,!，、！،]")
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
-def choose(conversation: Conversation, filters: Filters) -> str:
+def choose(summary: str, turns: Sequence[Turn], filters: Filters) -> str:
     """The client's summary, or the first prompt that asks for something, or the longest."""
-    title = _best_line(conversation.summary, filters)
+    title = _best_line(summary, filters)
     if not title:
-        for prompt, answer in islice(_exchanges(conversation.turns), _PROMPTS):
+        for prompt, answer in islice(_exchanges(turns), _PROMPTS):
             line = _best_line(prompt, filters)
             if _asks(line, answer):
                 title = line

@@ -10,7 +10,7 @@ from chronicler.transcript import markdown, verbatim
 from chronicler.transcript.filters import Filters
 
 _INLINE_ARGUMENTS = 120  # characters; more get a fence of their own, or in brief are cut
-_MODEL = Role.MODEL  # an enum's members are slow to look up
+_IN_MARKDOWN = (Role.MODEL, Role.MESSAGE)
 _NOTES = {
     Role.COMPRESSION: "*The history was compressed here: the model went on from a summary.*",
     Role.CANCELLATION: "*The request was cancelled here.*",
@@ -41,7 +41,7 @@ class TurnRenderer:
             blocks.append(_NOTES[turn.role])
             if turn.text and self._settings.attachments:
                 blocks.append(self._fence(turn.text, "xml"))
-        elif turn.role is not _MODEL:
+        elif turn.role not in _IN_MARKDOWN:
             self._prompt(turn, blocks, searchable)
         elif text := turn.text:
             searchable.append(text := filters.safe(text))

@@ -1,0 +1,76 @@
+"""The transcript of one file, in an archive or not."""
+
+import os
+from collections.abc import Iterator
+
+from chronicler import clients
+from chronicler.archive import folder
+from chronicler.archive.records import Raw, Side
+from chronicler.archive.store import Archive
+from chronicler.chronicle.reading import as_markdown
+from chronicler.clients.base import Facts, File
+from chronicler.errors import ChroniclerError, UsageError
+from chronicler.logs import log
+from chronicler.pipeline.draft import origin_of
+from chronicler.settings import Settings
+from chronicler.settings.config import absolute
+from chronicler.transcript.render import Origin, Renderer
+
+
+def render(settings: Settings, given: str, *, full: bool) -> str:
+    settings, path = settings.unfiltered() if full else settings, absolute(given)
+    if not os.path.isfile(path):
+        raise UsageError(
+            f"{given} is not a file", "For a conversation in the archive, use `show ID`."
+        )
+    (name, facts), size = _name_to_read_by(path, settings), os.path.getsize(path)
+    client = clients.of(name)
+    renderer = Renderer(settings, client.speaker)
+    reader = client.reader(settings, renderer.condense)
+    reader.begin(name)
+    with open(path, "rb") as file:
+        reader.read_from(file, size)
+    reader.note_if_unfinished(size)
+    for (_, kind), line in reader.damage.items():
+        log.warning("file.damaged", source=path, error=kind, line=line)
+    member, folders = clients.member(path), []
+    project = client.projects({}).of(path, reader.conversation.project_hash)
+    origin = Origin(
+        os.path.basename(path), project, member.parent, (), client.name, facts.checkpoint
+    )
+    for root, raw in _archived(path, settings if full else None):
+        folders.append(f"{root}/{Side.path_of(raw.conversation, '')}")
+        if path == f"{root}/{raw.path}":
+            origin = origin_of([raw], [raw])
+    if full:
+        reader.complete([*folders, *filter(None, [member.folder])])
+    return as_markdown(renderer.render(reader.conversation, origin), reader, given)
+
+
+def _name_to_read_by(path: str, settings: Settings) -> tuple[str, Facts]:
+    """The file's own name, unless it is a log that someone has saved under another extension."""
+    name = os.path.basename(path)
+    facts = clients.of(name).probe(File(path, name), settings)
+    if facts and facts.error and not clients.parse(name).extension:
+        facts = clients.of(name := f"{name}.jsonl").probe(File(path, name), settings)
+    if not facts or not os.path.getsize(path):
+        raise ChroniclerError(f"{path} is not a conversation", "Name a session or a checkpoint.")
+    if facts.error:
+        raise ChroniclerError(f"{path}: {facts.error}", "Repair the JSON, or try an earlier copy.")
+    return name, facts
+
+
+def _archived(path: str, settings: Settings | None) -> Iterator[tuple[str, Raw]]:
+    """The archive that a file is in, or with `settings` was copied to; and its record there."""
+    directory = os.path.dirname(path)
+    roots = {
+        directory,
+        directory.removesuffix("/versions"),
+        *([settings.archive] if settings else []),
+    }
+    for root in filter(folder.exists, roots):
+        archive = Archive(root)
+        archive.refresh()
+        source = archive.ledger.sources.get(path)
+        if raw := archive.ledger.raws.get(source.entry if source else os.path.relpath(path, root)):
+            yield root, raw
