@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 RESTART = "Restart it: `systemctl --user restart chronicler`, or stop `watch` and start it again."
 """The remedy for a daemon of another release."""
+REPAIR = "Run `chronicler verify --repair`."
+"""The remedy for a damaged file in the archive."""
 
 
 class ChroniclerError(Exception):

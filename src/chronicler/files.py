@@ -6,7 +6,7 @@ import mmap
 import os
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -160,3 +160,21 @@ def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
         raise
     if durable:
         fsync(path.parent)
+
+
+def create(target: Path, data: Iterable[bytes]) -> None:
+    """Whole or not at all, as a client may delete what is half-written; and never over a file."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    staged = target.with_name(f".restoring-{os.getpid()}")
+    try:
+        with staged.open("wb") as file:
+            file.writelines(data)
+        fsync(staged)
+        try:
+            os.link(staged, target)
+        except OSError:  # some file systems have no links
+            if os.path.lexists(target):
+                raise
+            staged.rename(target)
+    finally:
+        discard(staged)

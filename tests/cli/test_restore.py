@@ -105,6 +105,14 @@ def test_a_seatbelt_session_goes_to_both_homes(world):
     assert_resumable(source)
     assert_resumable(own / "tmp/shop/chats" / source.name)
 
+    (world.gemini / "settings.json").write_text("{}")
+    world.append(log(*talk("b")))
+    world.sync()
+    source.unlink()
+    assert "GEMINI_CLI_HOME" not in world.run("restore", "0c85").stdout
+    for home in (own, world.gemini):
+        assert b"Re b." in (home / "tmp/shop/chats" / source.name).read_bytes()
+
 
 @pytest.mark.parametrize(
     "last",

@@ -66,7 +66,8 @@ def test_the_latest_whole_one_is_kept_and_nothing_else_of_the_folder(world):
         "memory/plans/a.txt",
     ):
         write(world, other, "other")
-    for output, plan in ((WHOLE[:100], "one\ntwo"), (WHOLE, "one"), (WHOLE[:100], "")):
+    outputs = WHOLE[:100], WHOLE, WHOLE[:100], WHOLE[:7]
+    for output, plan in zip(outputs, ("one\ntwo", "one", "on", ""), strict=True):
         write(world, OUTPUT, output), write(world, PLAN, plan)
         world.sync()
     assert held(world) == {f"{NAME}/{OUTPUT}": WHOLE, f"{NAME}/{PLAN}": "one"}
@@ -185,3 +186,26 @@ def test_the_output_of_a_forgotten_session_does_not_go_to_its_namesake(world):
     write(world, OUTPUT, WHOLE)
     world.sync()
     assert not held(world)
+
+
+def test_a_plan_under_an_id_that_is_used_again_is_the_later_sessions(world):
+    for name, word in (
+        ("session-2026-03-01T09-00-x", "early"),
+        ("session-2026-03-02T09-00-x", "late"),
+    ):
+        plan = write(world, PLAN, f"the {word} plan")
+        world.sync()  # before its session
+        source = world.write(session(word), f"{name}.jsonl")
+        os.utime(source)
+        world.sync()
+        source.unlink(), plan.unlink()
+    assert sorted(held(world).values()) == ["the early plan", "the late plan"]
+    write(world, PLAN, "the late plan")
+    world.run("forget", name, "--yes")
+    assert not world.holders("late plan") and world.holders("early plan")
+
+
+def test_forget_names_those_that_the_client_still_has(world):
+    world.write(with_result()), (plan := write(world, PLAN, "one"))
+    world.sync()
+    assert f"  {plan}\n" in world.run("forget", NAME, "--yes").stdout

@@ -225,10 +225,10 @@ class Daemon:
     def log(self):
         return self._log.read_text()
 
-    def events(self, name=None, **fields):
+    def events(self, name=None, /, **fields):
         return [event for event in events_in(self.log(), name) if fields.items() <= event.items()]
 
-    def wait_for(self, name, times=1, **fields):
+    def wait_for(self, name, /, times=1, **fields):
         def happened():
             has_ended = self.process.poll() is not None
             found = self.events(name, **fields)[times - 1 :]

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 
 class State(StrEnum):
@@ -34,6 +35,15 @@ class Reason(StrEnum):
         return self in (Reason.BROKEN, Reason.UNREADABLE)
 
 
+class About(NamedTuple):
+    """What a client keeps about a conversation outside its logs. `Raw` explains the fields."""
+
+    project: str = ""
+    parent: str = ""
+    title: str = ""
+    model: str = ""
+
+
 class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=True, gc=False):
     """A raw copy, or a version of one."""
 
@@ -54,13 +64,15 @@ class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=Tr
     that is adopted gets a new one, as nothing proves that it holds what they did."""
     origin: str = ""
     """The source that it was copied from; "" if it was found in the archive."""
+    called: str = ""
+    """Stands for the name of its source, where that tells nothing."""
     state: State = State.PARSED
     checkpoint: bool = False
     """Saved under a tag, which may later be saved over with another conversation."""
     session: str = ""
     """The client's id for the session; "" if the file has lost its header, or never had one."""
     first_message: str = ""
-    """The id of the first message in which something was said."""
+    """The id of the first message in which something was said; the session's, if they have none."""
     outline: str | None = None
     """Eight hex digits for each thing said, up to `first_message` if there is one. One file goes
     on from another if its outline starts with the other's. None until it has been worked out."""
@@ -86,7 +98,7 @@ class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=Tr
 
     @property
     def base_name(self) -> str:
-        return (self.origin or self.entry).rpartition("/")[2]
+        return self.called or (self.origin or self.entry).rpartition("/")[2]
 
     @property
     def family(self) -> str:
@@ -97,6 +109,15 @@ class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=Tr
     def line(self) -> int:
         return self.lineage or self.serial
 
+    def knowing(self, other: "Raw | About") -> "Raw":
+        """With what it lacks of the facts that are not in the file, if the other has them."""
+        facts = {key: getattr(self, key) or getattr(other, key) for key in About._fields}
+        return replace(self, **facts)
+
+    def told(self, about: About) -> "Raw":
+        """With these facts in the place of those that it had."""
+        return replace(self, **{key: value for key, value in about._asdict().items() if value})
+
     def looks_like(self, status: os.stat_result) -> bool:
         return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns)
 
@@ -106,7 +127,7 @@ class Source(msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_o
 
     path: str
     stamp: str = ""
-    """Its size, mtime and ctime."""
+    """Its size, mtime and ctime; for a database, those of its WAL too."""
     entry: str = ""
     """Where its copies go, within the archive; "" if it has never been copied."""
     sha256: str = ""
@@ -148,7 +169,7 @@ class Published(
 
 
 class Side(msgspec.Struct, tag="side", frozen=True, omit_defaults=True, kw_only=True, gc=False):
-    """A side file: a tool's whole output, or a plan. `Raw` explains the fields."""
+    """A side file, such as a tool's whole output or a database. `Raw` explains the fields."""
 
     FOLDER: ClassVar[str] = "files"
 
@@ -165,7 +186,7 @@ class Side(msgspec.Struct, tag="side", frozen=True, omit_defaults=True, kw_only=
 
     @property
     def relative(self) -> str:
-        """Its path within the folder that the client keeps for the project."""
+        """Its path within the client's folder for the project, or for all of them."""
         return self.path.split("/", 2)[-1]
 
     @classmethod

@@ -46,11 +46,13 @@ def forget(
         return None
     entries = {raw.entry for name in names for raw in ledger.conversations[name]}
     same_tag = {raw.conversation for entry in entries for raw in ledger.entries[entry]}
+    sides = [side.origin for name in sorted(names) for side in ledger.side_groups[name]]
+    sources = dict.fromkeys([*(path for member in family for path in member.sources), *sides])
     return Forgot(
         summary.name,
         clients.named(summary.client).product,
         erasing.forget(archive, family, {each.name for each in summaries}),
-        [path for member in family for path in member.sources if os.path.exists(path)],
+        list(filter(os.path.exists, sources)),
         sorted(sharing - names),
         sorted(same_tag - sharing - names),
         sorted({each.name for each in with_dependants(summary, summaries, shared=True)} - names),

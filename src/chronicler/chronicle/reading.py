@@ -9,10 +9,10 @@ from chronicler import codec, files
 from chronicler.archive import folder
 from chronicler.chronicle.catalog import Catalog
 from chronicler.clients.base import Reader, has_oversized
-from chronicler.errors import ChroniclerError
+from chronicler.errors import REPAIR, ChroniclerError
 from chronicler.logs import log
 from chronicler.pipeline import side_files
-from chronicler.pipeline.draft import REPAIR, Draft
+from chronicler.pipeline.draft import Draft
 from chronicler.transcript.render import Transcript
 
 

@@ -34,9 +34,14 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
     for (_, kind), line in reader.damage.items():
         log.warning("file.damaged", source=path, error=kind, line=line)
     member, folders = clients.member(path), []
-    project = client.projects({}).of(path, reader.conversation.project_hash)
+    lookup = client.lookup({})
+    about = lookup.about(path)
+    project = about.project or lookup.project(path, reader.conversation.project_hash)
     origin = Origin(
-        os.path.basename(path), project, member.parent, (), client.name, facts.checkpoint
+        source=os.path.basename(path),
+        client=client.name,
+        is_checkpoint=facts.checkpoint,
+        **about._replace(project=project, parent=about.parent or member.parent)._asdict(),
     )
     for root, raw in _archived(path, settings if full else None):
         folders.append(f"{root}/{Side.path_of(raw.conversation, '')}")
@@ -48,11 +53,12 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
 
 
 def _name_to_read_by(path: str, settings: Settings) -> tuple[str, Facts]:
-    """The file's own name, unless it is a log that someone has saved under another extension."""
-    name = os.path.basename(path)
-    facts = clients.of(name).probe(File(path, name), settings)
-    if facts and facts.error and not clients.parse(name).extension:
-        facts = clients.of(name := f"{name}.jsonl").probe(File(path, name), settings)
+    """The name that its copy would have, unless it is a log that someone has saved elsewhere."""
+    own = clients.entry_for(path)
+    *particular, last = (client.name_to_read_by(own) for client in clients.ALL)
+    for name in dict.fromkeys((*particular, own, last)):
+        if (facts := clients.of(name).probe(File(path, name), settings)) and not facts.error:
+            break
     if not facts or not os.path.getsize(path):
         raise ChroniclerError(f"{path} is not a conversation", "Name a session or a checkpoint.")
     if facts.error:

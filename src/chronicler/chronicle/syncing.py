@@ -25,7 +25,7 @@ class Synced(NamedTuple):
     """Of the files that were archived, unchanged, skipped and failed."""
     unreadable: list[str]
     needs_restart: bool
-    """A daemon of another release is running, so the transcripts are left to it."""
+    """A daemon of another release is running, so only what it knows has been copied."""
 
 
 class Preview(NamedTuple):
@@ -68,8 +68,9 @@ def preview(settings: Settings) -> Preview:
     survey = pipeline.surveyor.sources(pipeline.discovery.search())
     members = filter(None, map(clients.classify, survey.sources))
     coming = {member.folder for member in members if not member.owner}
+    lookups = pipeline.stager.lookups()
     reasons = {
-        path: pipeline.stager.reason_to_skip(path)
+        path: pipeline.stager.reason_to_skip(path, lookups)
         if stat.S_ISREG(status.st_mode)
         else Reason.NOT_REGULAR
         for path, status in survey.sources.items()

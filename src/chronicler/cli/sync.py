@@ -84,7 +84,8 @@ def _summarise(synced: Synced, roots: Sequence[str], archive: str) -> int:
     output.say(f"{summary} in {output.home_relative(archive)}")
     if synced.needs_restart:
         output.note(
-            f"The daemon is of another release, so the transcripts are left to it. {RESTART}"
+            "The daemon is of another release, so the transcripts are left to it, and what it "
+            f"does not know, such as side files, is not copied. {RESTART}"
         )
     if (synced.counts["skipped"] or synced.counts["failed"]) and sys.stdout.isatty():
         output.say("`chronicler status` gives the reasons.")

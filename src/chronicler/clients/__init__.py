@@ -1,10 +1,17 @@
 """The registry of clients. Nothing outside this package imports one, or knows its files."""
 
+from chronicler.clients.antigravity import Antigravity
 from chronicler.clients.base import Client, Member, Name
 from chronicler.clients.gemini import GeminiCli
+from chronicler.settings import Settings
 
-ALL: tuple[Client, ...] = (GeminiCli(),)
+ALL: tuple[Client, ...] = (Antigravity(), GeminiCli())
 """Those with the more particular file names come first."""
+
+
+def chosen(settings: Settings) -> list[Client]:
+    """Those whose conversations are archived."""
+    return [client for client in ALL if client.name in settings.clients]
 
 
 def of(name: str) -> Client:
@@ -28,6 +35,11 @@ def classify(path: str) -> Member | None:
 def member(path: str) -> Member:
     """Blank for a path that is no source's."""
     return classify(path) or Member()
+
+
+def entry_for(source: str) -> str:
+    """The name that a source's copy is to have; for a side file, one that tells its client."""
+    return member(source).name or source.rpartition("/")[2]
 
 
 def folder_of(source: str) -> str:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
-from chronicler.archive.records import Raw, Side, State
+from chronicler.archive.records import About, Raw, Side, State
 from chronicler.conversation import Conversation
 from chronicler.errors import ChroniclerError
 from chronicler.settings import Settings
@@ -16,8 +16,8 @@ TOO_LARGE = "too large to parse"
 
 
 class Unparsable(ChroniclerError):
-    def __init__(self, problem: str) -> None:
-        super().__init__(problem, "Repair the JSON; the file is read again when it changes.")
+    def __init__(self, problem: str, what: str = "the JSON") -> None:
+        super().__init__(problem, f"Repair {what}; the file is read again when it changes.")
 
 
 class Name(NamedTuple):
@@ -29,7 +29,7 @@ class Name(NamedTuple):
     is_log: bool = False
     """It grows by a record a line, as opposed to being written anew."""
     successor: str = ""
-    """If the client has put this file aside: the name of the one that took its place."""
+    """If the client has put this file aside, or has a fuller one: the name of that one."""
     tags: tuple[str, ...] = ()
     """If it is saved under a tag: that as it was typed, and as the name spells it."""
 
@@ -39,7 +39,7 @@ class Member(NamedTuple):
 
     home: str = ""
     folder: str = ""
-    """That the client keeps for its project; "" if it is in none."""
+    """That the client keeps for its project, or for all of them; "" if it is in none."""
     label: str = ""
     """A short word for where it is, to tell equal names apart."""
     project_hash: str = ""
@@ -53,6 +53,13 @@ class Member(NamedTuple):
     """And its path within `folder`."""
     is_written_once: bool = False
     """So if it is found shorter than before, it is only half-written."""
+    name: str = ""
+    """If only its path tells its conversation: the name of its copy, or for a side file of the
+    copy of its log."""
+    is_database: bool = False
+    """It is a side file that SQLite writes."""
+    is_stand_in: bool = False
+    """It is a lesser log, which as a rule is spare once the client has written the other."""
 
 
 class File(NamedTuple):
@@ -74,6 +81,7 @@ class Facts(NamedTuple):
     """The ids up to `first_message`, any of which an earlier release may have taken for it."""
     error: str = ""
     """Why it is broken."""
+    called: str = ""
 
 
 class Held(NamedTuple):
@@ -120,9 +128,14 @@ class Reader(Protocol):
         """Last of all, fill in what was shortened from the side files in any of these."""
 
 
-class Projects(Protocol):
-    def of(self, source: str, hashed: str = "") -> str:
-        """The path of a source's project; "" if nothing names it."""
+class Lookup(Protocol):
+    """Asks the client's other files. It remembers their answers, so it serves for one batch."""
+
+    def about(self, source: str, snapshot: str = "") -> About:
+        """Of a source's conversation. `snapshot` is a copy of its database, if one is at hand."""
+
+    def project(self, source: str, hashed: str = "") -> str:
+        """Quick, for a source whose project is still unknown. It may be a guess, or ""."""
 
 
 class Client(Protocol):
@@ -139,6 +152,10 @@ class Client(Protocol):
     def places(self, home: str, archive: str) -> Iterable[str]:
         """The folders whose trees hold its sources, to be watched. None is in the archive."""
 
+    def folders(self, path: str) -> Sequence[str]:
+        """Where a tree is too large to watch: the single folders that are worth it, once something
+        has happened at this path. For a home, those that always are."""
+
     def sources(
         self, home: str, archive: str, on_error: Callable[[str, OSError], None]
     ) -> Iterator[tuple[str, os.stat_result]]:
@@ -147,7 +164,16 @@ class Client(Protocol):
     def classify(self, path: str) -> Member | None:
         """None if a file at this path is no source. A bare name stands for one outside a home."""
 
+    def is_spare(self, source: str) -> bool:
+        """Whether another source has all that this one does."""
+
+    def has_log(self, side_file: str) -> bool:
+        """Whether there is, or will be, a log for it to wait for."""
+
     def parse(self, name: str) -> Name: ...
+
+    def name_to_read_by(self, name: str) -> str:
+        """For a file that may be one of its logs, saved anywhere under this name."""
 
     def probe(self, file: File, settings: Settings) -> Facts | None:
         """Read just enough to identify a file. None if it is no conversation."""
@@ -161,8 +187,11 @@ class Client(Protocol):
     def reader(self, settings: Settings, condense: Callable[[str], str]) -> Reader:
         """Tool results pass through `condense`, so that memory can follow the transcript."""
 
-    def projects(self, by_hash: Mapping[str, str]) -> Projects:
-        """It remembers its answers, so it serves for one batch. `by_hash` adds to what it knows."""
+    def lookup(self, by_hash: Mapping[str, str]) -> Lookup:
+        """`by_hash` has paths of projects, and adds to what it knows."""
+
+    def notes(self, home: str) -> Mapping[str, About]:
+        """By session id, what may change while its files do not. Each scan asks."""
 
     def known_projects(self, home: str) -> dict[str, str]:
         """The path of each project of a home by its hash; "" where only the hash is known."""

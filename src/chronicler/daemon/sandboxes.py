@@ -5,7 +5,6 @@ measured at 14% of a core for 500 files a second. So here the kernel's queue is 
 times a second, and only searched for a name.
 """
 
-import ctypes
 import mmap
 import os
 import sys
@@ -13,11 +12,11 @@ import time
 from collections.abc import Callable, Sequence
 
 from chronicler import clients
+from chronicler.daemon import inotify
 from chronicler.pipeline.homes import sandboxes
 
-_CREATED_OR_MOVED_IN = 0x180
 _OVERFLOW = b"\xff\xff\xff\xff"  # the watch number of that event
-_FOLDER_GONE = (0x8000).to_bytes(4, sys.byteorder)  # the mask of that one
+_FOLDER_GONE = inotify.WATCH_GONE.to_bytes(4, sys.byteorder)  # the mask of that one
 _PAUSE = 0.05
 _LONGEST_PAUSE = 0.3  # a container takes longer than this to start
 _POLL = 1.0
@@ -30,7 +29,7 @@ class SandboxAlarm:
         self._on_new = on_new
         self._start = start
         self._folders: Sequence[str] = ()
-        self._queue = -1
+        self._queue: inotify.Inotify | None = None
         self._is_polling = False
 
     def watch(self, folders: Sequence[str]) -> None:
@@ -42,13 +41,14 @@ class SandboxAlarm:
             self._start("sandbox poll", self._poll)
 
     def _listen_to(self, folder: str) -> bool:
-        libc = ctypes.CDLL(None)
-        if self._queue < 0 and (queue := libc.inotify_init1(os.O_CLOEXEC)) >= 0:
-            self._queue = queue
-            self._start("sandbox alarm", self._listen)
-        return bool(
-            libc.inotify_add_watch(self._queue, os.fsencode(folder), _CREATED_OR_MOVED_IN) >= 0
-        )
+        try:
+            if not self._queue:
+                self._queue = inotify.Inotify()
+                self._start("sandbox alarm", self._listen)
+            self._queue.watch(folder, inotify.CREATED | inotify.MOVED_IN)
+        except OSError:
+            return False
+        return True
 
     def _listen(self) -> None:
         signs = [
@@ -58,7 +58,7 @@ class SandboxAlarm:
         ]
         events = mmap.mmap(-1, 1 << 20)  # which takes memory only as far as it is filled
         pause, woken = _PAUSE, 0.0
-        while size := os.readv(self._queue, [events]):
+        while self._queue and (size := os.readv(self._queue.descriptor, [events])):
             is_busy = time.monotonic() - woken < 2 * pause
             pause, woken = min(1.1 * pause, _LONGEST_PAUSE) if is_busy else _PAUSE, time.monotonic()
             if any(sign and events.find(sign, 0, size) >= 0 for sign in signs):

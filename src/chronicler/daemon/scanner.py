@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from chronicler import clients
 from chronicler.daemon.sandboxes import SandboxAlarm
@@ -13,8 +13,10 @@ from chronicler.daemon.workers import Workers
 from chronicler.logs import log
 from chronicler.pipeline.homes import is_sandbox
 from chronicler.pipeline.run import Pipeline
+from chronicler.settings import Settings
 
 _DEGRADED_INTERVAL = 5.0
+_LATEST = 20  # of the changes that a scan finds, whose folders are then watched
 _BREATH = 0.05  # between scans, however many are asked for
 
 
@@ -35,7 +37,7 @@ class Scanner:
         self._on_ready = on_ready
         self._wanted = threading.Event()
         self._is_stopping = False
-        self.watcher = Watcher(workers.touch, self.request)
+        self.watcher = Watcher(workers.touch, self.request, start)
         self._alarm = SandboxAlarm(self.request, start)
         self._pipeline: Pipeline | None = None
         self._next_discovery = 0.0
@@ -88,6 +90,7 @@ class Scanner:
         except OSError as error:
             return self._workers.scan_failed(error)
         self._workers.add(survey, started)
+        self.watcher.folders.notice(_latest(survey.sources))
         self._unreadable = {path: Problem.of(error) for path, error in survey.unreadable.items()}
         self._report(problems | self._unreadable)
         is_deaf = self.degraded or not (self.homes or watches_roots())
@@ -120,15 +123,15 @@ class Scanner:
         for home in homes:
             if home not in self.homes:
                 log.info("watch.added", path=home)
-                self._take_at_once(home, settings.archive)
+                self._take_at_once(home, settings)
         self.homes = homes
         return problems
 
-    def _take_at_once(self, home: str, archive: str) -> None:
+    def _take_at_once(self, home: str, settings: Settings) -> None:
         """What was written to a sandbox before its watch began cannot wait for a scan."""
-        for client in clients.ALL if is_sandbox(home) else ():
-            for source, _ in client.sources(home, archive, lambda *_: None):
-                self._workers.touch(source, True)
+        for client in clients.chosen(settings) if is_sandbox(home) else ():
+            for source, _ in client.sources(home, settings.archive, lambda *_: None):
+                self._workers.touch(source)
 
     def _report(self, problems: dict[str, Problem]) -> None:
         for path, problem in problems.items():
@@ -138,3 +141,7 @@ class Scanner:
             if os.path.isdir(path):
                 log.info("watch.added", path=path)
         self.degraded = problems
+
+
+def _latest(sources: Mapping[str, os.stat_result]) -> list[str]:
+    return sorted(sources, key=lambda source: sources[source].st_mtime)[-_LATEST:]

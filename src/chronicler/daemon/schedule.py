@@ -15,6 +15,11 @@ _LIVE_BATCH = 8
 _FLOOD = 32
 
 
+def database_waits(size: int) -> tuple[float, float]:
+    """How long it must be quiet for a snapshot, which copies it all; and the longest wait."""
+    return min(3 + size / 5e6, 10), 30 + size / 5e5
+
+
 @dataclass(slots=True)
 class _Spell:
     """A run of events on one file."""
@@ -34,6 +39,7 @@ class Schedule:
         self._parked: dict[Job, None] = {}
         self._parked_until = math.inf
         self._busy: set[Job] = set()
+        self._deadlines: dict[Job, float] = {}  # of those that are deferred
         self._spells: dict[Job, _Spell] = {}
 
     def __len__(self) -> int:
@@ -64,6 +70,15 @@ class Schedule:
         self._backlog.pop(job, None)
         return due < before
 
+    def defer(self, job: Job, now: float, quiet: float, longest: float) -> bool:
+        """An event on a file that is due once it has been `quiet`, or has waited the `longest`."""
+        if job in self._parked or job in self._heavy:
+            return False
+        before = self._live.pop(job, math.inf)
+        self._live[job] = min(now + quiet, self._deadlines.setdefault(job, now + longest))
+        self._backlog.pop(job, None)
+        return self._live[job] < before
+
     def add(self, sizes: Mapping[str, int] | Mapping[Stale, int]) -> None:
         """What a scan found."""
         for job, size in sizes.items():
@@ -89,6 +104,7 @@ class Schedule:
     def park(self, job: Job, until: float) -> None:
         """Hold a job until the archive may be back."""
         self._live.pop(job, None)
+        self._deadlines.pop(job, None)
         self._parked[job] = None
         self._parked_until = min(self._parked_until, until)
 
@@ -105,6 +121,8 @@ class Schedule:
         due = [job for job, at in self._live.items() if at <= now and job not in self._busy]
         if len(due) > _FLOOD:
             self._to_backlog(due[:-_LIVE_BATCH])
+        for job in due:
+            self._deadlines.pop(job, None)
         jobs = []
         for job in due[-_LIVE_BATCH:]:
             del self._live[job]

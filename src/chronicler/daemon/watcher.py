@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
-from chronicler import clients
-from chronicler.clients.base import HOME
+from chronicler import clients, database
+from chronicler.clients.base import HOME, Client
+from chronicler.daemon.folders import Folders
 from chronicler.errors import explain
 from chronicler.logs import log
 from chronicler.pipeline.homes import is_sandbox
@@ -73,8 +74,7 @@ class _Handler(events.FileSystemEventHandler):
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         if isinstance(event, events.EventsLostEvent):
-            self._watcher.events_lost = True
-            self._watcher.on_reshaped()
+            self._watcher.lose_events()
             return
         is_deletion = isinstance(event, events.FileDeletedEvent | events.DirDeletedEvent)
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
@@ -88,11 +88,8 @@ class _Handler(events.FileSystemEventHandler):
             elif kind is _Kind.ROOT:
                 if below == HOME:
                     self._watcher.on_reshaped()
-            elif not has_gone and (member := clients.classify(source)):
-                self._watcher.on_source(source, member.is_fleeting)
-            elif (
+            elif not self._watcher.on_change(source, has_gone) and (
                 (event.is_directory and (has_gone or kind is _Kind.HOME))
-                or (has_gone and clients.classify(source))  # a scan says what has been deleted
                 or (not isinstance(event, events.FileModifiedEvent) and os.path.islink(path))
             ):
                 self._watcher.on_reshaped()
@@ -102,10 +99,15 @@ class Watcher(logging.Handler):
     """Also a log handler: watchdog only logs a warning when a new subfolder goes unwatched."""
 
     def __init__(
-        self, on_source: Callable[[str, bool], None], on_reshaped: Callable[[], None]
+        self,
+        on_source: Callable[[str], None],
+        on_reshaped: Callable[[], None],
+        start: Callable[[str, Callable[[], None]], None],
     ) -> None:
         super().__init__()
-        self.on_source = on_source
+        self.folders = Folders(self.on_change, on_reshaped, self.lose_events, start)
+        self._on_source = on_source
+        self._clients: list[Client] = []
         self.on_reshaped = on_reshaped
         self.events_lost = False
         self._handlers: dict[_Target, _Handler] = {}
@@ -117,6 +119,22 @@ class Watcher(logging.Handler):
         self.observer = Observer()
         self.observer.start()  # first, or one watch that fails would fail the start
 
+    def on_change(self, path: str, has_gone: bool) -> bool:
+        """Returns whether it concerns a source. A database also changes when its WAL does."""
+        source = path.removesuffix(database.WAL)
+        member = next(filter(None, (client.classify(source) for client in self._clients)), None)
+        if not member or (source != path and not member.is_database):
+            return False
+        if has_gone and source == path:
+            self.on_reshaped()  # a scan says what has been deleted
+        else:
+            self._on_source(source)
+        return True
+
+    def lose_events(self) -> None:
+        self.events_lost = True
+        self.on_reshaped()
+
     def emit(self, record: logging.LogRecord) -> None:
         match record.args:
             case (bytes() | str() as path, OSError() as error):
@@ -126,17 +144,19 @@ class Watcher(logging.Handler):
                 log.warning("library.warning", logger=record.name, error=record.getMessage())
 
     def update(
-        self, settings: Settings, homes: Iterable[str], again: Iterable[str]
+        self, settings: Settings, homes: Sequence[str], again: Iterable[str]
     ) -> dict[str, Problem]:
         """Watch these directories and no others. Returns the places that are not watched.
 
         A watch that covers a path in `again` is made anew, as it stays deaf to what it missed.
         """
-        problems = {}
+        self._clients = clients.chosen(settings)
+        failed = self.folders.update(self._clients, homes)
+        problems = {path: Problem.of(error) for path, error in failed.items()}
         again = [os.path.realpath(path) for path in again]
         while self._deaf:
             again.append(self._deaf.pop()[0])
-        targets = [target for home in homes for target in _targets(home, settings.archive)]
+        targets = [target for home in homes for target in _targets(home, settings)]
         if watches_roots():
             targets += [_Target(root, _Kind.ROOT) for root in settings.roots]
         for target, handler in list(self._handlers.items()):
@@ -190,7 +210,7 @@ def watches_roots() -> bool:
     return sys.platform != "darwin"
 
 
-def _targets(home: str, archive: str) -> Iterator[_Target]:
+def _targets(home: str, settings: Settings) -> Iterator[_Target]:
     """A recursive watch cannot leave a subtree out, so each tree of sources has its own.
 
     On macOS that would save nothing, and a watch that is not recursive misses new folders. Nor has
@@ -198,7 +218,7 @@ def _targets(home: str, archive: str) -> Iterator[_Target]:
     """
     is_whole = not watches_roots() or is_sandbox(home)
     yield _Target(home, _Kind.TREE if is_whole else _Kind.HOME)
-    for client in clients.ALL:
-        for path in client.places(home, archive):
+    for client in clients.chosen(settings):
+        for path in client.places(home, settings.archive):
             if not is_whole or os.path.islink(path):
                 yield _Target(path, _Kind.TREE)

@@ -3,15 +3,15 @@ and each has a lane for live changes, and one for the backlog and for large file
 
 import gc
 import math
-import os
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
 
-from chronicler import clients
+from chronicler import clients, database
+from chronicler.clients.base import Member
 from chronicler.daemon.retries import Outage, Retries
-from chronicler.daemon.schedule import Schedule
+from chronicler.daemon.schedule import QUIET, Schedule, database_waits
 from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import explain
 from chronicler.pipeline.draft import Draft, Plan
@@ -69,9 +69,9 @@ class Workers:
         with self._changed:
             return len(self._copies) + len(self._renderings) - (_UPKEEP in self._renderings)
 
-    def touch(self, source: str, is_fleeting: bool) -> None:
+    def touch(self, source: str) -> None:
         with self._changed:
-            if not self._is_draining and self._copies.touch(source, time.monotonic(), is_fleeting):
+            if not self._is_draining and self._touch(source, clients.member(source)):
                 self._changed.notify_all()
 
     def add(self, survey: Survey, started: float) -> None:
@@ -80,13 +80,19 @@ class Workers:
             self._survey = survey
             self._totals = self._totals or ScanTotals(started, len(survey.unchanged))
             waiting = {source for some in self._waiting.values() for source in some}
-            sizes = {path: size for path, size in survey.sizes.items() if path not in waiting}
+            sizes, recent = {}, {}
+            for source, status in survey.sources.items():
+                member = clients.member(source)
+                if source in waiting or (member.is_database and self._is_put_off(source, member)):
+                    continue
+                sizes[source] = status.st_size
+                if abs(time.time() - status.st_mtime) < _RECENT and not member.is_database:
+                    recent[source] = member
             self._totals.expect([*sizes, _UPKEEP])
             self._renderings.put_first(_UPKEEP)
             self._copies.add(sizes)
-            for source, status in survey.sources.items():
-                if abs(time.time() - status.st_mtime) < _RECENT:
-                    self._copies.touch(source, time.monotonic())
+            for source, member in recent.items():
+                self._touch(source, member)
             self._changed.notify_all()
 
     def scan_failed(self, error: OSError) -> float:
@@ -112,6 +118,23 @@ class Workers:
             if not self._drafts:
                 gc.unfreeze()
             return len(self._drafts) < len(before)
+
+    def _touch(self, source: str, member: Member) -> bool:
+        """Returns whether it is now due sooner."""
+        now, is_known = time.monotonic(), source in self.pipeline.archive.ledger.sources
+        if member.is_database:
+            return self._copies.defer(source, now, *database_waits(database.size(source)))
+        if member.is_stand_in and not is_known:  # the better log is written a moment later
+            return self._copies.defer(source, now, QUIET, QUIET)
+        return self._copies.touch(source, now, member.is_fleeting)
+
+    def _is_put_off(self, source: str, member: Member) -> bool:
+        """A scan leaves a database that is in use to its own time, but for the first snapshot."""
+        if source not in self.pipeline.archive.ledger.sources:
+            return source in self._copies
+        if source not in self._copies and time.time() - database.mtime_ns(source) / 1e9 < _RECENT:
+            self._touch(source, member)
+        return source in self._copies
 
     def _work(
         self,
@@ -270,7 +293,4 @@ class Workers:
 
 
 def _size_of(job: Job) -> int:
-    try:
-        return os.lstat(str(job)).st_size
-    except OSError:
-        return 0
+    return database.size(str(job))  # which for any other file is just its own

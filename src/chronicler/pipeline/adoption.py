@@ -7,14 +7,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from chronicler import clients, files
+from chronicler import clients, database, files
 from chronicler.archive import folder
 from chronicler.archive.records import Raw, Side, State
 from chronicler.archive.store import Archive, as_found
-from chronicler.clients.base import (
-    Facts,
-    File,
-)
+from chronicler.clients.base import Facts, File
 from chronicler.pipeline import grouping, side_files, transcripts
 from chronicler.settings import Settings
 
@@ -34,6 +31,7 @@ def describe(raw: Raw, facts: Facts) -> Raw:
         session=facts.session,
         first_message=facts.first_message,
         outline=facts.outline,
+        called=facts.called,
         project_hash=facts.project_hash or raw.project_hash,
     )
 
@@ -43,7 +41,8 @@ def raw_files(root: str) -> dict[str, os.stat_result]:
     found = {}
     for path in side_files.on_disk(root):
         with suppress(FileNotFoundError):
-            found[path] = os.stat(f"{root}/{path}")
+            if not path.endswith(database.COMPANIONS):  # someone has opened a snapshot
+                found[path] = os.stat(f"{root}/{path}")
     for prefix in ("", "versions/"):
         if os.path.isdir(f"{root}/{prefix}"):
             with os.scandir(f"{root}/{prefix}") as entries:
@@ -116,6 +115,8 @@ def adopt(archive: Archive, settings: Settings, path: str, *, even_broken: bool 
             raw = grouping.assign(archive, replace(raw, serial=ledger.next_serial()))
             told = transcripts.front_matter(folder.transcript(archive.root, raw.conversation))
             raw = replace(raw, project=told.get("project", ""), parent=told.get("parent", ""))
+            if raw.called:  # its title and model may have come from outside it too
+                raw = replace(raw, title=told.get("title", ""), model=told.get("models", ""))
         elif raw.sha256 != known.sha256:
             raw = replace(raw, lineage=ledger.next_serial(), unsorted=True)
         else:

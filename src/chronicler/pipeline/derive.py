@@ -19,10 +19,10 @@ from chronicler.clients.base import (
     has_oversized,
 )
 from chronicler.conversation import Passage, Role, iso
-from chronicler.errors import ChroniclerError, explain
+from chronicler.errors import REPAIR, ChroniclerError, explain
 from chronicler.logs import trace
 from chronicler.pipeline import transcripts
-from chronicler.pipeline.draft import REPAIR, Draft, Plan, Reading
+from chronicler.pipeline.draft import Draft, Plan, Reading
 from chronicler.settings import Settings
 from chronicler.transcript.filters import Filters
 

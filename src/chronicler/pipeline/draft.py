@@ -9,16 +9,12 @@ from typing import BinaryIO, NamedTuple
 from chronicler import clients, files
 from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import Published, Raw, Side, State, latest
-from chronicler.clients.base import (
-    Reader,
-    Unparsable,
-)
+from chronicler.clients.base import Reader, Unparsable
 from chronicler.conversation import Passage
-from chronicler.errors import ChroniclerError
+from chronicler.errors import REPAIR, ChroniclerError
 from chronicler.settings import Settings
 from chronicler.transcript.render import Origin, Renderer, Transcript
 
-REPAIR = "Run `chronicler verify --repair`."
 _SETTLED_NS = 2_000_000_000  # after this long, a half-written last line will stay that way
 _BUFFER = 1 << 18
 
@@ -30,6 +26,7 @@ class Plan(NamedTuple):
     raws: tuple[Raw, ...]
     """In the order of reading: the file that may still grow comes last."""
     sources: tuple[str, ...]
+    """Of its copies; if they are empty, of its side files."""
     fingerprint: str
     """Of the raw files, the sources and the recipe."""
     published: Published
@@ -39,9 +36,10 @@ class Plan(NamedTuple):
     @classmethod
     def of(cls, name: str, ledger: Ledger, recipe: str) -> "Plan":
         raws = tuple(sorted(ledger.conversations[name], key=_reading_order))
-        sources = sorted(s.path for r in raws if r.is_copy for s in ledger.entry_sources[r.entry])
-        inputs = [(raw.path, raw.sha256, raw.line, raw.project, raw.parent) for raw in raws]
         sides = tuple(ledger.side_groups[name])
+        held = [raw.path for raw in raws if raw.is_copy and raw.size] or [s.path for s in sides]
+        sources = sorted(source.path for path in held for source in ledger.entry_sources[path])
+        inputs = [(r.path, r.sha256, r.line, r.project, r.parent, r.title, r.model) for r in raws]
         fingerprint = files.short_hash(repr((recipe, inputs, sources)), 24)
         return cls(name, raws, tuple(sources), fingerprint, ledger.of(name), sides)
 
@@ -57,9 +55,9 @@ class Plan(NamedTuple):
         return latest(self.raws, field)
 
 
-def _reading_order(raw: Raw) -> tuple[bool, bool, bool, int]:
+def _reading_order(raw: Raw) -> tuple[bool, bool, bool, bool, int]:
     name = clients.parse(raw.entry)
-    return name.is_log, raw.is_copy, not name.successor, raw.serial
+    return name.is_log, raw.is_copy, raw.size > 0, not name.successor, raw.serial
 
 
 def origin_of(read: Sequence[Raw], known: Sequence[Raw]) -> Origin:

@@ -16,9 +16,7 @@ from chronicler.archive import names
 from chronicler.archive.records import Raw, State
 from chronicler.archive.rule import Verdict, judge
 from chronicler.archive.store import Archive, as_found
-from chronicler.clients.base import (
-    File,
-)
+from chronicler.clients.base import File
 from chronicler.pipeline import adoption, grouping
 from chronicler.pipeline.outcome import Change, Filed
 from chronicler.settings import Settings
@@ -68,12 +66,7 @@ class Filing:
             return Filed(entry, Change.NEW, (new.conversation,))
         if not finding or (finding.copy, finding.stamp) != (copy, files.stamp_of(path)):
             return partial(self._compare, copy)
-        new = replace(
-            new,
-            conversation=copy.conversation,
-            inherited=copy.inherited,
-            project=new.project or copy.project,
-        )
+        new = replace(new.knowing(copy), conversation=copy.conversation, inherited=copy.inherited)
         if finding.verdict in (Verdict.KEEP, Verdict.VERSION_THE_SOURCE):
             return self._keep_the_copy(copy, new, finding.verdict)
         return self._replace_the_copy(copy, new, finding)
@@ -173,7 +166,7 @@ class Filing:
             version = grouping.assign(archive, grouping.as_version(archive, new))
             archive.place(self._staged, version)
             return Filed(copy.entry, Change.KEPT, (copy.conversation, version.conversation))
-        known = replace(copy, project=copy.project or new.project, parent=copy.parent or new.parent)
+        known = copy.knowing(new)
         if new.sha256 == copy.sha256:
             known = replace(known, origin=copy.origin or new.origin)
             if new.mtime_ns > copy.mtime_ns:
@@ -194,7 +187,7 @@ class Filing:
         if version and is_versioned:
             change, others = Change.VERSIONED, grouping.separate(archive, version)
         else:
-            change = Change.UPDATED if finding.stamp else Change.NEW
+            change = Change.UPDATED if finding.stamp and copy.size else Change.NEW
             others = grouping.leave_behind(archive, copy)
         return Filed(copy.entry, change, (copy.conversation, *others))
 

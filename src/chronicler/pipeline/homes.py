@@ -32,7 +32,7 @@ def discover(
     for root in roots:
         above, is_inside, below = f"{root}/".rpartition(f"/{HOME}/")
         home = f"{above}/{HOME}"
-        places = (place for each in clients.ALL for place in each.places(home, archive))
+        places = (p for c in clients.ALL for p in (*c.places(home, archive), *c.folders(home)))
         if is_inside and (not below or any(f"{root}/".startswith(f"{p}/") for p in places)):
             yield home  # the root is itself .gemini, or among its sources
             continue

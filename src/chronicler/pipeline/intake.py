@@ -3,18 +3,17 @@
 import os
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
-from chronicler import clients, files
+from chronicler import clients, database, files
 from chronicler.archive.records import Reason
 from chronicler.archive.store import Archive
-from chronicler.clients.base import Client, Projects
 from chronicler.pipeline.filing import Homework
 from chronicler.pipeline.outcome import Change, Filed, Outcome, Status
-from chronicler.pipeline.staging import Staged, Stager, failure
+from chronicler.pipeline.staging import Lookups, Staged, Stager, failure
 
 IsLastTry = Callable[[str, str], bool]
 """Given a source and its stamp: whether a failure now is final."""
@@ -36,23 +35,22 @@ class Intake:
                     logs = [path for path in left if not clients.member(path).owner]
                     left = logs or left  # a side file needs its session
                     stage = partial(
-                        self._stage, projects=self._stager.projects(), is_last_try=is_last_try
+                        self._stage, lookups=self._stager.lookups(), is_last_try=is_last_try
                     )
                     self._file_all([stage(source) for source in left], outcomes)
         except OSError as error:
             outcomes = {source: Outcome.blocked(source, error) for source in sources} | outcomes
         return [outcomes[source]._replace(started=started) for source in sources]
 
-    def _stage(
-        self, source: str, projects: Mapping[Client, Projects], is_last_try: IsLastTry
-    ) -> Staged | Outcome:
+    def _stage(self, source: str, lookups: Lookups, is_last_try: IsLastTry) -> Staged | Outcome:
         """Whatever goes wrong with one file is that file's outcome, and no other's."""
         try:
-            staged = self._stager.take(source, projects)
+            staged = self._stager.take(source, lookups)
         except OSError as error:
             return Outcome.blocked(source, error)
         except Exception as error:
-            staged = failure(Outcome(source, stamp=files.stamp_of(source)), error)
+            stamp_of = database.stamp if clients.member(source).is_database else files.stamp_of
+            staged = failure(Outcome(source, stamp=stamp_of(source)), error)
         outcome = staged.outcome if isinstance(staged, Staged) else staged
         if outcome.status is not Status.FAILED:
             return staged
@@ -75,7 +73,7 @@ class Intake:
                 results = self._archive.in_turns(self._file, items)
                 for item, result in reversed(list(zip(items, results, strict=True))):
                     if callable(result) and isinstance(item, Staged):
-                        name = os.path.basename(str(item.outcome.job))
+                        name = clients.entry_for(str(item.outcome.job))
                         held_back[name].appendleft((result, item))
                     elif isinstance(result, Outcome):
                         outcomes[str(result.job)] = result

@@ -12,9 +12,7 @@ from chronicler.archive import folder, ids, markdown
 from chronicler.archive.records import Gone, Published
 from chronicler.archive.store import Archive
 from chronicler.archive.summary import Skip, Summary
-from chronicler.clients.base import (
-    TOO_LARGE,
-)
+from chronicler.clients.base import TOO_LARGE
 from chronicler.logs import log
 from chronicler.pipeline import transcripts
 from chronicler.pipeline.derive import Action, Derived, Doubt

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from chronicler import clients, files
-from chronicler.archive import folder
-from chronicler.archive.records import Gone, Raw, Side
-from chronicler.archive.store import Archive
+from chronicler.archive.records import About, Gone, Raw, Side, Source
+from chronicler.archive.store import Archive, as_found
 from chronicler.clients.base import Member
+from chronicler.errors import REPAIR
 from chronicler.logs import log
 from chronicler.pipeline.outcome import Change, Filed
 
@@ -18,21 +19,24 @@ from chronicler.pipeline.outcome import Change, Filed
 def owner(archive: Archive, member: Member, source: str) -> Raw | None:
     """A file of the conversation that a side file belongs to; None while that is not archived."""
     ledger = archive.ledger
-    if archive.format != folder.FORMAT:
-        return None
-    known = ledger.sources.get(source)
-    side = ledger.sides.get(known.entry) if known else None
-    if side and (raws := ledger.conversations[side.conversation]):
-        return raws[-1]
+    if member.name:  # its id is its own, wherever it is met
+        return next((raw for raw in ledger.sessions[member.owner] if raw.called), None)
+    mtime_ns = 0
+    with suppress(OSError):
+        mtime_ns = os.lstat(source).st_mtime_ns
+    side = ledger.sides.get(ledger.source(source).entry)
+    earlier = ledger.conversations[side.conversation] if side else []
+    sources = (each.path for raw in earlier for each in ledger.entry_sources[raw.entry])
+    if side and earlier and (side.mtime_ns == mtime_ns or any(map(os.path.exists, sources))):
+        return earlier[-1]
+    # Written anew after its session has gone, it is of a later one that has the same id.
     unnamed = (raw for raw in ledger.families[member.owner[:8]] if not raw.session)
     candidates = [
         raw
         for raw in ledger.sessions[member.owner] or unnamed
         if raw.is_copy and _is_in(archive, raw, member.folder)
+        if raw not in earlier or raw.mtime_ns >= mtime_ns
     ]
-    mtime_ns = 0
-    with suppress(OSError):
-        mtime_ns = os.lstat(source).st_mtime_ns
     if archive.forgotten.holds_any([namesake_key(member.owner, member.folder)]):
         # It may be that one's, unless another has gone on since it was written.
         candidates = [raw for raw in candidates if raw.mtime_ns >= mtime_ns]
@@ -66,9 +70,8 @@ def sound(root: str, sides: Iterable[Side]) -> list[Side]:
         if os.path.isfile(path) and files.digest(path).hexdigest() == side.sha256:
             found.append(side)
         else:
-            remedy = "Run `chronicler verify --repair`."
             log.warning(
-                "file.damaged", source=path, error="it is missing or damaged", remedy=remedy
+                "file.damaged", source=path, error="it is missing or damaged", remedy=REPAIR
             )
     return found
 
@@ -78,33 +81,66 @@ def key(relative: str, sha256: str) -> str:
     return f"side {relative} {sha256}"
 
 
+def is_held(archive: Archive, source: Source) -> bool:
+    side = archive.ledger.sides.get(source.entry)
+    return bool(side and files.stamp_of(archive.path(side)).startswith(f"{side.size}:"))
+
+
+def tell(archive: Archive, raws: Iterable[Raw], about: About) -> None:
+    """Record what has been learnt of their conversation. Under the lock."""
+    for raw in raws:
+        archive.ledger.put(raw.told(about))
+
+
 class SideFiling:
     """Of one staged side file. It is made outside the lock, and `file` is called under it."""
 
-    def __init__(self, archive: Archive, member: Member, staged: str, new: Side, of: Raw) -> None:
+    def __init__(
+        self, archive: Archive, member: Member, staged: str, new: Side, of: Raw, about: About
+    ) -> None:
+        """If `of` has no path, there is no log: an empty one is filed to stand for it."""
         self._archive = archive
         self._staged = staged
-        self._new = replace(new, path=Side.path_of(of.conversation, member.relative))
-        self._held = archive.ledger.sides.get(self._new.path)
-        self._is_spare = bool(self._held) and self._adds_nothing(member)
+        self._new, self._relative, self._of, self._about = new, member.relative, of, about
+        self._held = archive.ledger.sides.get(Side.path_of(of.conversation, member.relative))
+        self._is_spare = self._held is not None and self._adds_nothing(self._held, member)
 
     def file(self) -> Filed | None:
         """None if things have changed meanwhile, so that it has to be taken again."""
-        ledger, new = self._archive.ledger, self._new
-        if ledger.sides.get(new.path) != self._held or new.conversation not in ledger.conversations:
+        ledger, name = self._archive.ledger, self._of.conversation or self._file_empty_log()
+        new = replace(self._new, path=Side.path_of(name, self._relative))
+        if ledger.sides.get(new.path) != self._held or name not in ledger.conversations:
             return None
+        tell(self._archive, ledger.conversations[name], self._about)
         if self._is_spare:
-            return Filed(new.path, Change.KEPT, (new.conversation,))
+            return Filed(new.path, Change.KEPT, (name,))
         self._archive.place(self._staged, new)
-        return Filed(new.path, Change.UPDATED if self._held else Change.NEW, (new.conversation,))
+        return Filed(new.path, Change.UPDATED if self._held else Change.NEW, (name,))
 
-    def _adds_nothing(self, member: Member) -> bool:
-        new, held, path = self._new, self._held, self._archive.path(self._new)
-        if not held or not os.path.isfile(path):
+    def _file_empty_log(self) -> str:
+        """Returns its conversation; "" if a log has come meanwhile."""
+        archive, raw, mtime_ns = self._archive, self._of, self._new.mtime_ns
+        if any(each.called for each in archive.ledger.sessions[raw.session]):
+            return ""
+        path = f"{archive.root}/{raw.entry}"
+        if not os.path.lexists(path):  # or the ledger has lost it, and this adopts it
+            Path(path).touch()
+            os.utime(path, ns=(mtime_ns, mtime_ns))
+            files.fsync(archive.root)
+        raw = as_found(path, replace(raw, path=raw.entry, serial=archive.ledger.next_serial()))
+        archive.ledger.put(raw := replace(raw, conversation=clients.parse(raw.entry).stem))
+        return raw.conversation
+
+    def _adds_nothing(self, held: Side, member: Member) -> bool:
+        new, path = self._new, self._archive.path(held)
+        if not os.path.isfile(path):
             return False
         with files.opened(path) as old, files.opened(self._staged) as staged:
             if files.same_start(old, staged, new.size):
-                return member.is_written_once or os.fstat(old).st_size == new.size
+                is_cut_short = (
+                    member.is_written_once or os.pread(old, 2, new.size - 1).find(b"\n") < 0
+                )
+                return is_cut_short or os.fstat(old).st_size == new.size
         return new.origin != held.origin and new.mtime_ns < held.mtime_ns
 
 

@@ -1,19 +1,22 @@
 """Take the bytes of a source that may be changing as we read."""
 
+import errno
 import hashlib
 import os
 import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chronicler import clients, files
+from chronicler import clients, database, files
 from chronicler.archive.records import Raw, State
 from chronicler.archive.store import Archive, temporary
+from chronicler.clients.base import Member, Unparsable
 from chronicler.errors import ChroniclerError, explain
 
 _DIGESTS = 16
 _CHUNKS_A_FLUSH = 64  # or a small file's flush would wait behind all of a huge one's
 _LONGEST_TAIL = 16_000_000  # it is appended under the lock; with more, the copy is replaced
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _REWRITTEN = "rewritten while it was being read"
 
 
@@ -23,12 +26,18 @@ class Unreadable(ChroniclerError):
 
 
 class Snapshot(NamedTuple):
-    status: os.stat_result
+    stamp: str
+    size: int
+    mtime_ns: int
     sha256: str
     """Of the whole source."""
     staged: str
     """A temporary file in the archive: the whole source, or what it adds to `extends`."""
     extends: Raw | None
+
+
+def stamp(source: str, status: os.stat_result, member: Member) -> str:
+    return database.stamp(source) if member.is_database else files.stamp(status)
 
 
 class Snapshots:
@@ -59,6 +68,30 @@ class Snapshots:
             return self._stage(file, status, copy if is_growing else None)
         finally:
             os.close(file)
+
+    def of_database(self, source: str) -> Snapshot | None:
+        """The same; it also raises Unparsable if the database is corrupt."""
+        staged, seen = temporary(self._archive.root), database.stamp(source)
+        mtime_ns = database.mtime_ns(source)
+        try:
+            database.copy(source, staged)
+            if size := os.path.getsize(staged):
+                files.flush_in_steps(staged)
+                os.utime(staged, ns=(mtime_ns, mtime_ns))
+                return Snapshot(
+                    seen, size, mtime_ns, files.digest(staged).hexdigest(), staged, None
+                )
+        except database.Unsound as error:
+            files.discard(staged)
+            raise Unparsable(str(error), "the database") from error
+        except OSError as error:
+            files.discard(staged)
+            if error.errno in _NO_ROOM or str(error.filename).startswith(staged):
+                raise
+            if os.path.lexists(source):
+                raise Unreadable(explain(error)) from error
+        files.discard(staged)
+        return None
 
     def _starts_with(self, file: int, copy: Raw) -> bool:
         """Every byte is compared: a log is not strictly append-only."""
@@ -93,7 +126,9 @@ class Snapshots:
         sha256 = sha.hexdigest()
         if copy:
             self._digests = dict(list(self._digests.items())[-_DIGESTS:]) | {sha256: sha}
-        return Snapshot(status, sha256, staged, copy)
+        return Snapshot(
+            files.stamp(status), status.st_size, status.st_mtime_ns, sha256, staged, copy
+        )
 
 
 def _read(file: int, start: int, end: int) -> Iterator[bytes]:

@@ -11,9 +11,7 @@ from msgspec.structs import replace
 from chronicler import clients, files
 from chronicler.archive.records import Raw, State
 from chronicler.archive.store import Archive
-from chronicler.clients.base import (
-    File,
-)
+from chronicler.clients.base import File
 from chronicler.pipeline import adoption, grouping
 from chronicler.settings import Settings
 

@@ -3,15 +3,16 @@
 import os
 import stat
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from chronicler import clients, files
-from chronicler.archive.records import Raw, Reason, Side
+from chronicler.archive import folder
+from chronicler.archive.records import About, Raw, Reason, Side
 from chronicler.archive.store import Archive
-from chronicler.clients.base import Client, Facts, Member, Projects, Unparsable
+from chronicler.clients.base import Facts, Lookup, Member, Unparsable
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
 from chronicler.pipeline import side_files, snapshot
@@ -22,7 +23,8 @@ from chronicler.pipeline.forget import is_forgotten
 from chronicler.pipeline.outcome import Change, Filed, Outcome, Status
 from chronicler.settings import Settings
 
-_Projects = Mapping[Client, Projects]
+Lookups = Callable[[str], Lookup]
+"""Gives that of the client of an entry."""
 _UNWANTED = (Reason.FORGOTTEN, Reason.EXCLUDED, Reason.NOT_CONVERSATION)
 
 
@@ -45,7 +47,12 @@ class Stager:
         self._paths = paths
         self._snapshots = snapshot.Snapshots(archive)
 
-    def take(self, source: str, projects: _Projects) -> Staged | Outcome:
+    def lookups(self) -> Lookups:
+        """They remember their answers, so they serve for one batch."""
+        by_name = cache(lambda name: clients.named(name).lookup(self._paths))
+        return lambda entry: by_name(clients.of(entry).name)
+
+    def take(self, source: str, lookups: Lookups) -> Staged | Outcome:
         """Raises Unreadable for the source, and OSError for the archive."""
         try:
             status = os.lstat(source)
@@ -53,51 +60,85 @@ class Stager:
             return Outcome(source)
         except OSError as error:
             raise snapshot.Unreadable(explain(error)) from error
-        outcome, known = (
-            Outcome(source, stamp=files.stamp(status)),
-            self._archive.ledger.source(source),
-        )
-        raw, member = _blank(source, projects), clients.member(source)
-        if member.owner and not self._settings.max_side_file_mb:
+        member, client = clients.member(source), clients.of(clients.entry_for(source))
+        outcome = Outcome(source, stamp=snapshot.stamp(source, status, member))
+        if client.is_spare(source) or not self._can_hold(member):
             return Outcome(source)
         if not stat.S_ISREG(status.st_mode):
             return self.skipped(outcome, Reason.NOT_REGULAR)
-        if self.is_waiting(source):
-            return Outcome(source, Status.WAITING)
+        if member.owner:
+            return self._take_side(source, member, outcome, lookups)
+        ledger = self._archive.ledger
+        known, raw = ledger.source(source), self._blank(source, lookups)
         if self._is_excluded(raw):
             return self.skipped(outcome, Reason.EXCLUDED)
-        if (member.owner or known.reason in _UNWANTED) and (reason := self.reason_to_skip(source)):
+        if known.reason in _UNWANTED and (reason := self.reason_to_skip(source, lookups)):
             return self.skipped(outcome, reason)  # judged where it lies, to keep it out of staging
-        if not (taken := self._snapshots.take(source, self._archive.ledger.raws.get(known.entry))):
-            return Outcome(source)
-        staged: Staged | Outcome = outcome
+        taken = self._snapshots.take(source, ledger.raws.get(known.entry))
+        return _identified(source, taken, partial(self._identify, raw=raw, lookups=lookups))
+
+    def reason_to_skip(self, source: str, lookups: Lookups) -> Reason:
+        """Why a regular file would not be copied, found without copying it."""
+        member = clients.member(source)
         try:
             if member.owner:
-                staged = self._identify_side(source, taken, member)
-            else:
-                staged = self._identify(taken, raw, projects)
-        finally:
-            if not isinstance(staged, Staged):
-                files.discard(taken.staged)
-        return staged
+                owner = self._owner(source, member, lookups) or self._blank(source, lookups)
+                return self._reason_to_skip_side(source, member, owner)
+            if not (facts := probe(source, raw := self._blank(source, lookups), self._settings)):
+                return Reason.NOT_CONVERSATION
+            sha256 = "" if facts.session else files.digest(source).hexdigest()
+        except OSError:
+            return Reason.NONE
+        raw = _described(replace(raw, sha256=sha256), facts, lookups)
+        if is_forgotten(self._archive, raw, facts.opening):
+            return Reason.FORGOTTEN
+        return Reason.EXCLUDED if self._is_excluded(raw) else Reason.NONE
 
-    def _identify(
-        self, taken: snapshot.Snapshot, raw: Raw, projects: _Projects
-    ) -> Staged | Outcome:
-        status = taken.status
+    def is_waiting(self, source: str) -> bool:
+        """Whether this is a side file whose session is not archived."""
+        member = clients.member(source)
+        if not member.owner or side_files.owner(self._archive, member, source):
+            return False
+        return clients.of(clients.entry_for(source)).has_log(source)
+
+    def skipped(self, outcome: Outcome, reason: Reason) -> Outcome:
+        known = self._archive.ledger.source(str(outcome.job))
+        is_news = reason != known.reason or not known.stamp
+        return Outcome(outcome.job, Status.SKIPPED, outcome.stamp, reason=reason, is_news=is_news)
+
+    def _can_hold(self, member: Member) -> bool:
+        """Format 1 knows neither side files nor logs that are named by their path."""
+        if member.owner and not self._settings.max_side_file_mb:
+            return False
+        return self._archive.format == folder.FORMAT or not (member.owner or member.name)
+
+    def _blank(self, source: str, lookups: Lookups) -> Raw:
+        """What is known of a source without reading it. An append is to be quick, so asks least."""
+        member, entry, ledger = (
+            clients.member(source),
+            clients.entry_for(source),
+            self._archive.ledger,
+        )
+        lookup, copy = lookups(entry), ledger.raws.get(ledger.source(source).entry)
+        raw = Raw(
+            entry=entry, origin=source, parent=member.parent, project_hash=member.project_hash
+        )
+        raw = raw.knowing(copy if copy and clients.parse(entry).is_log else lookup.about(source))
+        return raw if raw.project else replace(raw, project=lookup.project(source))
+
+    def _identify(self, taken: snapshot.Snapshot, raw: Raw, lookups: Lookups) -> Staged | Outcome:
         opening: tuple[str, ...] = ()
-        outcome = Outcome(raw.origin, stamp=files.stamp(status), size=status.st_size)
+        outcome = Outcome(raw.origin, stamp=taken.stamp, size=taken.size)
         raw = replace(
-            taken.extends or raw,
-            size=status.st_size,
-            mtime_ns=status.st_mtime_ns,
+            taken.extends.knowing(raw) if taken.extends else raw,
+            size=taken.size,
+            mtime_ns=taken.mtime_ns,
             sha256=taken.sha256,
-            project=(taken.extends and taken.extends.project) or raw.project,
         )
         if not taken.extends:
             if not (facts := probe(taken.staged, raw, self._settings)):
                 return self.skipped(outcome, Reason.NOT_CONVERSATION)
-            raw, opening = _described(raw, facts, projects), facts.opening
+            raw, opening = _described(raw, facts, lookups), facts.opening
             if facts.error:
                 outcome = failure(outcome, Unparsable(facts.error))
         if self._is_excluded(raw):
@@ -107,55 +148,6 @@ class Stager:
             return Staged(outcome, taken, partial(self._extend, taken, raw), is_unwanted)
         filing = Filing(self._archive, self._settings, taken.staged, raw)
         return Staged(outcome, taken, filing.file, is_unwanted)
-
-    def _identify_side(
-        self, source: str, taken: snapshot.Snapshot, member: Member
-    ) -> Staged | Outcome:
-        archive, status = self._archive, taken.status
-        if not (owner := side_files.owner(archive, member, source)):
-            return Outcome(source, Status.WAITING)
-        side = Side(
-            size=status.st_size, mtime_ns=status.st_mtime_ns, sha256=taken.sha256, origin=source
-        )
-        return Staged(
-            Outcome(source, stamp=files.stamp(status), size=status.st_size),
-            taken,
-            side_files.SideFiling(archive, member, taken.staged, side, owner).file,
-            partial(archive.forgotten.holds_any, [side_files.key(member.relative, taken.sha256)]),
-        )
-
-    def reason_to_skip(self, source: str) -> Reason:
-        """Why a regular file would not be copied, found without copying it."""
-        projects, member = self.projects(), clients.member(source)
-        raw = _blank(source, projects)
-        try:
-            if member.owner:
-                return self._reason_to_skip_side(source, member)
-            if not (facts := probe(source, raw, self._settings)):
-                return Reason.NOT_CONVERSATION
-            sha256 = "" if facts.session else files.digest(source).hexdigest()
-        except OSError:
-            return Reason.NONE
-        raw = _described(replace(raw, sha256=sha256), facts, projects)
-        if is_forgotten(self._archive, raw, facts.opening):
-            return Reason.FORGOTTEN
-        return Reason.EXCLUDED if self._is_excluded(raw) else Reason.NONE
-
-    def is_waiting(self, source: str) -> bool:
-        """Whether this is a side file whose session is not archived."""
-        member = clients.member(source)
-        return bool(member.owner) and not side_files.owner(self._archive, member, source)
-
-    def _reason_to_skip_side(self, source: str, member: Member) -> Reason:
-        if os.path.getsize(source) > self._settings.max_side_file_mb * 1e6:
-            return Reason.TOO_LARGE
-        owner = side_files.owner(self._archive, member, source)
-        if self._is_excluded(owner or _blank(source, self.projects())):
-            return Reason.EXCLUDED
-        if self._archive.ledger.source(source).reason is Reason.FORGOTTEN:
-            key = side_files.key(member.relative, files.digest(source).hexdigest())
-            return Reason.FORGOTTEN if self._archive.forgotten.holds_any([key]) else Reason.NONE
-        return Reason.NONE
 
     def _extend(self, tail: snapshot.Snapshot, raw: Raw) -> Filed | None:
         archive, before = self._archive, tail.extends
@@ -177,17 +169,69 @@ class Stager:
             archive.extend(grown, tail.staged)
         return Filed(copy.entry, Change.UPDATED if has_grown else Change.KEPT, (copy.conversation,))
 
-    def projects(self) -> _Projects:
-        """They remember their answers, so they serve for one batch."""
-        return {client: client.projects(self._paths) for client in clients.ALL}
+    def _take_side(
+        self, source: str, member: Member, outcome: Outcome, lookups: Lookups
+    ) -> Staged | Outcome:
+        archive, known = self._archive, self._archive.ledger.source(source)
+        if not (owner := self._owner(source, member, lookups)):
+            return Outcome(source, Status.WAITING)
+        try:
+            if reason := self._reason_to_skip_side(source, member, owner):
+                return self.skipped(outcome, reason)
+        except FileNotFoundError:
+            return Outcome(source)
+        except OSError as error:
+            raise snapshot.Unreadable(explain(error)) from error
+        if not member.is_database:
+            taken = self._snapshots.take(source, None)
+        elif (
+            known.stamp == outcome.stamp and not known.reason and side_files.is_held(archive, known)
+        ):
+            return Outcome(source)
+        else:
+            taken = self._snapshots.of_database(source)
+
+        def identify(taken: snapshot.Snapshot) -> Staged | Outcome:
+            lookup = lookups(owner.entry)
+            about = lookup.about(source, taken.staged) if member.is_database else About()
+            if about.project and self._is_excluded(replace(owner, project=about.project)):
+                return self.skipped(outcome, Reason.EXCLUDED)
+            side = Side(
+                size=taken.size, mtime_ns=taken.mtime_ns, sha256=taken.sha256, origin=source
+            )
+            return Staged(
+                Outcome(source, stamp=taken.stamp, size=taken.size),
+                taken,
+                side_files.SideFiling(archive, member, taken.staged, side, owner, about).file,
+                partial(self._is_side_forgotten, member, owner, taken.sha256),
+            )
+
+        return _identified(source, taken, identify)
+
+    def _owner(self, source: str, member: Member, lookups: Lookups) -> Raw | None:
+        """None if the side file has to wait. With no log to wait for: an empty one, not filed."""
+        owner = side_files.owner(self._archive, member, source)
+        if owner or clients.of(clients.entry_for(source)).has_log(source):
+            return owner
+        raw = replace(self._blank(source, lookups), origin="")
+        return describe(raw, facts) if (facts := probe(os.devnull, raw, self._settings)) else None
+
+    def _reason_to_skip_side(self, source: str, member: Member, owner: Raw) -> Reason:
+        if os.path.getsize(source) > self._settings.max_side_file_mb * 1e6:
+            return Reason.TOO_LARGE
+        if self._is_excluded(owner):
+            return Reason.EXCLUDED
+        was_forgotten = self._archive.ledger.source(source).reason is Reason.FORGOTTEN
+        sha256 = files.digest(source).hexdigest() if was_forgotten and owner.path else ""
+        return Reason.FORGOTTEN if self._is_side_forgotten(member, owner, sha256) else Reason.NONE
+
+    def _is_side_forgotten(self, member: Member, owner: Raw, sha256: str) -> bool:
+        if not owner.path:
+            return is_forgotten(self._archive, owner, ())
+        return self._archive.forgotten.holds_any([side_files.key(member.relative, sha256)])
 
     def _is_excluded(self, raw: Raw) -> bool:
         return is_excluded(raw, self._settings.exclude_projects)
-
-    def skipped(self, outcome: Outcome, reason: Reason) -> Outcome:
-        known = self._archive.ledger.source(str(outcome.job))
-        is_news = reason != known.reason or not known.stamp
-        return Outcome(outcome.job, Status.SKIPPED, outcome.stamp, reason=reason, is_news=is_news)
 
 
 def failure(outcome: Outcome, error: Exception) -> Outcome:
@@ -200,21 +244,24 @@ def failure(outcome: Outcome, error: Exception) -> Outcome:
     )
 
 
-def _described(raw: Raw, facts: Facts, projects: _Projects) -> Raw:
+def _identified(
+    source: str,
+    taken: snapshot.Snapshot | None,
+    identify: Callable[[snapshot.Snapshot], Staged | Outcome],
+) -> Staged | Outcome:
+    """The temporary file goes unless it is to be filed."""
+    staged: Staged | Outcome = Outcome(source)
+    if taken:
+        try:
+            staged = identify(taken)
+        finally:
+            if not isinstance(staged, Staged):
+                files.discard(taken.staged)
+    return staged
+
+
+def _described(raw: Raw, facts: Facts, lookups: Lookups) -> Raw:
     raw = describe(raw, facts)
-    return replace(
-        raw, project=raw.project or projects[clients.of(raw.entry)].of(raw.origin, raw.project_hash)
-    )
-
-
-def _blank(source: str, projects: _Projects) -> Raw:
-    """What is known of a source from its path alone."""
-    member, entry = clients.member(source), os.path.basename(source)
-    project = projects[clients.of(entry)].of(source)
-    return Raw(
-        entry=entry,
-        origin=source,
-        parent=member.parent,
-        project=project,
-        project_hash=member.project_hash,
-    )
+    if raw.project or not raw.project_hash:
+        return raw
+    return replace(raw, project=lookups(raw.entry).project(raw.origin, raw.project_hash))

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive import erasure, folder
-from chronicler.archive.records import Gone, Raw, Reason, Source
+from chronicler.archive.records import About, Gone, Raw, Reason, Source
 from chronicler.archive.store import Archive
-from chronicler.pipeline import adoption
+from chronicler.pipeline import adoption, side_files, snapshot
 from chronicler.pipeline.draft import Plan
 from chronicler.pipeline.outcome import Stale
 from chronicler.settings import Settings
@@ -55,7 +55,7 @@ class Surveyor:
         archive, survey = self._archive, Survey(list(homes), {}, set(), {}, {})
         on_error, root = survey.unreadable.__setitem__, archive.root
         found: dict[str, os.stat_result] = {}
-        for client, home in product(clients.ALL, survey.homes):
+        for client, home in product(clients.chosen(self._settings), survey.homes):
             found.update(client.sources(home, root, on_error))
         if folder.exists(root) or self._has_surveyed:
             archive.refresh()
@@ -63,7 +63,7 @@ class Surveyor:
         due = []
         for path, status in found.items():
             known = archive.ledger.sources.get(path)
-            if known and known.stamp == files.stamp(status) and self._is_settled(known, survey):
+            if known and _is_as_seen(known, status) and self._is_settled(known, survey):
                 survey.unchanged.add(path)
             elif status.st_size or not stat.S_ISREG(status.st_mode):
                 member = clients.member(path)
@@ -80,6 +80,7 @@ class Surveyor:
         erasure.finish(archive, wait=False)
         self._adopt(survey)
         self._name_projects(survey.homes)
+        self._take_notes(survey.homes)
         self._drop_vanished(survey)
         if archive.ledger.is_mostly_outdated:
             archive.compact()
@@ -138,6 +139,21 @@ class Surveyor:
 
         self._archive.in_turns(name, (raw for raw in unnamed if raw.project_hash in known))
 
+    def _take_notes(self, homes: list[str]) -> None:
+        """Record what a client has noted about its conversations, before that is gone too."""
+        archive, notes = self._archive, dict[str, About]()
+        for client, home in product(clients.chosen(self._settings), homes):
+            notes.update(client.notes(home))
+
+        def outdated(session: str) -> list[Raw]:
+            raws = archive.ledger.sessions[session]
+            return [raw for raw in raws if raw.called and raw.told(notes[session]) != raw]
+
+        archive.in_turns(
+            lambda session: side_files.tell(archive, outdated(session), notes[session]),
+            filter(outdated, notes),
+        )
+
     def _drop_vanished(self, survey: Survey) -> None:
         """Of the sources that were never copied: those that have gone, and links now followed."""
         ledger, walked = self._archive.ledger, tuple(f"{each}/" for each in survey.homes)
@@ -177,6 +193,12 @@ class Surveyor:
             with archive.index.lock():
                 archive.index.write([], [], len(ledger.conversations))
         return stale
+
+
+def _is_as_seen(source: Source, status: os.stat_result) -> bool:
+    if source.stamp == files.stamp(status):
+        return True
+    return source.stamp == snapshot.stamp(source.path, status, clients.member(source.path))
 
 
 def _has_gone(path: str) -> bool:

@@ -13,6 +13,7 @@ from chronicler.archive.records import Published
 from chronicler.transcript.render import is_transcript
 
 _PARTS_A_WRITE = 256
+_FIELD = re.compile(rb'(?m)^(\w+): \[?("(?:[^"\\\n]|\\.)*")')
 _HEAD = 1 << 16
 
 
@@ -22,11 +23,11 @@ def is_foreign(path: str) -> bool:
 
 
 def front_matter(path: str) -> dict[str, str]:
-    """The fields that are strings; none unless there is a transcript of ours here."""
+    """The string of each field, or its first; none unless there is a transcript of ours here."""
     fields = {}
     with suppress(OSError, ValueError):
         if os.path.isfile(path) and is_transcript(head := _head(path)):
-            for key, value in re.findall(rb'(?m)^(\w+): (".*)', head.partition(b"\n---\n")[0]):
+            for key, value in _FIELD.findall(head.partition(b"\n---\n")[0]):
                 fields[key.decode()] = json.loads(value)
     return fields
 

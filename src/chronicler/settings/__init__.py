@@ -41,6 +41,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             "a path",
         ),
     ] = ""
+    clients: Annotated[
+        Annotated[tuple[Literal["gemini", "antigravity"], ...], Meta(min_length=1)],
+        _doc("Whose conversations are archived.", 'a list of "gemini", "antigravity" or both'),
+    ] = ("gemini", "antigravity")
     sandboxes: Annotated[
         Texts,
         _doc(
@@ -96,7 +100,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = 2000
     max_side_file_mb: Annotated[
         Annotated[float, Meta(ge=0, le=1e9)],
-        _doc("A larger tool output or plan is not copied; 0 keeps none.", "a number, 0 or more"),
+        _doc(
+            "A larger side file, such as a database, is not copied; 0 keeps none.",
+            "a number, 0 or more",
+        ),
     ] = 200
     meta_markers: Annotated[
         Texts,

@@ -31,8 +31,9 @@ class Options(NamedTuple):
     def load(self, *, missing_ok: bool = False) -> Settings:
         """The settings in force, with absolute paths and the default places filled in."""
         values = _read(self.path, missing_ok or self.path == default_file())
-        if isinstance(values.get("sandboxes"), str):  # there is seldom more than one
-            values["sandboxes"] = [values["sandboxes"]]
+        for key in ("clients", "sandboxes"):  # where there is seldom reason to name more than one
+            if isinstance(values.get(key), str):
+                values[key] = [values[key]]
         settings = _validate(values, self.path)
         folder = str(self.path.parent)
         roots = [absolute(root, folder) for root in settings.roots]

@@ -1,8 +1,9 @@
 """Everything that knows Gemini CLI: where it keeps things, and how to read them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from chronicler.archive.records import About
 from chronicler.clients.base import HOME, Facts, File, Held, Restored
 from chronicler.clients.gemini import layout, walk
 from chronicler.clients.gemini.projects import Projects, known_projects, project_hash
@@ -25,9 +26,24 @@ class GeminiCli:
     sources = staticmethod(walk.sources)
     classify = staticmethod(layout.classify)
     parse = staticmethod(layout.parse)
-    projects = Projects
+    lookup = Projects
     known_projects = staticmethod(known_projects)
     hash_project = staticmethod(project_hash)
+
+    def folders(self, path: str) -> Sequence[str]:
+        return ()
+
+    def is_spare(self, source: str) -> bool:
+        return False
+
+    def has_log(self, side_file: str) -> bool:
+        return True
+
+    def name_to_read_by(self, name: str) -> str:
+        return name if layout.parse(name).extension else f"{name}.jsonl"
+
+    def notes(self, home: str) -> Mapping[str, About]:
+        return {}
 
     def reader(self, settings: Settings, condense: Callable[[str], str]) -> "Reader":
         from chronicler.clients.gemini.reader import Reader

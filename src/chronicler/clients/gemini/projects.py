@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 
 from chronicler import codec
+from chronicler.archive.records import About
 from chronicler.clients.base import Member
 from chronicler.clients.gemini import layout
 from chronicler.files import short_hash
@@ -62,7 +63,10 @@ class Projects:
         self._marker = cache(lambda folder: _read(f"{folder}/{MARKER}"))
         self._registry = cache(lambda gemini: folders(gemini) | known_projects(gemini))
 
-    def of(self, source: str, hashed: str = "") -> str:
+    def about(self, source: str, snapshot: str = "") -> About:
+        return About(self.project(source))
+
+    def project(self, source: str, hashed: str = "") -> str:
         """The path of a source's project; "" if nothing names it."""
         gemini, folder = (layout.classify(source) or Member())[:2]
         if project := folder and self._marker(folder):

@@ -1,20 +1,12 @@
-"""Bytes to JSON values. Damage costs only the record that it is in."""
+"""Bytes to JSON values."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 from chronicler import codec
-from chronicler.clients.base import TOO_LARGE, Unparsable
-
-BAD_LINE = "a line that is not valid JSON"
-
-_decode_at = json.JSONDecoder().raw_decode
-_RECORD_START = re.compile(r'\{\s*"(?:id|type|timestamp|sessionId|\$set|\$patch|\$rewindTo)"\s*:')
-_BLANK = re.compile("[ \t\r\n\ufeff]*")
-_SHORT_LINE = 1 << 20
-_SALVAGE_TRIES = 200  # each may read the rest of the line
+from chronicler.clients.base import Unparsable
+from chronicler.clients.lines import Lines
 
 
 def parse_document(data: bytes) -> Any:
@@ -30,97 +22,12 @@ def parse_document(data: bytes) -> Any:
         raise Unparsable("the JSON holds a number too long to read") from None
 
 
-class LineReader:
-    """Reads a log record by record, and carries on where it stopped when the log has grown."""
+class LineReader(Lines):
+    record_start = re.compile(
+        r'\{\s*"(?:id|type|timestamp|sessionId|\$set|\$patch|\$rewindTo)"\s*:'
+    )
 
-    def __init__(self, max_line: int, report: Callable[[str], None]) -> None:
-        self.offset = 0
-        self.line = 1
-        self._max_line = max_line
-        self._report = report
-
-    def read(self, file: BinaryIO, end: int) -> Iterator[Any]:
-        """The values up to byte `end`. An unfinished last record is left for the next call."""
-        file.seek(self.offset)
-        short = min(_SHORT_LINE, self._max_line)
-        while (left := end - self.offset) > 0:
-            data = file.readline(short if left > short else left)
-            if not data.endswith(b"\n"):
-                length, finished = self._measure(file, data, left)
-                if length - finished > self._max_line:
-                    self._report(TOO_LARGE)
-                    if not finished:
-                        return
-                    self.offset += length
-                    self.line += 1
-                    continue
-                file.seek(self.offset)
-                data = file.read(length)
-                if not finished:
-                    yield from self._whole_records(data)
-                    return
-            self.offset += len(data)
-            try:
-                value = codec.loads(data)
-            except (ValueError, RecursionError):
-                yield from self._salvage(data.decode(errors="replace"))
-            else:
-                del data  # a line can be tens of MB: hold one at a time, and in one form
-                yield value
-                del value
-            self.line += 1
-
-    @staticmethod
-    def _measure(file: BinaryIO, start: bytes, left: int) -> tuple[int, bool]:
-        """The length of a long line and whether it ends, found without holding the line."""
-        length = len(start)
-        while more := file.readline(min(_SHORT_LINE, left - length)):
-            length += len(more)
-            if more.endswith(b"\n"):
-                return length, True
-        return length, False
-
-    def _whole_records(self, data: bytes) -> Iterator[Any]:
-        text, position = data.decode(errors="surrogateescape"), 0
-        while text.startswith("{", start := _skip_blank(text, position)):
-            try:
-                end = _decode_at(text, start)[1]
-            except (ValueError, RecursionError):
-                return
-            record = text[position:end].encode(errors="surrogateescape")
-            self.offset += len(record)
-            position = end
-            yield from self._salvage(record.decode(errors="replace"))
-
-    def _salvage(self, text: str) -> Iterator[Any]:
-        """The whole records in a line that is torn, glued to the next or filled with zeros."""
-        position, failures, found = _skip_blank(text, 0), 0, 0
-        while position < len(text) and failures < _SALVAGE_TRIES:
-            try:
-                value, end = _decode_at(text, position)
-            except (ValueError, RecursionError):
-                value, end = None, position + 1
-            if isinstance(value, dict) and not (failures and _is_fragment(value)):
-                found += 1
-                yield value
-                position = _skip_blank(text, end)
-            else:
-                failures += 1
-                following = _RECORD_START.search(text, end)
-                position = following.start() if following else len(text)
-        if failures:
-            self._report(BAD_LINE)
-        elif found > 1:
-            self._report("several records on one line")
-
-
-def _skip_blank(text: str, position: int) -> int:
-    blank = _BLANK.match(text, position)
-    return blank.end() if blank else position
-
-
-def _is_fragment(value: dict[str, Any]) -> bool:
-    """Whether this is a piece of a torn record, such as a tool call, and no record itself."""
-    if "id" in value or "type" in value or "timestamp" in value:
-        return not ("type" in value and "content" in value)
-    return False
+    def is_fragment(self, value: dict[str, Any]) -> bool:
+        if "id" in value or "type" in value or "timestamp" in value:
+            return not ("type" in value and "content" in value)
+        return False

@@ -1,4 +1,4 @@
-"""Hand a conversation back to Gemini CLI. This is the only code that writes under .gemini."""
+"""Hand a conversation back to Gemini CLI."""
 
 import itertools
 import os
@@ -26,16 +26,18 @@ class Restorer:
         self._held, self._raws = held, held.raws
         self._settings = replace(settings, max_document_mb=1e9, max_jsonl_mb=1e9)
         self._project = project or latest(held.raws, "project")
-        # A .gemini without settings is a synced folder or Seatbelt's, not a client's home.
+        # A .gemini without settings is a synced folder, not a client's home.
         origin = layout.locate(latest(held.raws, "origin"))[0]
-        is_home = os.path.isfile(f"{origin}/settings.json") and not layout.is_sandbox(origin)
+        is_sandbox = layout.is_sandbox(origin) or _is_seatbelts(origin)
+        is_home = os.path.isfile(f"{origin}/settings.json") and not is_sandbox
+        sources = (self._raws[-1].origin, *held.sources)
+        self._has_two_homes = any(_is_seatbelts(layout.locate(path)[0]) for path in sources)
         self._gemini = Path(origin) if origin and is_home and not project else layout.client_home()
 
     def restore(self, tag: str, subagents: Sequence[Held]) -> Restored:
         """Under macOS's Seatbelt the client has a second home, and looks for a session in both."""
         raw, homes = self._raws[-1], [self._gemini]
-        origins = (layout.locate(path)[0] for path in (raw.origin, *self._held.sources))
-        if any(origin.endswith(f"/{layout.SEATBELT}") for origin in origins):
+        if self._has_two_homes:
             homes.append(self._gemini.parent / layout.SEATBELT)
         results = [
             self._checkpoint(raw, tag, folder)
@@ -59,7 +61,7 @@ class Restorer:
         target = folder / resume.checkpoint_name(tag)
         was_there = os.path.lexists(target)
         if not was_there:
-            _create(target, [Path(self._path(raw)).read_bytes()])
+            files.create(target, [Path(self._path(raw)).read_bytes()])
         elif not self._contains(target, self._path(raw)):
             raise ChroniclerError(
                 f"{target} exists, and holds something else", "Restore it under another --tag."
@@ -82,6 +84,12 @@ class Restorer:
             data = resume.rebuilt(replay, session, raw.project_hash or project_hash(self._project))
         extension = ".json" if is_fit and not layout.is_log(raw.entry) else ".jsonl"
         target = resume.session_path(folder / "chats", raw.base_name, session, extension)
+        if (
+            self._has_two_homes
+            and self._contains(copy, target)
+            and not self._contains(target, copy)
+        ):
+            _move_aside(target)  # the session has gone on in the other home
         self._refuse_another(target, copy)
         lives = filter(Path.is_file, (target, *resume.siblings(target)) if is_fit else ())
         further = [p for p in lives if self._contains(p, copy) and not self._contains(copy, p)]
@@ -90,7 +98,7 @@ class Restorer:
         if target.exists() and not is_fit and not resume.is_resumable(self._replay_live(target)):
             moved.append(_move_aside(target))
         if not (was_there := target.exists()):
-            _create(target, data)
+            files.create(target, data)
         elif not further and not resume.is_fresh(self._replay_live(target).conversation):
             _refresh(target)
         for subagent in subagents:
@@ -119,14 +127,7 @@ class Restorer:
     def _put_back(self, held: Raw | Side, target: Path) -> None:
         if not os.path.lexists(target) and os.path.isfile(self._path(held)):
             with files.opened(self._path(held)) as file:
-                _create(target, files.chunks(file, 0, held.size))
-
-    def _replay_live(self, path: Path) -> Replay:
-        reader = Reader(self._settings, lambda _: "")
-        if path.is_file():
-            with suppress(Unparsable):
-                reader.read(str(path), path.name)
-        return reader.replay
+                files.create(target, files.chunks(file, 0, held.size))
 
     def _refuse_another(self, target: Path, copy: str) -> None:
         if os.path.lexists(target) and not self._contains(target, copy):
@@ -152,6 +153,13 @@ class Restorer:
     def _path(self, raw: Raw | Side) -> str:
         return f"{self._settings.archive}/{raw.path}"
 
+    def _replay_live(self, path: Path) -> Replay:
+        reader = Reader(self._settings, lambda _: "")
+        if path.is_file():
+            with suppress(Unparsable):
+                reader.read(str(path), path.name)
+        return reader.replay
+
     def _replay(self, raws: Iterable[Raw]) -> Replay:
         reader = Reader(self._settings, lambda _: "")
         for raw in raws:
@@ -165,22 +173,8 @@ class Restorer:
         return contains(first, second, self._settings)
 
 
-def _create(target: Path, data: Iterable[bytes]) -> None:
-    """Whole or not at all, as the client deletes a half-written session; and never over a file."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    staged = target.with_name(f".restoring-{os.getpid()}")
-    try:
-        with staged.open("wb") as file:
-            file.writelines(data)
-        files.fsync(staged)
-        try:
-            os.link(staged, target)
-        except OSError:  # some file systems have no links
-            if os.path.lexists(target):
-                raise
-            staged.rename(target)
-    finally:
-        files.discard(staged)
+def _is_seatbelts(home: str) -> bool:
+    return home.endswith(f"/{layout.SEATBELT}")
 
 
 def _move_aside(path: Path) -> Path:

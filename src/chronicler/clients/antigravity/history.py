@@ -1,0 +1,120 @@
+"""Put steps in order. They are logged as they finish, with gaps, and may be written again."""
+
+from bisect import bisect, bisect_left
+from collections import defaultdict
+from dataclasses import dataclass
+from operator import attrgetter
+
+from chronicler.clients.antigravity.steps import Kind, Step
+from chronicler.conversation import Turn
+
+_number = attrgetter("number")
+
+
+@dataclass(slots=True, eq=False)
+class Slot:
+    """One step, however often it is written."""
+
+    number: int
+    rewinds: int
+    """How many came before it."""
+    file: int
+    """The last in which it was met."""
+    wording: int = 0
+    fullness: tuple[bool, int] = (False, -1)
+    is_rewound: bool = False
+    turn: Turn | None = None
+
+
+class History:
+    def __init__(self, turns: list[Turn]) -> None:
+        self._turns = turns
+        self._ranks: list[tuple[int, int]] = []  # of the turns
+        self._live: list[Slot] = []  # by number
+        self._written: defaultdict[tuple[int, str, Kind], list[Slot]] = defaultdict(list)
+        self._early: list[Slot] = []  # since a rewind whose prompt is yet to be logged
+        self._rewinds = self._file = 0
+        self._is_repeating = True
+
+    def begin_file(self) -> None:
+        self._file += 1
+        self._is_repeating = True
+
+    def place(self, step: Step) -> Slot | None:
+        """None if the step adds nothing to what was written before."""
+        calls = repr(step.record.get("tool_calls", ""))
+        wording = hash((step.text, calls))
+        slot = self._earlier(step, wording)
+        self._is_repeating = slot is not None
+        slot = slot or self._add(step)
+        slot.file = self._file
+        is_over = step.field("status") != "RUNNING"
+        fullness = not step.is_short, (len(step.text) + len(calls)) + (is_over << 40)
+        if fullness <= slot.fullness:
+            return None
+        slot.wording, slot.fullness = wording, fullness
+        return slot
+
+    def at(self, number: int) -> Slot | None:
+        """Of the steps that are not rewound."""
+        found = self._live[
+            (position := bisect_left(self._live, number, key=_number)) : position + 1
+        ]
+        return found[0] if found and found[0].number == number else None
+
+    def show(self, slot: Slot, turn: Turn | None) -> None:
+        """Have a step stand for this turn, or for none."""
+        position = bisect(self._ranks, rank := (slot.rewinds, slot.number))
+        if slot.turn:
+            position -= 1
+            del self._ranks[position], self._turns[position]
+        if turn:
+            self._ranks.insert(position, rank)
+            self._turns.insert(position, turn)
+            turn.rewound = slot.is_rewound
+        slot.turn = turn
+
+    def _earlier(self, step: Step, wording: int) -> Slot | None:
+        """The same step in another file, or replayed in this one. A rewind has new times."""
+        slots = self._written.get((step.number, step.time, step.kind), ())
+        for slot in sorted(slots, key=lambda slot: slot.file == self._file):
+            is_same = (
+                slot.wording == wording
+                or slot.fullness[0] == step.is_short
+                or step.kind not in (Kind.PROMPT, Kind.REPLY)
+                or (step.kind is Kind.REPLY and _has_grown(slot.turn, step))
+            )
+            if is_same and (self._is_repeating or not slot.is_rewound):
+                return slot
+        return None
+
+    def _add(self, step: Step) -> Slot:
+        is_rewind = self.at(step.number) is not None
+        if is_rewind:
+            self._rewind(step.number)
+        slot = Slot(step.number, self._rewinds, self._file)
+        if step.kind is Kind.PROMPT:
+            self._early = []
+        elif is_rewind or self._early:
+            self._early.append(slot)
+        self._live.insert(bisect(self._live, slot.number, key=_number), slot)
+        self._written[step.number, step.time, step.kind].append(slot)
+        return slot
+
+    def _rewind(self, number: int) -> None:
+        """A number that comes again is all that shows it."""
+        if not self._early or number >= self._early[0].number:
+            self._rewinds += 1
+            self._early = []
+        position, early = bisect_left(self._live, number, key=_number), set(self._early)
+        later = self._live[position:]
+        self._live[position:] = [slot for slot in later if slot in early and slot.number > number]
+        for slot in later:
+            slot.is_rewound = slot not in early or slot.number == number
+            if slot.turn and slot.is_rewound:
+                slot.turn.rewound = True
+                slot.turn.revision += 1
+
+
+def _has_grown(turn: Turn | None, step: Step) -> bool:
+    return not turn or (not turn.calls and step.text.startswith(turn.text))

@@ -1,0 +1,40 @@
+"""Pick strings out of the database's blobs, which are protobuf with no published schema."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+_FIXED = {1: 8, 5: 4}  # the sizes of those wire types
+
+
+def string_at(message: object, *path: int) -> str:
+    """At these field numbers, each within the last; "" if there is none."""
+    if not isinstance(message, bytes):
+        return ""
+    with suppress(LookupError, UnicodeError):
+        for number in path:
+            message = next((value for key, value in _fields(message) if key == number), b"")
+        return message.decode()
+    return ""
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+    """Those that have a length."""
+    position = 0
+    while position < len(message):
+        key, position = _varint(message, position)
+        if key & 7 not in (0, 2):
+            position += _FIXED[key & 7]
+            continue
+        value, position = _varint(message, position)
+        if key & 7 == 2:
+            yield key >> 3, message[position : position + value]
+            position += value
+
+
+def _varint(message: bytes, start: int) -> tuple[int, int]:
+    value = 0
+    for count, byte in enumerate(message[start : start + 10]):
+        value |= (byte & 127) << 7 * count
+        if byte < 128:
+            return value, start + count + 1
+    raise IndexError(start)

@@ -1,0 +1,102 @@
+"""Read the logs of a conversation."""
+
+import os
+import re
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, BinaryIO
+
+from chronicler import files
+from chronicler.archive.records import State
+from chronicler.clients.antigravity import layout
+from chronicler.clients.antigravity.history import Slot
+from chronicler.clients.antigravity.steps import Step, StepReader
+from chronicler.clients.antigravity.turn_builder import TurnBuilder
+from chronicler.clients.base import TOO_LARGE, Facts, File
+from chronicler.settings import Settings
+
+_KINDS_OF_DAMAGE = 20  # so that no input can flood the log
+
+
+class Reader:
+    """Replays logs, oldest first, into one conversation."""
+
+    _name: str
+    _lines: StepReader
+
+    def __init__(self, settings: Settings, condense: Callable[[str], str]) -> None:
+        self._builder = TurnBuilder(condense, keeps_thoughts=settings.thoughts)
+        self.conversation = self._builder.conversation
+        self.damage: dict[tuple[str, str], int | None] = {}
+        self._max_line = _max_line(settings)
+        self._max_log = int(settings.max_jsonl_mb * 1e6)
+
+    def begin(self, name: str) -> None:
+        # With no cycle, a conversation is freed without a collection, which stops every thread.
+        self._lines = StepReader(self._max_line, partial(Reader._report, weakref.proxy(self)))
+        self._name, self.conversation.session = name, layout.session_of(name)
+        self._builder.history.begin_file()
+
+    def read_from(self, file: BinaryIO, size: int) -> None:
+        unknown, is_short = self._builder.unknown, layout.is_short(self._name)
+        lines: dict[Slot, int] = {}
+        if size > self._max_log:
+            self._report(TOO_LARGE)
+        for record in self._lines.read(file, min(size, self._max_log)):
+            if not (step := Step.of(record, is_short=is_short)):
+                self._report("an unknown record")
+            elif (slot := self._builder.take(step)) and slot in unknown:
+                lines[slot] = self._lines.line
+        for slot, line in lines.items():
+            if slot in unknown:  # or it has turned out to be a result
+                name = unknown[slot] if re.fullmatch(r"[A-Z_\d]{1,60}", unknown[slot]) else "?"
+                self._report(f"an unknown step ({name})", line)
+
+    def note_if_unfinished(self, size: int) -> None:
+        is_unfinished = self._lines.offset + 2 < size <= self._max_log
+        if is_unfinished and (self._name, TOO_LARGE) not in self.damage:
+            self._report("an unfinished last line")
+
+    def complete(self, folders: Sequence[str]) -> None:
+        """No side file has more of a result than the log."""
+
+    def _report(self, kind: str, line: int = 0) -> None:
+        if len(self.damage) < _KINDS_OF_DAMAGE or kind == TOO_LARGE:
+            self.damage.setdefault((self._name, kind), line or self._lines.line)
+
+
+def probe(file: File, settings: Settings) -> Facts | None:
+    """A log has no header, so it is known by its name, and kept whatever is in it."""
+    if session := layout.session_of(file.name):
+        return Facts(State.PARSED, session=session, first_message=session, called=file.name)
+    records = islice(_records(file, settings, lambda _: None), 10)
+    return Facts(State.PARSED) if any(map(Step.of, records)) else None
+
+
+def contains(holder: File, other: File, settings: Settings) -> bool:
+    """Whether the holder has each of the other's records, in their order, with every field."""
+    with files.opened(holder.path) as first, files.opened(other.path) as second:
+        if files.same_start(first, second, os.fstat(second).st_size):
+            return True
+    damage: list[str] = []
+    held = _records(holder, settings, lambda _: None)
+    wanted = _records(other, settings, damage.append)
+    return all(any(_holds(new, old) for new in held) for old in wanted) and not damage
+
+
+def _holds(new: Any, old: Any) -> bool:
+    return isinstance(new, dict) and isinstance(old, dict) and old.items() <= new.items()
+
+
+def _records(file: File, settings: Settings, report: Callable[[str], None]) -> Iterator[Any]:
+    with open(file.path, "rb") as stream:
+        lines, size = StepReader(_max_line(settings), report), os.fstat(stream.fileno()).st_size
+        yield from lines.read(stream, size)
+        if lines.offset < size:
+            report("an unfinished last line")
+
+
+def _max_line(settings: Settings) -> int:
+    return max(1, int(settings.max_document_mb * 1e6))

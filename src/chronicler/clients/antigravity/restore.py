@@ -1,0 +1,63 @@
+"""Hand a conversation back to Antigravity, which resumes from its database alone."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from chronicler import database, files
+from chronicler.archive.records import Raw, Side, latest
+from chronicler.clients.antigravity import layout
+from chronicler.clients.antigravity.layout import Place
+from chronicler.clients.base import HOME, Held, Restored
+from chronicler.errors import ChroniclerError
+
+_USUAL = "antigravity-cli"
+
+
+def restore(held: Held, subagents: Sequence[Held], archive: str, project: str) -> Restored:
+    """Into this machine's own folder of the program that held it."""
+    origins = [side.origin for side in held.sides if side.origin.endswith(".db")]
+    origin = layout.locate(origins[0] if origins else latest(held.raws, "origin"))
+    program = os.path.basename(origin.folder) or _USUAL
+    place = Place(str(Path.home() / HOME / program), latest(held.raws, "session"))
+    snapshot = next((file for file, to in _files(held, place) if to == place.database), None)
+    was_there = os.path.lexists(place.database)
+    if snapshot:
+        _refuse_another(place.database, f"{archive}/{snapshot.path}")
+    elif not was_there:
+        raise ChroniclerError(
+            f"the archive has no snapshot of the database of {held.name}, and Antigravity cannot "
+            "resume from a log",
+            "`chronicler show` still has the conversation. A database is kept only if it was there "
+            "to be copied, whole and within max_side_file_mb.",
+        )
+    for each in (*subagents, held):
+        own = place._replace(id=latest(each.raws, "session"))
+        Path(own.brain).mkdir(parents=True, exist_ok=True)  # without which some versions hang
+        for file, target in _files(each, own):
+            if not any(os.path.lexists(target + end) for end in ("", database.WAL)):
+                with files.opened(f"{archive}/{file.path}") as copy:
+                    files.create(Path(target), files.chunks(copy, 0, file.size))
+    command = "agy", "--conversation", place.id
+    project = project or latest(held.raws, "project")
+    return Restored(place.database, project, command, {}, was_there=was_there)
+
+
+def _files(held: Held, place: Place) -> Iterator[tuple[Raw | Side, str]]:
+    """Each, with where it goes. The database is last, as that is what the client lists."""
+    for raw in held.raws:
+        if raw.is_copy and raw.size:
+            yield raw, place.short_log if layout.is_short(raw.entry) else place.full_log
+    for side in sorted(held.sides, key=lambda side: side.relative):
+        if layout.classify(target := f"{place.folder}/{side.relative}"):
+            yield side, target
+
+
+def _refuse_another(live: str, snapshot: str) -> None:
+    remedy = f"Close Antigravity, move {live}* away, and run this again."
+    query = "SELECT count(*) FROM steps"
+    if not os.path.lexists(live):
+        if os.path.lexists(live + database.WAL):
+            raise ChroniclerError(f"{live}{database.WAL} is left, and would corrupt it", remedy)
+    elif database.latest_rows(live, query) < database.rows(snapshot, query):
+        raise ChroniclerError(f"{live} exists, and has fewer steps than the archive's", remedy)

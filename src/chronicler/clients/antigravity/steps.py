@@ -1,0 +1,137 @@
+"""The records of a log, each of which is a step."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from chronicler.clients.lines import Lines
+from chronicler.conversation import Attachment
+
+Json = dict[str, Any]
+
+
+class Kind(Enum):
+    PROMPT = auto()
+    REPLY = auto()
+    RESULT = auto()
+    ERROR = auto()
+    """The result of a call, or the client's complaint about a reply."""
+    MESSAGE = auto()
+    CHECKPOINT = auto()
+    SILENT = auto()
+    """A marker, or a reminder to the model."""
+    UNKNOWN = auto()
+    """A result, if a call turns out to wait for it."""
+
+
+_KINDS = {
+    "USER_INPUT": Kind.PROMPT,
+    "PLANNER_RESPONSE": Kind.REPLY,
+    "ERROR_MESSAGE": Kind.ERROR,
+    "SYSTEM_MESSAGE": Kind.MESSAGE,
+    "CHECKPOINT": Kind.CHECKPOINT,
+    "CONVERSATION_HISTORY": Kind.SILENT,
+    "EPHEMERAL_MESSAGE": Kind.SILENT,
+}
+_RESULTS = {
+    *("GENERIC", "RUN_COMMAND", "VIEW_FILE", "CODE_ACTION", "LIST_DIRECTORY", "GREP_SEARCH"),
+    *("SEARCH_WEB", "INVOKE_SUBAGENT", "READ_URL_CONTENT", "ASK_QUESTION", "GENERATE_IMAGE"),
+}
+_OPENING, _CLOSING = "<USER_REQUEST>", "</USER_REQUEST>"
+_MODEL = re.compile(
+    r"`Model Selection` from [^\n]{1,200}? to ([^\n]{1,200}?)\.(?: No need|\s*$|\n)"
+)
+_MESSAGE = re.compile(
+    r"^\[Message\] timestamp=\S* sender=(\S+) priority=\S* content=", re.MULTILINE
+)
+
+
+class StepReader(Lines):
+    record_start = re.compile(r'\{\s*"step_index"\s*:')
+
+    def is_fragment(self, value: Json) -> bool:
+        return "step_index" not in value
+
+
+class Step(NamedTuple):
+    number: int
+    """Its `step_index`. A rewind uses it again."""
+    kind: Kind
+    time: str
+    text: str
+    record: Json
+    is_short: bool
+    """It is from the short log, which cuts long texts."""
+
+    @classmethod
+    def of(cls, record: object, *, is_short: bool = False) -> "Step | None":
+        if not isinstance(record, dict) or type(number := record.get("step_index")) is not int:
+            return None
+        name = string(record.get("type"))
+        is_result = name in _RESULTS and record.get("source") == "MODEL"
+        kind = Kind.RESULT if is_result else _KINDS.get(name, Kind.UNKNOWN)
+        text = string(record.get("content")) or string(record.get("error"))
+        return cls(number, kind, string(record.get("created_at")), text, record, is_short)
+
+    def field(self, key: str) -> str:
+        return string(self.record.get(key))
+
+    @property
+    def media(self) -> list[Attachment]:
+        kinds = (string(each.get("mime_type")) for each in objects(self.record.get("media")))
+        return [Attachment(kind or "media") for kind in kinds]
+
+    def calls(self) -> Iterator[tuple[str, Json]]:
+        """The name and the arguments of each."""
+        listed = self.record.get("tool_calls")
+        for call in listed if isinstance(listed, list) else ():
+            name, given = (call.get("name"), call.get("args")) if type(call) is dict else ("", {})
+            given = given if isinstance(given, dict) else {"arguments": given}
+            if self.is_short:
+                given = {key: _decoded(value) for key, value in given.items()}
+            yield string(name) or "tool", given
+
+    def prompt(self) -> tuple[str, str]:
+        """What was typed, and the model that was chosen with it, if one was.
+
+        Tags that are typed are not escaped. Comments on a plan come before the request.
+        """
+        request, is_closed, after = self.text.rpartition(_CLOSING)
+        if not is_closed:
+            request, _, after = after.partition("\n<ADDITIONAL_METADATA>")
+        before, _, typed = request.partition(_OPENING)
+        parts = before.strip("\n"), typed.removeprefix("\n").removesuffix("\n")
+        chosen = _MODEL.search(after)
+        return "\n\n".join(filter(str.strip, parts)), chosen[1] if chosen else ""
+
+    def messages(self) -> list[tuple[str, str]]:
+        """The sender and the text of each."""
+        pieces = _MESSAGE.split(self.text.rstrip().removesuffix("</SYSTEM_MESSAGE>"))
+        return [
+            (sender, text.strip("\n"))
+            for sender, text in zip(pieces[1::2], pieces[2::2], strict=True)
+        ]
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def objects(value: object) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _decoded(value: object) -> object:
+    """The short log encodes each argument twice, and may then cut it anywhere."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError, RecursionError):
+        return json.loads(value)
+    kept, newline, notice = value.partition("\n")  # JSON has none of its own
+    for end in range(len(kept), max(0, len(kept) - 6), -1) if kept.startswith('"') else ():
+        with suppress(ValueError):  # unless it was cut within an escape
+            return json.loads(f'{kept[:end]}"') + newline + notice
+    return value

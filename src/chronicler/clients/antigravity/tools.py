@@ -1,0 +1,128 @@
+"""What a tool was asked to do, and its result without what the client wraps it in."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from chronicler.clients.antigravity.steps import Json, Step, objects, string
+from chronicler.clients.diffs import diff
+from chronicler.conversation import Attachment, ToolCall
+from chronicler.text import without_overwritten
+
+SUBAGENTS = "Created the following subagents:"
+"""Opens the result that names them."""
+
+_FOR_THE_SCREEN = ("toolAction", "toolSummary", "WaitMsBeforeAsync")
+_PATH_ARGUMENT = re.compile("Path|File$|Directory|Pattern|Url|Query|query")
+_STATUSES = {"DONE": "", "CANCELED": "cancelled"}
+
+_TIMES = re.compile(r"(?:(?:Created|Completed) At: .*\n?)*\n?")
+_COMMAND = re.compile(
+    r"(\t*)(The command (?:completed successfully|exited with code|failed with exit code).*)\n?"
+)
+_SUCCESSES = ("The command completed successfully.", "The command exited with code 0.")
+_STREAMS = re.compile(r"\A(?:Output|Stdout):\n|\nStderr:\s*\Z|\ANo output\s*\Z")
+_FILE = re.compile(r"File Path: .*\nTotal Lines: .*\nTotal Bytes: .*\n(?:Showing lines .*\n)?")
+_DIFF = "\n[diff_block_start]\n", "\n[diff_block_end]"
+_TASK = re.compile(r"Tool is running as a background task with task id: (\S+)")
+_TASK_END = re.compile(r'Task id "[^"\n]*" finished with result:\n*')
+_SUBAGENT = re.compile(r'"conversationId":\s*"([^"\n]*)"')
+_ADVICE_BEFORE = "The following code has been modified to include a line number"
+_ADVICE_AFTER = (
+    "The above content shows the entire",
+    "The above content does NOT show the entire",
+    "If relevant, proactively run terminal commands",
+    "Guidance: You are trying to correct",
+    "Retries remaining: ",
+    "Log: file://",
+)
+"""How the lines start that the client ends a result with, for the model."""
+
+
+class Result(NamedTuple):
+    text: str
+    status: str
+    time: str
+    diff: str = ""
+    task: str = ""
+    """The id of the background task that will report the rest."""
+    media: tuple[Attachment, ...] = ()
+
+
+def new_call(name: str, given: Json) -> ToolCall:
+    given = {k: v for k, v in given.items() if v is not None and k not in _FOR_THE_SCREEN}
+    call = ToolCall("", name, {}, _text(given.pop("CommandLine", "")))
+    if "CodeContent" in given:
+        call.diff = diff("", _text(given.pop("CodeContent")))
+    elif "ReplacementContent" in given:
+        call.diff = _replacement(given)
+    elif chunks := objects(given.get("ReplacementChunks")):
+        call.diff = "\n@@\n".join(_replacement(dict(chunk)) for chunk in chunks)
+        del given["ReplacementChunks"]
+    elif subagents := objects(given.get("Subagents")):
+        del given["Subagents"]
+        for number, each in enumerate(subagents, 1):
+            role = string(each.get("Role")) or "Subagent"
+            given[f"{role} {number}" if role in given else role] = each.get("Prompt", "")
+    call.arguments = {key: _text(value) for key, value in given.items()}
+    call.paths = tuple(text for key, text in call.arguments.items() if _PATH_ARGUMENT.search(key))
+    return call
+
+
+def result_of(step: Step, condense: Callable[[str], str]) -> Result:
+    text, status = without_times(step.text), step.field("status")
+    status = "error" if step.field("type") == "ERROR_MESSAGE" else _STATUSES.get(status, status)
+    result = Result("", status.lower(), step.time, media=tuple(step.media))
+    if task := _TASK.match(text):
+        return result._replace(task=task[1])
+    if text.startswith("The following changes were made") and _DIFF[0] in text:
+        return result._replace(diff=text.partition(_DIFF[0])[2].rpartition(_DIFF[1])[0].rstrip())
+    if text.startswith(SUBAGENTS) and (created := _SUBAGENT.findall(text)):
+        text = "\n".join((SUBAGENTS, *created))
+    return result._replace(text=condense(_output(text)))
+
+
+def task_output(message: str) -> tuple[str, bool]:
+    """What a background task has reported, and whether that is its end."""
+    if end := _TASK_END.match(message):
+        return _output(without_advice(message[end.end() :])), True
+    return message, False
+
+
+def without_times(text: str) -> str:
+    return text[times.end() :] if (times := _TIMES.match(text)) else text
+
+
+def without_advice(text: str) -> str:
+    text = text.rstrip("\n")
+    for _ in range(2):
+        rest, _, last = text.rpartition("\n")
+        if last.startswith(_ADVICE_AFTER):
+            text = rest
+    return text
+
+
+def _output(text: str) -> str:
+    if command := _COMMAND.match(text):
+        indent, verdict = command.groups()
+        output = text[command.end() :]
+        if indent:  # of the client's own lines, and so of the first of the output
+            output = re.sub(rf"(?m)^{indent}(\w+:\n)(?:{indent})?", r"\1", output)
+        output = without_overwritten(_STREAMS.sub("", output)).strip("\n")
+        return output if verdict in _SUCCESSES else f"{output}\n{verdict}".lstrip("\n")
+    if heading := _FILE.match(text):
+        text = text[heading.end() :]
+        text = text.partition("\n")[2] if text.startswith(_ADVICE_BEFORE) else text
+    return without_advice(text)
+
+
+def _replacement(given: Json) -> str:
+    return diff(*(_text(given.pop(key, "")) for key in ("TargetContent", "ReplacementContent")))
+
+
+def _text(value: object) -> str:
+    try:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        return "(nested too deeply to show)"
