@@ -22,7 +22,7 @@ from pathlib import Path
 from statistics import median
 
 import chronicler
-from tests.benchmarks import workload
+from tests.benchmarks import antigravity, workload
 from tests.benchmarks.rig import (
     Chronicler,
     Meter,
@@ -226,6 +226,10 @@ class Measures:
             figures = f"{cpu:.1f}% CPU, {written / 1e6:.1f} MB/s, at most {worst:.2f} s behind"
             report(f"100 appends a second, {size / 1e6:g} MB", figures)
 
+    def antigravity(self):
+        antigravity.many(self._folder, report)
+        antigravity.large(self._folder, report)
+
     def huge(self):
         ours, live = self._session(200_000)
         session, messages = workload.Session(7, "/projects/huge"), {}
@@ -293,6 +297,7 @@ class Measures:
 
 def main():
     names = ["latency", "sync", "idle", "temporary", "busy", "huge", "oversized", "scale", "waits"]
+    names.insert(4, "antigravity")
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

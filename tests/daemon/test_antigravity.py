@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from chronicler import database
-from chronicler.daemon.schedule import Schedule, database_waits
+from chronicler.daemon.copies import database_waits
+from chronicler.daemon.schedule import Schedule
 from tests.support.antigravity import CHILD, ID, NAME, Conversation, message, reply, talk
 from tests.support.sessions import FILLER
 from tests.support.world import until

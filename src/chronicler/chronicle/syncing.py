@@ -68,12 +68,12 @@ def preview(settings: Settings) -> Preview:
     survey = pipeline.surveyor.sources(pipeline.discovery.search())
     members = filter(None, map(clients.classify, survey.sources))
     coming = {member.folder for member in members if not member.owner}
-    lookups = pipeline.stager.lookups()
+    lookups = pipeline.screen.lookups()
     reasons = {
-        path: pipeline.stager.reason_to_skip(path, lookups)
+        path: pipeline.screen.reason_to_skip(path, lookups)
         if stat.S_ISREG(status.st_mode)
         else Reason.NOT_REGULAR
         for path, status in survey.sources.items()
-        if not pipeline.stager.is_waiting(path) or clients.folder_of(path) in coming
+        if not pipeline.screen.is_waiting(path) or clients.folder_of(path) in coming
     }
     return Preview(survey.homes, reasons, len(survey.unchanged))

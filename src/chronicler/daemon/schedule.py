@@ -15,11 +15,6 @@ _LIVE_BATCH = 8
 _FLOOD = 32
 
 
-def database_waits(size: int) -> tuple[float, float]:
-    """How long it must be quiet for a snapshot, which copies it all; and the longest wait."""
-    return min(3 + size / 5e6, 10), 30 + size / 5e5
-
-
 @dataclass(slots=True)
 class _Spell:
     """A run of events on one file."""

@@ -8,10 +8,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from chronicler import clients, database
-from chronicler.clients.base import Member
+from chronicler.daemon.copies import Copies
 from chronicler.daemon.retries import Outage, Retries
-from chronicler.daemon.schedule import QUIET, Schedule, database_waits
+from chronicler.daemon.schedule import Schedule
 from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import explain
 from chronicler.pipeline.draft import Draft, Plan
@@ -19,7 +18,6 @@ from chronicler.pipeline.outcome import Job, Outcome, Stale, Status, remedy_for
 from chronicler.pipeline.run import Pipeline
 from chronicler.pipeline.survey import Survey
 
-_RECENT = 5.0  # a file that a scan finds this soon after its last write is live
 _DRAFTS = 6
 _DRAFT_LIFETIME = 300.0
 _UPKEEP = Stale("/")
@@ -43,7 +41,7 @@ class Workers:
         self.busy_since: dict[str, float] = {}  # by thread
         self._with_large_files: set[str] = set()  # threads
         self._changed = threading.Condition()
-        self._copies, self._renderings = Schedule(_size_of), Schedule(self._unread)
+        self._copies, self._renderings = Copies(pipeline), Schedule(self._unread)
         self._copied: dict[Job, list[Outcome]] = {}  # by the rendering that their log waits for
         self._totals: ScanTotals | None = None
         self._is_first_scan = True
@@ -62,7 +60,7 @@ class Workers:
         with self._changed:
             self.pipeline = pipeline
             self._retries = Retries(pipeline.settings.retry_attempts)
-            self._waiting: dict[str, set[str]] = {}  # side files, by the start of a session's id
+            self._copies.use(pipeline)
             self._drafts: dict[str, tuple[float, Draft]] = {}
 
     def backlog(self) -> int:
@@ -71,7 +69,7 @@ class Workers:
 
     def touch(self, source: str) -> None:
         with self._changed:
-            if not self._is_draining and self._touch(source, clients.member(source)):
+            if not self._is_draining and self._copies.notice(source):
                 self._changed.notify_all()
 
     def add(self, survey: Survey, started: float) -> None:
@@ -79,20 +77,8 @@ class Workers:
             self.outage.passes("scan")
             self._survey = survey
             self._totals = self._totals or ScanTotals(started, len(survey.unchanged))
-            waiting = {source for some in self._waiting.values() for source in some}
-            sizes, recent = {}, {}
-            for source, status in survey.sources.items():
-                member = clients.member(source)
-                if source in waiting or (member.is_database and self._is_put_off(source, member)):
-                    continue
-                sizes[source] = status.st_size
-                if abs(time.time() - status.st_mtime) < _RECENT and not member.is_database:
-                    recent[source] = member
-            self._totals.expect([*sizes, _UPKEEP])
+            self._totals.expect([*self._copies.take_in(survey), _UPKEEP])
             self._renderings.put_first(_UPKEEP)
-            self._copies.add(sizes)
-            for source, member in recent.items():
-                self._touch(source, member)
             self._changed.notify_all()
 
     def scan_failed(self, error: OSError) -> float:
@@ -118,23 +104,6 @@ class Workers:
             if not self._drafts:
                 gc.unfreeze()
             return len(self._drafts) < len(before)
-
-    def _touch(self, source: str, member: Member) -> bool:
-        """Returns whether it is now due sooner."""
-        now, is_known = time.monotonic(), source in self.pipeline.archive.ledger.sources
-        if member.is_database:
-            return self._copies.defer(source, now, *database_waits(database.size(source)))
-        if member.is_stand_in and not is_known:  # the better log is written a moment later
-            return self._copies.defer(source, now, QUIET, QUIET)
-        return self._copies.touch(source, now, member.is_fleeting)
-
-    def _is_put_off(self, source: str, member: Member) -> bool:
-        """A scan leaves a database that is in use to its own time, but for the first snapshot."""
-        if source not in self.pipeline.archive.ledger.sources:
-            return source in self._copies
-        if source not in self._copies and time.time() - database.mtime_ns(source) / 1e9 < _RECENT:
-            self._touch(source, member)
-        return source in self._copies
 
     def _work(
         self,
@@ -192,7 +161,7 @@ class Workers:
                 self._hold_if_blocked(self._copies, outcome, now)
                 if (wait := retries.wait_after(outcome)) is not None and not self._is_draining:
                     self._copies.set_due(outcome.job, now + wait)
-                self._pair_side_files(outcome, pipeline, now)
+                self._copies.pair_side_files(outcome)
                 stale = list(map(Stale, outcome.conversations))
                 if stale:
                     self._copied.setdefault(stale[0], []).append(outcome)
@@ -203,19 +172,6 @@ class Workers:
                         self._renderings.set_due(job, now)
                     else:
                         self._renderings.add({job: outcome.size})
-
-    def _pair_side_files(self, outcome: Outcome, pipeline: Pipeline, now: float) -> None:
-        """One that has come before its session is taken again when that is copied."""
-        source, due = str(outcome.job), set()
-        if outcome.status is Status.WAITING and (member := clients.classify(source)):
-            if pipeline.stager.is_waiting(source):
-                self._waiting.setdefault(member.owner[:8], set()).add(source)
-            else:  # the other lane has just copied it
-                due.add(source)
-        elif raw := pipeline.archive.ledger.raws.get(outcome.entry):
-            due = self._waiting.pop(raw.session[:8] or raw.family, set())
-        for side_file in due:
-            self._copies.set_due(side_file, now)
 
     def _keep_up(self) -> None:
         with self._changed:
@@ -290,7 +246,3 @@ class Workers:
             self._totals.report(is_first=self._is_first_scan)
             self.has_caught_up |= self._totals.found_work
             self._totals, self._is_first_scan = None, False
-
-
-def _size_of(job: Job) -> int:
-    return database.size(str(job))  # which for any other file is just its own

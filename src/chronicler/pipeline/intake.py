@@ -13,16 +13,19 @@ from chronicler.archive.records import Reason
 from chronicler.archive.store import Archive
 from chronicler.pipeline.filing import Homework
 from chronicler.pipeline.outcome import Change, Filed, Outcome, Status
-from chronicler.pipeline.staging import Lookups, Staged, Stager, failure
+from chronicler.pipeline.screening import Lookups, Screen
+from chronicler.pipeline.staging import Staged, Stager, failure
+from chronicler.settings import Settings
 
 IsLastTry = Callable[[str, str], bool]
 """Given a source and its stamp: whether a failure now is final."""
 
 
 class Intake:
-    def __init__(self, archive: Archive, stager: Stager) -> None:
+    def __init__(self, archive: Archive, settings: Settings, screen: Screen) -> None:
         self._archive = archive
-        self._stager = stager
+        self._screen = screen
+        self._stager = Stager(archive, settings, screen)
 
     def copy(self, sources: Sequence[str], is_last_try: IsLastTry) -> list[Outcome]:
         """Stage the sources and flush them, and only then take the lock to put them in place."""
@@ -35,7 +38,7 @@ class Intake:
                     logs = [path for path in left if not clients.member(path).owner]
                     left = logs or left  # a side file needs its session
                     stage = partial(
-                        self._stage, lookups=self._stager.lookups(), is_last_try=is_last_try
+                        self._stage, lookups=self._screen.lookups(), is_last_try=is_last_try
                     )
                     self._file_all([stage(source) for source in left], outcomes)
         except OSError as error:

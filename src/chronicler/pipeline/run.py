@@ -22,8 +22,8 @@ from chronicler.pipeline.draft import Draft, Plan
 from chronicler.pipeline.intake import Intake
 from chronicler.pipeline.outcome import Outcome, Stale, Status
 from chronicler.pipeline.publish import Rendered, publish, retire
+from chronicler.pipeline.screening import Screen
 from chronicler.pipeline.sorting import Sorter
-from chronicler.pipeline.staging import Stager
 from chronicler.pipeline.survey import Survey, Surveyor
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
@@ -72,8 +72,8 @@ class Pipeline:
         self.renders = scope in (Scope.EVERYTHING, Scope.ADD)
         self.discovery = Discovery(archive, settings)
         self.surveyor = Surveyor(archive, settings, self.discovery.projects, renders=self.renders)
-        self.stager = Stager(archive, settings, self.discovery.projects)
-        self.intake = Intake(archive, self.stager)
+        self.screen = Screen(archive, settings, self.discovery.projects)
+        self.intake = Intake(archive, settings, self.screen)
         self._sorter = Sorter(archive, settings)
         self._recipe = recipe(settings)
 

@@ -2,29 +2,26 @@
 
 import os
 import stat
-from collections.abc import Callable, Mapping
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from chronicler import clients, files
-from chronicler.archive import folder
 from chronicler.archive.records import About, Raw, Reason, Side
 from chronicler.archive.store import Archive
-from chronicler.clients.base import Facts, Lookup, Member, Unparsable
+from chronicler.clients.base import Member, Unparsable
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
 from chronicler.pipeline import side_files, snapshot
-from chronicler.pipeline.adoption import describe, probe
-from chronicler.pipeline.exclusion import is_excluded
+from chronicler.pipeline.adoption import probe
 from chronicler.pipeline.filing import Filing, Homework
 from chronicler.pipeline.forget import is_forgotten
 from chronicler.pipeline.outcome import Change, Filed, Outcome, Status
+from chronicler.pipeline.screening import Lookups, Screen, described
 from chronicler.settings import Settings
 
-Lookups = Callable[[str], Lookup]
-"""Gives that of the client of an entry."""
 _UNWANTED = (Reason.FORGOTTEN, Reason.EXCLUDED, Reason.NOT_CONVERSATION)
 
 
@@ -40,17 +37,11 @@ class Staged(NamedTuple):
 
 
 class Stager:
-    def __init__(self, archive: Archive, settings: Settings, paths: Mapping[str, str]) -> None:
-        """`paths` has those of projects, by their hash."""
+    def __init__(self, archive: Archive, settings: Settings, screen: Screen) -> None:
         self._archive = archive
         self._settings = settings
-        self._paths = paths
+        self._screen = screen
         self._snapshots = snapshot.Snapshots(archive)
-
-    def lookups(self) -> Lookups:
-        """They remember their answers, so they serve for one batch."""
-        by_name = cache(lambda name: clients.named(name).lookup(self._paths))
-        return lambda entry: by_name(clients.of(entry).name)
 
     def take(self, source: str, lookups: Lookups) -> Staged | Outcome:
         """Raises Unreadable for the source, and OSError for the archive."""
@@ -62,69 +53,25 @@ class Stager:
             raise snapshot.Unreadable(explain(error)) from error
         member, client = clients.member(source), clients.of(clients.entry_for(source))
         outcome = Outcome(source, stamp=snapshot.stamp(source, status, member))
-        if client.is_spare(source) or not self._can_hold(member):
+        if client.is_spare(source) or not self._screen.can_hold(member):
             return Outcome(source)
         if not stat.S_ISREG(status.st_mode):
             return self.skipped(outcome, Reason.NOT_REGULAR)
         if member.owner:
             return self._take_side(source, member, outcome, lookups)
         ledger = self._archive.ledger
-        known, raw = ledger.source(source), self._blank(source, lookups)
-        if self._is_excluded(raw):
+        known, raw = ledger.source(source), self._screen.blank(source, lookups)
+        if self._screen.is_excluded(raw):
             return self.skipped(outcome, Reason.EXCLUDED)
-        if known.reason in _UNWANTED and (reason := self.reason_to_skip(source, lookups)):
+        if known.reason in _UNWANTED and (reason := self._screen.reason_to_skip(source, lookups)):
             return self.skipped(outcome, reason)  # judged where it lies, to keep it out of staging
         taken = self._snapshots.take(source, ledger.raws.get(known.entry))
         return _identified(source, taken, partial(self._identify, raw=raw, lookups=lookups))
-
-    def reason_to_skip(self, source: str, lookups: Lookups) -> Reason:
-        """Why a regular file would not be copied, found without copying it."""
-        member = clients.member(source)
-        try:
-            if member.owner:
-                owner = self._owner(source, member, lookups) or self._blank(source, lookups)
-                return self._reason_to_skip_side(source, member, owner)
-            if not (facts := probe(source, raw := self._blank(source, lookups), self._settings)):
-                return Reason.NOT_CONVERSATION
-            sha256 = "" if facts.session else files.digest(source).hexdigest()
-        except OSError:
-            return Reason.NONE
-        raw = _described(replace(raw, sha256=sha256), facts, lookups)
-        if is_forgotten(self._archive, raw, facts.opening):
-            return Reason.FORGOTTEN
-        return Reason.EXCLUDED if self._is_excluded(raw) else Reason.NONE
-
-    def is_waiting(self, source: str) -> bool:
-        """Whether this is a side file whose session is not archived."""
-        member = clients.member(source)
-        if not member.owner or side_files.owner(self._archive, member, source):
-            return False
-        return clients.of(clients.entry_for(source)).has_log(source)
 
     def skipped(self, outcome: Outcome, reason: Reason) -> Outcome:
         known = self._archive.ledger.source(str(outcome.job))
         is_news = reason != known.reason or not known.stamp
         return Outcome(outcome.job, Status.SKIPPED, outcome.stamp, reason=reason, is_news=is_news)
-
-    def _can_hold(self, member: Member) -> bool:
-        """Format 1 knows neither side files nor logs that are named by their path."""
-        if member.owner and not self._settings.max_side_file_mb:
-            return False
-        return self._archive.format == folder.FORMAT or not (member.owner or member.name)
-
-    def _blank(self, source: str, lookups: Lookups) -> Raw:
-        """What is known of a source without reading it. An append is to be quick, so asks least."""
-        member, entry, ledger = (
-            clients.member(source),
-            clients.entry_for(source),
-            self._archive.ledger,
-        )
-        lookup, copy = lookups(entry), ledger.raws.get(ledger.source(source).entry)
-        raw = Raw(
-            entry=entry, origin=source, parent=member.parent, project_hash=member.project_hash
-        )
-        raw = raw.knowing(copy if copy and clients.parse(entry).is_log else lookup.about(source))
-        return raw if raw.project else replace(raw, project=lookup.project(source))
 
     def _identify(self, taken: snapshot.Snapshot, raw: Raw, lookups: Lookups) -> Staged | Outcome:
         opening: tuple[str, ...] = ()
@@ -138,10 +85,10 @@ class Stager:
         if not taken.extends:
             if not (facts := probe(taken.staged, raw, self._settings)):
                 return self.skipped(outcome, Reason.NOT_CONVERSATION)
-            raw, opening = _described(raw, facts, lookups), facts.opening
+            raw, opening = described(raw, facts, lookups), facts.opening
             if facts.error:
                 outcome = failure(outcome, Unparsable(facts.error))
-        if self._is_excluded(raw):
+        if self._screen.is_excluded(raw):
             return self.skipped(outcome, Reason.EXCLUDED)
         is_unwanted = partial(is_forgotten, self._archive, raw, opening)
         if taken.extends:
@@ -173,10 +120,10 @@ class Stager:
         self, source: str, member: Member, outcome: Outcome, lookups: Lookups
     ) -> Staged | Outcome:
         archive, known = self._archive, self._archive.ledger.source(source)
-        if not (owner := self._owner(source, member, lookups)):
+        if not (owner := self._screen.owner(source, member, lookups)):
             return Outcome(source, Status.WAITING)
         try:
-            if reason := self._reason_to_skip_side(source, member, owner):
+            if reason := self._screen.reason_to_skip_side(source, member, owner):
                 return self.skipped(outcome, reason)
         except FileNotFoundError:
             return Outcome(source)
@@ -194,7 +141,7 @@ class Stager:
         def identify(taken: snapshot.Snapshot) -> Staged | Outcome:
             lookup = lookups(owner.entry)
             about = lookup.about(source, taken.staged) if member.is_database else About()
-            if about.project and self._is_excluded(replace(owner, project=about.project)):
+            if about.project and self._screen.is_excluded(replace(owner, project=about.project)):
                 return self.skipped(outcome, Reason.EXCLUDED)
             side = Side(
                 size=taken.size, mtime_ns=taken.mtime_ns, sha256=taken.sha256, origin=source
@@ -203,35 +150,10 @@ class Stager:
                 Outcome(source, stamp=taken.stamp, size=taken.size),
                 taken,
                 side_files.SideFiling(archive, member, taken.staged, side, owner, about).file,
-                partial(self._is_side_forgotten, member, owner, taken.sha256),
+                partial(self._screen.is_side_forgotten, member, owner, taken.sha256),
             )
 
         return _identified(source, taken, identify)
-
-    def _owner(self, source: str, member: Member, lookups: Lookups) -> Raw | None:
-        """None if the side file has to wait. With no log to wait for: an empty one, not filed."""
-        owner = side_files.owner(self._archive, member, source)
-        if owner or clients.of(clients.entry_for(source)).has_log(source):
-            return owner
-        raw = replace(self._blank(source, lookups), origin="")
-        return describe(raw, facts) if (facts := probe(os.devnull, raw, self._settings)) else None
-
-    def _reason_to_skip_side(self, source: str, member: Member, owner: Raw) -> Reason:
-        if os.path.getsize(source) > self._settings.max_side_file_mb * 1e6:
-            return Reason.TOO_LARGE
-        if self._is_excluded(owner):
-            return Reason.EXCLUDED
-        was_forgotten = self._archive.ledger.source(source).reason is Reason.FORGOTTEN
-        sha256 = files.digest(source).hexdigest() if was_forgotten and owner.path else ""
-        return Reason.FORGOTTEN if self._is_side_forgotten(member, owner, sha256) else Reason.NONE
-
-    def _is_side_forgotten(self, member: Member, owner: Raw, sha256: str) -> bool:
-        if not owner.path:
-            return is_forgotten(self._archive, owner, ())
-        return self._archive.forgotten.holds_any([side_files.key(member.relative, sha256)])
-
-    def _is_excluded(self, raw: Raw) -> bool:
-        return is_excluded(raw, self._settings.exclude_projects)
 
 
 def failure(outcome: Outcome, error: Exception) -> Outcome:
@@ -258,10 +180,3 @@ def _identified(
             if not isinstance(staged, Staged):
                 files.discard(taken.staged)
     return staged
-
-
-def _described(raw: Raw, facts: Facts, lookups: Lookups) -> Raw:
-    raw = describe(raw, facts)
-    if raw.project or not raw.project_hash:
-        return raw
-    return replace(raw, project=lookups(raw.entry).project(raw.origin, raw.project_hash))
