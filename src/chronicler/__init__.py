@@ -1,4 +1,4 @@
-"""Archives Gemini CLI conversations as they are written. docs/python.md describes this API."""
+"""Archives Gemini CLI and Antigravity conversations. docs/python.md describes this API."""
 
 from typing import TYPE_CHECKING
 

@@ -25,7 +25,7 @@ _REASONS = {"too_short": "short so far", "too_large": "too large", "meta_session
 
 
 def for_pipe(event: Mapping[str, Any]) -> str:
-    """Every field."""
+    """Every field. Scripts read this format, which none of structlog's renderers gives."""
     fields = dict(event)
     time = str(fields.pop("timestamp", ""))[:19].replace("T", " ")
     words = [time, f"{fields.pop('level', ''):7}", str(fields.pop("event", ""))]

@@ -169,6 +169,17 @@ def test_one_that_was_cut_off_does_not_hide_the_end_that_the_session_has(world):
     assert all(part in shown for part in ("line 1500", "Output too large", "the last line"))
 
 
+def test_a_last_line_as_common_as_a_brace_does_not_make_it_whole(world):
+    whole = "".join(f'{{\n  "item": {number}\n}}\n' for number in range(3000))
+    kept = f"For full output see: {POINTER}\n{whole[:100]}\n\n...\n\n{whole[-100:]}"
+    world.write(with_result(kept)), write(world, OUTPUT, whole[:20_000])
+    world.sync()
+    assert '"item": 2999' in world.run("show", NAME, "--full").stdout
+    write(world, OUTPUT, whole)
+    world.sync()
+    assert world.run("show", NAME, "--full").stdout.count('"item": 2999') == 1
+
+
 def test_a_damaged_one_is_not_shown_or_restored_without_a_word(world):
     world.write(with_result()), write(world, OUTPUT, WHOLE)
     world.sync()

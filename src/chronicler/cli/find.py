@@ -39,7 +39,7 @@ def list_command(
 ) -> None:
     """List conversations, newest first.
 
-    "deleted" marks those that Gemini CLI no longer has. Subagents sit under their parent.
+    "deleted" marks those that their client no longer has. Subagents sit under their parent.
 
     \b
     Examples:

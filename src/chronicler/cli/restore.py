@@ -22,7 +22,7 @@ def restore_command(
         str | None, typer.Option(metavar="NAME", help="Give a checkpoint this tag instead.")
     ] = None,
 ) -> None:
-    """Put a conversation back, so that Gemini CLI can resume it.
+    """Put a conversation back, so that its client can resume it.
 
     \b
     Examples:

@@ -12,6 +12,8 @@ from chronicler.conversation import Conversation, ToolCall
 _POINTER = re.compile(r"/tool-outputs/(session-[\w-]{1,200}/[\w-]{1,250}\.txt)", re.ASCII)
 _NOTICES = ("For full output see: ", "Full output saved to: ", "Full output available at: ")
 _MASK = "<tool_output_masked>"
+_GAP = re.compile(r"\n\.\.\..*\n")  # between the two ends that the session keeps
+_COMPARED = 2000
 _NOTICE_ROOM = 5000  # a notice is at one end of a result, and a path has up to 4,096 bytes
 
 
@@ -32,10 +34,10 @@ def complete(
 
 
 def _has_the_end(result: str, kept: str, call: ToolCall) -> bool:
-    last_line = kept.rstrip().rpartition("\n")[2]
+    end = _GAP.split(kept.rstrip()[-_COMPARED:])[-1].strip()
     if _is_notice(call.result.rstrip().rpartition("\n")[2]):  # the session has only the start
-        return last_line in result
-    return last_line in result[-len(last_line) - 200 :]
+        return end in result
+    return end in result[-len(end) - 200 :]
 
 
 def _names(call: ToolCall) -> Iterator[str]:
