@@ -11,8 +11,8 @@ import chronicler
 
 SOURCE = Path(chronicler.__file__).parent
 LAYERS = [
-    *("cli", "chronicle", "daemon", "pipeline", "clients", "transcript", "archive", "service"),
-    *("logs", "log_lines", "settings"),
+    *("cli", "mcp", "chronicle", "daemon", "pipeline", "clients", "transcript", "archive"),
+    *("service", "logs", "log_lines", "settings"),
 ]
 MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if not path.match("chronicler/__*")]
 
@@ -53,9 +53,18 @@ def test_only_the_registry_imports_a_client(client):
     assert users == {("clients", "__init__"), ("clients", client)}
 
 
-def test_the_command_line_has_no_lock_sql_or_client():
-    used = {name[name[0] == "chronicler"] for p in SOURCE.glob("cli/*.py") for name in imports(p)}
+@pytest.mark.parametrize("front_end", ["cli", "mcp"])
+def test_a_front_end_has_no_lock_sql_or_client(front_end):
+    modules = SOURCE.glob(f"{front_end}/*.py")
+    used = {name[name[0] == "chronicler"] for path in modules for name in imports(path)}
     assert not used & {"sqlite3", "fcntl", "archive", "clients", "pipeline"}
+
+
+def test_only_the_server_imports_its_sdk():
+    users = {
+        position(p)[0] for p in MODULES for name in imports(p) if name[0] in ("mcp", "pydantic")
+    }
+    assert users == {"mcp"}
 
 
 def test_the_package_alone_imports_nothing_of_ours():

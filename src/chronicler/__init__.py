@@ -1,4 +1,4 @@
-"""Archives Gemini CLI conversations as they are written. docs/python.md describes this API."""
+"""Archives coding agents' conversations as they are written. docs/python.md describes this API."""
 
 from typing import TYPE_CHECKING
 

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, tzinfo
 from enum import StrEnum
 from typing import NamedTuple
 
+SUCCEEDED = ("", "success")
+
 
 class Role(StrEnum):
     USER = "user"
@@ -53,9 +55,13 @@ class ToolCall:
     diff: str = ""
     todos: tuple[Todo, ...] = ()
     paths: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    """The files that it writes or edits if it succeeds: absolute, or relative to the project."""
     status: str = ""
+    """One of `SUCCEEDED`, or a word for how else it stands."""
     result: str = ""
-    """As the reader's `condense` function left it."""
+    """What the tool returned, without the client's wrapping, as the reader's `condense` function
+    left it. That knows our own MCP server's answers by how they begin, whatever the call's name."""
     media: tuple[Attachment, ...] = ()
     answers: tuple[Answer, ...] = ()
 
@@ -76,12 +82,30 @@ class Turn:
     last_call_time: str = ""
     model: str = ""
     rewound: bool = False
+    id: str = ""
+    """Of a prompt: the same in each copy of it, and no other message's in the whole archive.
+    Without one it is not counted."""
     revision: int = 0
     """Rises at each change, so that a rendering of the turn can be reused."""
 
     @property
     def text(self) -> str:
         return self.typed or "\n\n".join(self.texts)
+
+
+class Usage(NamedTuple):
+    """The tokens of one request to a model."""
+
+    time: str
+    model: str
+    input: int = 0
+    cached: int = 0
+    """Part of `input`."""
+    output: int = 0
+    thoughts: int = 0
+    """Not part of `output`."""
+    tool: int = 0
+    total: int = 0
 
 
 @dataclass(slots=True)
@@ -93,10 +117,21 @@ class Conversation:
     updated: str = ""
     """When the client last touched the file, which may be long after anything was said."""
     turns: list[Turn] = field(default_factory=list)
+    usage: dict[str, Usage] = field(default_factory=dict)
+    """Of every request, also a rewound one, by an id like `Turn.id`."""
 
 
-Passage = tuple[str, str, bool, str]
-"""A turn as search sees it: its role, its time, whether it was rewound, and its text."""
+Passage = tuple[int, str, str, bool, str]
+"""A text as search sees it: the number of its turn, or 0 if that is not known; its role; its time;
+whether it was rewound; and the text."""
+TITLE, TOOL = "title", "tool"
+"""The roles of the passages that nobody said."""
+RECALLED = "[chronicler: a record of earlier conversations]"
+"""Begins each answer of our MCP server."""
+
+
+def kind(*, is_checkpoint: bool, parent: str) -> str:
+    return "checkpoint" if is_checkpoint else "subagent" if parent else "session"
 
 
 def moment(time: str) -> datetime | None:

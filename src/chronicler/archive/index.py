@@ -5,8 +5,8 @@ This is its schema, and how it is read.
 
 import errno
 import os
-import re
 import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -15,42 +15,69 @@ import msgspec
 from chronicler import codec
 from chronicler.archive import folder, ids
 from chronicler.archive.summary import Summary
+from chronicler.conversation import TITLE, TOOL, Passage
 from chronicler.text import printable
 
 POSITION_BITS = 24
-"""A passage's rowid is its conversation's id, shifted by this, plus its position."""
-GAP = "\x1f"
-"""Put around each character of the scripts that have no spaces, to make it a word for FTS5."""
+"""The rowid of a passage, or of a block of usage, is its conversation's id, shifted by this, plus
+its position."""
+SAID, SHOWN = "passages", "outputs"
+TABLES = {SAID: f"role NOT IN ('{TITLE}', '{TOOL}')", SHOWN: f"role IN ('{TITLE}', '{TOOL}')"}
+"""The full-text tables, and which of the `texts` each has. A plain search asks only the first."""
 
-_UNSPACED = re.compile(
-    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-    "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]+"
-)
-_ASCII = bytes(range(128))
-VERSION = 2
+VERSION = 3
 _DIACRITICS = 2 if sqlite3.sqlite_version_info >= (3, 27) else 1  # 1 misses stacked accents
+
+
+def _full_text(table: str, options: str) -> str:
+    """Whoever writes supplies the function `indexed`."""
+    return f"""
+CREATE VIEW {table}_texts AS SELECT id, indexed(text) AS text FROM texts WHERE {TABLES[table]};
+CREATE VIRTUAL TABLE {table} USING fts5(
+    text, content = {table}_texts, content_rowid = id, {options},
+    tokenize = 'unicode61 remove_diacritics {_DIACRITICS}'
+);
+CREATE VIRTUAL TABLE {table}_words USING fts5vocab({table}, row);
+-- Fewer and larger merges: a first import spends a third less time indexing.
+INSERT INTO {table} ({table}, rank) VALUES
+    ('automerge', 16), ('crisismerge', 64), ('hashsize', 8388608);"""
+
+
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE conversations (
-    id INTEGER PRIMARY KEY, name BLOB UNIQUE, session TEXT, turns INTEGER,
-    fingerprint TEXT, stamp TEXT, summary BLOB,
+    id INTEGER PRIMARY KEY, name BLOB UNIQUE, session TEXT, turns INTEGER, size INTEGER,
+    fingerprint TEXT, stamp TEXT,
     client TEXT, project TEXT, project_hash TEXT, project_label TEXT,
-    started TEXT, updated TEXT, skipped TEXT
+    started TEXT, updated TEXT, skipped TEXT, changed TEXT, summary BLOB
 );
 CREATE INDEX by_date ON conversations (updated);
-CREATE VIRTUAL TABLE passages USING fts5(
-    role UNINDEXED, time UNINDEXED, rewound UNINDEXED, text,
-    tokenize = 'unicode61 remove_diacritics {_DIACRITICS}'
+CREATE TABLE texts (
+    id INTEGER PRIMARY KEY, turn INTEGER, role TEXT, time TEXT, rewound INTEGER, text TEXT
 );
--- Fewer and larger merges: a first import spends a third less time indexing.
-INSERT INTO passages (passages, rank) VALUES
-    ('automerge', 16), ('crisismerge', 64), ('hashsize', 8388608);
+{_full_text(SAID, "columnsize = 1")}
+{_full_text(SHOWN, "columnsize = 0")}
+CREATE TABLE usage (
+    id INTEGER PRIMARY KEY, model TEXT, first INTEGER, last INTEGER,
+    sums BLOB, keys BLOB, messages BLOB
+);
 CREATE TABLE complete (flag INTEGER PRIMARY KEY);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
 COLUMNS = ("client", "project", "project_hash", "project_label", "started", "updated", "skipped")
 """Of a summary, for filtering. Version 1 lacks them."""
+_FIELDS = ", ".join(f"field(summary, '{key}') AS {key}" for key in COLUMNS)
+_AS_TODAY = f"""
+CREATE TEMP VIEW conversations AS
+    SELECT *, turns AS size, '' AS changed, {_FIELDS} FROM main.conversations;
+CREATE TEMP VIEW texts AS SELECT
+    rowid AS id, 0 AS turn, role, time, rewound, replace(text, char(31), '') AS text FROM {SAID};
+CREATE VIRTUAL TABLE temp.{SHOWN} USING fts5(text);
+CREATE VIRTUAL TABLE temp.{SHOWN}_words USING fts5vocab(temp, {SHOWN}, row);
+CREATE VIRTUAL TABLE temp.{SAID}_words USING fts5vocab(main, {SAID}, row)
+"""
+"""Lets version 1 be read, as its own daemon may still be writing it."""
 PATIENCE = 2  # seconds; our own writers wait for `lock` instead
 _OUTAGES = {
     sqlite3.SQLITE_FULL: errno.ENOSPC,
@@ -72,26 +99,54 @@ class Selection(NamedTuple):
     until: str = ""
     everything: bool = False
     """Also those without a transcript."""
+    clients: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """Changed any of: a path, all below it, or if it is relative, any path that ends so."""
+    name: str = ""
+    """Only this conversation."""
 
     @property
     def condition(self) -> str:
-        known = "coalesce(nullif(project, ''), project_hash)", "substr(project_hash, 1, 8)"
-        names = ", ".join("?" * len(self.projects))
-        projects = " OR ".join(f"{each} IN ({names})" for each in (*known, "project_label"))
-        return f"updated BETWEEN ? AND ? AND (? OR skipped = '') AND ({projects if names else 1})"
+        return " AND ".join(f"({' OR '.join(tests)})" for tests, _ in self._filters())
 
     @property
     def values(self) -> list[object]:
-        return [self.since, self.until or "~", self.everything, *map(printable, self.projects * 3)]
+        return [value for _, values in self._filters() for value in values]
+
+    def _filters(self) -> Iterator[tuple[list[str], Sequence[object]]]:
+        """Each as tests of which one must hold, and their values."""
+        yield ["updated BETWEEN ? AND ?"], [self.since, self.until or "~"]
+        if not self.everything:
+            yield ["skipped = ''"], []
+        if self.projects:
+            known = "coalesce(nullif(project, ''), project_hash)", "substr(project_hash, 1, 8)"
+            tests = [f"{each} = ?" for each in (*known, "project_label") for _ in self.projects]
+            yield tests, [*map(printable, self.projects * 3)]
+        if self.clients:
+            yield ["client = ?"] * len(self.clients), self.clients
+        if self.files:
+            parts = [part for path in self.files for part in _within_lines(path)]
+            yield ["instr(changed, ?)"] * len(parts), parts
+        if self.name:
+            yield ["name = ?"], [os.fsencode(self.name)]
 
 
 EVERYTHING = Selection(everything=True)
 
 
-def spaced(text: str) -> str:
-    if text.isascii() or not _UNSPACED.search(text.encode().translate(None, _ASCII).decode()):
-        return text
-    return _UNSPACED.sub(lambda run: GAP + GAP.join(run[0]) + GAP, text)
+def lines(paths: Iterable[str]) -> str:
+    """The column `changed`."""
+    return "".join(f"\n{printable(path)}" for path in paths) + "\n"
+
+
+def _within_lines(path: str) -> list[str]:
+    starts = "\n" if os.path.isabs(path) else "\n/"
+    return [start + printable(path.rstrip("/")) + end for start in starts for end in "\n/"]
+
+
+def rowids(number: int) -> tuple[int, int]:
+    """The first and the last that a conversation's rows can have."""
+    return number << POSITION_BITS, ((number + 1) << POSITION_BITS) - 1
 
 
 def location(root: str) -> str:
@@ -103,13 +158,11 @@ def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
     uri = f"file:{quote(os.fsencode(path))}?{'immutable=1' if frozen else 'mode=rw'}"
     db = sqlite3.connect(uri, uri=True, timeout=PATIENCE)
     try:
-        db.execute("BEGIN")
-        if version(db) == 1:  # which its own daemon may still be writing
+        db.executescript("PRAGMA temp_store = MEMORY; BEGIN")
+        if version(db) == 1:
             db.create_function("field", 2, lambda data, key: column(read_summary(data), key))
-            fields = ", ".join(f"field(summary, '{key}') AS {key}" for key in COLUMNS)
-            db.execute(
-                f"CREATE TEMP VIEW conversations AS SELECT *, {fields} FROM main.conversations"
-            )
+            for statement in _AS_TODAY.split(";"):
+                db.execute(statement)
     except sqlite3.Error:
         db.close()
         raise
@@ -118,7 +171,7 @@ def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
 
 def is_usable(db: sqlite3.Connection) -> bool:
     """Whether the index can be read and has every conversation in it."""
-    return 0 < version(db) <= VERSION and bool(db.execute("SELECT 1 FROM complete").fetchone())
+    return version(db) in (1, VERSION) and bool(db.execute("SELECT 1 FROM complete").fetchone())
 
 
 def is_empty(db: sqlite3.Connection) -> bool:
@@ -132,9 +185,30 @@ def read_summary(data: bytes) -> Summary:
 
 def summaries(db: sqlite3.Connection, selection: Selection = EVERYTHING) -> list[Summary]:
     """Newest first."""
-    query = "SELECT summary FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
-    rows = db.execute(query.format(selection.condition), selection.values)
-    return with_ids(db, [read_summary(data) for (data,) in rows])
+    return with_ids(db, [summary for _, summary in newest_first(db, selection)])
+
+
+def newest_first(db: sqlite3.Connection, selection: Selection) -> Iterator[tuple[int, Summary]]:
+    query = "SELECT id, summary FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
+    for number, data in db.execute(query.format(selection.condition), selection.values):
+        yield number, read_summary(data)
+
+
+def summary_of(db: sqlite3.Connection, number: int) -> Summary:
+    (data,) = db.execute("SELECT summary FROM conversations WHERE id = ?", [number]).fetchone()
+    return read_summary(data)
+
+
+def passage(db: sqlite3.Connection, rowid: int) -> Passage:
+    query = "SELECT turn, role, time, rewound, text FROM texts WHERE id = ?"
+    turn, role, time, rewound, text = db.execute(query, [rowid]).fetchone()
+    return turn, role, time, bool(rewound), text
+
+
+def outline(db: sqlite3.Connection, number: int) -> list[tuple[int, int, str]]:
+    """The rowid, turn and role of each of a conversation's passages."""
+    query = "SELECT id, turn, role FROM texts WHERE id BETWEEN ? AND ?"
+    return db.execute(query, rowids(number)).fetchall()
 
 
 def with_ids(db: sqlite3.Connection, some: list[Summary]) -> list[Summary]:

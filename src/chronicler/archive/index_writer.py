@@ -6,40 +6,30 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from chronicler import codec, files
+from chronicler import files
+from chronicler.archive import index_rows, words
 from chronicler.archive.index import (
-    COLUMNS,
-    GAP,
     PATIENCE,
-    POSITION_BITS,
     SCHEMA,
+    TABLES,
     VERSION,
-    column,
     is_usable,
     location,
     outage,
     read_summary,
     reader,
-    spaced,
     version,
 )
+from chronicler.archive.index_rows import Update
 from chronicler.archive.summary import Summary
-from chronicler.conversation import Passage
 
 _T = TypeVar("_T")
 
 
 class _OtherRelease(sqlite3.DatabaseError):
     """The index has another version's schema."""
-
-
-class Update(NamedTuple):
-    summary: Summary
-    passages: Sequence[Passage]
-    previous: tuple[str, Sequence[Passage]] | None = None
-    """An earlier fingerprint and its passages, which saves reading them back."""
 
 
 class Index:
@@ -89,12 +79,8 @@ class Index:
         """One transaction. `total` is the number of conversations in the archive."""
 
         def change(db: sqlite3.Connection) -> None:
-            for name in removed:
-                query = "SELECT id FROM conversations WHERE name = ?"
-                for (number,) in db.execute(query, [os.fsencode(name)]).fetchall():
-                    db.execute("DELETE FROM conversations WHERE id = ?", [number])
-                    db.execute("DELETE FROM passages WHERE rowid BETWEEN ? AND ?", _rowids(number))
-            _put_all(db, updates)
+            index_rows.remove(db, removed)
+            index_rows.put(db, updates)
             if not is_usable(db):
                 query = (
                     "INSERT INTO complete SELECT 1 WHERE (SELECT count(*) FROM conversations) >= ?"
@@ -109,7 +95,8 @@ class Index:
     def scrub(self) -> None:
         """Leave no trace of deleted rows: not in the term lists, a free page or the WAL."""
         self._run(lambda db: db.execute("PRAGMA synchronous = OFF"))  # it is flushed below
-        self._run(lambda db: db.execute("INSERT INTO passages (passages) VALUES ('optimize')"))
+        self._run(lambda db: db.execute("PRAGMA temp_store = FILE"))  # VACUUM copies all of it
+        self._run(lambda db: _tell_each_table(db, "optimize"))
         self._run(lambda db: db.execute("VACUUM"))
         if self._run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]):
             self.discard()  # a reader is holding on to the old pages
@@ -121,7 +108,7 @@ class Index:
         try:
             db = self._connect()
             with db:
-                db.execute("INSERT INTO passages (passages) VALUES ('integrity-check')")
+                _tell_each_table(db, "integrity-check")
             return bool(db.execute("PRAGMA quick_check").fetchone()[0] == "ok")
         except sqlite3.Error as error:
             self._close()
@@ -177,6 +164,7 @@ class Index:
         )  # SQLite ignores a wide umask
         db = self._db = sqlite3.connect(self._path, timeout=PATIENCE, check_same_thread=False)
         self._inode = os.stat(self._path).st_ino
+        db.create_function("indexed", 1, words.indexed)
         db.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
         if (found := version(db)) == 0:
             db.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; {SCHEMA}")
@@ -186,36 +174,6 @@ class Index:
         return db
 
 
-def _rowids(number: int) -> tuple[int, int]:
-    return number << POSITION_BITS, ((number + 1) << POSITION_BITS) - 1
-
-
-def _put_all(db: sqlite3.Connection, updates: Sequence[Update]) -> None:
-    """Write the summaries, and only those passages that differ from what is stored."""
-    outdated: list[tuple[int]] = []
-    rows = []
-    for summary, passages, previous in updates:
-        name = os.fsencode(summary.name)
-        query = "SELECT id, fingerprint FROM conversations WHERE name = ?"
-        number, fingerprint = db.execute(query, [name]).fetchone() or (None, "")
-        stored: Sequence[Passage] = ()
-        if previous and previous[0] == fingerprint:
-            stored = previous[1]
-        elif number:
-            query = "SELECT * FROM passages WHERE rowid BETWEEN ? AND ? ORDER BY rowid"
-            found = db.execute(query, _rowids(number))
-            stored = [(r[0], r[1], bool(r[2]), r[3].replace(GAP, "")) for r in found]
-        values = (number, name, summary.session, summary.turns, summary.fingerprint, summary.stamp)
-        row = (*values, codec.dumps(summary), *(column(summary, key) for key in COLUMNS))
-        query = f"REPLACE INTO conversations VALUES ({', '.join('?' * len(row))})"
-        number = db.execute(query, row).lastrowid or 0
-        first = _rowids(number)[0]
-        same = {
-            n for n, pair in enumerate(zip(stored, passages, strict=False)) if pair[0] == pair[1]
-        }
-        outdated += [(first + n,) for n in range(len(stored)) if n not in same]
-        rows += [(first + n, *p[:3], spaced(p[3])) for n, p in enumerate(passages) if n not in same]
-    # Last and together: FTS5 flushes a segment whenever another statement comes in between.
-    db.executemany("DELETE FROM passages WHERE rowid = ?", outdated)
-    query = "INSERT INTO passages (rowid, role, time, rewound, text) VALUES (?, ?, ?, ?, ?)"
-    db.executemany(query, rows)
+def _tell_each_table(db: sqlite3.Connection, command: str) -> None:
+    for table in TABLES:
+        db.execute(f"INSERT INTO {table} ({table}) VALUES (?)", [command])

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 import msgspec
 
+from chronicler.conversation import kind
+
 
 class Skip(StrEnum):
     """Why a conversation has no transcript."""
@@ -46,6 +48,12 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     """When something was last said."""
     turns: int = 0
     """The headings of the user and the model."""
+    tokens: int | None = None
+    """The total of its requests; None if none has a count."""
+    changed: tuple[str, ...] = ()
+    """The paths that its tool calls wrote or edited."""
+    unanswered: int = 0
+    """The number of its last prompt, if the model has not finished its answer to that."""
     files: tuple[str, ...] = ()
     """Its raw files, within the archive, the latest last."""
     sources: tuple[str, ...] = ()
@@ -63,6 +71,10 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     @property
     def id(self) -> str:
         return self.ids[0]
+
+    @property
+    def kind(self) -> str:
+        return kind(is_checkpoint=self.checkpoint, parent=self.parent)
 
     @property
     def project_label(self) -> str:

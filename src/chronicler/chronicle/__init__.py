@@ -7,16 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chronicler.archive import index
-from chronicler.chronicle import finding
+from chronicler.chronicle import finding, searching
 from chronicler.chronicle.catalog import Catalog
-from chronicler.chronicle.finding import Hit, Listing
-from chronicler.chronicle.selection import When, select
+from chronicler.chronicle.finding import Listing
+from chronicler.chronicle.searching import Hit
+from chronicler.chronicle.selection import StrPath, When, select
 from chronicler.errors import ChroniclerError
 from chronicler.settings import Settings
 from chronicler.settings.config import Options, absolute
 
 if TYPE_CHECKING:
     from chronicler.chronicle.forgetting import Forgot
+    from chronicler.chronicle.recall import Recall
+    from chronicler.chronicle.stats import Totals
     from chronicler.chronicle.status import Status
     from chronicler.chronicle.syncing import Preview, Synced
     from chronicler.chronicle.verifying import Verified
@@ -25,14 +28,12 @@ if TYPE_CHECKING:
 
 __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing"]
 
-StrPath = str | os.PathLike[str]
-
 
 class Chronicle:
     """An archive. It prints nothing, configures no logging, and holds nothing open between calls.
 
-    `list`, `search` and `read` are the public API; the other methods serve the command line. What
-    only those need is imported in them, so that a search starts quickly.
+    `list`, `search`, `read` and `stats` are the public API; the other methods serve the front ends.
+    What a search does not need is imported where it is used, so that one starts quickly.
     """
 
     def __init__(self, archive: StrPath | None = None, *, config: StrPath | None = None) -> None:
@@ -57,32 +58,68 @@ class Chronicle:
         project: StrPath | None = None,
         since: When | None = None,
         until: When | None = None,
+        client: str | None = None,
+        file: StrPath | None = None,
         limit: int | None = None,
         all: bool = False,
     ) -> builtins.list[Listing]:
         """Conversations, newest first, subagents after their parent."""
-        selection = select(self.settings.zone, project, since, until, everything=all)
+        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
         return finding.listings(self._catalog, selection, limit)
 
     def search(
         self,
         query: str,
         *,
+        any: bool = False,
+        within: str | None = None,
         project: StrPath | None = None,
         since: When | None = None,
         until: When | None = None,
+        client: str | None = None,
+        file: StrPath | None = None,
         limit: int | None = 20,
         all: bool = False,
     ) -> builtins.list[Hit]:
-        """The best turn of each conversation that matches, best first."""
-        selection = select(self.settings.zone, project, since, until, everything=all)
-        return finding.hits(self._catalog, query, selection, limit)
+        """The best turn of each conversation that matches, best first; or all `within` one."""
+        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
+        if within is not None:
+            selection = selection._replace(name=self._catalog.find(within)[0].name)
+        return searching.hits(self._catalog, query, selection, limit, closest=any)
 
-    def read(self, id: str, *, full: bool = False, brief: bool = False) -> str:
+    def read(
+        self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
+    ) -> str:
         """A conversation's transcript, as Markdown."""
-        from chronicler.chronicle.reading import read
+        from chronicler.chronicle.reading import read, read_turns
 
-        return read(self._catalog, id, full=full, brief=brief)
+        if turns is None:
+            return read(self._catalog, id, full=full, brief=brief)
+        return read_turns(self._catalog, id, str(turns), full=full, brief=brief)
+
+    def stats(
+        self,
+        by: str = "day",
+        *,
+        project: StrPath | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        client: str | None = None,
+        file: StrPath | None = None,
+        limit: int | None = None,
+        all: bool = False,
+    ) -> "builtins.list[Totals]":
+        """Tokens, prompts and conversations: periods in order, anything else largest first."""
+        from chronicler.chronicle.stats import totals
+
+        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
+        return totals(self._catalog, by, selection, limit)
+
+    def recall(self, project: str | None) -> "Recall":
+        """The archive as an agent may see it: one project, or with None all."""
+        from chronicler.chronicle.recall import Recall
+
+        return Recall(self._catalog, project)
 
     def render(self, file: StrPath, *, full: bool = False) -> str:
         """The transcript of one file, in an archive or not."""

@@ -26,6 +26,10 @@ EMPTY_REMEDY = (
 )
 
 
+class _Outdated(Exception):
+    """The index is the previous release's, and that cannot answer."""
+
+
 class Catalog:
     """The pipeline is imported only where it is needed, as that takes longer than a search."""
 
@@ -53,6 +57,8 @@ class Catalog:
                 is_whole = index.is_usable(db) and not erasure.is_abandoned(self.root)
                 if is_whole or self._is_left_to_another_release():
                     return question(db)
+        except _Outdated:
+            pass  # to catch up is to replace it, or to say that its daemon must be restarted
         except (sqlite3.Error, ValueError, TypeError) as error:
             is_corrupt = index.outage(error) is None
         self.catch_up(discard=is_corrupt)
@@ -110,6 +116,12 @@ class Catalog:
         from chronicler.daemon.instance import daemon_report, is_of_another_release
 
         return is_of_another_release(daemon_report(self.root))
+
+
+def require_this_version(db: sqlite3.Connection) -> None:
+    """For what the previous release's index cannot tell."""
+    if index.version(db) != index.VERSION:
+        raise _Outdated
 
 
 def empty(root: str) -> ChroniclerError:

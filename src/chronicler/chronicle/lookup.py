@@ -9,6 +9,7 @@ from chronicler.archive.summary import Summary
 from chronicler.errors import ChroniclerError
 
 _CANDIDATES_SHOWN = 20
+_LATEST = "latest"
 
 
 class Ambiguous(ChroniclerError):
@@ -31,7 +32,8 @@ def resolve(
     """The conversation with this ID, name, tag or session id, or else with a prefix of the last.
 
     `is_retired` says that it once named one that was forgotten, so it is no prefix of another's.
-    With `strict`, an exact match of one kind does not beat an exact match of another.
+    With `strict`, an exact match of one kind does not beat an exact match of another, and "latest"
+    is only a name. Otherwise it is the first of `summaries` that is a session with a transcript.
     """
 
     def having(test: Callable[[Summary], bool]) -> list[Summary]:
@@ -46,6 +48,11 @@ def resolve(
     spoken = [summary for summary in sessions if summary.turns]  # `--resume` leaves empty twins
     exact = [printed, named, spoken or sessions[:1]]
     found = [s for kind in exact for s in kind] if strict else next(filter(None, exact), [])
+    if not found and identifier == _LATEST and not strict:
+        found = (
+            having(lambda s: not (s.skipped or s.parent or s.checkpoint))[:1]
+            or having(lambda s: not s.skipped)[:1]
+        )
     if not found and is_retired:
         raise ChroniclerError(
             f"{identifier} has been forgotten", "`chronicler list` shows the rest."

@@ -1,18 +1,20 @@
 """The transcript of a conversation."""
 
 import os
+import re
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from chronicler import codec, files
 from chronicler.archive import folder
+from chronicler.archive.summary import Summary
 from chronicler.chronicle.catalog import Catalog
 from chronicler.clients.base import Reader, has_oversized
-from chronicler.errors import ChroniclerError
+from chronicler.errors import ChroniclerError, UsageError
 from chronicler.logs import log
 from chronicler.pipeline import side_files
-from chronicler.pipeline.draft import REPAIR, Draft
+from chronicler.pipeline.draft import REPAIR, Draft, Plan, Reading
 from chronicler.transcript.render import Transcript
 
 
@@ -23,23 +25,65 @@ def read(catalog: Catalog, identifier: str, *, full: bool, brief: bool) -> str:
     is_current = (plan.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)
     if is_current and not (full or brief or summary.skipped):
         return _stored(path)
+    try:
+        reading, reader = _render(catalog, plan, full=full, brief=brief)
+    except ChroniclerError:
+        if os.path.isfile(path):  # it is all that is left
+            return _stored(path)
+        raise
+    is_better_stored = reading.fault and plan.published.inputs == plan.inputs
+    if is_better_stored and not (full or brief) and os.path.isfile(path):
+        return _stored(path)
+    return as_markdown(reading.transcript, reader, summary.name)
+
+
+def read_turns(catalog: Catalog, identifier: str, turns: str, *, full: bool, brief: bool) -> str:
+    """The head of the transcript, and these turns."""
+    first, last = _span(turns)
+    summary, _ = catalog.find(identifier)
+    (_, head), *rest = sections(catalog, summary, full=full, brief=brief)
+    if not (wanted := [text for number, text in rest if first <= number <= last]):
+        highest = rest[-1][0] if rest else 0
+        raise ChroniclerError(
+            f"{summary.id} has no turn {turns}",
+            f"Its last is {highest}." if first > highest else "A filter hides it: add --full.",
+        )
+    return head + "".join(wanted)
+
+
+def sections(
+    catalog: Catalog, summary: Summary, *, full: bool = False, brief: bool
+) -> list[tuple[int, str]]:
+    """The Markdown of each after the number of its turn. The first is the head, as turn 0."""
+    (plan,) = catalog.plans([summary.name])
+    reading, reader = _render(catalog, plan, full=full, brief=brief)
+    transcript = reading.transcript
+    _require_shown(transcript, reader, summary.name)
+    return [*zip([0, *transcript.numbers], map(bytes.decode, transcript.parts), strict=True)]
+
+
+def _span(turns: str) -> tuple[int, float]:
+    found = re.fullmatch(r"(\d{1,9})(-(\d{1,9})?)?", turns.strip())
+    first = int(found[1]) if found else 0
+    last = float(found[3] or "inf") if found and found[2] else first
+    if not 0 < first <= last:
+        raise UsageError(
+            f"--turns {turns!r} names no turns", "Write 7, 7-12 or 7-; the first is 1."
+        )
+    return first, last
+
+
+def _render(catalog: Catalog, plan: Plan, *, full: bool, brief: bool) -> tuple[Reading, Reader]:
     settings = catalog.settings.unfiltered() if full else catalog.settings
     if brief:  # which must not make it too short to show
         settings = replace(settings, tool_calls="brief", min_characters=0)
     if full:
         side_files.sound(catalog.root, plan.sides)  # what is left of one is shown all the same
     draft = Draft(catalog.root, settings)
-    try:
-        reading = draft.render(plan, with_sides=full)
-    except ChroniclerError:
-        if os.path.isfile(path):  # it is all that is left
-            return _stored(path)
-        raise
+    reading = draft.render(plan, with_sides=full)
     if reading.fault:
-        log.warning("file.damaged", source=summary.name, error=reading.fault, remedy=REPAIR)
-        if not (full or brief) and plan.published.inputs == plan.inputs and os.path.isfile(path):
-            return _stored(path)
-    return as_markdown(reading.transcript, draft.reader, summary.name)
+        log.warning("file.damaged", source=plan.name, error=reading.fault, remedy=REPAIR)
+    return reading, draft.reader
 
 
 def _stored(path: str) -> str:
@@ -47,6 +91,11 @@ def _stored(path: str) -> str:
 
 
 def as_markdown(transcript: Transcript, reader: Reader, name: str) -> str:
+    _require_shown(transcript, reader, name)
+    return b"".join(transcript.parts).decode()
+
+
+def _require_shown(transcript: Transcript, reader: Reader, name: str) -> None:
     if not transcript.turns and has_oversized(reader.damage):
         raise ChroniclerError(
             f"{name} has no transcript (too_large)", "Raise max_document_mb in the config file."
@@ -55,4 +104,3 @@ def as_markdown(transcript: Transcript, reader: Reader, name: str) -> str:
         raise ChroniclerError(
             f"{name} has no transcript ({transcript.skipped})", "Add --full to see it all the same."
         )
-    return b"".join(transcript.parts).decode()

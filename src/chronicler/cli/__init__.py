@@ -16,9 +16,11 @@ _MODULES = {
     "gather": "sync",
     "status": "status",
     "list": "find",
-    "search": "find",
+    "search": "search",
     "show": "read",
     "render": "read",
+    "stats": "stats",
+    "mcp": "mcp",
     "restore": "restore",
     "forget": "forget",
     "verify": "verify",
@@ -40,13 +42,13 @@ def _root(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Archive Gemini CLI conversations as they are written.
+    """Archive Gemini CLI and Antigravity conversations as they are written.
 
     \b
     Examples:
       chronicler service install       archive from now on, in the background
       chronicler search cart total     find a conversation
-      chronicler restore 0c85ff30      hand it back to Gemini CLI
+      chronicler restore 0c85ff30      hand it back to its client
     """
 
 

@@ -36,7 +36,7 @@ Identifier = Annotated[
     str,
     typer.Argument(
         metavar="ID",
-        help="As `list` prints it; or a session id, a prefix of one, a name or a tag.",
+        help="As `list` prints it; or a session id, a prefix of one, a name, a tag or `latest`.",
         autocompletion=_complete,
     ),
 ]

@@ -5,8 +5,9 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import tzinfo
+from itertools import groupby
 from typing import TextIO
 
 from chronicler.conversation import moment
@@ -63,21 +64,59 @@ def quote(word: str) -> str:
     return "$'{}'".format("".join(f"\\x{byte:02x}" for byte in os.fsencode(word)))
 
 
+def fitted(text: str, taken: str) -> str:
+    """On a terminal, cut to fit on a line beside what is `taken`."""
+    text = printable(text)
+    if not sys.stdout.isatty():
+        return text
+    from rich.cells import cell_len, set_cell_size
+
+    room = max(10, shutil.get_terminal_size().columns - cell_len(taken))
+    return text if cell_len(text) <= room else set_cell_size(text, room - 1) + "…"
+
+
+def indented(pieces: Iterable[tuple[str, str]]) -> str:
+    """Texts, each with its colour, as one line; on a terminal, broken between words to fit."""
+    if not sys.stdout.isatty():
+        return "  " + "".join(printable(text) for text, _ in pieces)
+    from rich.cells import chop_cells
+
+    letters = [(letter, colour) for text, colour in pieces for letter in printable(text)]
+    rest, lines = "".join(letter for letter, _ in letters), []
+    while rest:
+        line = chop_cells(rest, max(20, shutil.get_terminal_size().columns - 2))[0]
+        if line != rest and " " in line[len(line) // 2 :]:
+            line = line[: line.rindex(" ") + 1]
+        runs = groupby(letters[: len(line)], key=lambda pair: pair[1])
+        lines.append("  " + "".join(paint("".join(a for a, _ in run), c) for c, run in runs))
+        rest, letters = rest[len(line) :], letters[len(line) :]
+    return "\n".join(lines)
+
+
 def table(
-    heads: Sequence[str], colours: Sequence[str], rows: Sequence[Sequence[str]]
+    heads: Sequence[str],
+    colours: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    numbers: Container[int] = (),
 ) -> Iterator[str]:
-    """Columns on a terminal, the last cut to fit; in a pipe, fields between tabs and no heads."""
+    """Columns on a terminal, the last cut to fit; in a pipe, fields between tabs and no heads.
+
+    The columns in `numbers` are set to the right.
+    """
     cells = [[printable(cell) for cell in row] for row in rows]
     if not sys.stdout.isatty():
         yield from map("\t".join, cells)
         return
     from rich.cells import cell_len, set_cell_size
 
-    shown = [column for column in range(len(heads)) if any(row[column] for row in cells)]
-    widths = {n: max(cell_len(row[n]) for row in (heads, *cells)) for n in shown[:-1]}
-    room = max(10, shutil.get_terminal_size().columns - sum(widths.values()) - 2 * len(widths))
+    *shown, last = [n for n in range(len(heads)) if not heads[n] or any(row[n] for row in cells)]
+    widths = {n: max(cell_len(row[n]) for row in (heads, *cells)) for n in shown}
+    taken = " " * (sum(widths.values()) + 2 * len(widths))
     for line, paints in ((heads, [BOLD] * len(heads)), *((row, colours) for row in cells)):
-        last = line[shown[-1]]
-        last = last if cell_len(last) <= room else set_cell_size(last, room - 1) + "…"
-        padded = [paint(set_cell_size(line[n], width), paints[n]) for n, width in widths.items()]
-        yield "  ".join([*padded, paint(last, paints[shown[-1]])])
+        padded = [
+            paint(
+                line[n].rjust(width) if n in numbers else set_cell_size(line[n], width), paints[n]
+            )
+            for n, width in widths.items()
+        ]
+        yield "  ".join([*padded, paint(fitted(line[last], taken), paints[last])])

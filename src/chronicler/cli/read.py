@@ -18,6 +18,10 @@ def show_command(
     identifier: Identifier,
     full: Full = False,
     brief: Annotated[bool, typer.Option("--brief", help="One line for each tool call.")] = False,
+    turns: Annotated[
+        str | None,
+        typer.Option(metavar="N[-M]", help="Only these turns, as `search` numbers them."),
+    ] = None,
 ) -> None:
     """Read a conversation.
 
@@ -25,12 +29,13 @@ def show_command(
 
     \b
     Examples:
-      chronicler show 0c85ff30 --brief
+      chronicler show latest --brief
+      chronicler show 0c85ff30 --turns 7-12
       chronicler show checkpoint-wip --full > wip.md
     """
     chronicle = open_chronicle(options)
     logs.configure(replace(chronicle.settings, log_level="warning"))
-    markdown = chronicle.read(identifier, full=full, brief=brief)
+    markdown = chronicle.read(identifier, full=full, brief=brief, turns=turns)
     if sys.stdout.isatty():
         pager.show_transcript(markdown)
     else:

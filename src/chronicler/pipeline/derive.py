@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive import folder
-from chronicler.archive.index_writer import Update
+from chronicler.archive.index_rows import Update
 from chronicler.archive.records import Published
 from chronicler.archive.store import temporary
 from chronicler.archive.summary import Skip, Summary
@@ -98,14 +98,16 @@ def _derive(plan: Plan, root: str, draft: Draft, settings: Settings, may_replace
             summary.skipped, summary.title = Skip.NONE, told.get("title", summary.title)
         return Derived(plan, Update(summary, _left_over(path, [], settings)), seen, remedy=remedy)
     summary, transcript = _read_summary(plan, draft, reading), reading.transcript
-    update, parts = Update(summary, transcript.passages, draft.previous), transcript.parts
+    update = Update(summary, transcript.passages, transcript.usage, draft.previous)
+    parts = transcript.parts
     draft.previous = plan.fingerprint, transcript.passages
     action, doubt = _judge(plan, reading, path, is_wanted=not summary.skipped)
     if action is Action.LEAVE and reading.fault and transcripts.front_matter(path):
         summary.skipped = (
             Skip.NONE
         )  # what is left of the raw files may be too short, but that is not
-        update = Update(summary, [*transcript.passages, *_left_over(path, parts, settings)])
+        passages = [*transcript.passages, *_left_over(path, parts, settings)]
+        update = Update(summary, passages, transcript.usage)
         draft.previous = None
     if action in (Action.WRITE, Action.REMOVE) and seen and not may_replace:
         action = Action.PUT_OFF
@@ -145,7 +147,7 @@ def _judge(
 def _left_over(path: str, parts: Sequence[bytes], settings: Settings) -> list[Passage]:
     """What only the transcript has, so that search still finds it."""
     text = transcripts.beyond(path, parts) if transcripts.front_matter(path) else ""
-    return [(Role.MODEL.value, "", False, Filters(settings).safe(text))] if text else []
+    return [(0, Role.MODEL.value, "", False, Filters(settings).safe(text))] if text else []
 
 
 def _summary(plan: Plan) -> Summary:
@@ -171,6 +173,8 @@ def _summary(plan: Plan) -> Summary:
 def _read_summary(plan: Plan, draft: Draft, reading: Reading) -> Summary:
     summary, transcript = _summary(plan), reading.transcript
     summary.title, summary.turns = transcript.title, transcript.turns
+    summary.tokens, summary.changed = transcript.tokens, transcript.changed
+    summary.unanswered = transcript.unanswered
     summary.session = draft.reader.conversation.session or summary.session
     summary.started = iso(transcript.started) if transcript.started else summary.started
     summary.updated = iso(transcript.updated) if transcript.updated else summary.updated

@@ -3,21 +3,34 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache, partial
 from typing import NamedTuple
 
-from chronicler.conversation import Conversation, Passage, iso, moment
+from chronicler.archive.usage import Block, Packer
+from chronicler.conversation import (
+    RECALLED,
+    TITLE,
+    Conversation,
+    Passage,
+    Role,
+    Turn,
+    iso,
+    kind,
+    moment,
+)
 from chronicler.settings import Settings
-from chronicler.transcript import title, verbatim
+from chronicler.transcript import echo, title, verbatim
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
 from chronicler.transcript.sections import Sections
 
-VERSION = 3
+VERSION = 4
 """Raise this when the same input comes to give other Markdown; all transcripts are then rebuilt."""
 
+_ROOM_FOR_PATHS = 32_000  # bytes: a transcript is known by its front matter, in one read
 _SETTINGS = (
     *("timezone", "thoughts", "attachments", "max_document_mb", "max_jsonl_mb", "meta_markers"),
     *("meta_turns", "meta_any_occurrence", "always_keep", "noise", "redact"),
@@ -49,8 +62,15 @@ class Transcript:
     """When something was last said."""
     parts: list[bytes]
     """The Markdown, in pieces."""
+    numbers: list[int]
+    """For each piece but the first, which is the head: the number of its turn."""
     passages: list[Passage]
     turns: int
+    unanswered: int
+    """The number of the last prompt, if the model has not finished its answer to that."""
+    changed: tuple[str, ...]
+    tokens: int | None
+    usage: list[Block]
     skipped: str = ""
     """Why the Markdown is not to be kept: "meta_session" or "too_short"."""
     marker: Marker | None = None
@@ -74,10 +94,12 @@ class Renderer:
         self._settings = settings
         self._filters = Filters(settings)
         self._sections = Sections(settings, speaker)
+        self._packer = Packer()
+        self._path = cache(partial(_path, self._filters))
 
     def condense(self, result: str) -> str:
         """What the reader is to keep of a tool's result."""
-        return self._filters.code(result)
+        return RECALLED if echo.is_an_answer(result) else self._filters.code(result)
 
     def render(self, conversation: Conversation, origin: Origin) -> Transcript:
         turns = conversation.turns
@@ -85,15 +107,25 @@ class Renderer:
         times = (conversation.started, *(turn.time for turn in turns[:1] + turns[-1:]))
         known = filter(None, (*map(moment, times), body.updated))
         started = min(known, default=None) or moment(conversation.updated)
+        chosen = title.choose(origin.title or conversation.summary, turns, self._filters)
         transcript = Transcript(
-            title.choose(origin.title or conversation.summary, turns, self._filters)
-            or self._filters.safe(origin.source),
+            chosen or self._filters.safe(origin.source),
             started,
             body.updated or started,
             body.sections,
+            body.numbers,
             body.passages,
             body.turns,
+            body.last_prompt if _is_at_work(turns) else 0,
+            tuple(dict.fromkeys(self._path(origin.project, path) for path in body.changed)),
+            sum(usage.total for usage in conversation.usage.values()) or None,
+            [
+                block._replace(model=self._filters.safe(block.model or origin.model))
+                for block in self._packer.pack(conversation)
+            ],
         )
+        # Also when it is empty, for the index knows a passage by its position.
+        transcript.passages.insert(0, (1, TITLE, "", False, chosen))
         kept = {os.path.splitext(name)[0] for name in self._settings.always_keep}
         if not any(os.path.splitext(name)[0] in kept for name in (origin.source, *origin.names)):
             transcript.marker = find_marker(turns, self._settings)
@@ -112,17 +144,30 @@ class Renderer:
         names = names or self._quoted(origin.model)
         fields = {
             "title": self._quoted(transcript.title) or '""',
+            "client": self._quoted(origin.client),
+            "kind": f'"{kind(is_checkpoint=origin.is_checkpoint, parent=origin.parent)}"',
             "session": self._quoted(session),
             "parent": self._quoted(origin.parent),
             "project": self._quoted(origin.project),
             "started": self._time(transcript.started),
             "updated": self._time(transcript.updated),
             "models": names and f"[{names}]",
+            "tokens": transcript.tokens,
+            "changed": self._paths(transcript.changed),
             "source": self._quoted(origin.source),
         }
         front = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
         heading = re.sub(r"(?<!\S)(#+)$", r"\\\1", verbatim.line(transcript.title))
         return f"---\n{front}---\n\n# Session: {heading}\n"
+
+    def _paths(self, paths: Iterable[str]) -> str:
+        """A YAML list of as many as there is room for."""
+        quoted, room = [], _ROOM_FOR_PATHS
+        for path in map(self._quoted, paths):
+            if (room := room - len(path.encode()) - 2) < 0:
+                break
+            quoted.append(path)
+        return f"[{', '.join(quoted)}]" if quoted else ""
 
     def _quoted(self, text: str) -> str:
         """A YAML string, inert also for a viewer that takes the front matter for Markdown."""
@@ -133,6 +178,20 @@ class Renderer:
 
     def _time(self, time: datetime | None) -> str:
         return iso(time, self._settings.zone) if time else ""
+
+
+def _path(filters: Filters, project: str, path: str) -> str:
+    return filters.safe(os.path.normpath(os.path.join(project, path)))
+
+
+def _is_at_work(turns: Sequence[Turn]) -> bool:
+    """Whether the model has yet to give its last word, and has not been stopped."""
+    for turn in reversed(turns):
+        if turn.role is Role.MODEL:
+            return bool(turn.calls) or not turn.texts
+        if turn.role in (Role.USER, Role.CANCELLATION, Role.ERROR):
+            return turn.role is Role.USER
+    return False
 
 
 def _is_shorter(parts: list[bytes], characters: int) -> bool:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from operator import attrgetter
 
-from chronicler.conversation import Passage, Role, Turn, moment
+from chronicler.conversation import SUCCEEDED, TOOL, Passage, Role, Turn, moment
 from chronicler.settings import Settings
 from chronicler.transcript.turns import Rendered, TurnRenderer
 
@@ -29,16 +30,21 @@ _answers = attrgetter("answers")
 @dataclass(slots=True)
 class Body:
     sections: list[bytes] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)
+    """Of each section's turn."""
     passages: list[Passage] = field(default_factory=list)
     models: dict[str, None] = field(default_factory=dict)
+    changed: dict[str, None] = field(default_factory=dict)
     turns: int = 0
     """The headings of the user and the model."""
+    number: int = 0
+    """Of the last turn. No filter changes it, and a note counts with the turn before it."""
+    last_prompt: int = 0
     updated: datetime | None = None
     """When the user or the model last said or did something."""
 
     def copy(self) -> "Body":
-        lists = self.sections.copy(), self.passages.copy()
-        return Body(*lists, self.models.copy(), self.turns, self.updated)
+        return Body(*(copy(getattr(self, each.name)) for each in fields(self)))
 
 
 class Sections:
@@ -79,16 +85,23 @@ class Sections:
             steps.append(known[1])
             body.models[turn.model] = None
             times += turn.time, turn.last_call_time
+            for call in turn.calls:
+                if call.changes and call.status in SUCCEEDED:
+                    body.changed.update(dict.fromkeys(call.changes))
         if first.role in _SAID:
+            body.number += any(map(_has_more_than_thoughts, group))
             times.sort(reverse=True)  # one client, so one format
             for written in times:
                 if time := moment(written):
                     if not body.updated or time >= body.updated:
                         body.updated = time
                     break
+        if first.role is Role.USER:
+            body.last_prompt = body.number
         self._add_section(body, first.role, first.time, first.rewound, steps)
         if last.calls and (answers := [answer for call in last.calls for answer in call.answers]):
             steps = [self._renderer.render_answers(answers)]
+            body.number += 1
             self._add_section(
                 body, Role.USER, last.last_call_time or last.time, last.rewound, steps
             )
@@ -96,10 +109,12 @@ class Sections:
     def _add_section(
         self, body: Body, role: Role, written: str, rewound: bool, steps: list[Rendered]
     ) -> None:
-        time = moment(written)
+        time, number = moment(written), body.number or 1
         markdown: list[bytes] = []
-        texts = []
-        for step, text in steps:
+        texts: list[str] = []
+        outputs: list[str] = []
+        for step, text, shown in steps:
+            outputs += shown
             if step:
                 if markdown and _could_join(markdown[-1], step):
                     markdown.append(b"\n___\n")
@@ -110,10 +125,12 @@ class Sections:
             when = f" · {self._clock(time, written)}" if time else ""
             heading = f"\n## {self._speakers[role]}{when}{' (rewound)' * rewound}\n"
             body.sections.append(b"".join([heading.encode(), *markdown]))
+            body.numbers.append(number)
             body.turns += role in _SAID
+        written = written if time and written.isascii() else ""
         if texts:
-            written = written if time and written.isascii() else ""
-            body.passages.append((str(role), written, rewound, "\n".join(texts)))
+            body.passages.append((number, str(role), written, rewound, "\n".join(texts)))
+        body.passages += [(number, TOOL, written, rewound, output) for output in outputs]
 
     def _clock(self, time: datetime, written: str) -> str:
         if self._zone is UTC and _CLIENTS_TIME.fullmatch(written):  # several times quicker
@@ -126,6 +143,10 @@ def _could_join(before: bytes, step: bytes) -> bool:
     return step[1] in b" \t" or bool(
         _ITEM.match(step, 1) and _ITEM.match(before, before.rfind(b"\n", 0, -1) + 1)
     )
+
+
+def _has_more_than_thoughts(turn: Turn) -> bool:
+    return bool(turn.texts or turn.calls or turn.typed or turn.attachments)
 
 
 def _basis(turns: list[Turn]) -> tuple[list[Turn], list[int]]:

@@ -1,12 +1,22 @@
 """Render what is under a turn's heading."""
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import groupby, starmap
 from typing import NamedTuple
 
-from chronicler.conversation import Answer, Attachment, Role, ShellRun, Todo, ToolCall, Turn
+from chronicler.conversation import (
+    SUCCEEDED,
+    Answer,
+    Attachment,
+    Role,
+    ShellRun,
+    Todo,
+    ToolCall,
+    Turn,
+)
 from chronicler.settings import Settings
-from chronicler.transcript import markdown, verbatim
+from chronicler.transcript import echo, markdown, verbatim
 from chronicler.transcript.filters import Filters
 
 _INLINE_ARGUMENTS = 120  # characters; more get a fence of their own, or in brief are cut
@@ -21,6 +31,8 @@ class Rendered(NamedTuple):
     markdown: bytes
     """Empty if the filters left nothing."""
     searchable: str
+    outputs: Sequence[str] = ()
+    """What each call shows besides its command."""
 
 
 class TurnRenderer:
@@ -49,10 +61,14 @@ class TurnRenderer:
                 blocks.append(filters.prose(text, markdown.contain))
         for attachment in turn.attachments:
             blocks += self._attachment(attachment)
+        outputs: list[str] = []
         for call in turn.calls:
-            blocks += self._call(call)
+            if echo.is_ours(call):
+                blocks.append(self._line(call))
+                continue
+            blocks += [self._line(call)] if self._is_brief else self._call(call, outputs)
             searchable.append(filters.safe("\n".join((call.command, *call.paths))).strip())
-        return _rendered(blocks, searchable)
+        return _rendered(blocks, searchable, outputs)
 
     def render_answers(self, answers: list[Answer]) -> Rendered:
         blocks: list[str] = []
@@ -90,31 +106,37 @@ class TurnRenderer:
             blocks.append(self._fence(attachment.text, "text"))
         return blocks
 
-    def _call(self, call: ToolCall) -> list[str]:
-        title = f"**{self._label(call.name) or 'tool'}**"
-        if call.status not in ("", "success"):
-            title += f" ({self._label(call.status)})"
-        arguments = "\n".join(starmap(_argument, call.arguments.items())) if call.arguments else ""
-        if self._is_brief:
-            subject = self._excerpt(_subject(call) or arguments)
-            return [f"{title} · {subject}" if subject else title]
-        if arguments and len(arguments) < _INLINE_ARGUMENTS and "`" not in arguments:
-            shown = self._filters.code(arguments)
-            if shown.count("\n") < len(call.arguments):
-                for line in filter(None, shown.split("\n")):
-                    title += f" · `{line}`"
-                arguments = ""
-        blocks = [title]
-        for text, language in (call.command, "sh"), (arguments, "yaml"), (call.diff, "diff"):
-            if text:
-                blocks.append(self._fence(text, language))
-        if call.todos:
-            blocks.append("\n".join(map(self._todo, call.todos)))
+    def _line(self, call: ToolCall) -> str:
+        subject = self._excerpt(_subject(call) or _arguments(call))
+        return f"{self._title(call)} · {subject}" if subject else self._title(call)
+
+    def _call(self, call: ToolCall, outputs: list[str]) -> list[str]:
+        code, given = self._filters.code, _arguments(call)
+        arguments, diff = given and code(given), call.diff and code(call.diff)
+        is_short = len(given) < _INLINE_ARGUMENTS and "`" not in given
+        is_inline = is_short and arguments.count("\n") < len(call.arguments)
+        blocks = [self._title(call)]
+        if is_inline:
+            blocks[0] += "".join(f" · `{line}`" for line in arguments.split("\n") if line)
+        if call.command:
+            blocks.append(self._fence(call.command, "sh"))
+        if given and not is_inline:
+            blocks.append(markdown.fenced(arguments, "yaml"))
+        if call.diff:
+            blocks.append(markdown.fenced(diff, "diff"))
+        if todos := "\n".join(map(self._todo, call.todos)):
+            blocks.append(todos)
         if call.result:
             blocks.append(markdown.fenced(call.result, "text"))
         for media in call.media:
             blocks += self._attachment(media)
+        if diff or todos or call.result:
+            outputs.append("\n".join(filter(None, (arguments, diff, todos, call.result))))
         return blocks
+
+    def _title(self, call: ToolCall) -> str:
+        name = f"**{self._label(call.name) or 'tool'}**"
+        return name if call.status in SUCCEEDED else f"{name} ({self._label(call.status)})"
 
     def _todo(self, todo: Todo) -> str:
         text = verbatim.line(self._filters.code(todo.text))
@@ -136,9 +158,9 @@ class TurnRenderer:
         return markdown.literal(self._filters.safe(text)[:200])
 
 
-def _rendered(blocks: list[str], searchable: list[str]) -> Rendered:
+def _rendered(blocks: list[str], searchable: list[str], outputs: Sequence[str] = ()) -> Rendered:
     body = "\n\n".join(blocks)
-    return Rendered(f"\n{body}\n".encode() if blocks else b"", "\n".join(searchable))
+    return Rendered(f"\n{body}\n".encode() if blocks else b"", "\n".join(searchable), outputs)
 
 
 def _subject(call: ToolCall) -> str:
@@ -147,6 +169,10 @@ def _subject(call: ToolCall) -> str:
         done = sum(todo.status == "completed" for todo in call.todos)
         return f"{done} of {len(call.todos)} done"
     return call.command or " ".join(call.paths)
+
+
+def _arguments(call: ToolCall) -> str:
+    return "\n".join(starmap(_argument, call.arguments.items()))
 
 
 def _argument(key: str, value: str) -> str:

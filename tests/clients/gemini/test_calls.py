@@ -333,7 +333,7 @@ def test_what_is_typed_into_a_dialog_is_the_users(made, tool_calls):
     assert text.count("thorns") == 1
     assert "\n## User · 2026-03-01 09:00:00\n\nNo thorns\n\n## Gemini" in text
     passages = transcript(*records, tool_calls=tool_calls).passages
-    assert [text for role, _, _, text in passages if role == "user"] == ["No thorns"]
+    assert [text for _, role, _, _, text in passages if role == "user"] == ["No thorns"]
 
 
 def test_a_carriage_return_overwrites_nothing_in_what_no_terminal_showed():

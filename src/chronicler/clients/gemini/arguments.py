@@ -7,6 +7,7 @@ from chronicler.clients.gemini.content import Json, dump, items, string
 from chronicler.conversation import Todo, ToolCall
 
 _PATH_ARGUMENT = re.compile(r"path|file|dir|pattern|include|url|query")
+_WRITERS = ("write_file", "replace", "edit")
 _COMPARED_LINES = 150  # difflib takes cubic time at worst; a longer change is shown as a whole
 
 
@@ -23,6 +24,8 @@ def new_call(record: Json) -> ToolCall:
                 paths.append(arguments[key])
     call = ToolCall(string(record.get("id")), name, arguments, arguments.pop("command", ""))
     call.paths = tuple(paths)
+    if name in _WRITERS and (path := string(given.get("file_path"))):
+        call.changes = (path,)
     if "old_string" in arguments and "new_string" in arguments:
         call.diff = _diff(arguments.pop("old_string"), arguments.pop("new_string"))
     elif name == "write_file" and "content" in arguments:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
-from chronicler.clients.gemini import content, wordings
+from chronicler.clients.gemini import content, tokens, wordings
 from chronicler.clients.gemini.content import Content, Json, string
 from chronicler.clients.gemini.reissue import Originals
 from chronicler.clients.gemini.turn_builder import NAMELESS, ROLES, Message, TurnBuilder, mark
-from chronicler.conversation import Role, Turn
+from chronicler.conversation import Role, Turn, Usage
 
 _OTHER_KINDS = ("info", "system", "tool", "function")
 _RECENT_HOLDERS = 4  # a turn gains one at each compression, and only the last can still be live
@@ -20,6 +20,7 @@ class History:
     def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
         self._builder = TurnBuilder(condense, report)
         self.turns = self._builder.turns
+        self.usage: dict[str, Usage] = {}
         self.messages: dict[str, Message] = {}
         self.live: dict[str, Message] = {}
         """The messages that the client itself would still have, in its order."""
@@ -68,6 +69,8 @@ class History:
                 mark(message.turns, rewound=False)
         self.live[key] = message
         self._builder.take(message, parts, record)
+        if "tokens" in record:
+            tokens.note(record, self.usage)
         if not self.first_id and message.has_identity(key):
             self.first_id = key
 

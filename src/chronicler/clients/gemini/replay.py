@@ -25,7 +25,7 @@ class Replay:
     def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
         self.history = History(condense, report)
         self.shape = Shape()
-        self.conversation = Conversation(turns=self.history.turns)
+        self.conversation = Conversation(turns=self.history.turns, usage=self.history.usage)
         self._report = report
 
     def begin_file(self) -> None:

@@ -215,6 +215,8 @@ class TurnBuilder:
         turn = self._begin(role, record)
         self.holders[turn].append(message)
         message.turns.append(turn)
+        if role is _USER:  # the time is the next best thing, and a checkpoint's copies have none
+            turn.id = message.key if message.has_identity(message.key) else turn.time
         return turn
 
     def _begin(self, role: Role, record: Json) -> Turn:

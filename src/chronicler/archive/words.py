@@ -1,0 +1,67 @@
+"""What search takes for a word, and for the same word.
+
+FTS5 ignores case, and the accents of Latin letters. The rest is done here, before it sees a text.
+The patterns are compiled when they are first needed, as each takes milliseconds.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+
+GAP = "\x1f"
+"""Put around each character of the scripts that have no spaces, to make it a word for FTS5."""
+
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
+# Accents, Hebrew's points, and Arabic's vowels and the stroke that stretches its letters.
+_MARKS = (
+    "\u0300-\u036f\u0483-\u0487\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0610-\u061a\u0640"
+    "\u064b-\u065f\u0670\u06d6-\u06dc\u06df-\u06e8\u06ea-\u06ed"
+)
+_ACCENTED = (0x300, 0x6FF), (0x1F00, 0x1FFF), (0xFB1D, 0xFB4F)  # Greek, Cyrillic, Hebrew, Arabic
+_ANY_ACCENTED = "[{}]".format("".join(f"{chr(low)}-{chr(high)}" for low, high in _ACCENTED))
+_ASCII = bytes(range(128))
+
+
+def indexed(text: str) -> str:
+    """The text as FTS5 is given it. To change this is to change the index's version."""
+    if text.isascii():
+        return text
+    rest = text.encode().translate(None, _ASCII).decode()  # far quicker to search
+    if re.search(_ANY_ACCENTED, rest):
+        text = text.translate(_bare_letters())
+    return spaced(text) if re.search(f"[{_UNSPACED}]", rest) else text
+
+
+def spaced(text: str) -> str:
+    return re.sub(f"[{_UNSPACED}]+", lambda run: GAP + GAP.join(run[0]) + GAP, text)
+
+
+def find(text: str) -> Iterator[re.Match[str]]:
+    if text.isascii():
+        return re.finditer("[0-9A-Za-z]+", text)
+    letters = rf"[^\W_{_UNSPACED}]"
+    return re.finditer(rf"{letters}+(?:[{_MARKS}]+{letters}*)*|[^\W_]", text)
+
+
+def is_unspaced(word: str) -> bool:
+    return not word.isascii() and bool(re.match(f"[{_UNSPACED}]", word))
+
+
+def plain(word: str) -> str:
+    """The same for all spellings that search does not tell apart."""
+    return word.lower() if word.isascii() else _bare(word.lower()).replace("ς", "σ")
+
+
+def _bare(text: str) -> str:
+    apart = unicodedata.normalize("NFD", text)
+    return unicodedata.normalize("NFC", re.sub(f"[{_MARKS}]", "", apart))
+
+
+@cache
+def _bare_letters() -> dict[int, str]:
+    letters = (chr(code) for low, high in _ACCENTED for code in range(low, high + 1))
+    return {ord(letter): bare for letter in letters if (bare := _bare(letter)) != letter}

@@ -1,0 +1,95 @@
+"""Search: for the words as they were typed, or for the closest that there is."""
+
+import sqlite3
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+
+from chronicler import clients
+from chronicler.archive import index, search, snippet, terms
+from chronicler.archive.forms import forms
+from chronicler.archive.index import POSITION_BITS, Selection
+from chronicler.archive.ranking import Ranking
+from chronicler.chronicle.catalog import Catalog, require_this_version
+from chronicler.chronicle.finding import FOR_DISPLAY, Listing, listing
+from chronicler.chronicle.selection import check_limit
+from chronicler.conversation import Passage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit(Listing):
+    """A conversation, and a turn of it that matches."""
+
+    turn: int | None
+    exact: bool
+    role: str
+    time: str | None
+    rewound: bool
+    snippet: str
+    speaker: str = field(repr=False, metadata=FOR_DISPLAY)
+    pieces: list[str] = field(repr=False, metadata=FOR_DISPLAY)
+    """Of the snippet; every second one is a match."""
+
+
+def hits(
+    catalog: Catalog, query: str, selection: Selection, limit: int | None, *, closest: bool
+) -> list[Hit]:
+    check_limit(limit)
+
+    def ask(db: sqlite3.Connection) -> list[Hit]:
+        found = Search(db, catalog.root, query, selection)
+        return list(islice(found.closest() if closest else found.exact(), limit))
+
+    return catalog.consult(ask)
+
+
+class Search:
+    """It gives a hit for each conversation; if the selection names one, for each of its turns."""
+
+    def __init__(self, db: sqlite3.Connection, root: str, query: str, selection: Selection) -> None:
+        if selection.files:
+            require_this_version(db)
+        self._db, self._root, self._query, self._selection = db, root, query, selection
+        self._terms = terms.exact(query)
+
+    def exact(self) -> Iterator[Hit]:
+        find = search.in_order if self._selection.name else search.best_first
+        for rowid in find(self._db, self._terms, self._selection):
+            passage = index.passage(self._db, rowid)
+            yield self._hit(rowid, passage, snippet.pieces(passage[-1], self._terms), is_exact=True)
+
+    def closest(
+        self, hidden: Collection[int] = (), screen: Callable[[str, str], str] | None = None
+    ) -> Iterator[Hit]:
+        """`screen` is given a passage's role and text, and returns what may be shown of it."""
+        loose = terms.loose(self._query, partial(forms, self._db))
+        ranking = Ranking(self._db, loose, self._terms, self._selection, hidden)
+        for rowids in ranking.best_first():
+            turns = set()
+            for rowid in rowids:
+                turn, role, _, _, text = passage = index.passage(self._db, rowid)
+                if turn and turn in turns:
+                    continue
+                is_exact, shown = rowid in ranking.exact, screen(role, text) if screen else text
+                pieces = snippet.pieces(shown, loose)
+                if shown == text or len(pieces) > 1:
+                    yield self._hit(rowid, passage, pieces, is_exact=is_exact)
+                    turns.add(turn)
+                    if not self._selection.name:
+                        break
+
+    def _hit(self, rowid: int, passage: Passage, pieces: list[str], *, is_exact: bool) -> Hit:
+        turn, role, time, rewound, _ = passage
+        (summary,) = index.with_ids(self._db, [index.summary_of(self._db, rowid >> POSITION_BITS)])
+        return Hit(
+            **vars(listing(summary, self._root)),
+            turn=turn or None,
+            exact=is_exact,
+            role=role,
+            time=time or None,
+            rewound=rewound,
+            snippet="".join(pieces),
+            speaker=clients.named(summary.client).speaker if role == "model" else role.title(),
+            pieces=pieces,
+        )

@@ -1,0 +1,113 @@
+import sys
+from collections.abc import Sequence
+from datetime import tzinfo
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from chronicler.chronicle import Hit
+from chronicler.cli import filters, output
+from chronicler.cli.chronicle import open_chronicle
+from chronicler.cli.common import AsJson, command
+from chronicler.settings.config import Options
+
+_LIMIT = 20
+_FEW = 5  # on a terminal, fewer exact hits than this are made up to it with the closest
+_MATCH = f"{output.BOLD};{output.YELLOW}"
+
+
+@command
+def search_command(
+    options: Options,
+    words: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or a quoted phrase.")],
+    loosely: Annotated[
+        bool, typer.Option("--any", help="Any of the words, in any form and anywhere.")
+    ] = False,
+    within: Annotated[
+        str | None, typer.Option("--in", metavar="ID", help="All the hits in this conversation.")
+    ] = None,
+    project: filters.Project = None,
+    since: filters.Since = None,
+    until: filters.Until = None,
+    client: filters.Client = None,
+    file: filters.File = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help=f"At most this many; {_LIMIT} unless with --in."),
+    ] = None,
+    everything: filters.Everything = False,
+    as_json: AsJson = False,
+) -> int | None:
+    """Find conversations by their words, best first.
+
+    All the words must be in one prompt or reply, or in its commands and paths; case and accents do
+    not matter. --any ranks by any of them, and also looks in titles, tool results and written code.
+
+    \b
+    Examples:
+      chronicler search cart rounding
+      chronicler search --any why did the yubikey stop working
+      chronicler search '"exact phrase"' --project . --since 30d
+      chronicler search --in 0c85ff30 voucher
+    """
+    chronicle, limit = open_chronicle(options), limit or (_LIMIT if within is None else None)
+    ask = partial(chronicle.search, " ".join(words), within=within, limit=limit, any=loosely)
+    ask = partial(ask, project=project, since=since, until=until, client=client, file=file)
+    hits, closest = ask(all=everything), []
+    is_for_a_person = sys.stdout.isatty() and not as_json
+    if is_for_a_person and not loosely and (spare := min(_FEW, limit or _FEW) - len(hits)) > 0:
+        closest = [hit for hit in ask(all=everything, any=True, limit=_FEW) if not hit.exact][
+            :spare
+        ]
+    layout = partial(_lines, zone=chronicle.settings.zone, has_turns=loosely or is_for_a_person)
+    layout = partial(_turns, zone=chronicle.settings.zone) if within else layout
+    if as_json:
+        output.as_json([hit.as_dict() for hit in hits])
+    elif hits:
+        print(layout(hits))
+    if closest:
+        heading = "Closest matches" if hits else "No exact match. The closest"
+        print("\n" * bool(hits) + output.paint(f"{heading} (--any shows more):", output.BOLD))
+        print(f"\n{layout(closest)}")
+    if hits:
+        return None
+    if closest and not ask(all=True):
+        return 1
+    remedy = "Try other words, or fewer filters."
+    if not loosely and not is_for_a_person:
+        remedy = "Try --any, which needs only some of the words; or fewer filters."
+    raise filters.nothing(chronicle, ask, remedy)
+
+
+def _lines(hits: Sequence[Hit], zone: tzinfo, *, has_turns: bool) -> str:
+    blocks = (
+        [_head(hit, hit.time or hit.updated, zone), _said(hit, has_turn=has_turns), _place(hit)]
+        for hit in hits
+    )
+    return "\n\n".join(map("\n".join, blocks))
+
+
+def _turns(hits: Sequence[Hit], zone: tzinfo) -> str:
+    """Of one conversation."""
+    said = (_said(hit, has_turn=True) for hit in hits)
+    return "\n".join([_head(hits[0], hits[0].updated, zone), *said, _place(hits[0])])
+
+
+def _head(hit: Hit, time: str, zone: tzinfo) -> str:
+    fields = [(hit.id, output.CYAN), (output.when(time, zone), ""), (hit.project_label, "")]
+    fields += [("deleted", output.YELLOW)] * hit.deleted
+    title = output.fitted(hit.title, taken="  ".join([*(text for text, _ in fields), ""]))
+    return "  ".join(output.paint(*field) for field in [*fields, (title, output.BOLD)])
+
+
+def _said(hit: Hit, *, has_turn: bool) -> str:
+    speaker = hit.speaker + " (rewound)" * hit.rewound
+    turn = f", turn {hit.turn}" if has_turn and hit.turn else ""
+    pieces = [(piece, _MATCH if n % 2 else "") for n, piece in enumerate(hit.pieces)]
+    return output.indented([(f"{speaker}{turn}: ", ""), *pieces])
+
+
+def _place(hit: Hit) -> str:
+    path = hit.transcript or f"no transcript ({hit.skipped})"
+    return f"  {output.paint(output.home_relative(path), output.DIM)}"

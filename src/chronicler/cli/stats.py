@@ -1,0 +1,114 @@
+import os
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Annotated, Literal
+
+import typer
+
+from chronicler.chronicle.selection import FORMS
+from chronicler.chronicle.stats import Totals
+from chronicler.cli import filters, output, pager
+from chronicler.cli.chronicle import open_chronicle
+from chronicler.cli.common import AsJson, command
+from chronicler.settings.config import Options
+
+_LOWER_BOUND = "The sums are a lower bound: failed and background requests are not recorded."
+_TOKENS = ("input", "cached", "output", "total")
+_NUMBERS = 48  # the columns that all but the key and the bar take
+_BARS = range(8, 41)  # how wide one may be
+
+
+@command
+def stats_command(
+    options: Options,
+    by: Annotated[
+        Literal["day", "month", "project", "model", "client"], typer.Option(help="What a row is.")
+    ] = "day",
+    project: filters.Project = None,
+    since: Annotated[str | None, typer.Option(metavar="WHEN", help=f"Used since: {FORMS}.")] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Used until, inclusive.")
+    ] = None,
+    client: filters.Client = None,
+    file: filters.File = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only the latest or largest rows.")
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also count conversations without a transcript.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add up tokens, prompts and conversations.
+
+    Each message counts once, even if it was rewound or deleted. The sums are a lower bound, as
+    clients record no failed or background request. Days are those of the `timezone` setting.
+
+    \b
+    Examples:
+      chronicler stats --since 30d
+      chronicler stats --by model --project . --json
+    """
+    chronicle = open_chronicle(options)
+    ask = partial(chronicle.stats, by, project=project, since=since, until=until, limit=limit)
+    ask = partial(ask, client=client, file=file)
+    rows = ask(all=everything)
+    if as_json:
+        output.as_json([row.as_dict() for row in rows])
+    if not rows:
+        raise filters.nothing(chronicle, ask, "Try it with fewer filters.")
+    if sys.stdout.isatty() and not as_json:
+        notes = ["CACHED is part of INPUT. TOTAL also has thoughts and tool use.", _LOWER_BOUND]
+        if by in ("day", "month"):
+            notes.append(f"Days are in {chronicle.settings.timezone}, as `timezone` is set.")
+        pager.page_if_long([*_table(by, rows), "", *(output.paint(n, output.DIM) for n in notes)])
+        return
+    if not as_json:
+        for row in rows:
+            print(*(output.paint(str(value)) for value in row.as_dict().values()), sep="\t")
+    output.note(_LOWER_BOUND)
+
+
+def _table(by: str, rows: Sequence[Totals]) -> Iterator[str]:
+    from rich.cells import cell_len
+
+    keys = _labels([row.key for row in rows]) if by == "project" else [row.key for row in rows]
+    keys = [output.fitted(key, taken=" " * (_NUMBERS + _BARS[0])) for key in keys]
+    spare = shutil.get_terminal_size().columns - _NUMBERS - max(map(cell_len, [by, *keys]))
+    width, most = min(spare, _BARS[-1]), max(row.total for row in rows) or 1
+    cells = [
+        [key, _figure(row.conversations), *_figures([row]), _bar(row.total / most, width)]
+        for key, row in zip(keys, rows, strict=True)
+    ]
+    heads = [by.upper(), "CONVS", "PROMPTS", *map(str.upper, _TOKENS), ""]
+    # A conversation may be in several rows, so they have no sum.
+    cells += [["all", "", *_figures(rows), ""]] * (len(rows) > 1)
+    colours = [""] * (len(heads) - 1) + [output.CYAN]
+    return output.table(heads, colours, cells, numbers=range(1, len(heads) - 1))
+
+
+def _labels(projects: Sequence[str]) -> list[str]:
+    """A folder's name, and its parent's too where another has the same."""
+    names = Counter(map(os.path.basename, projects))
+    return ["/".join(p.split("/")[-min(2, names[os.path.basename(p)]) :]) or p for p in projects]
+
+
+def _figures(rows: Sequence[Totals]) -> list[str]:
+    return [_figure(sum(getattr(row, name) for row in rows)) for name in ("prompts", *_TOKENS)]
+
+
+def _figure(number: float) -> str:
+    """To three digits."""
+    for unit in ("", "k", "M", "G", "T"):
+        if number < 999.5 or unit == "T":
+            break
+        number /= 1000
+    return f"{number:.3g}{unit}"
+
+
+def _bar(share: float, width: int) -> str:
+    whole, eighths = divmod(max(round(share * width * 8), share > 0), 8)
+    return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()

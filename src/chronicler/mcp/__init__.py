@@ -1,0 +1,87 @@
+"""The MCP server: three tools that parse, make one call and answer. Only this imports the SDK."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from mcp.server import MCPServer
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import Field
+
+from chronicler import __version__
+from chronicler.chronicle import Chronicle
+from chronicler.errors import ChroniclerError, as_problem
+from chronicler.mcp import answers
+
+_HITS = 10
+
+Since = Annotated[
+    str, Field(description="Last active since: 2026-12-24, 2026-12, today, 7d or 2w.")
+]
+Until = Annotated[str, Field(description="Last active until, inclusive; written like `since`.")]
+File = Annotated[str, Field(description="Only conversations that wrote or edited this file.")]
+Offset = Annotated[int, Field(ge=0, le=100_000, description="Skip this many, to get the next.")]
+
+
+def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
+    """The archive is opened for each call, so that a change of the settings holds at once."""
+    scope = answers.scope(project)
+
+    def search(
+        query: Annotated[str, Field(description='Telling words, a question, or a "phrase".')],
+        id: Annotated[str, Field(description="Give all the hits in this conversation.")] = "",
+        file: File = "",
+        since: Since = "",
+        until: Until = "",
+        offset: Offset = 0,
+    ) -> CallToolResult:
+        """Search the user's earlier conversations with coding agents, also deleted ones, and what
+        was compressed out of this one. Use it when the user refers to past work, or to learn how
+        something was decided or fixed. It covers prompts, replies, tool results and written code,
+        and ranks by any of the words. Follow a hit with `read`."""
+
+        def answer() -> str:
+            recall, limit = open_chronicle().recall(project), offset + _HITS + 1
+            found = recall.hits(query, limit, within=id, since=since, until=until, file=file)
+            return answers.hits(found[offset:], offset, _HITS, scope)
+
+        return _result(answer)
+
+    def read(
+        id: Annotated[str, Field(description="As `search` or `list` gave it, or `latest`.")],
+        turn: Annotated[int, Field(ge=0, description="Read around this turn.")] = 0,
+        brief: Annotated[bool, Field(description="False adds tool results and diffs.")] = True,
+        line: Annotated[int, Field(ge=0, description="Start here, as the last page said.")] = 0,
+    ) -> CallToolResult:
+        """Read one page of an earlier conversation, from its start or around a turn."""
+
+        def answer() -> str:
+            listing, sections = open_chronicle().recall(project).turns(id, brief=brief)
+            return answers.page(listing, sections, turn, line, brief=brief)
+
+        return _result(answer)
+
+    def list(
+        file: File = "", since: Since = "", until: Until = "", offset: Offset = 0
+    ) -> CallToolResult:
+        """List the user's earlier conversations with coding agents, newest first, with the files
+        that each changed."""
+
+        def answer() -> str:
+            found = open_chronicle().recall(project).listings(since=since, until=until, file=file)
+            return answers.listings(found[offset:], offset, scope)
+
+        return _result(answer)
+
+    server = MCPServer("chronicler", version=__version__, log_level="WARNING")
+    hints = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+    for tool in (search, read, list):
+        server.add_tool(tool, description=" ".join(str(tool.__doc__).split()), annotations=hints)
+    server.run()
+
+
+def _result(answer: Callable[[], str]) -> CallToolResult:
+    try:
+        text, is_error = answer(), False
+    except (ChroniclerError, OSError) as error:
+        text, is_error = answers.problem(as_problem(error)), True
+    return CallToolResult(content=[TextContent(type="text", text=text)], is_error=is_error)
