@@ -50,7 +50,7 @@ def assert_copies_arrive(world):
         "pipeline.draft.Draft.render",
         "pipeline.sorting.Sorter.sort",
         "pipeline.transcripts.write",
-        "archive.index_writer._put_all",
+        "archive.index_rows.put",
         "pipeline.survey.Surveyor._stale",
     ],
 )

@@ -14,6 +14,7 @@ from chronicler.transcript.render import is_transcript
 
 _PARTS_A_WRITE = 256
 _HEAD = 1 << 16
+_MOVING = (b"updated: ", b"tokens: ", b"changed: ")
 
 
 def is_foreign(path: str) -> bool:
@@ -49,10 +50,10 @@ def equals(path: str, parts: Sequence[bytes]) -> bool:
 
 
 def is_within(path: str, parts: Sequence[bytes]) -> bool:
-    """Whether each line of the file, but for its date, is in these parts, in the same order."""
+    """Whether each line of the file, but for `_MOVING`, is in these parts, in the same order."""
     lines = (line for part in parts for line in part.splitlines(keepends=True))
     with open(path, "rb") as file:
-        head = [line for line in file.readlines(1024) if not line.startswith(b"updated: ")]
+        head = [line for line in file.readlines(1024) if not line.startswith(_MOVING)]
         return all(line in lines for line in head) and all(line in lines for line in file)
 
 
