@@ -1,7 +1,7 @@
 """Render what is under a turn's heading."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import groupby, starmap
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ class TurnRenderer:
         self._settings = settings
         self._is_brief = settings.tool_calls == "brief"
         self._filters = Filters(settings)
-        self._label = cache(self._make_label)
+        self._label = cache(partial(_label, self._filters))
 
     def render(self, turn: Turn) -> Rendered:
         filters = self._filters
@@ -154,8 +154,9 @@ class TurnRenderer:
             line = line[: _INLINE_ARGUMENTS - 1] + "…"
         return markdown.code_span(line) if line else ""
 
-    def _make_label(self, text: str) -> str:
-        return markdown.literal(self._filters.safe(text)[:200])
+
+def _label(filters: Filters, text: str) -> str:
+    return markdown.literal(filters.safe(text)[:200])
 
 
 def _rendered(blocks: list[str], searchable: list[str], outputs: Sequence[str] = ()) -> Rendered:

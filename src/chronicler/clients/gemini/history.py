@@ -31,7 +31,7 @@ class History:
         self._nameless: Counter[int] = Counter()
         self._placed = 0  # turns from here on may belong before a message that is known
         self._in_snapshot = False
-        self._originals = Originals(self._is_live, self._builder.retries)
+        self._originals = Originals(self._builder.retries)
         self._last_found = 0
 
     def begin_file(self) -> None:
@@ -157,7 +157,8 @@ class History:
         gone = _turns_of(dropped.values())
         repeated: defaultdict[Turn, Counter[str]] = defaultdict(Counter)
         originals: dict[Turn, Turn] = {}
-        for (key, repeat, text, _), original in self._originals.match([*latest][::-1], gone):
+        pairs = self._originals.match([*latest][::-1], gone, self._is_live)
+        for (key, repeat, text, _), original in pairs:
             repeated[repeat][text] += 1
             originals[repeat] = original
             self._builder.hold(self.messages[key], original)

@@ -26,8 +26,7 @@ class Addition(NamedTuple):
 class Originals:
     """The turns that the client has dropped, by what they say."""
 
-    def __init__(self, is_live: Callable[[Turn], bool], retries: Mapping[Turn, list[str]]) -> None:
-        self._is_live = is_live
+    def __init__(self, retries: Mapping[Turn, list[str]]) -> None:
         self._retries = retries
         self._earlier: _Index = defaultdict(list)
         self._unsorted: list[Turn] = []
@@ -35,7 +34,9 @@ class Originals:
     def note(self, dropped: Iterable[Turn]) -> None:
         self._unsorted += dropped
 
-    def match(self, added: Sequence[Addition], dropped: list[Turn]) -> list[tuple[Addition, Turn]]:
+    def match(
+        self, added: Sequence[Addition], dropped: list[Turn], is_live: Callable[[Turn], bool]
+    ) -> list[tuple[Addition, Turn]]:
         """Pair each addition that repeats a turn with that turn, in order."""
         if not added:
             return []
@@ -57,7 +58,7 @@ class Originals:
             while not original and looks_back and self._earlier.get(likeness):
                 earlier = self._earlier[likeness].pop()
                 is_free = (earlier, likeness) not in taken and earlier not in recent
-                if is_free and not self._is_live(earlier):
+                if is_free and not is_live(earlier):
                     original = earlier
             if original and original not in texts:
                 texts[addition.turn][addition.text] -= 1
