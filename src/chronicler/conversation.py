@@ -130,6 +130,11 @@ RECALLED = "[chronicler: a record of earlier conversations]"
 """Begins each answer of our MCP server."""
 
 
+def token_count(value: object) -> int:
+    """Anything else is damage, and could overflow a sum."""
+    return value if type(value) is int and 0 <= value < 10**10 else 0
+
+
 def kind(*, is_checkpoint: bool, parent: str) -> str:
     return "checkpoint" if is_checkpoint else "subagent" if parent else "session"
 

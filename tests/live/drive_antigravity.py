@@ -2,7 +2,8 @@
 
     unshare -n python drive_antigravity.py SPEC
 
-SPEC is JSON: `home`, `project`, `prompts`, `replies`, and `resume`, a conversation's id or null.
+SPEC is JSON: `home`, `project`, `prompts`, `replies`, `servers` for MCP, and `resume`, a
+conversation's id or null.
 """
 
 import asyncio
@@ -12,7 +13,7 @@ import socket
 import subprocess
 import sys
 
-from google.antigravity import Agent, LocalAgentConfig, models
+from google.antigravity import Agent, LocalAgentConfig, models, types
 from google.antigravity.hooks import policy
 from mock_api import MockApi
 
@@ -28,6 +29,7 @@ async def talk(spec, api):
         save_dir=f"{spec['home']}/.gemini/antigravity/conversations",
         policies=[policy.allow_all()],
         conversation_id=spec["resume"],
+        mcp_servers=[types.McpStdioServer(**server) for server in spec["servers"]],
     )
     async with Agent(config) as agent:
         for prompt in spec["prompts"]:

@@ -21,7 +21,8 @@ class MockApi(ThreadingHTTPServer):
 
 def _response(part):
     candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
-    usage = {"promptTokenCount": 100, "candidatesTokenCount": 40, "totalTokenCount": 140}
+    usage = {"promptTokenCount": 100, "cachedContentTokenCount": 30, "candidatesTokenCount": 40}
+    usage |= {"thoughtsTokenCount": 7, "totalTokenCount": 147}
     return json.dumps({"candidates": [candidate], "usageMetadata": usage})
 
 

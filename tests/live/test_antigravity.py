@@ -23,13 +23,14 @@ def project(world):
     return project
 
 
-def talk(project, prompts, replies, resume=None):
+def talk(project, prompts, replies, resume=None, servers=()):
     spec = {
         "home": str(project.parent),
         "project": str(project),
         "prompts": prompts,
         "replies": [{"text": reply} if isinstance(reply, str) else reply for reply in replies],
         "resume": resume,
+        "servers": servers,
     }
     driver = Path(__file__).with_name("drive_antigravity.py")
     return json.loads(subprocess.check_output(["unshare", "-n", PYTHON, driver, json.dumps(spec)]))

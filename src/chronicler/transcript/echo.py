@@ -5,12 +5,15 @@ import re
 from chronicler.conversation import RECALLED, ToolCall
 
 _OUR_TOOL = re.compile(r"chronicler[\W_]+(?:search|read|list)$", re.IGNORECASE)
+_ANSWER = re.compile(rf"^(?:.*: )?{re.escape(RECALLED)}$", re.MULTILINE)
 _PREAMBLE = 200  # characters that a client may put before a result
 
 
 def is_an_answer(result: str) -> bool:
-    """This holds under whatever name the server was registered."""
-    return f"\n{RECALLED}" in f"\n{result[: _PREAMBLE + len(RECALLED)]}"
+    """Under whatever name the server was registered, and also if it was read back from a file."""
+    return RECALLED in (start := result[: _PREAMBLE + len(RECALLED)]) and bool(
+        _ANSWER.search(start)
+    )
 
 
 def is_ours(call: ToolCall) -> bool:

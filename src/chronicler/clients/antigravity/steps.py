@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from chronicler.clients.lines import Lines
-from chronicler.conversation import Attachment
+from chronicler.conversation import Attachment, Usage, token_count
 
 Json = dict[str, Any]
 
@@ -39,6 +39,7 @@ _KINDS = {
 _RESULTS = {
     *("GENERIC", "RUN_COMMAND", "VIEW_FILE", "CODE_ACTION", "LIST_DIRECTORY", "GREP_SEARCH"),
     *("SEARCH_WEB", "INVOKE_SUBAGENT", "READ_URL_CONTENT", "ASK_QUESTION", "GENERATE_IMAGE"),
+    "MCP_TOOL",
 }
 _OPENING, _CLOSING = "<USER_REQUEST>", "</USER_REQUEST>"
 _MODEL = re.compile(
@@ -83,6 +84,16 @@ class Step(NamedTuple):
     def media(self) -> list[Attachment]:
         kinds = (string(each.get("mime_type")) for each in objects(self.record.get("media")))
         return [Attachment(kind or "media") for kind in kinds]
+
+    def usage(self, model: str) -> Usage:
+        """The log has the cached tokens beside the input, and the thoughts within the output."""
+        fresh, cached, output = (
+            token_count(self.record.get(f"{kind}_tokens"))
+            for kind in ("input", "cache_read", "output")
+        )
+        return Usage(
+            self.time, model, fresh + cached, cached, output, total=fresh + cached + output
+        )
 
     def calls(self) -> Iterator[tuple[str, Json]]:
         """The name and the arguments of each."""

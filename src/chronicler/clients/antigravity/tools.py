@@ -52,6 +52,9 @@ class Result(NamedTuple):
 
 def new_call(name: str, given: Json) -> ToolCall:
     given = {k: v for k, v in given.items() if v is not None and k not in _FOR_THE_SCREEN}
+    if name == "call_mcp_tool" and isinstance(inner := given.get("Arguments") or {}, dict):
+        name = f"mcp_{string(given.get('ServerName'))}_{string(given.get('ToolName'))}"
+        return _with_arguments(ToolCall("", name, {}), inner)
     call = ToolCall("", name, {}, _text(given.pop("CommandLine", "")))
     if "CodeContent" in given:
         call.diff = diff("", _text(given.pop("CodeContent")))
@@ -65,6 +68,15 @@ def new_call(name: str, given: Json) -> ToolCall:
         for number, each in enumerate(subagents, 1):
             role = string(each.get("Role")) or "Subagent"
             given[f"{role} {number}" if role in given else role] = each.get("Prompt", "")
+    return _with_arguments(call, given)
+
+
+def changes(call: ToolCall) -> tuple[str, ...]:
+    is_writer = call.name == "write_to_file" or call.name.endswith("replace_file_content")
+    return (path,) if is_writer and (path := call.arguments.get("TargetFile")) else ()
+
+
+def _with_arguments(call: ToolCall, given: Json) -> ToolCall:
     call.arguments = {key: _text(value) for key, value in given.items()}
     call.paths = tuple(text for key, text in call.arguments.items() if _PATH_ARGUMENT.search(key))
     return call

@@ -59,6 +59,8 @@ class TurnBuilder:
             self._say(slot, step, role, text)
 
     def _take_reply(self, slot: Slot, step: Step) -> None:
+        if (usage := step.usage(step.field("model") or self._model)).total:
+            self.conversation.usage[self._id(slot, step)] = usage
         calls = [tools.new_call(*call) for call in step.calls()]
         thoughts = step.field("thinking").strip() if self._keeps_thoughts else ""
         if not (step.text.strip() or calls or thoughts):
@@ -107,6 +109,7 @@ class TurnBuilder:
         if call not in self._reports:
             call.result, call.status = result.text, result.status
         call.diff, call.media = result.diff or call.diff, result.media
+        call.changes = tools.changes(call)  # only now: one that failed may have no result at all
         turn.last_call_time = max(turn.last_call_time, result.time)
         turn.revision += 1
 
@@ -137,7 +140,10 @@ class TurnBuilder:
 
     def _say(self, slot: Slot, step: Step, role: Role, text: str) -> Turn:
         if not (turn := slot.turn):
-            self.history.show(slot, turn := Turn(role, step.time))
+            self.history.show(slot, turn := Turn(role, step.time, id=self._id(slot, step)))
         turn.texts, turn.attachments = [text] if text.strip() else [], step.media
         turn.revision += 1
         return turn
+
+    def _id(self, slot: Slot, step: Step) -> str:
+        return f"{self.conversation.session} {slot.rewinds} {step.number}"

@@ -1,10 +1,9 @@
 """The tokens that a reply cost."""
 
 from chronicler.clients.gemini.content import Json, string
-from chronicler.conversation import Usage
+from chronicler.conversation import Usage, token_count
 
 _KINDS = ("input", "cached", "output", "thoughts", "tool", "total")
-_MOST = 10**10  # more is damage, and could overflow a sum
 
 
 def note(record: Json, usage: dict[str, Usage]) -> None:
@@ -14,9 +13,7 @@ def note(record: Json, usage: dict[str, Usage]) -> None:
         return
     if key in usage and usage[key].total == tokens.get("total"):
         return
-    input, cached, output, thoughts, tool, total = (
-        n if type(n) is int and 0 <= n < _MOST else 0 for n in map(tokens.get, _KINDS)
-    )
+    input, cached, output, thoughts, tool, total = (token_count(tokens.get(k)) for k in _KINDS)
     if total := total or input + output + thoughts + tool:
         model = string(record.get("model"))
         usage[key] = Usage(time, model, input, cached, output, thoughts, tool, total)
