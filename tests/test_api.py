@@ -26,6 +26,9 @@ def test_it_gives_what_the_commands_give(world, chronicle):
     assert [each.as_dict() for each in chronicle.list()] == world.json("list")
     (hit,) = chronicle.search("rounding")
     assert [hit.as_dict()] == world.json("search", "rounding")
+    assert [row.as_dict() for row in chronicle.stats("model")] == world.json("stats", "--by=model")
+    assert chronicle.search("rounds", any=True, within=hit.id)[0].turn == 1
+    assert "Re rounding" not in chronicle.read(hit.id, turns=1)
     assert Chronicle(world.archive).read(hit.id) == world.run("show", hit.id).stdout
 
 

@@ -34,6 +34,7 @@ def test_it_archives_searches_and_forgets(world):
     world.append(log(*talk("later")))
     run("sync")
     assert "café" in run("search", "cafe") and "later" in run("search", "later")
+    assert "café" in run("search", "--any", "cafes ask") and "gemini" in run("stats", "--by=client")
     run("verify")
     run("forget", "0c85", "--yes")
     assert not world.holders("later")

@@ -137,9 +137,10 @@ def test_its_daemon_goes_on_archiving_beside_todays_commands(world, previous):
     before = stored(world)
     assert [each["id"] for each in world.json("list")] == ["0c85ff30"]
     assert world.json("search", "asking") and "Asking a" in world.run("show", "0c85").stdout
+    assert world.json("search", "--any", "asked", "--client", "gemini")
     assert world.json("status")["needs_restart"] and "Restart" in world.run("status").stdout
     assert "Restart" in world.run("sync").stderr and "Restart" in world.run("verify").stderr
-    for refused in (["forget", "0c85", "--yes"], ["verify", "--repair"]):
+    for refused in (["forget", "0c85", "--yes"], ["verify", "--repair"], ["stats"]):
         assert "Restart" in world.run(*refused, status=1).stderr
     assert stored(world) == before
 

@@ -71,7 +71,8 @@ def main():
     api, home = MockApi(), Path(spec["home"])
     api.replies.extend(spec["replies"])
     (home / ".gemini").mkdir(exist_ok=True)
-    (home / ".gemini/settings.json").write_text(json.dumps(SETTINGS))
+    if not (settings := home / ".gemini/settings.json").exists():
+        settings.write_text(json.dumps(SETTINGS))
     env = {
         "GEMINI_API_KEY": "dummy-key",
         "GEMINI_CLI_NO_RELAUNCH": "true",
@@ -85,7 +86,8 @@ def main():
         "TERM": "xterm-256color",
         "TMPDIR": str(home),
     }
-    command = [spec["gemini"], "--model", "gemini-2.5-pro", *spec["args"]]
+    model = [] if spec["args"][:1] == ["mcp"] else ["--model", "gemini-2.5-pro"]
+    command = [spec["gemini"], *model, *spec["args"]]
     where = {"cwd": spec["project"], "env": env}
     if spec["keys"]:
         output = interact(command, spec["keys"], **where)

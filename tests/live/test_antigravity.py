@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from chronicler import database
-from tests.support.world import can_unshare, require, until
+from tests.support.sessions import FILLER
+from tests.support.world import CHRONICLER, can_unshare, require, until
 
 PYTHON = os.environ.get("CHRONICLER_TEST_ANTIGRAVITY")
 
@@ -78,3 +79,19 @@ def test_nothing_of_an_excluded_project_is_copied_as_it_begins(world, project):
     daemon.wait_for("file.skipped", reason="excluded")
     daemon.stop()
     assert not world.holders("springtide") and not world.copies()
+
+
+def test_it_recalls_through_the_server_and_nothing_is_echoed(world, project):
+    daemon = world.watch()
+    talk(project, ["When is the springtide?"], [f"At noonish. {FILLER}"])
+    world.wait_for_text("At noonish.")
+    args = {"ServerName": "chronicler", "ToolName": "search", "Arguments": {"query": "noonish"}}
+    search = {"name": "call_mcp_tool", "args": args | {"toolSummary": "A", "toolAction": "B"}}
+    server = {"name": "chronicler", "command": CHRONICLER[0], "args": [*CHRONICLER[1:], "mcp"]}
+    replies = [{"functionCall": search}, "Recalled."]
+    assert "At noonish." in talk(project, ["Recall it"], replies, servers=[server])["sent"]
+    world.wait_for_text("Recalled.")
+    daemon.stop()
+    assert world.text().count("At noonish.") == len(world.json("search", "--any", "noonish")) == 1
+    (row,) = world.json("stats", "--by", "client")
+    assert (row["prompts"], row["input"], row["cached"], row["total"]) == (2, 300, 90, 3 * 147)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.sessions import FILLER, NAME, SESSION, document, log, session, talk
-from tests.support.world import can_unshare, require, until
+from tests.support.world import CHRONICLER, can_unshare, require, until
 
 GEMINI = os.environ.get("CHRONICLER_TEST_GEMINI")
 LONG_AGO = "2025-01-01T00:00:00.000Z"
@@ -148,3 +148,23 @@ def test_a_deleted_checkpoint_is_found_and_resumed(world, client):
     client.run("--list-sessions")
     keys = [(typed, "noonish"), ("Where were we", "Herewith")]
     assert "At noonish." in client.run(keys=keys, replies=["Herewith."])["requests"]
+
+
+def test_the_client_recalls_a_conversation_that_it_has_deleted(world, client):
+    daemon = world.watch()
+    client.run("-p", "When is the springtide?", replies=[f"At noonish. {FILLER}"])
+    world.wait_for_text("At noonish.")
+    client.run("--delete-session", "1")
+    (old,) = world.json("list")
+    assert old["deleted"]
+    client.run("mcp", "add", "--scope", "user", "--trust", "chronicler", *CHRONICLER, "mcp")
+    calls = [("search", {"query": "springtides, mizzen"}), ("read", {"id": old["id"], "turn": 1})]
+    replies = [{"functionCall": {"name": f"mcp_chronicler_{n}", "args": a}} for n, a in calls]
+    sent = client.run("-p", "Recall the mizzen", replies=[*replies, "Recalled."])["requests"]
+    assert f"id={old['id']}, turn=1" in sent and "> At noonish." in sent
+    assert "User: Recall the mizzen" not in sent
+    world.wait_for_text("Recalled.")
+    daemon.stop()
+    assert world.text().count("noonish") == 1 and world.text().count("**mcp_chronicler_") == 2
+    assert [hit["id"] for hit in world.json("search", "--any", "springtide")] == [old["id"]]
+    assert world.json("stats", "--by", "client")[0]["total"] == 4 * 147

@@ -36,7 +36,9 @@ def add_up(
 
     @cache
     def period(quarter: int) -> str:
-        return datetime.fromtimestamp(quarter * _QUARTER, zone).isoformat()[: PERIODS.get(by, 0)]
+        if by not in PERIODS:
+            return ""
+        return str(datetime.fromtimestamp(quarter * _QUARTER, zone).date())[: PERIODS[by]]
 
     def stretch(time: int) -> tuple[bool, bool, str]:
         return time < since, time > until, period(time // _QUARTER)
@@ -49,7 +51,7 @@ def add_up(
     counted: defaultdict[str, set[int]] = defaultdict(set)
     figures: defaultdict[str, list[Sequence[int]]] = defaultdict(list)
     for number, is_selected, is_listed, updated, value in db.execute(query, any_time.values):
-        for time, model, new in blocks.parts(number, seconds(updated) or 0):
+        for time, model, new in blocks.parts(number, updated):
             if is_selected and since <= time <= until:
                 key = period(time // _QUARTER) or (model if value is None else value)
                 figures[key].append(new)
@@ -71,10 +73,10 @@ class _Blocks:
         for row in db.execute("SELECT id, model, first, last, sums, keys FROM usage"):
             self._rows[row[0] >> POSITION_BITS].append(row)
 
-    def parts(self, number: int, updated: int) -> Iterator[_Part]:
+    def parts(self, number: int, updated: str) -> Iterator[_Part]:
         """A conversation's usage: a block at once where that will do, or else each message."""
         if number not in self._rows:
-            yield updated, "", _NOTHING
+            yield seconds(updated) or 0, "", _NOTHING
         for rowid, model, first, last, sums, hashes in self._rows.get(number, ()):
             keys = array("q", hashes).tolist()
             if first and last and self._go_together(first, last) and self._seen.isdisjoint(keys):
@@ -84,9 +86,6 @@ class _Blocks:
                     "SELECT messages FROM usage WHERE id = ?", [rowid]
                 ).fetchone()
                 for key, (time, figures) in zip(keys, codec.loads(data), strict=True):
-                    yield (
-                        seconds(time) or updated,
-                        model,
-                        _NOTHING if key in self._seen else figures,
-                    )
+                    new = _NOTHING if key in self._seen else figures
+                    yield seconds(time) or seconds(updated) or 0, model, new
             self._seen.update(keys)

@@ -16,6 +16,7 @@ do does doing for from had has have having he her here hers him his how i if in 
 me my of on or our re s she should so some t than that the their them then there these they this
 those to us ve was we were what when where which while who whom whose why will with would you your
 """
+_MONTHS = "january february march april may june july august september october november december"
 
 
 class Term(NamedTuple):
@@ -29,6 +30,25 @@ class Term(NamedTuple):
         return " OR ".join(phrase(indexed(each)) + "*" * self.is_prefix for each in self.spellings)
 
 
+class Query(NamedTuple):
+    """For ranking by any term."""
+
+    exact: list[Term]
+    loose: list[Term]
+    months: list[str]
+    """Those that it names, each as `2026-03`, or with no year as `____-03`."""
+
+    @classmethod
+    def of(cls, typed: str, forms: Callable[[str], tuple[str, ...]]) -> "Query":
+        """Each word counts in all its `forms`."""
+        said = re.findall(r"\w+", typed.replace("may", ""))  # which is a month only as "May"
+        named = {word.lower() for word in said}
+        years = sorted(word for word in named if re.fullmatch(r"20\d\d", word)) or ["____"]
+        months = [number for number, name in enumerate(_MONTHS.split(), 1) if name in named]
+        dates = [f"{year}-{month:02}" for year in years for month in months]
+        return cls(exact(typed), _loose(typed, forms), dates)
+
+
 def phrase(text: str) -> str:
     return '"{}"'.format(text.replace('"', " "))
 
@@ -38,8 +58,8 @@ def exact(typed: str) -> list[Term]:
     return _distinct([_term(text) for text, _ in _pieces(typed)])
 
 
-def loose(typed: str, forms: Callable[[str], tuple[str, ...]]) -> list[Term]:
-    """Each word counts by itself and in all its `forms`, unless it is quoted or only a filler."""
+def _loose(typed: str, forms: Callable[[str], tuple[str, ...]]) -> list[Term]:
+    """Each word counts by itself, unless it is quoted or only a filler."""
     fillers, terms = _FILLERS.split(), []
     for text, is_quoted in _pieces(typed):
         whole = _term(text)

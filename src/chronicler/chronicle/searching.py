@@ -63,8 +63,8 @@ class Search:
         self, hidden: Collection[int] = (), screen: Callable[[str, str], str] | None = None
     ) -> Iterator[Hit]:
         """`screen` is given a passage's role and text, and returns what may be shown of it."""
-        loose = terms.loose(self._query, partial(forms, self._db))
-        ranking = Ranking(self._db, loose, self._terms, self._selection, hidden)
+        query = terms.Query.of(self._query, partial(forms, self._db))
+        ranking = Ranking(self._db, query, self._selection, hidden)
         for rowids in ranking.best_first():
             turns = set()
             for rowid in rowids:
@@ -72,7 +72,7 @@ class Search:
                 if turn and turn in turns:
                     continue
                 is_exact, shown = rowid in ranking.exact, screen(role, text) if screen else text
-                pieces = snippet.pieces(shown, loose)
+                pieces = snippet.pieces(shown, query.loose)
                 if shown == text or len(pieces) > 1:
                     yield self._hit(rowid, passage, pieces, is_exact=is_exact)
                     turns.add(turn)

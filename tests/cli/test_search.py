@@ -1,0 +1,220 @@
+"""Finding a conversation by any of its words, and going to the place."""
+
+import itertools
+
+import pytest
+
+from chronicler import Chronicle
+from tests.support import antigravity
+from tests.support.sessions import FILLER, call, gemini, header, log, talk, user
+from tests.support.world import World, on_a_terminal
+
+_ids = (f"m{number}" for number in itertools.count())
+
+
+def chat(world, name, *texts, project="shop", time="2026-03-01T09:00:00.000Z", **fields):
+    """Prompts and replies by turns; a list is a reply's calls."""
+    messages = [
+        gemini(next(_ids), toolCalls=text)
+        if isinstance(text, list)
+        else (gemini if n % 2 else user)(next(_ids), text)
+        for n, text in enumerate((*texts, *("Thanks", FILLER)[len(texts) % 2 :]))
+    ]
+    records = header(name, time=time, **fields), *(m | {"timestamp": time} for m in messages)
+    return world.write(log(*records), f"session-{name}.jsonl", project)
+
+
+def writing(path, content="", name="write_file", **more):
+    args = {"file_path": path, "content": content}
+    return call(next(_ids), "Written.", name, args) | more
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("filled"))
+    chat(world, "key", "Help me log in", "Done.", summary="Fix PAM configuration for YubiKey")
+    chat(world, "wifi", "The laptop drops wifi", "Powersave is the culprit.")
+    chat(world, "tool", "Run it", [call("c", "OSError: ENOSPC on quaydisk")])
+    chat(
+        world,
+        "code",
+        "Write it",
+        [writing("src/tide.py", "def ebbtable(): ..."), writing("/etc/a")],
+    )
+    chat(world, "refused", "Write it", [writing("src/tide.py", status="error")])
+    chat(world, "garden", "Write it", [writing("lib/src/tide.py")], project="garden")
+    chat(world, "past", "I bought a kayak", "Good.")
+    chat(world, "long", "moorage one", "two", "moorage three", "four", "five", "moorage six")
+    chat(world, "accents", "Καλημέρα, ёлка, שָׁלוֹם, مَرْحَبًا", "Hello.")
+    chat(world, "bare", "οδος, еж, ספר, كتاب", "Hello.")
+    chat(world, "chinese", "请解释购物车的总价", "好")
+    steps = [
+        antigravity.prompt(0, f"Edit the chart. {FILLER}"),
+        antigravity.reply(
+            1,
+            "",
+            antigravity.call("write_to_file", TargetFile="/sea/chart.py", CodeContent="buoy = 1"),
+            antigravity.call("write_to_file", TargetFile="/sea/unlogged.py", CodeContent=""),
+        ),
+        antigravity.result(2, "Created."),
+    ]
+    antigravity.Conversation(world.gemini).append(*steps)
+    world.sync()
+    return world
+
+
+def ids(world, *args, **options):
+    return [each["id"] for each in world.json(*args, status=None, **options)]
+
+
+def ranked(world, query):
+    world.sync()
+    return [hit.id for hit in Chronicle(config=world.config).search(query, any=True)]
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted", "role"),
+    [
+        ("fixed yubikey", "key", "title"),
+        ("laptop powersave", "wifi", "model"),
+        ("enospc", "tool", "tool"),
+        ("ebbtable", "code", "tool"),
+        ("When did I buy that boat?", "past", "user"),
+        ("购物车多少钱", "chinese", "user"),
+        ("buoys", "7a1b2c3d", "tool"),
+    ],
+)
+def test_any_finds_what_a_plain_search_does_not(filled, query, wanted, role):
+    best = filled.json("search", "--any", query)[0]
+    assert (best["id"], best["role"], best["exact"]) == (wanted, role, False)
+    assert "--any" in filled.run("search", query, status=1).stderr
+
+
+@pytest.mark.parametrize("query", ['"', "", "*", "NOT", "';--", "%", "zz " * 500], ids=range(7))
+def test_any_says_when_nothing_matches(filled, query):
+    assert "no conversation matches" in filled.run("search", "--any", query, status=1).stderr
+
+
+@pytest.mark.parametrize("flags", [(), ("--any",)])
+def test_accents_do_not_matter_in_any_script(filled, flags):
+    for query in ("καλημερα", "ΚΑΛΗΜΈΡΑ", "елка", "שלום", "مرحبا"):
+        assert ids(filled, "search", *flags, query) == ["accents"]
+    for query in ("οδός", "ёж", "סֵפֶר", "كِتَاب"):
+        assert ids(filled, "search", *flags, query) == ["bare"]
+
+
+def test_exact_matches_come_first_and_a_phrase_stays_one(world):
+    chat(world, "forms", *["rounded carts, and rounding a cart's carts"] * 2, "cart", "round")
+    chat(world, "exact", f"{FILLER * 9} The cart. {FILLER * 9} We round it.")
+    chat(world, "phrase", "Why round the cart?")
+    assert ranked(world, "cart round the")[2] == "forms"
+    assert ranked(world, '"round the cart"') == ["phrase"]
+    first, *rest = world.json("search", "--any", "we round")
+    assert (first["id"], first["exact"]) == ("exact", True) and not any(h["exact"] for h in rest)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("better", "worse"),
+    [
+        ("keel with rust, the bilge pump", "bilge with rust, the keel pump"),
+        ("pump out the bilge", f"pump out the bilge {'and so on ' * 300}"),
+    ],
+    ids=["in a row", "short"],
+)
+def test_what_makes_a_turn_better(world, better, worse, order):
+    for name, text in [("better", better), ("worse", worse)][::order]:
+        chat(world, name, "Hello", text)
+    assert ranked(world, "bilge pumps") == ["better", "worse"]
+
+
+def test_a_month_that_is_named_lifts_its_conversations(world):
+    for name in ("2025-05", "2026-05", "2026-06"):
+        chat(world, name, "The bilge pump", time=f"{name}-02T09:00:00.000Z")
+    assert ranked(world, "bilge in May 2025")[0] == "2025-05"
+    assert ranked(world, "the bilge, in May")[2] == ranked(world, "it may be bilge")[0] == "2026-06"
+
+
+def test_beyond_the_leaders_each_conversation_still_comes_once(world):
+    for number in range(45):
+        chat(world, f"n{number}", "bilge pump" if number == 7 else "bilge")
+    world.sync()
+    found = ids(world, "search", "--any", "bilges pumps", "--limit", "99")
+    assert found[0] == "n7" and sorted(found) == sorted(f"n{number}" for number in range(45))
+
+
+def test_on_a_terminal_the_closest_follow_under_a_heading(filled):
+    shown = on_a_terminal(filled, "search", "fixed", "yubikey", NO_COLOR="1")
+    assert shown.index("No exact match") < shown.index("Fix PAM") and "error" not in shown
+    shown = on_a_terminal(filled, "search", "drops", "laptop", "kayak", NO_COLOR="1")
+    assert shown.index("wifi") < shown.index("past")
+    piped = filled.run("search", "write", "it").stdout
+    assert "losest" not in piped and "  User: Write it\n" in piped
+
+
+def test_a_hit_leads_to_its_place(filled):
+    hits = filled.json("search", "--in", "long", "moorage")
+    assert [(hit["turn"], hit["role"]) for hit in hits] == [(1, "user"), (3, "user"), (6, "model")]
+    for hit in hits:
+        body = filled.run("show", "long", "--turns", hit["turn"]).stdout.split("\n## ")[1:]
+        assert len(body) == 1 and hit["snippet"] in body[0]
+    span = filled.run("show", "long", "--turns", "2-4").stdout.partition("\n## ")[2]
+    assert [word for word in ("one", "two", "three", "four", "five") if word in span] == [
+        *("two", "three", "four")
+    ]
+    assert "Its last is 8" in filled.run("show", "long", "--turns", "9", status=1).stderr
+    for wrong in ("0", "4-2", "x"):
+        assert "7-12" in filled.run("show", "long", "--turns", wrong, status=2).stderr
+
+
+@pytest.mark.parametrize("flag", ["--full", "--brief"])
+def test_a_turn_keeps_its_number_whatever_is_shown(world, flag):
+    thinking = gemini("g", thoughts=[{"subject": "Hm", "description": "Well"}])
+    world.write(log(header(), user("n", "# Session: noise"), thinking, *talk("a", "moorage")))
+    world.sync()
+    hit = world.json("search", "asking moorage")[0]
+    shown = world.run("show", "latest", flag, "--turns", hit["turn"]).stdout
+    assert shown.partition("\n## ")[2].endswith("Asking moorage\n")
+
+
+def test_latest_is_the_last_session_that_a_person_had(world):
+    chat(world, "new", "Newer", time="2026-04-01T09:00:00.000Z"), chat(world, "old", "Older")
+    world.write(log(header("sub", time="2026-05-01T09:00:00Z"), *talk("x")), "old/sub.jsonl")
+    world.sync()
+    assert "Newer" in world.run("show", "latest").stdout
+    assert "no conversation has" in world.run("forget", "latest", "--yes", status=1).stderr
+
+
+def test_a_file_leads_to_the_conversations_that_changed_it(filled):
+    changed = {each["id"]: each["changed"] for each in filled.json("list") if each["changed"]}
+    assert changed == {
+        "code": ["/projects/shop/src/tide.py", "/etc/a"],
+        "garden": ["/projects/garden/lib/src/tide.py"],
+        "7a1b2c3d": ["/sea/chart.py"],
+    }
+    assert 'changed: ["/sea/chart.py"]\n' in filled.text()
+    for path, wanted in {
+        "/projects/shop/src/tide.py": {"code"},
+        "/projects/garden/": {"garden"},
+        "src/tide.py": {"code", "garden"},
+        "ide.py": set(),
+        "/projects/shop/src/tide": set(),
+    }.items():
+        assert set(ids(filled, "list", "--file", path)) == wanted
+    assert ids(filled, "search", "write", "--file", "a", cwd="/etc") == ["code"]
+
+
+def test_one_client_can_be_chosen(filled):
+    assert ids(filled, "list", "--client", "antigravity") == ["7a1b2c3d"]
+    assert "7a1b2c3d" not in ids(filled, "search", "voucher", "--client", "gemini")
+    assert ids(filled, "search", "voucher", "--client", "antigravity") == ["7a1b2c3d"]
+    assert "antigravity, gemini" in filled.run("list", "--client", "agy", status=2).stderr
+
+
+def test_a_result_is_found_as_the_transcript_shows_it(world):
+    token = "ghp_" + "a" * 36
+    chat(world, "a", "Run it", [call("c", f"{token} outset {'pad ' * 999}amidst {'pad ' * 999}")])
+    assert ranked(world, "outset") == ["a"]
+    assert ranked(world, "amidst") == ranked(world, token) == []
+    world.run("forget", "a", "--yes")
+    assert not world.holders("outset")

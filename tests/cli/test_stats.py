@@ -1,0 +1,124 @@
+import pytest
+
+from tests.support import antigravity
+from tests.support.sessions import (
+    FILLER,
+    call,
+    checkpoint,
+    document,
+    gemini,
+    header,
+    log,
+    reissued,
+    user,
+)
+from tests.support.world import World, on_a_terminal
+
+TOKENS = {"input": 100, "cached": 30, "output": 20, "thoughts": 5, "tool": 2, "total": 127}
+NOTHING = dict.fromkeys(TOKENS, 0)
+
+
+def exchange(name, time, **more):
+    reply = gemini(f"g-{name}", f"Re {name}. {FILLER}", **{"tokens": TOKENS} | more)
+    return [each | {"timestamp": time} for each in (user(f"u-{name}", f"Asking {name}"), reply)]
+
+
+def times(count):
+    return {key: count * value for key, value in TOKENS.items()}
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    """Five replies of Gemini CLI's, each written more than once, and one of Antigravity's."""
+    world = World(tmp_path_factory.mktemp("filled"))
+    first = exchange("first", "2026-02-28T23:30:00.000Z")
+    world.write(document(*first, time="2026-02-28T23:00:00.000Z"), "session-a.json")
+    shop = [
+        *first,
+        first[1] | {"toolCalls": [call("c", "Read.")]},
+        *exchange("rewound", "2026-03-01T00:30:00.000Z"),
+        {"$rewindTo": "u-rewound"},
+        *exchange("flash", "2026-03-02T09:00:00.000Z", model="gemini-2.5-flash"),
+        {"$set": {"messages": [reissued("again", f"Re flash. {FILLER}") | {"tokens": None}]}},
+    ]
+    world.write(log(header(time="2026-02-28T23:00:00.000Z"), *shop), "session-a.jsonl")
+    imported = *first, *exchange("imported", "2026-03-02T10:00:00.000Z")
+    world.write(log(header("b", time="2026-03-02T10:00:00.000Z"), *imported), "session-b.jsonl")
+    gone = world.write(
+        log(header("c"), *exchange("gone", "2026-03-02T11:00:00.000Z")), "session-c.jsonl", "garden"
+    )
+    counts = {"input_tokens": 70, "cache_read_tokens": 30, "output_tokens": 47}
+    steps = antigravity.prompt(0, "Hello", "Gemini 3"), antigravity.reply(1, FILLER, **counts)
+    antigravity.Conversation(world.gemini).append(*steps, steps[1])
+    world.sync()
+    gone.unlink()
+    return world
+
+
+def totals(world, *flags):
+    return {row["key"]: row["total"] for row in world.json("stats", *flags)}
+
+
+def test_each_message_counts_once_in_the_whole_archive(filled):
+    theirs = NOTHING | {"input": 100, "cached": 30, "output": 47, "total": 147}
+    assert filled.json("stats", "--by", "client") == [
+        {"key": "gemini", "conversations": 3, "prompts": 5, **times(5)},
+        {"key": "antigravity", "conversations": 1, "prompts": 1, **theirs},
+    ]
+    assert sorted(each["tokens"] for each in filled.json("list")) == [127, 147, 254, 381]
+    assert "\ntokens: 381\n" in filled.text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "wanted"),
+    [
+        ("", {"2026-02-28": 127, "2026-03-01": 274, "2026-03-02": 381}),
+        ("--by month", {"2026-02": 127, "2026-03": 655}),
+        ("--by model", {"gemini-2.5-pro": 508, "Gemini 3": 147, "gemini-2.5-flash": 127}),
+        ("--by project", {"/projects/shop": 508, "unknown": 147, "/projects/garden": 127}),
+        ("--limit 1", {"2026-03-02": 381}),
+        ("--project garden", {"2026-03-02": 127}),
+        ("--client antigravity", {"2026-03-01": 147}),
+        ("--by client --since 2026-03 --until 2026-03-01", {"antigravity": 147, "gemini": 127}),
+    ],
+)
+def test_rows_and_filters(filled, flags, wanted):
+    assert list(totals(filled, *flags.split()).items()) == list(wanted.items())
+
+
+def test_a_day_is_that_of_the_zone_even_within_an_hour(world):
+    said = (m for n in ("20", "40") for m in exchange(n, f"2026-03-01T18:{n}:00.000Z"))
+    world.write(log(header(), *said))
+    world.configure(timezone="Asia/Kolkata")
+    world.sync()
+    assert totals(world) == {"2026-03-01": 127, "2026-03-02": 127}
+
+
+def test_it_is_a_table_with_bars_on_a_terminal_and_fields_in_a_pipe(filled):
+    lines = on_a_terminal(filled, "stats", NO_COLOR="1", COLUMNS="80").splitlines()
+    bars = [line.count("█") for line in lines[1:4]]
+    assert bars == sorted(set(bars)) and max(map(len, lines)) <= 80
+    assert any("lower bound" in line for line in lines)
+    piped = filled.run("stats", "--limit", "1")
+    assert piped.stdout == "2026-03-02\t3\t3\t300\t90\t60\t15\t6\t381\n"
+    assert "lower bound" in piped.stderr
+
+
+def test_odd_counts_and_a_checkpoint_add_nothing(world):
+    odd = {"input": "many", "output": -1, "tool": 10**30, "thoughts": 5, "cached": True}
+    world.write(log(header(), *exchange("odd", "2026-03-01T09:00:00.000Z", tokens=odd)))
+    world.write(checkpoint("saved"), "checkpoint-wip.json")
+    world.sync()
+    (row,) = world.json("stats", "--by", "client")
+    assert row == row | NOTHING | {"conversations": 2, "prompts": 1, "thoughts": 5, "total": 5}
+    assert [each["tokens"] for each in world.json("list")] == [None, 5]
+
+
+def test_it_follows_a_live_session_and_a_forgotten_one(world):
+    world.write(log(header(), *exchange("a", "2026-03-01T09:00:00.000Z")))
+    daemon = world.watch()
+    world.append(log(*exchange("b", "2026-03-01T09:01:00.000Z")))
+    daemon.wait_for("file.archived", copy="updated")
+    assert totals(world) == {"2026-03-01": 254}
+    world.run("forget", "0c85", "--yes")
+    assert world.json("stats", status=1) == []
