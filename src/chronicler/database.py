@@ -16,6 +16,8 @@ from chronicler import files
 
 WAL = "-wal"
 COMPANIONS = (WAL, "-shm")
+FULLER = ".fuller"
+"""Ends the name of the snapshot that had the most rows, once a later one has fewer."""
 _WAL_HEADER = 32  # bytes, which change whenever the WAL is begun again
 
 
@@ -35,7 +37,18 @@ def size(path: str) -> int:
     return sum(status.st_size for status in _statuses(path))
 
 
-def copy(path: str, target: str) -> None:
+def snapshot(path: str, target: str, table: str) -> None:
+    """Copy it, without a WAL that is older and would take rows away: a sync tool has left that."""
+    times = [status.st_mtime_ns for status in _statuses(path)]
+    alone = count(path, table) if times[1:] and times[1] < times[0] else None
+    with suppress(*[Unsound] if alone else []):
+        copy(path, target)
+        if not alone or (count(target, table) or 0) >= alone:
+            return
+    copy(path, target, with_wal=False)
+
+
+def copy(path: str, target: str, *, with_wal: bool = True) -> None:
     """Make `target` one checked file with all that has been committed. It is not flushed.
 
     While the WAL keeps its header, the database changes only by pages that are in the WAL. So a
@@ -44,8 +57,9 @@ def copy(path: str, target: str) -> None:
     try:
         before = _generation(path)
         shutil.copyfile(path, target)
-        with suppress(FileNotFoundError):
-            shutil.copyfile(path + WAL, target + WAL)
+        if with_wal:
+            with suppress(FileNotFoundError):
+                shutil.copyfile(path + WAL, target + WAL)
         if _generation(path) != before:
             raise OSError(errno.EAGAIN, "rewritten while it was being read", path)
         with closing(sqlite3.connect(target)) as db:
@@ -68,6 +82,10 @@ def rows(path: str, query: str) -> list[tuple[Any, ...]]:
         with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
             return db.execute(query).fetchall()
     return []
+
+
+def count(path: str, table: str) -> int | None:
+    return next((number for (number,) in rows(path, f"SELECT count(*) FROM {table}")), None)
 
 
 def latest_rows(path: str, query: str) -> list[tuple[Any, ...]]:

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
+from chronicler import database
 from chronicler.clients.antigravity.reader import Reader
 from chronicler.settings import Settings
 from chronicler.transcript.render import Origin, Renderer
@@ -14,6 +15,7 @@ from tests.support.sessions import FILLER, log
 ID = "7a1b2c3d-0404-4290-b243-f1364e0e5aa0"
 CHILD = "c41d0000-0404-4290-b243-f1364e0e5aa0"
 NAME = f"antigravity-{ID}"
+SNAPSHOT = f"files/{NAME}/conversations/{ID}.db"
 START = 1772355600  # 2026-03-01T09:00:00Z
 TIMES = "Created At: 2026-03-01T09:00:00Z\nCompleted At: 2026-03-01T09:00:01Z\n"
 
@@ -164,3 +166,20 @@ class Conversation:
     def save(self, *args, **options):
         self.open(*args, **options).close()
         return self
+
+
+def put(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def tree(folder):
+    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in folder.rglob("*") if p.is_file()}
+
+
+def steps_in(path):
+    return [each for (each,) in database.rows(str(path), "SELECT step_payload FROM steps")]
+
+
+def listed(world, *flags):
+    return {each["session"]: each for each in world.json("list", "--all", *flags, status=None)}

@@ -42,6 +42,10 @@ class About(NamedTuple):
     parent: str = ""
     title: str = ""
     model: str = ""
+    is_guess: bool = False
+
+
+_LOOSE_FACTS = "parent", "title", "model"
 
 
 class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=True, gc=False):
@@ -78,6 +82,8 @@ class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=Tr
     on from another if its outline starts with the other's. None until it has been worked out."""
     project: str = ""
     """The path of the project."""
+    is_guess: bool = False
+    """The project is, and gives way to one that the client names."""
     project_hash: str = ""
     """The client's hash of that path, which may be all that is known of it."""
     parent: str = ""
@@ -111,12 +117,14 @@ class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=Tr
 
     def knowing(self, other: "Raw | About") -> "Raw":
         """With what it lacks of the facts that are not in the file, if the other has them."""
-        facts = {key: getattr(self, key) or getattr(other, key) for key in About._fields}
-        return replace(self, **facts)
+        best = max(self, other, key=lambda each: (bool(each.project), not each.is_guess))
+        facts = {key: getattr(self, key) or getattr(other, key) for key in _LOOSE_FACTS}
+        return replace(self, project=best.project, is_guess=best.is_guess, **facts)
 
     def told(self, about: About) -> "Raw":
-        """With these facts in the place of those that it had."""
-        return replace(self, **{key: value for key, value in about._asdict().items() if value})
+        """The same, but only a project is not changed once it is known."""
+        facts = {key: value for key in _LOOSE_FACTS if (value := getattr(about, key))}
+        return replace(self.knowing(about), **facts)
 
     def looks_like(self, status: os.stat_result) -> bool:
         return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns)
@@ -136,6 +144,8 @@ class Source(msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_o
     reason: Reason = Reason.NONE
     error: str = ""
     """What went wrong, if the reason is a failure."""
+    project: str = ""
+    """For which it is excluded, if only other files tell that: they may go before it does."""
     deleted: bool = False
     """That it has gone has been logged."""
 

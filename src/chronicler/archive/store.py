@@ -144,7 +144,7 @@ class Archive:
             os.replace(staged, self.path(raw))
             self._changed_folders.add(os.path.dirname(self.path(raw)))
 
-    def keep(self, raw: Raw, version: Raw) -> None:
+    def keep(self, raw: Raw | Side, version: Raw | Side) -> None:
         """Give a file a second name as a version, durably, so that it may then be replaced."""
         staged = temporary(self.root)
         try:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from chronicler import codec, files
 from chronicler.archive import folder
-from chronicler.archive.summary import Summary
+from chronicler.archive.summary import Skip, Summary
 from chronicler.chronicle.catalog import Catalog
 from chronicler.clients.base import Reader, has_oversized
 from chronicler.errors import REPAIR, ChroniclerError, UsageError
@@ -20,6 +20,11 @@ from chronicler.transcript.render import Transcript
 
 def read(catalog: Catalog, identifier: str, *, full: bool, brief: bool) -> str:
     summary, _ = catalog.find(identifier)
+    if summary.skipped is Skip.NO_LOG:
+        raise ChroniclerError(
+            f"{summary.name} has no transcript (no_log)",
+            "Its client left no log. `chronicler restore` hands back what it did leave.",
+        )
     (plan,) = catalog.plans([summary.name])
     path = folder.transcript(catalog.root, summary.name)
     is_current = (plan.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)

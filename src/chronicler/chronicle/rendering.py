@@ -41,7 +41,10 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
         source=os.path.basename(path),
         client=client.name,
         is_checkpoint=facts.checkpoint,
-        **about._replace(project=project, parent=about.parent or member.parent)._asdict(),
+        project=project,
+        parent=about.parent or member.parent,
+        title=about.title,
+        model=about.model,
     )
     for root, raw in _archived(path, settings if full else None):
         folders.append(f"{root}/{Side.path_of(raw.conversation, '')}")

@@ -39,6 +39,8 @@ def restore_command(
         output.note(
             f"Moved aside, as {product} would have deleted it and the session with it: {path}"
         )
+    for caveat in restored.caveats:
+        output.note(caveat)
     output.say("To resume it, run:" if restored.project else "To resume it, run in its project:")
     words = ["cd", output.quote(restored.project), "&&"] if restored.project else []
     words += [f"{name}={output.quote(value)}" for name, value in restored.environment.items()]

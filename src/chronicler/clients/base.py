@@ -56,10 +56,14 @@ class Member(NamedTuple):
     name: str = ""
     """If only its path tells its conversation: the name of its copy, or for a side file of the
     copy of its log."""
-    is_database: bool = False
-    """It is a side file that SQLite writes."""
+    table: str = ""
+    """If it is a side file that SQLite writes: the table that grows with the conversation."""
     is_stand_in: bool = False
     """It is a lesser log, which as a rule is spare once the client has written the other."""
+
+    @property
+    def is_database(self) -> bool:
+        return bool(self.table)
 
 
 class File(NamedTuple):
@@ -106,6 +110,7 @@ class Restored(NamedTuple):
     """The client still had it."""
     moved: Sequence[str] = ()
     """The new paths of files that the client was about to delete, and it with them."""
+    caveats: Sequence[str] = ()
 
 
 class Reader(Protocol):

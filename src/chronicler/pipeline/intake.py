@@ -114,7 +114,7 @@ class Intake:
             return outcome
         if outcome.status is not Status.RETRY and (outcome.entry or outcome.reason):
             known = replace(known, stamp=outcome.stamp, reason=outcome.reason, error=outcome.error)
-            known = replace(known, deleted=False)
+            known = replace(known, deleted=False, project=outcome.project)
             if outcome.entry:
                 archived_ns = time.time_ns() if outcome.change else known.archived_ns
                 known = replace(known, entry=outcome.entry, sha256=sha256, archived_ns=archived_ns)

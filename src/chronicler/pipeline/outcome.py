@@ -60,6 +60,8 @@ class Outcome(NamedTuple):
     conversations: tuple[str, ...] = ()
     """Those that are to be looked at next: the source's own, then any that it has changed."""
     reason: Reason = Reason.NONE
+    project: str = ""
+    """For `Source.project`."""
     error: str = ""
     remedy: str = ""
     is_news: bool = True

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive import folder
-from chronicler.archive.records import Raw, Reason
+from chronicler.archive.records import About, Raw, Reason
 from chronicler.archive.store import Archive
 from chronicler.clients.base import Facts, Lookup, Member
 from chronicler.pipeline import side_files
@@ -65,17 +65,17 @@ class Screen:
 
     def blank(self, source: str, lookups: Lookups) -> Raw:
         """What is known of a source without reading it. An append is to be quick, so asks least."""
-        member, entry, ledger = (
-            clients.member(source),
-            clients.entry_for(source),
-            self._archive.ledger,
-        )
-        lookup, copy = lookups(entry), ledger.raws.get(ledger.source(source).entry)
+        member, entry = clients.member(source), clients.entry_for(source)
+        known, lookup = self._archive.ledger.source(source), lookups(entry)
+        copy = self._archive.ledger.raws.get(known.entry)
         raw = Raw(
             entry=entry, origin=source, parent=member.parent, project_hash=member.project_hash
         )
         raw = raw.knowing(copy if copy and clients.parse(entry).is_log else lookup.about(source))
-        return raw if raw.project else replace(raw, project=lookup.project(source))
+        raw = raw.knowing(About(known.project))
+        if raw.project or not (project := lookup.project(source)):
+            return raw
+        return replace(raw, project=project, is_guess=bool(member.name))
 
     def owner(self, source: str, member: Member, lookups: Lookups) -> Raw | None:
         """None if the side file has to wait. With no log to wait for: an empty one, not filed."""

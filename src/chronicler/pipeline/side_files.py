@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from chronicler import clients, files
+from chronicler import clients, database, files
 from chronicler.archive.records import About, Gone, Raw, Side, Source
 from chronicler.archive.store import Archive, as_found
 from chronicler.clients.base import Member
@@ -103,7 +103,10 @@ class SideFiling:
         self._staged = staged
         self._new, self._relative, self._of, self._about = new, member.relative, of, about
         self._held = archive.ledger.sides.get(Side.path_of(of.conversation, member.relative))
-        self._is_spare = self._held is not None and self._adds_nothing(self._held, member)
+        self._is_spare = self._keeps_the_fuller = False
+        if self._held and os.path.isfile(archive.path(self._held)):
+            self._is_spare = self._adds_nothing(self._held, member)
+            self._keeps_the_fuller = member.is_database and self._is_fullest(self._held, member)
 
     def file(self) -> Filed | None:
         """None if things have changed meanwhile, so that it has to be taken again."""
@@ -114,7 +117,12 @@ class SideFiling:
         tell(self._archive, ledger.conversations[name], self._about)
         if self._is_spare:
             return Filed(new.path, Change.KEPT, (name,))
+        if self._held and self._keeps_the_fuller:
+            fuller = replace(self._held, path=new.path + database.FULLER, origin="")
+            self._archive.keep(self._held, fuller)
         self._archive.place(self._staged, new)
+        if self._keeps_the_fuller:
+            return Filed(new.path, Change.VERSIONED, (name,))
         return Filed(new.path, Change.UPDATED if self._held else Change.NEW, (name,))
 
     def _file_empty_log(self) -> str:
@@ -133,15 +141,26 @@ class SideFiling:
 
     def _adds_nothing(self, held: Side, member: Member) -> bool:
         new, path = self._new, self._archive.path(held)
-        if not os.path.isfile(path):
-            return False
         with files.opened(path) as old, files.opened(self._staged) as staged:
             if files.same_start(old, staged, new.size):
                 is_cut_short = (
                     member.is_written_once or os.pread(old, 2, new.size - 1).find(b"\n") < 0
                 )
                 return is_cut_short or os.fstat(old).st_size == new.size
-        return new.origin != held.origin and new.mtime_ns < held.mtime_ns
+        rows, before = (_rows(each, member) for each in (self._staged, path))
+        if new.origin != held.origin:
+            return (rows, new.mtime_ns) < (before, held.mtime_ns)
+        return before > rows == 0
+
+    def _is_fullest(self, held: Side, member: Member) -> bool:
+        """A rewind takes rows away, but so does a fault of the client's."""
+        path = self._archive.path(held)
+        others = (_rows(each, member) for each in (self._staged, path + database.FULLER))
+        return _rows(path, member) > max(others)
+
+
+def _rows(path: str, member: Member) -> int:
+    return (database.count(path, member.table) or 0) if member.is_database else 0
 
 
 def on_disk(root: str, below: str = Side.FOLDER) -> Iterator[str]:

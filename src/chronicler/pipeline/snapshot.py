@@ -69,12 +69,12 @@ class Snapshots:
         finally:
             os.close(file)
 
-    def of_database(self, source: str) -> Snapshot | None:
+    def of_database(self, source: str, table: str) -> Snapshot | None:
         """The same; it also raises Unparsable if the database is corrupt."""
         staged, seen = temporary(self._archive.root), database.stamp(source)
         mtime_ns = database.mtime_ns(source)
         try:
-            database.copy(source, staged)
+            database.snapshot(source, staged, table)
             if size := os.path.getsize(staged):
                 files.flush_in_steps(staged)
                 os.utime(staged, ns=(mtime_ns, mtime_ns))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler import clients, files
+from chronicler import clients, database, files
 from chronicler.archive.records import About, Raw, Reason, Side
 from chronicler.archive.store import Archive
 from chronicler.clients.base import Member, Unparsable
@@ -62,7 +62,8 @@ class Stager:
         ledger = self._archive.ledger
         known, raw = ledger.source(source), self._screen.blank(source, lookups)
         if self._screen.is_excluded(raw):
-            return self.skipped(outcome, Reason.EXCLUDED)
+            skipped = self.skipped(outcome, Reason.EXCLUDED)
+            return skipped._replace(project=raw.project if member.name else "")
         if known.reason in _UNWANTED and (reason := self._screen.reason_to_skip(source, lookups)):
             return self.skipped(outcome, reason)  # judged where it lies, to keep it out of staging
         taken = self._snapshots.take(source, ledger.raws.get(known.entry))
@@ -106,11 +107,10 @@ class Stager:
         has_grown = raw.size > copy.size
         if has_grown or raw.mtime_ns > copy.mtime_ns:
             grown = replace(
-                copy,
+                copy.knowing(raw),
                 size=raw.size,
                 mtime_ns=raw.mtime_ns,
                 sha256=raw.sha256,
-                project=copy.project or raw.project,
                 unsorted=copy.unsorted or not copy.first_message,
             )
             archive.extend(grown, tail.staged)
@@ -136,13 +136,19 @@ class Stager:
         ):
             return Outcome(source)
         else:
-            taken = self._snapshots.of_database(source)
+            taken = self._snapshots.of_database(source, member.table)
 
         def identify(taken: snapshot.Snapshot) -> Staged | Outcome:
-            lookup = lookups(owner.entry)
-            about = lookup.about(source, taken.staged) if member.is_database else About()
-            if about.project and self._screen.is_excluded(replace(owner, project=about.project)):
-                return self.skipped(outcome, Reason.EXCLUDED)
+            about = About()
+            if member.is_database:
+                if not owner.size and database.count(taken.staged, member.table) is None:
+                    return self.skipped(outcome, Reason.NOT_CONVERSATION)
+                about = lookups(owner.entry).about(source, taken.staged)
+                if self._screen.is_excluded(owner.told(about)):
+                    with archive.lock():  # so that no more of it is copied
+                        raws = archive.ledger.conversations[owner.conversation]
+                        side_files.tell(archive, raws, about)
+                    return self.skipped(outcome, Reason.EXCLUDED)
             side = Side(
                 size=taken.size, mtime_ns=taken.mtime_ns, sha256=taken.sha256, origin=source
             )

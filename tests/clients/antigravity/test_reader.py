@@ -162,6 +162,35 @@ def test_a_rewind_is_a_number_that_comes_again_also_out_of_order():
         assert said(before + order) == ["a", "b", "[c]", "[d]", "[e]", "x", "y"]
 
 
+def test_a_fork_may_be_rewound_to_before_its_first_step():
+    steps = [prompt(4, "a"), reply(5, "b"), prompt(2, "x", minute=1), reply(3, "y", minute=1)]
+    assert said(steps) == ["[a]", "[b]", "x", "y"]
+    assert said([reply(1, "b"), prompt(0, "a")]) == ["a", "b"]
+
+
+def test_a_step_that_is_logged_again_at_a_later_time_is_no_rewind():
+    steps = [prompt(0, "a"), reply(1, "b", command("make")), result(2, "", status="RUNNING")]
+    steps += [prompt(3, "c"), result(2, "built", minute=1)]
+    steps += [reply(1, "b", command("make"), minute=2)]
+    assert said(steps) == ["a", "b", "c"]
+    assert [(each.status, each.result) for each in calls(steps)] == [("", "built")]
+
+
+def test_an_error_beside_a_text_is_shown():
+    steps = [reply(0, "half", command("ls"), error="quota"), result(1, "", error="denied")]
+    steps += [reply(2, error="offline"), result(3, "Failed: twice", error="twice")]
+    assert [(turn.role, turn.text) for turn in read(steps).conversation.turns][:2] == [
+        ("model", "half\n\nError: quota"),
+        ("error", "offline"),
+    ]
+    assert [each.result for each in calls(steps)] == ["Error: denied", "Failed: twice"]
+
+
+def test_each_of_several_messages_loses_its_wrapper():
+    both = "\n\n".join(message(1, CHILD, text)["content"] for text in ("one", "two"))
+    assert said([step(1, "SYSTEM_MESSAGE", "SYSTEM", content=both)]) == ["one\n\ntwo"]
+
+
 def test_a_call_that_was_rewound_does_not_take_a_later_result():
     steps = [prompt(0, "a"), reply(1, "", command("old")), prompt(0, "b", minute=1)]
     steps += [result(2, "output", minute=1), reply(1, "", command("new"), minute=1)]

@@ -18,10 +18,13 @@ class Slot:
     number: int
     rewinds: int
     """How many came before it."""
+    kind: Kind
+    time: str
     file: int
     """The last in which it was met."""
     wording: int = 0
     fullness: tuple[bool, int] = (False, -1)
+    is_over: bool = True
     is_rewound: bool = False
     turn: Turn | None = None
 
@@ -52,7 +55,7 @@ class History:
         fullness = not step.is_short, (len(step.text) + len(calls)) + (is_over << 40)
         if fullness <= slot.fullness:
             return None
-        slot.wording, slot.fullness = wording, fullness
+        slot.wording, slot.fullness, slot.is_over = wording, fullness, is_over
         return slot
 
     def at(self, number: int) -> Slot | None:
@@ -86,13 +89,18 @@ class History:
             )
             if is_same and (self._is_repeating or not slot.is_rewound):
                 return slot
-        return None
+        live = self.at(step.number) if step.kind is not Kind.PROMPT else None
+        is_again = live and live.kind is step.kind and (live.wording == wording or not live.is_over)
+        return live if is_again else None
 
     def _add(self, step: Step) -> Slot:
         is_rewind = self.at(step.number) is not None
+        if step.kind is Kind.PROMPT and self._live and not self._early:
+            last = self._live[-1]  # a fork's log lacks the steps that it may go back to
+            is_rewind |= step.number < last.number and step.time > last.time
         if is_rewind:
             self._rewind(step.number)
-        slot = Slot(step.number, self._rewinds, self._file)
+        slot = Slot(step.number, self._rewinds, step.kind, step.time, self._file)
         if step.kind is Kind.PROMPT:
             self._early = []
         elif is_rewind or self._early:

@@ -13,6 +13,8 @@ PREFIX = "antigravity"
 """Starts the name of the folder of each of its programs: `agy`, the IDE and the rest."""
 GENERATED = ".system_generated"
 FULL, SHORT = "transcript_full.jsonl", "transcript.jsonl"
+STEPS = "steps"
+"""The table of the database that has them."""
 ID = "[A-Za-z0-9][A-Za-z0-9-]{0,127}"
 
 _PATH = re.compile(
@@ -66,7 +68,7 @@ def classify(path: str) -> Member | None:
         return member._replace(is_stand_in=is_short)
     if is_database or _ARTIFACT.fullmatch(path.removeprefix(place.brain)):
         relative = os.path.relpath(path, place.folder)
-        return member._replace(owner=place.id, relative=relative, is_database=is_database)
+        return member._replace(owner=place.id, relative=relative, table=STEPS * is_database)
     return None
 
 

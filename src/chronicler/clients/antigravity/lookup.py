@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import islice
 
 from chronicler import database, files
 from chronicler.archive.records import About
@@ -16,7 +17,7 @@ from chronicler.clients.antigravity.tools import SUBAGENTS
 from chronicler.clients.base import HOME
 from chronicler.conversation import moment
 
-_START = 1 << 17  # bytes of a log, in which to look for a hint
+_STEPS, _BYTES = 40, 10_000_000  # of a log, in which to look for a hint
 _YOUNG = 20_000_000  # bytes of a database
 _ANCESTORS = 8
 _CREATED = re.compile(rf'\\"conversationId\\":\s*\\"({layout.ID})\\"'.encode())
@@ -30,32 +31,35 @@ class Lookup:
         self._logs = cache(_logs)
 
     def about(self, source: str, snapshot: str = "") -> About:
-        about = above = self._own(place := layout.locate(source), snapshot)
-        for _ in range(_ANCESTORS):  # a subagent works in its parent's project
-            if above.project or not above.parent:
-                break
-            above = self._own(place := place._replace(id=above.parent), "")
-        guess = _guess(place) if about.parent and not above.project else ""
-        return about._replace(project=above.project or guess)
+        """A subagent works in its parent's project."""
+        places = [layout.locate(source)]
+        about = above = self._own(places[0], snapshot)
+        while not above.project and above.parent and len(places) <= _ANCESTORS:
+            places.append(places[0]._replace(id=above.parent))
+            above = self._own(places[-1], "")
+        if above.project or not places[0].id:
+            return about._replace(project=above.project)
+        guess = next(filter(None, map(_guess, reversed(places))), "")
+        return about._replace(project=guess, is_guess=bool(guess))
 
     def project(self, source: str, hashed: str = "") -> str:
-        if not (place := layout.locate(source)).id:
-            return ""
-        return _noted_project(place) or notes.last_workspace(place) or _guess(place)
+        place = layout.locate(source)
+        return (notes.of(place).project or _guess(place)) if place.id else ""
 
     def _own(self, place: Place, snapshot: str) -> About:
         if not place.id:
             return About()
         noted, path = notes.of(place), snapshot or place.database
         metadata = _blob(database.rows, path, "trajectory_metadata_blob")
-        project = _noted_project(place) or notes.path_of(string_at(metadata, 7))
-        if not project and database.size(path) < _YOUNG:  # it may still be in the WAL
+        if (
+            not string_at(metadata, 7) and database.size(path) < _YOUNG
+        ):  # it may still be in the WAL
             metadata = _blob(database.latest_rows, path, "trajectory_metadata_blob")
         parent = self._linked(place.folder).get(place.id) or self._parent(
             place, noted.parent or string_at(metadata, 5)
         )
         return About(
-            project or notes.path_of(string_at(metadata, 7)),
+            notes.path_of(string_at(metadata, 7)) or noted.project,
             parent if parent != place.id and re.fullmatch(layout.ID, parent) else "",
             noted.title,
             string_at(_blob(database.rows, path, "gen_metadata"), 1, 21),
@@ -63,8 +67,8 @@ class Lookup:
 
     def _parent(self, place: Place, named: str) -> str:
         """A fork names a parent too, but is no subagent. Its log begins above step 0."""
-        if not (first := next(_steps(place), None)) or first.number:
-            return "" if first else named
+        if not (first := _first_step(place)) or first.number:
+            return ""
         if named:
             return named
         if first.kind is Kind.MESSAGE:  # its task
@@ -79,17 +83,20 @@ class Lookup:
         return ""
 
 
-def _noted_project(place: Place) -> str:
-    if project := notes.of(place).project:
-        return project
+def _guess(place: Place) -> str:
+    return _typed_in(place) or notes.last_workspace(place) or _worked_in(place)
+
+
+def _typed_in(place: Place) -> str:
+    """Where its first prompt was, or the same words at about that time."""
     prompts = notes.prompts(place.folder)
-    first = next(_steps(place), None) if prompts.by_text else None
+    first = _first_step(place) if prompts.by_text else None
     if first and first.kind is Kind.PROMPT and (time := moment(first.time)):
         return prompts.find(first.prompt()[0], time.timestamp())
     return ""
 
 
-def _guess(place: Place) -> str:
+def _worked_in(place: Place) -> str:
     """Where its first command or subagent ran, unless that is a folder in which any might."""
     home = os.path.dirname(os.path.dirname(place.folder))
     for step in _steps(place):
@@ -101,9 +108,13 @@ def _guess(place: Place) -> str:
     return ""
 
 
+def _first_step(place: Place) -> Step | None:
+    return min(islice(_steps(place), 4), key=lambda step: step.number, default=None)
+
+
 def _steps(place: Place) -> Iterator[Step]:
     log = walk.log_of(place)
-    for record in notes.records(log, _START):
+    for record in islice(notes.records(log, _BYTES), _STEPS):
         if step := Step.of(record, is_short=log == place.short_log):
             yield step
 

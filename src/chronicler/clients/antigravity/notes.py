@@ -3,6 +3,7 @@
 Each scan and each new conversation asks, so a file is read again only when it has changed.
 """
 
+import json
 import os
 import re
 import sys
@@ -38,18 +39,15 @@ class Prompts(NamedTuple):
 
 
 def of_home(home: str) -> dict[str, About]:
-    return {
-        identifier: about._replace(parent=parents.get(identifier, ""))
-        for folder in walk.programs(home)
-        for parents in [linked_parents(folder)]
-        for identifier in {
-            *parents,
-            *prompts(folder).by_id,
-            *summaries(folder),
-            *_annotated(folder),
-        }
-        for about in [of(Place(folder, identifier))]
-    }
+    """But for those that are gone, of which the notes that lag are the last to go."""
+    found = {}
+    for folder in walk.programs(home):
+        parents = linked_parents(folder)
+        noted = {*parents, *prompts(folder).by_id, *summaries(folder), *_annotated(folder)}
+        for place in (Place(folder, identifier) for identifier in noted):
+            if os.path.lexists(place.brain) or os.path.lexists(place.database):
+                found[place.id] = of(place)._replace(parent=parents.get(place.id, ""))
+    return found
 
 
 def of(place: Place) -> About:
@@ -120,8 +118,9 @@ def _summaries(path: str, stamp: str) -> dict[str, About]:
     columns = "conversation_id, workspace_uris, parent_conversation_id, title"
     for row in database.latest_rows(path, f"SELECT {columns} FROM conversation_summaries"):
         identifier, workspaces, parent, title = map(string, row)
-        first = re.search('"([^"]+)"', workspaces)
-        found[identifier] = About(path_of(first and first[1]), parent, title)
+        found[identifier] = About("", parent, title)
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            found[identifier] = About(path_of(json.loads(workspaces)[0]), parent, title)
     return found
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from chronicler import database, files
 from chronicler.archive.records import Raw, Side, latest
-from chronicler.clients.antigravity import layout
+from chronicler.clients.antigravity import layout, notes
 from chronicler.clients.antigravity.layout import Place
+from chronicler.clients.antigravity.steps import Kind, Step
 from chronicler.clients.base import HOME, Held, Restored
 from chronicler.errors import ChroniclerError
 
@@ -29,7 +30,7 @@ def restore(held: Held, subagents: Sequence[Held], archive: str, project: str) -
             f"the archive has no snapshot of the database of {held.name}, and Antigravity cannot "
             "resume from a log",
             "`chronicler show` still has the conversation. A database is kept only if it was there "
-            "to be copied, whole and within max_side_file_mb.",
+            "to be copied, whole and within max_side_file_mb; a damaged copy is not used.",
         )
     for each in (*subagents, held):
         own = place._replace(id=latest(each.raws, "session"))
@@ -40,7 +41,23 @@ def restore(held: Held, subagents: Sequence[Held], archive: str, project: str) -
                     files.create(Path(target), files.chunks(copy, 0, file.size))
     command = "agy", "--conversation", place.id
     project = project or latest(held.raws, "project")
-    return Restored(place.database, project, command, {}, was_there=was_there)
+    caveats = [*_caveats(held, f"{archive}/{snapshot.path}", archive)] if snapshot else []
+    return Restored(
+        place.database, project, command, {}, was_there=was_there, caveats=caveats * (not was_there)
+    )
+
+
+def _caveats(held: Held, snapshot: str, archive: str) -> Iterator[str]:
+    steps = map(Step.of, notes.records(f"{archive}/{held.raws[-1].path}"))
+    prompts = [step.number for step in steps if step and step.kind is Kind.PROMPT]
+    rows = database.count(snapshot, layout.STEPS) or 0
+    if prompts and prompts[-1] >= rows:
+        yield (
+            "The snapshot ends before the log does, so the model will not know the last turns. "
+            "The transcript keeps them, marked as rewound once you go on."
+        )
+    if (database.count(fuller := snapshot + database.FULLER, layout.STEPS) or 0) > rows:
+        yield f"An earlier snapshot has more steps, as after a rewind: {fuller}"
 
 
 def _files(held: Held, place: Place) -> Iterator[tuple[Raw | Side, str]]:
@@ -55,7 +72,7 @@ def _files(held: Held, place: Place) -> Iterator[tuple[Raw | Side, str]]:
 
 def _refuse_another(live: str, snapshot: str) -> None:
     remedy = f"Close Antigravity, move {live}* away, and run this again."
-    query = "SELECT count(*) FROM steps"
+    query = f"SELECT count(*) FROM {layout.STEPS}"
     if not os.path.lexists(live):
         if os.path.lexists(live + database.WAL):
             raise ChroniclerError(f"{live}{database.WAL} is left, and would corrupt it", remedy)

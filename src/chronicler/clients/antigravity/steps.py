@@ -74,7 +74,12 @@ class Step(NamedTuple):
         name = string(record.get("type"))
         is_result = name in _RESULTS and record.get("source") == "MODEL"
         kind = Kind.RESULT if is_result else _KINDS.get(name, Kind.UNKNOWN)
-        text = string(record.get("content")) or string(record.get("error"))
+        text, error = string(record.get("content")), string(record.get("error"))
+        if error and not text and kind is Kind.REPLY and not record.get("tool_calls"):
+            kind = Kind.ERROR
+        if error.strip() not in text:
+            is_plain = not text and kind is not Kind.REPLY
+            text = error if is_plain else f"{text.rstrip()}\n\nError: {error}".lstrip()
         return cls(number, kind, string(record.get("created_at")), text, record, is_short)
 
     def field(self, key: str) -> str:
@@ -120,9 +125,9 @@ class Step(NamedTuple):
 
     def messages(self) -> list[tuple[str, str]]:
         """The sender and the text of each."""
-        pieces = _MESSAGE.split(self.text.rstrip().removesuffix("</SYSTEM_MESSAGE>"))
+        pieces = _MESSAGE.split(self.text)
         return [
-            (sender, text.strip("\n"))
+            (sender, text.rsplit("</SYSTEM_MESSAGE>", 1)[0].strip("\n"))
             for sender, text in zip(pieces[1::2], pieces[2::2], strict=True)
         ]
 

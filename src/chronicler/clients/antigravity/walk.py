@@ -13,6 +13,7 @@ from chronicler.clients.antigravity import layout
 from chronicler.clients.antigravity.layout import Place
 from chronicler.clients.base import HOME
 
+_STOPPED = 60  # seconds; the two logs are written one after the other
 _STEP = re.compile(rb'"step_index"\s*:\s*(\d{1,18})')
 
 
@@ -62,11 +63,15 @@ def sources(
 
 
 def is_spare(source: str) -> bool:
-    """The short log is, unless the full one is missing or empty, or was begun later."""
+    """The short log is, unless the full one is missing or empty, began later or has stopped."""
     if not source.endswith(layout.SHORT):
         return False
-    full = first_step(layout.locate(source).full_log)
-    return full is not None and full <= max(0, first_step(source) or 0)
+    full = layout.locate(source).full_log
+    if (first := first_step(full)) is None or (first and first > (first_step(source) or 0)):
+        return False
+    with suppress(OSError):
+        return os.lstat(source).st_mtime < os.lstat(full).st_mtime + _STOPPED
+    return True
 
 
 def has_log(side_file: str) -> bool:
