@@ -1,18 +1,15 @@
 """Beside the previous release, which is taken from the repository's history."""
 
-import io
 import itertools
 import json
 import shutil
 import subprocess
-import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 
 from chronicler.archive import folder
 from tests.support.killing import dying_at
+from tests.support.releases import format_1
 from tests.support.sessions import (
     NAME,
     SESSION,
@@ -23,22 +20,11 @@ from tests.support.sessions import (
     session,
     talk,
 )
-from tests.support.world import require
-
-FORMAT_1 = "4d37885"
 
 
 @pytest.fixture(scope="module")
 def previous(tmp_path_factory):
-    command = ["git", "-C", Path(__file__).parents[2], "archive", FORMAT_1, "src"]
-    source = shutil.which("git") and subprocess.run(command, capture_output=True).stdout
-    require(source, "needs git, and the repository's history")
-    place = tmp_path_factory.mktemp("previous")
-    with tarfile.open(fileobj=io.BytesIO(source)) as tar:
-        for member in filter(tarfile.TarInfo.isfile, tar):
-            (place / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (place / member.name).write_bytes(tar.extractfile(member).read())
-    return ["env", f"PYTHONPATH={place}/src", sys.executable, "-m", "chronicler"]
+    return format_1(tmp_path_factory.mktemp("previous"))
 
 
 @pytest.fixture

@@ -11,19 +11,18 @@ import itertools
 import json
 import os
 import socket
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
 from functools import cache
 from pathlib import Path
 from statistics import median
 
 import chronicler
-from tests.benchmarks import antigravity, workload
+from tests.benchmarks import antigravity, finding, workload
 from tests.benchmarks.rig import (
+    CHRONICLER,
     Chronicler,
     Meter,
     Peer,
@@ -33,6 +32,7 @@ from tests.benchmarks.rig import (
     timed,
     until,
 )
+from tests.support.releases import format_1
 
 RUNS = 5
 _seeds = itertools.count(10**6)
@@ -156,21 +156,26 @@ class Measures:
         self.search()
 
     def search(self):
-        ours = Chronicler(self._home(10_000))
-        ours.sync()
-        with closing(sqlite3.connect(ours.output / ".chronicler/index.db")) as db:
-            db.execute("CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, passages, row)")
-            (turns,) = db.execute("SELECT count(*) FROM passages").fetchone()
-            query = "SELECT term, doc FROM terms ORDER BY abs(doc - ?) LIMIT 1"
-            words = [
-                db.execute(query, [share * turns]).fetchone() for share in (0.001, 0.019, 0.1, 1)
+        finding.measure(Chronicler(self._home(10_000)), report)
+
+    def release(self):
+        previous = format_1(self._folder / "previous")
+        compileall.compile_dir(self._folder / "previous", quiet=1)
+        for legacy in (False, True):
+            ours = Chronicler(self._home(1000, legacy))
+            flags = ["sync", "--root", ours.home, "--archive", ours.output]
+            rows = [
+                [
+                    clear(ours.output) or timed([*each, *flags], ours.env)
+                    for each in (previous, CHRONICLER)
+                ]
+                for _ in range(RUNS + 2)
             ]
-        bare = [sys.executable, "-c", "import typer, sqlite3"]
-        for word, found in words:
-            rows = [(timed(bare), timed(ours.command("search", word), ours.env)) for _ in range(15)]
-            floor, mine = map(median, zip(*rows, strict=True))
-            figures = f"{mine * 1000:.0f} ms; imports {floor * 1000:.0f} ms: {mine / floor:.2f}x"
-            report(f"search, a word in {found / turns:.1%} of {turns:,} turns", figures)
+            then, now = map(median, zip(*rows, strict=True))
+            report(
+                f"first sync, 1,000 {'.json' if legacy else '.jsonl'}",
+                f"{now:.2f} s; 0.1.0 {then:.2f} s: {now / then:.2f}x",
+            )
 
     def idle(self):
         home = self._home(1000)
@@ -296,8 +301,8 @@ class Measures:
 
 
 def main():
-    names = ["latency", "sync", "idle", "temporary", "busy", "huge", "oversized", "scale", "waits"]
-    names.insert(4, "antigravity")
+    names = ["latency", "sync", "release", "idle", "temporary", "antigravity", "busy", "huge"]
+    names += ["oversized", "scale", "waits"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

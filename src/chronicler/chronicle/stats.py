@@ -13,7 +13,7 @@ from chronicler.errors import UsageError
 
 @dataclass(frozen=True)
 class Totals:
-    """docs/finding.md explains the fields, which are those of `stats --json`."""
+    """docs/commands.md explains the fields, which are those of `stats --json`."""
 
     key: str
     conversations: int

@@ -3,7 +3,6 @@
 Tokens and settings lie beside them, so only what is named here is ever taken.
 """
 
-import os
 import re
 from typing import NamedTuple
 
@@ -67,7 +66,7 @@ def classify(path: str) -> Member | None:
     if is_short or path == place.full_log:
         return member._replace(is_stand_in=is_short)
     if is_database or _ARTIFACT.fullmatch(path.removeprefix(place.brain)):
-        relative = os.path.relpath(path, place.folder)
+        relative = path.removeprefix(f"{place.folder}/")
         return member._replace(owner=place.id, relative=relative, table=STEPS * is_database)
     return None
 
