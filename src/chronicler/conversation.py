@@ -1,5 +1,6 @@
 """What was said, in a form that knows nothing of the client's files or of Markdown."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from enum import StrEnum
@@ -130,9 +131,9 @@ RECALLED = "[chronicler: a record of earlier conversations]"
 """Begins each answer of our MCP server."""
 
 
-def token_count(value: object) -> int:
+def token_counts(values: Iterable[object]) -> list[int]:
     """Anything else is damage, and could overflow a sum."""
-    return value if type(value) is int and 0 <= value < 10**10 else 0
+    return [n if type(n) is int and 0 <= n < 10**10 else 0 for n in values]
 
 
 def kind(*, is_checkpoint: bool, parent: str) -> str:

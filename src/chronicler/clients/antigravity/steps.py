@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from chronicler.clients.lines import Lines
-from chronicler.conversation import Attachment, Usage, token_count
+from chronicler.conversation import Attachment, Usage, token_counts
 
 Json = dict[str, Any]
 
@@ -92,10 +92,8 @@ class Step(NamedTuple):
 
     def usage(self, model: str) -> Usage:
         """The log has the cached tokens beside the input, and the thoughts within the output."""
-        fresh, cached, output = (
-            token_count(self.record.get(f"{kind}_tokens"))
-            for kind in ("input", "cache_read", "output")
-        )
+        kinds = "input_tokens", "cache_read_tokens", "output_tokens"
+        fresh, cached, output = token_counts(map(self.record.get, kinds))
         return Usage(
             self.time, model, fresh + cached, cached, output, total=fresh + cached + output
         )
