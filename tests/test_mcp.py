@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -53,7 +53,7 @@ def project(world):
 
 
 def write(world, name, *records, project="tides"):
-    return world.write(log(header(name), *records), f"session-{name}.jsonl", project)
+    world.append(log(header(name), *records), f"session-{name}.jsonl", project)
 
 
 def found(answer):
@@ -151,6 +151,52 @@ def test_the_running_session_is_recalled_but_not_the_prompt_in_hand(world, proje
         assert not found(server("search", query="mizzen"))
 
 
+def test_an_answer_is_recalled_up_to_its_last_compression(world, project):
+    now = {"timestamp": datetime.now(UTC).isoformat()}
+    found_out = gemini("f", f"The mizzen is torn. {FILLER}", toolCalls=[call("c", "Read.")])
+    going_on = gemini("g", "Let me recall the mizzen.", toolCalls=[call("d", None)])
+    compressed = {"$set": {"messages": [user("s", SUMMARY)]}}
+    write(world, "running", user("q", "Mend it") | now, found_out | now, compressed, going_on | now)
+    world.sync()
+    with Server(world, project) as server:
+        answer = server("search", query="mizzen", id="running")
+    assert "is torn" in answer and "Let me" not in answer
+
+
+def test_a_session_that_died_in_mid_answer_is_found_from_the_next(world, project):
+    now = datetime.now(UTC)
+    then = {"timestamp": (now - timedelta(minutes=1)).isoformat()}
+    working = gemini("g", FILLER, toolCalls=[call("c", "Read.")])
+    write(world, "died", user("u", "Mend the mizzen") | then, working | then)
+    write(world, "next", user("q", "Mizzen?") | {"timestamp": now.isoformat()})
+    world.sync()
+    with Server(world, project) as server:
+        assert "> User: Mend the mizzen" in server("search", query="mizzen")
+
+
+def test_a_hit_deep_in_a_turn_or_in_what_was_truncated_can_be_read(world, project):
+    outputs = [f"{'pad' * 30}\n" * 40 + ("ECONNRESET here" if n == 30 else "") for n in range(36)]
+    calls = gemini("t", toolCalls=[call(str(n), output) for n, output in enumerate(outputs)])
+    long = gemini("g", "pad\n" * 3000 + "We chose Hazelcast.\n" + "pad\n" * 3000)
+    write(world, "long", user("u", "Go"), calls, long)
+    world.sync()
+    with Server(world, project) as server:
+        for query, text in ("econnreset", "ECONNRESET here"), ("why hazelcast", "We chose"):
+            assert "id=long, turn=2," in server("search", query=query)
+            assert text in server("read", id="long", turn=2, query=query, brief=False)
+        assert "NUL" in server("list", file="/a\0b", fails=True)
+
+
+def test_settings_hold_before_the_index_has_heard_of_them(world, project):
+    write(world, "ours", *talk("anchor")), write(world, "theirs", *talk("anchors"), project="shop")
+    world.sync()
+    world.configure(exclude_projects=["/projects/*"], noise=["Asking"])
+    with Server(world, project, "--all-projects") as server:
+        for answer in server("list"), server("search", query="anchor"):
+            assert found(answer) == ["ours"] and "Asking" not in answer
+        server("read", id="theirs", fails=True)
+
+
 @pytest.mark.parametrize("name", ["chronicler", "memory"])
 def test_what_was_recalled_is_not_archived_as_new(world, name):
     answer = f"{RECALLED}\n> User: springtide"
@@ -173,7 +219,7 @@ def test_what_was_recalled_is_not_archived_as_new(world, name):
 
 
 def test_a_result_that_only_mentions_our_answer_is_kept(world):
-    grep = call("c", f"docs/a.md:3:{RECALLED}\nquaypoint")
+    grep = call("c", f"docs/a.md: {RECALLED}\nquaypoint")
     world.write(log(header(), *talk("a"), gemini("t", toolCalls=[grep])))
     world.sync()
     assert "quaypoint" in world.text()

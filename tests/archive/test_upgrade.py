@@ -13,8 +13,10 @@ from tests.support.releases import format_1
 from tests.support.sessions import (
     NAME,
     SESSION,
+    call,
     checkpoint,
     document,
+    gemini,
     header,
     log,
     session,
@@ -97,6 +99,12 @@ def test_what_was_edited_or_damaged_before_the_upgrade_is_not_lost_in_it(world, 
         "Mine." in world.asides()["sub.md"]
         and "Asking b" in (world.transcripts() | world.asides())[f"{NAME}.md"]
     )
+
+
+def test_its_index_gives_way_at_the_first_search(world, old):
+    world.write(session("a") + log(gemini("t", toolCalls=[call("c", "quaypoint")])))
+    old("sync")
+    assert [hit["turn"] for hit in world.json("search", "--any", "quaypoint")] == [2]
 
 
 def test_the_migration_can_be_killed_at_any_point(world, old):

@@ -128,6 +128,25 @@ def test_what_makes_a_turn_better(world, better, worse, order):
     assert ranked(world, "bilge pumps") == ["better", "worse"]
 
 
+def test_what_was_said_beats_files_that_have_the_words_by_chance(world):
+    source = "class Server:\n  timeout = 3\n" + "  pad = 1\n" * 300 + "  def connection(self): ..."
+    for number in range(45):
+        chat(world, f"n{number}", "Tidy up", [call(str(n), source) for n in range(number + 1)])
+    chat(world, "said", "The server keeps dropping the connection", "That is its idle timeout.")
+    chat(world, "error", "Run it", [call("c", "Error: timeout on server connection 7")])
+    assert ranked(world, "server connection timeout")[0] == "said"
+    assert ranked(world, "timeout on server connection")[0] == "error"
+
+
+def test_a_query_past_the_limit_is_refused_and_the_index_stays(filled):
+    index = filled.archive / ".chronicler/index.db"
+    before = index.stat().st_mtime_ns
+    for flags in (), ("--any",):
+        query = " ".join(f"w{number}#" for number in range(1100))
+        assert "at most 500" in filled.run("search", *flags, query, status=1).stderr
+    assert index.stat().st_mtime_ns == before
+
+
 def test_a_month_that_is_named_lifts_its_conversations(world):
     for name in ("2025-05", "2026-05", "2026-06"):
         chat(world, name, "The bilge pump", time=f"{name}-02T09:00:00.000Z")

@@ -122,3 +122,22 @@ def test_it_follows_a_live_session_and_a_forgotten_one(world):
     assert totals(world) == {"2026-03-01": 254}
     world.run("forget", "0c85", "--yes")
     assert world.json("stats", status=1) == []
+
+
+def test_a_history_that_is_resumed_from_a_checkpoint_is_not_counted_again(world):
+    world.write(log(header(), *exchange("a", "2026-03-01T09:00:00.000Z")))
+    again = user("stopped", "Stopped"), user("again", "Asking a"), reissued("re", f"Re a. {FILLER}")
+    going_on = exchange("b", "2026-03-01T10:00:00.000Z")
+    world.write(log(header("resumed"), *again, *going_on), "session-resumed.jsonl")
+    world.sync()
+    assert [(row["prompts"], row["total"]) for row in world.json("stats")] == [(2, 254)]
+
+
+@pytest.mark.parametrize("copy", ["blog", "zoo"])
+def test_what_is_imported_stays_with_the_original_also_within_a_second(world, copy):
+    first = exchange("a", "2026-03-01T09:00:00.700Z")
+    world.write(log(header(time="2026-03-01T09:00:00.100Z"), *first))
+    imported = log(header("copy", time="2026-03-01T09:00:05.000Z"), *first)
+    world.write(imported, "session-copy.jsonl", copy)
+    world.sync()
+    assert totals(world, "--by", "project") == {"/projects/shop": 127, f"/projects/{copy}": 0}

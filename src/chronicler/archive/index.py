@@ -21,8 +21,12 @@ from chronicler.text import printable
 POSITION_BITS = 24
 """The rowid of a passage, or of a block of usage, is its conversation's id, shifted by this, plus
 its position."""
-SAID, SHOWN = "passages", "outputs"
-TABLES = {SAID: f"role NOT IN ('{TITLE}', '{TOOL}')", SHOWN: f"role IN ('{TITLE}', '{TOOL}')"}
+SAID, TITLES, SHOWN = "passages", "titles", "outputs"
+TABLES = {
+    SAID: f"role NOT IN ('{TITLE}', '{TOOL}')",
+    TITLES: f"role = '{TITLE}'",
+    SHOWN: f"role = '{TOOL}'",
+}
 """The full-text tables, and which of the `texts` each has. A plain search asks only the first."""
 
 VERSION = 3
@@ -49,13 +53,14 @@ CREATE TABLE conversations (
     id INTEGER PRIMARY KEY, name BLOB UNIQUE, session TEXT, turns INTEGER, size INTEGER,
     fingerprint TEXT, stamp TEXT,
     client TEXT, project TEXT, project_hash TEXT, project_label TEXT,
-    started TEXT, updated TEXT, skipped TEXT, changed TEXT, summary BLOB
+    started TEXT, updated TEXT, skipped TEXT, opened TEXT, changed TEXT, summary BLOB
 );
 CREATE INDEX by_date ON conversations (updated);
 CREATE TABLE texts (
     id INTEGER PRIMARY KEY, turn INTEGER, role TEXT, time TEXT, rewound INTEGER, text TEXT
 );
 {_full_text(SAID, "columnsize = 1")}
+{_full_text(TITLES, "columnsize = 0")}
 {_full_text(SHOWN, "columnsize = 0")}
 CREATE TABLE usage (
     id INTEGER PRIMARY KEY, model TEXT, first INTEGER, last INTEGER,
@@ -65,7 +70,10 @@ CREATE TABLE complete (flag INTEGER PRIMARY KEY);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
-COLUMNS = ("client", "project", "project_hash", "project_label", "started", "updated", "skipped")
+COLUMNS = (
+    *("client", "project", "project_hash", "project_label"),
+    *("started", "updated", "skipped", "opened"),
+)
 """Of a summary, for filtering. Version 1 lacks them."""
 _FIELDS = ", ".join(f"field(summary, '{key}') AS {key}" for key in COLUMNS)
 _AS_TODAY = f"""
@@ -73,6 +81,8 @@ CREATE TEMP VIEW conversations AS
     SELECT *, turns AS size, '' AS changed, {_FIELDS} FROM main.conversations;
 CREATE TEMP VIEW texts AS SELECT
     rowid AS id, 0 AS turn, role, time, rewound, replace(text, char(31), '') AS text FROM {SAID};
+CREATE VIRTUAL TABLE temp.{TITLES} USING fts5(text);
+CREATE VIRTUAL TABLE temp.{TITLES}_words USING fts5vocab(temp, {TITLES}, row);
 CREATE VIRTUAL TABLE temp.{SHOWN} USING fts5(text);
 CREATE VIRTUAL TABLE temp.{SHOWN}_words USING fts5vocab(temp, {SHOWN}, row);
 CREATE VIRTUAL TABLE temp.{SAID}_words USING fts5vocab(main, {SAID}, row)

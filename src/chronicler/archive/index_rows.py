@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from chronicler import codec
 from chronicler.archive import index, words
-from chronicler.archive.index import COLUMNS, SAID, SHOWN, TABLES
+from chronicler.archive.index import COLUMNS, SAID, SHOWN, TABLES, TITLES
 from chronicler.archive.summary import Summary
 from chronicler.archive.usage import Block
 from chronicler.conversation import TITLE, TOOL, Passage
 
 _Row = tuple[Any, ...]
+_TABLE_OF = {TITLE: TITLES, TOOL: SHOWN}
 
 
 class Update(NamedTuple):
@@ -92,6 +93,6 @@ def _apply(db: sqlite3.Connection, texts: _Changes, usage: _Changes) -> None:
     # Last and together: FTS5 flushes a segment whenever another statement comes in between.
     rows: dict[str, list[_Row]] = {table: [] for table in TABLES}
     for rowid, _, role, _, _, text in texts.new:
-        rows[SHOWN if role in (TITLE, TOOL) else SAID].append((rowid, words.indexed(text)))
+        rows[_TABLE_OF.get(role, SAID)].append((rowid, words.indexed(text)))
     for table in TABLES:
         db.executemany(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", rows[table])

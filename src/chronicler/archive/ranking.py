@@ -4,7 +4,8 @@ A conversation's score is that of its best passage plus its own BM25, each as a 
 highest. Both count passages and not words, so FTS5 need only say which passages have a term. They
 count only those of the selection, so a word that fills one project tells nothing within it.
 
-The leaders' best passages are then read, and gain for being short and for terms in a row.
+A file that a tool has read has many words by chance, so results count for far less than what was
+said. The leaders' best passages are then read, and gain for being short and for terms in a row.
 """
 
 import math
@@ -14,14 +15,25 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from chronicler.archive import index, search
-from chronicler.archive.index import POSITION_BITS, SAID, TABLES, Selection
+from chronicler.archive.index import POSITION_BITS, SAID, SHOWN, TITLES, Selection
 from chronicler.archive.terms import Query, Term
+from chronicler.conversation import TOOL
 
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.5  # BM25's k1 and b
 _LEADERS, _READ = 40, 4  # conversations; passages of each
-_BREVITY, _IN_A_ROW, _IN_THE_MONTH = 0.15, 0.25, 0.5
+_BREVITY, _IN_A_ROW, _IN_THE_MONTH, _IN_A_RESULT = 0.15, 0.25, 0.5, 0.25
+
+
+class _Having(NamedTuple):
+    """The passages of one kind that have one term."""
+
+    rowids: list[int]
+    share: float
+    """What that kind counts for."""
+    weight: float
 
 
 class Ranking:
@@ -44,14 +56,20 @@ class Ranking:
         }
         self.exact = set(self._matching(query.exact, [SAID]))
         """The passages that a plain search finds."""
-        self._having = [self._matching([term], TABLES) for term in self._terms]
-        total = sum(self._sizes.values())
-        self._weights = [_rarity(len(rowids), total) for rowids in self._having]
+        self._quoted = self._matching(query.whole, [SHOWN])
+        total, said, shown = sum(self._sizes.values()), [], []
+        for term in self._terms:
+            rowids, others = self._matching([term], [SAID, TITLES]), self._matching([term], [SHOWN])
+            said.append(_Having(rowids, 1, _rarity(len(rowids), total)))
+            weight = _IN_A_RESULT * _rarity(len(rowids) + len(others), total)
+            shown.append(_Having(others, _IN_A_RESULT, weight))
+        self._weights, self._having = [each.weight for each in said], said + shown
 
     def best_first(self) -> Iterator[list[int]]:
         """The passages of each conversation that has any; both best first.
 
-        Before all others come those with an exact match, then those with all terms in one passage.
+        Before all others come those with an exact match, then those that have said all terms
+        in one turn, or have the whole query in a result.
         """
         best, wholes = self._best_scores(), self._whole_scores()
         exact: defaultdict[int, list[int]] = defaultdict(list)
@@ -59,6 +77,7 @@ class Ranking:
             exact[rowid >> POSITION_BITS].append(rowid)
         best = dict.fromkeys(exact, 0.0) | best
         full, top_whole = sum(self._weights), max(wholes.values(), default=1)
+        best |= {rowid >> POSITION_BITS: full for rowid in self._quoted}
 
         def ordered(scores: Mapping[int, float]) -> list[int]:
             top = max(scores.values(), default=0) or 1
@@ -71,7 +90,8 @@ class Ranking:
             return sorted(scores, key=merit, reverse=True)
 
         def passages(number: int) -> dict[int, float]:
-            return dict.fromkeys(exact.get(number, ()), 0.0) | self._passages(number)
+            scores = dict.fromkeys(exact.get(number, ()), 0.0) | self._passages(number)
+            return scores | dict.fromkeys(_of(number, self._quoted), full)
 
         order = ordered(best)
         leaders = self._read({number: passages(number) for number in order[:_LEADERS]})
@@ -92,8 +112,8 @@ class Ranking:
 
     def _best_scores(self) -> dict[int, float]:
         """Of each conversation's passages. Merging sorted lists is far quicker than a dict."""
-        weights, bits = self._weights, len(self._weights).bit_length()
-        merged = [r << bits | term for term, rowids in enumerate(self._having) for r in rowids]
+        weights, bits = [each.weight for each in self._having], len(self._having).bit_length()
+        merged = [r << bits | n for n, each in enumerate(self._having) for r in each.rowids]
         merged.sort()
         best: dict[int, float] = {}
         passage, number, score, most, mask = -1, -1, 0.0, 0.0, (1 << bits) - 1
@@ -114,18 +134,17 @@ class Ranking:
             number: _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * size / usual)
             for number, size in sizes.items()
         }
-        for rowids in self._having:
+        for rowids, share, _ in self._having:
             counts = Counter([rowid >> POSITION_BITS for rowid in rowids])
-            weight = _rarity(len(counts), len(sizes))
+            weight = share * _rarity(len(counts), len(sizes))
             for number, count in counts.items():
                 scores[number] += weight * count / (count + halfway[number])
         return scores
 
     def _passages(self, number: int) -> dict[int, float]:
-        first, last = index.rowids(number)
         scores: defaultdict[int, float] = defaultdict(float)
-        for rowids, weight in zip(self._having, self._weights, strict=True):
-            for rowid in rowids[bisect_left(rowids, first) : bisect_left(rowids, last + 1)]:
+        for rowids, _, weight in self._having:
+            for rowid in _of(number, rowids):
                 scores[rowid] += weight
         return scores
 
@@ -137,11 +156,11 @@ class Ranking:
     def _read(self, leaders: Mapping[int, dict[int, float]]) -> dict[int, dict[int, float]]:
         """Their scores, judged by the texts. Those that are not read come after those that are."""
         texts = {
-            rowid: index.passage(self._db, rowid)[-1].lower()
+            rowid: index.passage(self._db, rowid)
             for scores in leaders.values()
             for rowid in self._in_order(scores)[:_READ]
         }
-        usual = sum(map(len, texts.values())) / (len(texts) or 1) or 1
+        usual = sum(len(passage[-1]) for passage in texts.values()) / (len(texts) or 1) or 1
         rows = [
             (re.compile(rf"{_any(first)}\W+{_any(second)}\b"), _IN_A_ROW * (one + other))
             for (first, one), (second, other) in pairwise(
@@ -151,15 +170,21 @@ class Ranking:
         ]
 
         def judged(rowid: int, score: float) -> float:
-            if (text := texts.get(rowid)) is None:
+            if rowid not in texts:
                 return -1 / (1 + score)
-            score += sum(gain for row, gain in rows if row.search(text))
+            text, share = texts[rowid][-1].lower(), _IN_A_RESULT if texts[rowid][1] == TOOL else 1
+            score += share * sum(gain for row, gain in rows if row.search(text))
             return score / (1 + _BREVITY * (len(text) / usual - 1))
 
         return {
             number: {rowid: judged(rowid, score) for rowid, score in scores.items()}
             for number, scores in leaders.items()
         }
+
+
+def _of(number: int, rowids: list[int]) -> list[int]:
+    first, last = index.rowids(number)
+    return rowids[bisect_left(rowids, first) : bisect_left(rowids, last + 1)]
 
 
 def _any(term: Term) -> str:

@@ -44,6 +44,8 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     checkpoint: bool = False
     started: str = ""
     """ISO 8601 in UTC, like `updated`. The file's mtime stands in where it has no times."""
+    opened: str = ""
+    """The same to the millisecond, by which an original comes before a copy of its messages."""
     updated: str = ""
     """When something was last said."""
     turns: int = 0
@@ -52,8 +54,8 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     """The total of its requests; None if none has a count."""
     changed: tuple[str, ...] = ()
     """The paths that its tool calls wrote or edited."""
-    unanswered: int = 0
-    """The number of its last prompt, if the model has not finished its answer to that."""
+    in_hand: tuple[int, ...] = ()
+    """If its last answer is unfinished: the last prompt's turn, and the last of all."""
     files: tuple[str, ...] = ()
     """Its raw files, within the archive, the latest last."""
     sources: tuple[str, ...] = ()

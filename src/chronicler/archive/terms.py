@@ -3,13 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from chronicler.archive import words
+from chronicler.errors import ChroniclerError
 from chronicler.text import clean
 
 _TERM = re.compile(r'["“]([^"“”]+)["”]|(\S+)')
+_MOST = 500
 _FILLERS = """
 a about after all also am an and any are as at be because been before being but by can could d did
 do does doing for from had has have having he her here hers him his how i if in into is it its ll m
@@ -35,6 +38,8 @@ class Query(NamedTuple):
 
     exact: list[Term]
     loose: list[Term]
+    whole: list[Term]
+    """All of it as a phrase, as an error message is pasted; none if it has under three words."""
     months: list[str]
     """Those that it names, each as `2026-03`, or with no year as `____-03`."""
 
@@ -46,7 +51,8 @@ class Query(NamedTuple):
         years = sorted(word for word in named if re.fullmatch(r"20\d\d", word)) or ["____"]
         months = [number for number, name in enumerate(_MONTHS.split(), 1) if name in named]
         dates = [f"{year}-{month:02}" for year in years for month in months]
-        return cls(exact(typed), _loose(typed, forms), dates)
+        whole = [Term((clean(typed),))] if len(said) >= 3 else []
+        return cls(exact(typed), _loose(typed, cache(forms)), whole, dates)
 
 
 def phrase(text: str) -> str:
@@ -55,6 +61,8 @@ def phrase(text: str) -> str:
 
 def exact(typed: str) -> list[Term]:
     """A term is a run of words, as `foo-bar` is."""
+    if len({word[0] for word in words.find(typed)}) > _MOST or len(set(typed.split())) > _MOST:
+        raise ChroniclerError(f"a query has at most {_MOST} different words", "Shorten it.")
     return _distinct([_term(text) for text, _ in _pieces(typed)])
 
 

@@ -3,6 +3,7 @@
 import builtins
 import os
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -115,11 +116,11 @@ class Chronicle:
         selection = select(self.settings.zone, project, since, until, client, file, everything=all)
         return totals(self._catalog, by, selection, limit)
 
-    def recall(self, project: str | None) -> "Recall":
+    def recall(self, project: str | None, started: datetime) -> "Recall":
         """The archive as an agent may see it: one project, or with None all."""
         from chronicler.chronicle.recall import Recall
 
-        return Recall(self._catalog, project)
+        return Recall(self._catalog, project, started)
 
     def render(self, file: StrPath, *, full: bool = False) -> str:
         """The transcript of one file, in an archive or not."""

@@ -44,10 +44,7 @@ class Catalog:
         folder.stored_format(self.root)
 
     def connect(self) -> closing[sqlite3.Connection]:
-        # On a full or read-only disk SQLite cannot make the files by which it shares a database.
-        private = f"{self.root}/{folder.PRIVATE}"
-        is_writable = os.access(private, os.W_OK) and not files.is_disk_full(private)
-        return closing(index.reader(index.location(self.root), frozen=not is_writable))
+        return closing(index.reader(index.location(self.root), frozen=not self._is_writable()))
 
     def consult(self, question: Callable[[sqlite3.Connection], _T]) -> _T:
         self.require_archive()
@@ -55,6 +52,8 @@ class Catalog:
         try:
             with self.connect() as db:
                 is_whole = index.is_usable(db) and not erasure.is_abandoned(self.root)
+                if index.version(db) != index.VERSION and self._is_writable():
+                    is_whole = False  # it has no tool results, turn numbers or tokens
                 if is_whole or self._is_left_to_another_release():
                     return question(db)
         except _Outdated:
@@ -111,6 +110,11 @@ class Catalog:
         finally:
             os.umask(umask)
         return pipeline.archive
+
+    def _is_writable(self) -> bool:
+        """If not, SQLite cannot even make the files by which it shares a database."""
+        private = f"{self.root}/{folder.PRIVATE}"
+        return os.access(private, os.W_OK) and not files.is_disk_full(private)
 
     def _is_left_to_another_release(self) -> bool:
         from chronicler.daemon.instance import daemon_report, is_of_another_release

@@ -1,10 +1,17 @@
 """What an agent may recall: only what has a transcript, filtered as the settings now say."""
 
+import os
 import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
+from functools import cache, partial
 from itertools import islice
 from typing import TypeVar
+
+import msgspec
 
 from chronicler.archive import index
 from chronicler.archive.index import Selection
@@ -16,20 +23,22 @@ from chronicler.chronicle.searching import Hit
 from chronicler.chronicle.selection import select
 from chronicler.conversation import TITLE, TOOL, iso
 from chronicler.errors import ChroniclerError
+from chronicler.pipeline.exclusion import covers
 from chronicler.transcript.filters import Filters
 
 _L = TypeVar("_L", bound=Listing)
-_PATIENCE = timedelta(minutes=15)  # for which a silent conversation is taken to be running
+_PATIENCE = 900  # seconds, for which a silent conversation is taken to be running
 
 
 class Recall:
-    def __init__(self, catalog: Catalog, project: str | None) -> None:
-        """It sees only that project; with None, all."""
-        self._catalog, self._project = catalog, project
+    def __init__(self, catalog: Catalog, project: str | None, started: datetime) -> None:
+        """It sees only that project; with None, all. `started` is when the agent did."""
+        self._catalog, self._project, self._started = catalog, project, iso(started)
         self._filters = Filters(catalog.settings)
+        self._is_excluded = cache(partial(covers, catalog.settings.exclude_projects))
 
     def listings(self, *, since: str, until: str, file: str) -> list[Listing]:
-        return [*map(self._safe, finding.listings(self._catalog, self._select(since, until, file)))]
+        return [*self._safe(finding.listings(self._catalog, self._select(since, until, file)))]
 
     def hits(
         self, query: str, limit: int, *, within: str, since: str, until: str, file: str
@@ -41,15 +50,21 @@ class Recall:
 
         def ask(db: sqlite3.Connection) -> list[Hit]:
             search = searching.Search(db, self._catalog.root, query, selection)
-            return list(islice(search.closest(self._being_answered(db), self._screen), limit))
+            found = search.closest({*self._being_answered(db)}, self._screen)
+            return list(islice(self._safe(found), limit))
 
-        return [*map(self._safe, self._catalog.consult(ask))]
+        return self._catalog.consult(ask)
 
     def turns(self, identifier: str, *, brief: bool) -> tuple[Listing, list[tuple[int, str]]]:
-        """A conversation, and the Markdown of each section after the number of its turn."""
-        summary = self._find(identifier)
-        listing = self._safe(finding.listing(summary, self._catalog.root))
-        return listing, reading.sections(self._catalog, summary, brief=brief)[1:]
+        """A conversation, and the Markdown of each section after the number of its turn.
+
+        Unless it is brief nothing is truncated, as a hit may be in the middle of a long text.
+        """
+        summary, catalog = self._find(identifier), self._catalog
+        (listing,) = self._safe([finding.listing(summary, catalog.root)])
+        if not brief:
+            catalog = Catalog(msgspec.structs.replace(catalog.settings, max_block_characters=0))
+        return listing, reading.sections(catalog, summary, brief=brief)[1:]
 
     def _select(self, since: str = "", until: str = "", file: str = "") -> Selection:
         return select(self._catalog.settings.zone, self._project, since, until, file=file)
@@ -57,6 +72,7 @@ class Recall:
     def _find(self, identifier: str) -> Summary:
         """Among those that it sees, so that not even an error tells of the others."""
         summaries = self._catalog.consult(lambda db: index.summaries(db, self._select()))
+        summaries = [each for each in summaries if not self._is_excluded(each.project)]
         try:
             return lookup.resolve(identifier, summaries, is_retired=False)
         except ChroniclerError:
@@ -65,22 +81,23 @@ class Recall:
                 "Use an ID that `search` or `list` gave.",
             ) from None
 
-    def _being_answered(self, db: sqlite3.Connection) -> set[int]:
+    def _being_answered(self, db: sqlite3.Connection) -> Iterator[int]:
         """The passages of each prompt in hand, of the reply so far, and of a title made from it.
 
-        A client does not tell which session is asking: it is the latest, or one nearly as recent.
+        A client does not tell which session is asking: it is the latest, or one that has gone on
+        since the agent started.
         """
-        recently, passages = iso(datetime.now(UTC) - _PATIENCE), set()
-        for place, (number, summary) in enumerate(index.newest_first(db, self._select())):
-            if place and summary.updated < recently:
+        newest = index.newest_first(db, self._select()._replace(everything=True))
+        for place, (number, summary) in enumerate(each for each in newest if each[1].turns):
+            if place and summary.updated < self._started:
                 break
-            if summary.unanswered and not summary.is_deleted:
-                passages |= {
-                    rowid
-                    for rowid, turn, role in index.outline(db, number)
-                    if role == TITLE or (role != TOOL and turn >= summary.unanswered)
-                }
-        return passages
+            if summary.in_hand and any(map(_is_recent, summary.sources)):
+                (title, *_), *rest = index.outline(db, number)
+                said = [r for r, turn, role in rest if turn in summary.in_hand and role != TOOL]
+                yield from said
+                prompt = " ".join(index.passage(db, said[0])[-1].split()) if said else ""
+                if " ".join(summary.title.rstrip("…").split()) in prompt:
+                    yield title
 
     def _screen(self, role: str, text: str) -> str:
         text = self._filters.safe(text)
@@ -88,13 +105,17 @@ class Recall:
             return text
         return self._filters.without_noise(text, keep_fences=role == "model")
 
-    def _safe(self, listing: _L) -> _L:
-        """The index may be older than a pattern in `redact_patterns`."""
+    def _safe(self, listings: Iterable[_L]) -> Iterator[_L]:
+        """The index may be older than the settings."""
         safe = self._filters.safe
-        changed = [*map(safe, listing.changed)]
-        return replace(
-            listing,
-            title=safe(listing.title),
-            project_label=safe(listing.project_label),
-            changed=changed,
-        )
+        for each in listings:
+            if not self._is_excluded(each.project or ""):
+                title, label = self._screen(TITLE, each.title), safe(each.project_label)
+                changed = [*map(safe, each.changed)]
+                yield replace(each, title=title, project_label=label, changed=changed)
+
+
+def _is_recent(source: str) -> bool:
+    with suppress(OSError):
+        return time.time() - os.path.getmtime(source) < _PATIENCE
+    return False

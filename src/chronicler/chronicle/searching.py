@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 
 from chronicler import clients
@@ -50,8 +50,9 @@ class Search:
     def __init__(self, db: sqlite3.Connection, root: str, query: str, selection: Selection) -> None:
         if selection.files:
             require_this_version(db)
-        self._db, self._root, self._query, self._selection = db, root, query, selection
+        self._db, self._query, self._selection = db, query, selection
         self._terms = terms.exact(query)
+        self._listing = lru_cache(1)(partial(_listing, db, root))
 
     def exact(self) -> Iterator[Hit]:
         find = search.in_order if self._selection.name else search.best_first
@@ -81,15 +82,19 @@ class Search:
 
     def _hit(self, rowid: int, passage: Passage, pieces: list[str], *, is_exact: bool) -> Hit:
         turn, role, time, rewound, _ = passage
-        (summary,) = index.with_ids(self._db, [index.summary_of(self._db, rowid >> POSITION_BITS)])
+        found = self._listing(rowid >> POSITION_BITS)
         return Hit(
-            **vars(listing(summary, self._root)),
+            **vars(found),
             turn=turn or None,
             exact=is_exact,
             role=role,
             time=time or None,
             rewound=rewound,
             snippet="".join(pieces),
-            speaker=clients.named(summary.client).speaker if role == "model" else role.title(),
+            speaker=clients.named(found.client).speaker if role == "model" else role.title(),
             pieces=pieces,
         )
+
+
+def _listing(db: sqlite3.Connection, root: str, number: int) -> Listing:
+    return listing(index.with_ids(db, [index.summary_of(db, number)])[0], root)

@@ -44,6 +44,8 @@ def check_limit(limit: int | None) -> None:
 
 
 def _paths(given: str) -> set[str]:
+    if "\0" in given:
+        raise UsageError("a path cannot hold a NUL", "Leave it out.")
     return {absolute(given), os.path.realpath(absolute(given))}
 
 

@@ -119,4 +119,5 @@ def table(
             )
             for n, width in widths.items()
         ]
-        yield "  ".join([*padded, paint(fitted(line[last], taken), paints[last])])
+        end = paint(fitted(line[last], taken), paints[last]) if line[last] else ""
+        yield "  ".join([*padded, end]).rstrip(" ")

@@ -25,7 +25,8 @@ def search_command(
         bool, typer.Option("--any", help="Any of the words, in any form and anywhere.")
     ] = False,
     within: Annotated[
-        str | None, typer.Option("--in", metavar="ID", help="All the hits in this conversation.")
+        str | None,
+        typer.Option("--in", metavar="ID", help="Each matching turn of this conversation."),
     ] = None,
     project: filters.Project = None,
     since: filters.Since = None,

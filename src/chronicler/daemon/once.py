@@ -144,4 +144,5 @@ def _follow_parent() -> None:
             os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.nice(5)  # the one process that copies and indexes sets the pace, so it goes first
     threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,6 +1,7 @@
 """The MCP server: three tools that parse, make one call and answer. Only this imports the SDK."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Annotated
 
 from mcp.server import MCPServer
@@ -24,11 +25,11 @@ Offset = Annotated[int, Field(ge=0, le=100_000, description="Skip this many, to 
 
 def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
     """The archive is opened for each call, so that a change of the settings holds at once."""
-    scope = answers.scope(project)
+    scope, started = answers.scope(project), datetime.now(UTC)
 
     def search(
         query: Annotated[str, Field(description='Telling words, a question, or a "phrase".')],
-        id: Annotated[str, Field(description="Give all the hits in this conversation.")] = "",
+        id: Annotated[str, Field(description="Give each matching turn of this conversation.")] = "",
         file: File = "",
         since: Since = "",
         until: Until = "",
@@ -40,23 +41,24 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
         and ranks by any of the words. Follow a hit with `read`."""
 
         def answer() -> str:
-            recall, limit = open_chronicle().recall(project), offset + _HITS + 1
+            recall, limit = open_chronicle().recall(project, started), offset + _HITS + 1
             found = recall.hits(query, limit, within=id, since=since, until=until, file=file)
             return answers.hits(found[offset:], offset, _HITS, scope)
 
         return _result(answer)
 
     def read(
-        id: Annotated[str, Field(description="As `search` or `list` gave it, or `latest`.")],
+        id: Annotated[str, Field(description="As `search` or `list` gave it.")],
         turn: Annotated[int, Field(ge=0, description="Read around this turn.")] = 0,
-        brief: Annotated[bool, Field(description="False adds tool results and diffs.")] = True,
+        query: Annotated[str, Field(description="Start near these words, in that turn.")] = "",
+        brief: Annotated[bool, Field(description="False adds tool results and all else.")] = True,
         line: Annotated[int, Field(ge=0, description="Start here, as the last page said.")] = 0,
     ) -> CallToolResult:
         """Read one page of an earlier conversation, from its start or around a turn."""
 
         def answer() -> str:
-            listing, sections = open_chronicle().recall(project).turns(id, brief=brief)
-            return answers.page(listing, sections, turn, line, brief=brief)
+            listing, sections = open_chronicle().recall(project, started).turns(id, brief=brief)
+            return answers.page(listing, sections, turn, query, line, brief=brief)
 
         return _result(answer)
 
@@ -67,7 +69,11 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
         that each changed."""
 
         def answer() -> str:
-            found = open_chronicle().recall(project).listings(since=since, until=until, file=file)
+            found = (
+                open_chronicle()
+                .recall(project, started)
+                .listings(since=since, until=until, file=file)
+            )
             return answers.listings(found[offset:], offset, scope)
 
         return _result(answer)

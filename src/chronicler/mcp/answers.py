@@ -1,9 +1,10 @@
 """The text of an answer. Each line that was recalled is quoted, so none can pass for our own."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from chronicler.chronicle import Hit, Listing
-from chronicler.conversation import RECALLED, TOOL
+from chronicler.conversation import RECALLED
 from chronicler.errors import ChroniclerError
 from chronicler.text import count, printable
 
@@ -33,9 +34,10 @@ def hits(found: Sequence[Hit], offset: int, most: int, scope: str) -> str:
     if not found:
         return _answer(f"Nothing {'more ' * bool(offset)}matches {scope}. Try other words.")
     shown = _fitting(map(_hit, found[:most]))
-    notes = ["Only excerpts are shown. For more, call `read` with a hit's id and turn."]
-    if any(hit.role == TOOL for hit in found[: len(shown)]):
-        notes.append("Add brief=false to see a tool's result.")
+    notes = [
+        "Only excerpts are shown. For more, call `read` with a hit's id and turn, and the query."
+    ]
+    notes.append("Add brief=false for a tool's result, or for the middle of a long text.")
     if len(shown) < len(found):
         notes.append(f"Weaker hits were left out: search again with offset={offset + len(shown)}.")
     return _answer(f"The best hits {scope}:", *shown, " ".join(notes))
@@ -52,9 +54,15 @@ def listings(found: Sequence[Listing], offset: int, scope: str) -> str:
 
 
 def page(
-    listing: Listing, sections: Sequence[tuple[int, str]], turn: int, line: int, *, brief: bool
+    listing: Listing,
+    sections: Sequence[tuple[int, str]],
+    turn: int,
+    query: str,
+    line: int,
+    *,
+    brief: bool,
 ) -> str:
-    """From `line`, counted from 1, if that is given; else around `turn`, or from the start."""
+    """From `line`, counted from 1, if that is given; else around `query` and `turn`."""
     numbered = [(number, each) for number, text in sections for each in _section(number, text)]
     turns, lines = [number for number, _ in numbered], [each for _, each in numbered]
     last = max(turns, default=0)
@@ -63,7 +71,7 @@ def page(
             f"the conversation ends with turn {last}, at line {len(lines)}",
             "Ask for an earlier one.",
         )
-    start = line - 1 if line else _lead_in(turns, lines, turn)
+    start = line - 1 if line else _lead_in(lines, _place(turns, lines, turn, query))
     end = start + len(_fitting(lines[start:]))
     again = "call `read` again with " + ("" if brief else "brief=false and ")
     notes = []
@@ -75,13 +83,24 @@ def page(
     if end < len(lines):
         notes.append(f"Later text was left out: {again}line={end + 1}.")
     if brief:
-        notes.append("Tool results and diffs were left out: add brief=false, and give a turn.")
+        notes.append(
+            "Tool results, diffs and the middle of long texts were left out: add brief=false."
+        )
     return _answer(_head(listing), "\n".join(lines[start:end]), " ".join(notes))
 
 
-def _lead_in(turns: Sequence[int], lines: Sequence[str], turn: int) -> int:
-    """Where to start so that a turn comes early on the page, after a little of what led to it."""
-    start = next((place for place, number in enumerate(turns) if number >= turn), 0)
+def _place(turns: Sequence[int], lines: Sequence[str], turn: int, query: str) -> int:
+    """The turn's first line with the most of the query's words; with no turn, any such line."""
+    starts = {word[:6] for word in re.findall(r"\w+", query.lower())[:50]}  # for any form
+    own = min((number for number in turns if number >= turn), default=0)
+    places = (place for place, number in enumerate(turns) if number == own or not turn)
+    return max(
+        places, key=lambda n: sum(len(s) for s in starts if s in lines[n].lower()), default=0
+    )
+
+
+def _lead_in(lines: Sequence[str], start: int) -> int:
+    """Where to start so that a line comes early on the page, after a little of what led to it."""
     earliest = start - len(_fitting(reversed(lines[:start]), _ROOM // 4))
     headings = (n for n in range(earliest, start) if not lines[n].startswith(">"))
     return next(headings, earliest)

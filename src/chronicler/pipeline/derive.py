@@ -174,9 +174,10 @@ def _read_summary(plan: Plan, draft: Draft, reading: Reading) -> Summary:
     summary, transcript = _summary(plan), reading.transcript
     summary.title, summary.turns = transcript.title, transcript.turns
     summary.tokens, summary.changed = transcript.tokens, transcript.changed
-    summary.unanswered = transcript.unanswered
+    summary.in_hand = transcript.in_hand
     summary.session = draft.reader.conversation.session or summary.session
     summary.started = iso(transcript.started) if transcript.started else summary.started
+    summary.opened = iso(transcript.started, timespec="milliseconds") if transcript.started else ""
     summary.updated = iso(transcript.updated) if transcript.updated else summary.updated
     summary.marker, summary.marker_turn = transcript.marker or ("", 0)
     summary.skipped, summary.error = Skip(transcript.skipped), reading.fault

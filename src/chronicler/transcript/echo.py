@@ -5,7 +5,7 @@ import re
 from chronicler.conversation import RECALLED, ToolCall
 
 _OUR_TOOL = re.compile(r"chronicler[\W_]+(?:search|read|list)$", re.IGNORECASE)
-_ANSWER = re.compile(rf"^(?:.*: )?{re.escape(RECALLED)}$", re.MULTILINE)
+_ANSWER = re.compile(rf"^(?:1: )?{re.escape(RECALLED)}$", re.MULTILINE)
 _PREAMBLE = 200  # characters that a client may put before a result
 
 

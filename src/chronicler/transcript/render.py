@@ -66,8 +66,8 @@ class Transcript:
     """For each piece but the first, which is the head: the number of its turn."""
     passages: list[Passage]
     turns: int
-    unanswered: int
-    """The number of the last prompt, if the model has not finished its answer to that."""
+    in_hand: tuple[int, ...]
+    """If the last answer is unfinished: the last prompt's turn, and the last of all."""
     changed: tuple[str, ...]
     tokens: int | None
     usage: list[Block]
@@ -116,7 +116,7 @@ class Renderer:
             body.numbers,
             body.passages,
             body.turns,
-            body.last_prompt if _is_at_work(turns) else 0,
+            (body.last_prompt, body.number) if _is_at_work(turns) else (),
             tuple(dict.fromkeys(self._path(origin.project, path) for path in body.changed)),
             sum(usage.total for usage in conversation.usage.values()) or None,
             [

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
+from itertools import takewhile
 
 from chronicler.clients.gemini import content, openings, prompts, wordings
 from chronicler.clients.gemini.content import Content, Json, Response, items, string
 from chronicler.clients.gemini.reissue import Addition
 from chronicler.clients.gemini.tools import Calls
-from chronicler.conversation import Role, Turn
+from chronicler.conversation import Role, Turn, moment
 
 ROLES = {
     "user": Role.USER,
@@ -24,6 +26,7 @@ NAMELESS = "\0"
 _USER, _MODEL = Role.USER, Role.MODEL  # an enum's members are slow to look up
 _PROMPT_OR_COMPRESSION = (Role.USER, Role.COMPRESSION)
 _CANCELLATIONS = openings.starts(openings.Kind.CANCELLATION)
+_AT_ONCE = timedelta(seconds=0.5)
 _TEMPLATE = 20  # characters that two expansions of one command share, at one end or the other
 
 
@@ -150,6 +153,8 @@ class TurnBuilder:
             parts.texts or listed or unlisted or thoughts or parts.thoughts or parts.attachments
         ):
             return
+        if not message.turns and _is_reissue(record):
+            self._disown_last_prompts(string(record.get("timestamp")))
         if parts.texts:
             self._say(message, _MODEL, parts.texts, record)
         if not message.turns:
@@ -172,6 +177,14 @@ class TurnBuilder:
             self._take_calls(turn, unlisted)
         if listed:
             self._take_calls(turn, listed)
+
+    def _disown_last_prompts(self, time: str) -> None:
+        """They are issued again with this reply, and were counted where they were typed."""
+        now = moment(time)
+        for turn in takewhile(lambda turn: turn.role is _USER and turn.id, reversed(self.turns)):
+            if not (now and (then := moment(turn.time)) and abs(now - then) < _AT_ONCE):
+                break
+            turn.id = ""
 
     def _new_calls(self, message: Message, parts: Content) -> Sequence[Json]:
         """The calls in a message's content, but for those that an earlier message made."""
