@@ -160,8 +160,8 @@ def _label(filters: Filters, text: str) -> str:
 
 
 def _rendered(blocks: list[str], searchable: list[str], outputs: Sequence[str] = ()) -> Rendered:
-    body = "\n\n".join(blocks)
-    return Rendered(f"\n{body}\n".encode() if blocks else b"", "\n".join(searchable), outputs)
+    body = b"\n\n".join(map(str.encode, blocks))  # most are ASCII, which is only copied
+    return Rendered(b"\n%b\n" % body if blocks else b"", "\n".join(searchable), outputs)
 
 
 def _subject(call: ToolCall) -> str:
