@@ -62,7 +62,7 @@ def many(folder, report):
         new = [Conversation(ours.home / ".gemini", uuid.uuid4().hex) for _ in range(10)]
         for kind, some in ("new", new), ("resumed", chats[:10]):
             report(f"  first turn, {kind}", f"within {max(lag(ours, c) for c in some):.2f} s")
-        time.sleep(10)
+        time.sleep(30)
         meter = Meter(process)
         time.sleep(125)
         cpu, written = meter.rates()
