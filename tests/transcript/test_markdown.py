@@ -124,7 +124,7 @@ def test_no_text_changes_the_structure_outside_its_turn(prompt, reply, other, li
         gemini("2", reply, model=other, thoughts=[{"description": other}]),
         gemini("3", other),
         gemini("4", prompt, toolCalls=[tool, call("d", None, "write_todos", todos)]),
-        gemini("5", reply),
+        gemini("5", reply, toolCalls=[call("w", "", "write_file", {"file_path": f"x{other}"})]),
         user("6", "The end."),
         thoughts=True,
         max_block_characters=limit,
@@ -135,14 +135,19 @@ def test_no_text_changes_the_structure_outside_its_turn(prompt, reply, other, li
     assert isinstance(fields["title"], str)
     assert fields["source"] == "session.jsonl"
     assert fields.keys() <= {
-        "title",
-        "session",
-        "project",
-        "started",
-        "updated",
-        "models",
-        "source",
+        *(
+            "title",
+            "kind",
+            "session",
+            "project",
+            "started",
+            "updated",
+            "models",
+            "changed",
+            "source",
+        )
     }
+    assert [type(path) for path in fields["changed"]] == [str]
     turns = [("h2", 0, speaker) for speaker in ("User", "Gemini", "User")]
     assert_contained(rest, [("h1", 0, "Session:"), *turns])
 

@@ -51,6 +51,7 @@ def test_a_transcript_reads_like_this():
         == f"""\
 ---
 title: "Why does it round down? See @notes.md"
+kind: "session"
 session: "{SESSION}"
 project: "/projects/shop"
 started: 2026-03-01T09:00:00Z
@@ -221,12 +222,12 @@ def test_the_minimum_counts_the_turns_with_their_headings():
     assert not transcript(user("1", "x" * 70)).skipped
 
 
-def test_search_gets_what_truncation_cut_and_commands_but_no_results():
+def test_search_gets_what_truncation_cut_and_commands_and_results_apart():
     tool = call("c", "result", "run_shell_command", {"command": "make", "dir_path": "src"})
-    ((_, _, _, text),) = transcript(
-        gemini("1", "a " * 2000 + "middle" + " a" * 2000, toolCalls=[tool])
-    ).passages
-    assert "middle" in text and text.endswith("make\nsrc")
+    long = gemini("1", "a " * 2000 + "middle" + " a" * 2000, toolCalls=[tool])
+    texts = {role: text for _, role, _, _, text in transcript(long).passages}
+    assert "middle" in texts["model"] and texts["model"].endswith("make\nsrc")
+    assert texts["tool"] == "dir_path: src\nresult"
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ def mcp_command(
     It is an MCP server on standard input and output, for the agent to start. It only reads.
 
     \b
-    Example:
+    Examples:
+      chronicler mcp --all-projects
       gemini mcp add --scope user --trust chronicler "$(which chronicler)" mcp
     """
     try:
