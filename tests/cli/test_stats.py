@@ -115,11 +115,12 @@ def test_odd_counts_and_a_checkpoint_add_nothing(world):
 
 
 def test_it_follows_a_live_session_and_a_forgotten_one(world):
-    world.write(log(header(), *exchange("a", "2026-03-01T09:00:00.000Z")))
+    many = (m for number in range(299) for m in exchange(number, "2026-03-01T09:00:00.000Z"))
+    world.write(log(header(), *many))
     daemon = world.watch()
     world.append(log(*exchange("b", "2026-03-01T09:01:00.000Z")))
     daemon.wait_for("file.archived", copy="updated")
-    assert totals(world) == {"2026-03-01": 254}
+    assert [(row["prompts"], row["total"]) for row in world.json("stats")] == [(300, 300 * 127)]
     world.run("forget", "0c85", "--yes")
     assert world.json("stats", status=1) == []
 

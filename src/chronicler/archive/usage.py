@@ -7,16 +7,18 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from chronicler import codec
-from chronicler.conversation import Conversation, Role, moment
+from chronicler.conversation import Conversation, Role, Usage, moment
 
 FIGURES = ("prompts", "input", "cached", "output", "thoughts", "tool", "total")
 _Message = tuple[str, str, Sequence[int]]
 """Its id, its time and its FIGURES."""
+_Stretch = tuple[list[str], list[Usage], list[tuple[str, str, str]]]
+_STRETCH = 256  # requests, and as many prompts
 _PROMPT = (1, 0, 0, 0, 0, 0, 0)
 
 
 class Block(NamedTuple):
-    """The messages of one conversation, hour and model."""
+    """Messages of one conversation, hour and model."""
 
     model: str
     first: int | None
@@ -30,22 +32,30 @@ class Block(NamedTuple):
 
 
 class Packer:
-    """Packs one conversation again as it grows, redoing only the blocks that changed."""
+    """Packs one conversation again as it grows, redoing only the stretches that changed."""
 
     def __init__(self) -> None:
-        self._packed: dict[tuple[str, str], tuple[list[_Message], Block]] = {}
+        self._packed: dict[int, tuple[_Stretch, list[Block]]] = {}
 
     def pack(self, conversation: Conversation) -> list[Block]:
-        groups: defaultdict[tuple[str, str], list[_Message]] = defaultdict(list)
-        for identifier, usage in conversation.usage.items():
-            groups[usage.time[:13], usage.model].append((identifier, usage.time, (0, *usage[2:])))
-        for identifier, time, model in _prompts(conversation):
-            groups[time[:13], model].append((identifier, time, _PROMPT))
-        before, self._packed = self._packed, {}
-        for key, messages in sorted(groups.items()):
-            is_same = key in before and before[key][0] == messages
-            self._packed[key] = before[key] if is_same else (messages, _block(key[1], messages))
-        return [block for _, block in self._packed.values()]
+        ids, usage = [*conversation.usage], [*conversation.usage.values()]
+        prompts, blocks = [*_prompts(conversation)][::-1], []
+        for start in range(0, max(len(usage), len(prompts)), _STRETCH):
+            part = slice(start, start + _STRETCH)
+            stretch = ids[part], usage[part], prompts[part]
+            if start not in self._packed or self._packed[start][0] != stretch:
+                self._packed[start] = stretch, _blocks(*stretch)
+            blocks += self._packed[start][1]
+        return blocks
+
+
+def _blocks(ids: list[str], usage: list[Usage], prompts: list[tuple[str, str, str]]) -> list[Block]:
+    groups: defaultdict[tuple[str, str], list[_Message]] = defaultdict(list)
+    for identifier, each in zip(ids, usage, strict=True):
+        groups[each.time[:13], each.model].append((identifier, each.time, (0, *each[2:])))
+    for identifier, time, model in prompts:
+        groups[time[:13], model].append((identifier, time, _PROMPT))
+    return [_block(model, messages) for (_, model), messages in groups.items()]
 
 
 def _prompts(conversation: Conversation) -> Iterator[tuple[str, str, str]]:

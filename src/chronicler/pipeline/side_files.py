@@ -165,9 +165,12 @@ def _rows(path: str, member: Member) -> int:
 
 def on_disk(root: str, below: str = Side.FOLDER) -> Iterator[str]:
     """The paths, within the archive, of the regular files in a folder's tree."""
-    for directory, _, names in os.walk(f"{root}/{below}"):
-        paths = (f"{directory}/{name}" for name in names)
-        yield from (path[len(root) + 1 :] for path in paths if not os.path.islink(path))
+    with suppress(OSError), os.scandir(f"{root}/{below}") as entries:
+        for entry in list(entries):
+            if entry.is_dir(follow_symlinks=False):
+                yield from on_disk(root, f"{below}/{entry.name}")
+            elif entry.is_file(follow_symlinks=False):
+                yield f"{below}/{entry.name}"
 
 
 def hand_over(archive: Archive, name: str, heir: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from chronicler.archive.usage import Block, Packer
@@ -118,7 +119,7 @@ class Renderer:
             body.turns,
             (body.last_prompt, body.number) if _is_at_work(turns) else (),
             tuple(dict.fromkeys(self._path(origin.project, path) for path in body.changed)),
-            sum(usage.total for usage in conversation.usage.values()) or None,
+            sum(map(attrgetter("total"), conversation.usage.values())) or None,
             [
                 block._replace(model=self._filters.safe(block.model or origin.model))
                 for block in self._packer.pack(conversation)

@@ -13,6 +13,7 @@ from chronicler.clients.antigravity import layout
 from chronicler.clients.antigravity.layout import Place
 from chronicler.clients.base import HOME
 
+_OnError = Callable[[str, OSError], None]
 _STOPPED = 60  # seconds; the two logs are written one after the other
 _STEP = re.compile(rb'"step_index"\s*:\s*(\d{1,18})')
 
@@ -25,10 +26,9 @@ def programs(home: str) -> list[str]:
     return sorted(filter(os.path.isdir, by_target.values()))
 
 
-def conversations(folder: str) -> list[Place]:
-    return [
-        Place(folder, name) for name in listed(f"{folder}/brain") if re.fullmatch(layout.ID, name)
-    ]
+def conversations(folder: str, on_error: _OnError = lambda *_: None) -> list[Place]:
+    names = listed(f"{folder}/brain", on_error)
+    return [Place(folder, name) for name in names if re.fullmatch(layout.ID, name)]
 
 
 def folders(path: str) -> Sequence[str]:
@@ -39,17 +39,15 @@ def folders(path: str) -> Sequence[str]:
     return [f"{top}{below}" for top in tops for below in ("", "/brain", "/conversations")]
 
 
-def sources(
-    home: str, archive: str, on_error: Callable[[str, OSError], None]
-) -> Iterator[tuple[str, os.stat_result]]:
+def sources(home: str, archive: str, on_error: _OnError) -> Iterator[tuple[str, os.stat_result]]:
     for top in programs(home):
-        places = [Place(top, name) for name in listed(f"{top}/brain", on_error)]
+        places = conversations(top, on_error)
         paths = [f"{top}/conversations/{n}" for n in listed(f"{top}/conversations", on_error)]
         for place in places:
-            paths += [
-                f"{place.brain}/{n}" for n in listed(place.brain, on_error) if n[-3:] == ".md"
-            ]
-            paths += [place.full_log, place.short_log]
+            names = listed(place.brain, on_error)
+            paths += [f"{place.brain}/{name}" for name in names if name.endswith(".md")]
+        paths = [*filter(layout.classify, paths)]
+        paths += [log for place in places for log in (place.full_log, place.short_log)]
         for path in paths:
             try:
                 status = os.lstat(path)
@@ -58,7 +56,7 @@ def sources(
             except OSError as error:
                 on_error(os.path.dirname(path), error)
                 continue
-            if layout.classify(path) and not is_spare(path):
+            if not is_spare(path):
                 yield path, status
 
 
@@ -93,7 +91,7 @@ def first_step(log: str) -> int | None:
     return None
 
 
-def listed(folder: str, on_error: Callable[[str, OSError], None] = lambda *_: None) -> list[str]:
+def listed(folder: str, on_error: _OnError = lambda *_: None) -> list[str]:
     try:
         return sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
