@@ -12,6 +12,7 @@ from statistics import median
 from tests.benchmarks import workload
 from tests.benchmarks.rig import Chronicler, Meter, append_prompt, clear, memory_mb, until
 from tests.support.antigravity import Conversation, command, prompt, reply, result
+from tests.support.world import watches
 
 _numbers = itertools.count(10**6)
 
@@ -66,10 +67,8 @@ def many(folder, report):
         meter = Meter(process)
         time.sleep(125)
         cpu, written = meter.rates()
-        infos = Path(f"/proc/{process.pid}/fdinfo").iterdir()
-        watches = sum(info.read_text().count("inotify wd:") for info in infos)
         threads = len(os.listdir(f"/proc/{process.pid}/task"))
-        figures = f"{watches} watches, {threads} threads, {memory_mb(process):.1f} MB"
+        figures = f"{len(watches(process))} watches, {threads} threads, {memory_mb(process):.1f} MB"
         report("  idle with 500", f"{figures}, {cpu:.3f}% CPU, {written:.0f} B/s written")
 
 

@@ -4,7 +4,6 @@ import os
 import shutil
 import uuid
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -13,18 +12,13 @@ from chronicler.daemon.copies import database_waits
 from chronicler.daemon.schedule import Schedule
 from tests.support.antigravity import CHILD, ID, NAME, Conversation, message, reply, talk
 from tests.support.sessions import FILLER
-from tests.support.world import until
+from tests.support.world import until, watches
 
 
 @pytest.fixture
 def chat(world):
     world.configure(scan_interval=3600, discovery_interval=3600)
     return Conversation(world.gemini)
-
-
-def watches(daemon):
-    infos = Path(f"/proc/{daemon.process.pid}/fdinfo").iterdir()
-    return sum(info.read_text().count("inotify wd:") for info in infos)
 
 
 def test_a_first_conversation_is_followed_with_all_that_belongs_to_it(world, chat):
@@ -68,10 +62,10 @@ def test_many_conversations_and_a_worktree_cost_few_watches_and_an_old_one_wakes
         Conversation(world.gemini, f"{number:032}").append(*talk("b")).database.touch()
     daemon = world.watch()
     threads = len(os.listdir(f"/proc/{daemon.process.pid}/task"))
-    assert watches(daemon) < 500 and threads < 20
+    assert len(watches(daemon.process)) < 500 and threads < 20
     chat.save(steps=["resumed"]).append(*talk("resumed", first=2))
     daemon.wait_for("file.archived", source=str(chat.full), copy="updated")
-    assert watches(daemon) < 500
+    assert len(watches(daemon.process)) < 500
 
 
 def test_stopping_takes_the_snapshot_that_was_put_off(world, chat):

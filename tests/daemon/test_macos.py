@@ -2,13 +2,13 @@
 
 import fcntl
 import sys
-from pathlib import Path
 
 import pytest
 
 from chronicler import files
 from chronicler.pipeline.homes import discover
 from tests.support.sessions import log, session, talk
+from tests.support.world import watches
 
 AS_MACOS = """
 import sys, platformdirs, sqlite3, watchdog.observers
@@ -44,6 +44,6 @@ def test_the_home_directory_gets_no_watch(world):
     world.wait_for_text("Asking a")
     world.append(log(*talk("b")))
     world.wait_for_text("Asking b")
-    watches = "".join(p.read_text() for p in Path(f"/proc/{daemon.process.pid}/fdinfo").iterdir())
-    assert f" ino:{world.gemini.stat().st_ino:x} " in watches
-    assert f" ino:{world.home.stat().st_ino:x} " not in watches
+    watched = watches(daemon.process)
+    assert world.gemini.stat().st_ino in watched
+    assert world.home.stat().st_ino not in watched

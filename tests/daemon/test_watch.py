@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support.sessions import NAME, checkpoint, document, log, session, talk, user
-from tests.support.world import until
+from tests.support.world import until, watches
 
 
 def test_each_turn_arrives_in_the_copy_the_transcript_and_the_log(world):
@@ -110,10 +110,7 @@ def test_look_alike_folders_get_no_watch(world):
         (world.gemini / f"extensions/kit/{number}").mkdir(parents=True)
     world.path()
     daemon = world.watch()
-    details = "".join(
-        p.read_text() for p in world.root.joinpath(f"/proc/{daemon.process.pid}/fdinfo").iterdir()
-    )
-    assert details.count("inotify wd:") == 5  # the home, .gemini, tmp, the project and its chats
+    assert len(watches(daemon.process)) == 5  # the home, .gemini, tmp, the project and its chats
 
 
 def test_a_skip_and_damage_are_logged_once(world):

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -47,6 +48,15 @@ def can_unshare(*flags):
         and shutil.which("unshare")
         and subprocess.run(["unshare", *flags, "true"], capture_output=True).returncode == 0
     )
+
+
+def watches(process):
+    """The inode of each folder on which a process holds an inotify watch."""
+    inodes = []
+    for info in Path(f"/proc/{process.pid}/fdinfo").iterdir():
+        with suppress(FileNotFoundError):  # it closes other files meanwhile
+            inodes += re.findall(r"^inotify wd:\w+ ino:(\w+)", info.read_text(), re.MULTILINE)
+    return [int(inode, 16) for inode in inodes]
 
 
 def rot(path, word):
