@@ -6,6 +6,7 @@ stand for the bytes of a file name that is not UTF-8. Such input takes the slowe
 """
 
 import json
+import sys
 from typing import Any
 
 import msgspec
@@ -25,7 +26,13 @@ def loads(data: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[Any]" = _ANY
     try:
         return decoder.decode(data)
     except (ValueError, RecursionError):
-        return msgspec.convert(json.loads(text(bytes(data), "replace")), decoder.type)
+        value = json.loads(text(bytes(data), "replace"), parse_int=_integer)
+        return msgspec.convert(value, decoder.type)
+
+
+def _integer(digits: str) -> int | str:
+    """One that Python would refuse stays text, so that all valid JSON can be read."""
+    return int(digits) if len(digits) < sys.int_info.str_digits_check_threshold else digits
 
 
 def loads_in_pieces(data: bytes | msgspec.Raw, depth: int = 2) -> Any:

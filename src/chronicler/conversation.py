@@ -1,10 +1,15 @@
-"""What was said, in a form that knows nothing of the client's files or of Markdown."""
+"""What was said, in a form that knows nothing of the client's files or of Markdown.
+
+What there is one of for each message is a Struct, which is several times as quick to make as a
+dataclass or a named tuple. None is part of a cycle, so the collector need not follow it.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 SUCCEEDED = ("", "success")
 
@@ -46,8 +51,7 @@ class ShellRun(NamedTuple):
     output: str
 
 
-@dataclass(slots=True, eq=False)
-class ToolCall:
+class ToolCall(Struct, eq=False, gc=False):
     id: str
     name: str
     arguments: dict[str, str]
@@ -67,8 +71,7 @@ class ToolCall:
     answers: tuple[Answer, ...] = ()
 
 
-@dataclass(slots=True, eq=False)
-class Turn:
+class Turn(Struct, eq=False, gc=False):
     role: Role
     time: str = ""
     texts: list[str] = field(default_factory=list)
@@ -94,7 +97,7 @@ class Turn:
         return self.typed or "\n\n".join(self.texts)
 
 
-class Usage(NamedTuple):
+class Usage(Struct, frozen=True, gc=False):
     """The tokens of one request to a model."""
 
     time: str
@@ -109,8 +112,7 @@ class Usage(NamedTuple):
     total: int = 0
 
 
-@dataclass(slots=True)
-class Conversation:
+class Conversation(Struct, gc=False):
     session: str = ""
     project_hash: str = ""
     summary: str = ""

@@ -52,7 +52,8 @@ class Packer:
 def _blocks(ids: list[str], usage: list[Usage], prompts: list[tuple[str, str, str]]) -> list[Block]:
     groups: defaultdict[tuple[str, str], list[_Message]] = defaultdict(list)
     for identifier, each in zip(ids, usage, strict=True):
-        groups[each.time[:13], each.model].append((identifier, each.time, (0, *each[2:])))
+        figures = 0, each.input, each.cached, each.output, each.thoughts, each.tool, each.total
+        groups[each.time[:13], each.model].append((identifier, each.time, figures))
     for identifier, time, model in prompts:
         groups[time[:13], model].append((identifier, time, _PROMPT))
     return [_block(model, messages) for (_, model), messages in groups.items()]

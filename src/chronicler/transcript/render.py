@@ -1,15 +1,16 @@
 """Render a whole conversation."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from chronicler import codec
 from chronicler.archive.usage import Block, Packer
 from chronicler.conversation import (
     RECALLED,
@@ -32,6 +33,7 @@ VERSION = 4
 """Raise this when the same input comes to give other Markdown; all transcripts are then rebuilt."""
 
 _ROOM_FOR_PATHS = 32_000  # bytes: a transcript is known by its front matter, in one read
+_ACTIVE = re.compile(r"<|\[(?<=!\[)|%(?<=%%)")
 _SETTINGS = (
     *("timezone", "thoughts", "attachments", "max_document_mb", "max_jsonl_mb", "meta_markers"),
     *("meta_turns", "meta_any_occurrence", "always_keep", "noise", "redact"),
@@ -55,8 +57,7 @@ class Origin(NamedTuple):
     """For a conversation whose records name none."""
 
 
-@dataclass(slots=True)
-class Transcript:
+class Transcript(Struct):
     title: str
     started: datetime | None
     updated: datetime | None
@@ -174,8 +175,8 @@ class Renderer:
         """A YAML string, inert also for a viewer that takes the front matter for Markdown."""
         if not text:
             return ""
-        quoted = json.dumps(self._filters.safe(text), ensure_ascii=False)
-        return re.sub(r"<|(?<=!)\[|(?<=%)%", lambda match: f"\\u{ord(match[0]):04x}", quoted)
+        quoted = codec.dumps(self._filters.safe(text)).decode()
+        return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", quoted)
 
     def _time(self, time: datetime | None) -> str:
         return iso(time, self._settings.zone) if time else ""

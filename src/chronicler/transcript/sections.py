@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from operator import attrgetter
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from chronicler.conversation import SUCCEEDED, TOOL, Passage, Role, Turn, moment
 from chronicler.settings import Settings
@@ -27,8 +29,7 @@ _revision = attrgetter("revision")
 _answers = attrgetter("answers")
 
 
-@dataclass(slots=True)
-class Body:
+class Body(Struct):
     sections: list[bytes] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
     """Of each section's turn."""
@@ -44,7 +45,7 @@ class Body:
     """When the user or the model last said or did something."""
 
     def copy(self) -> "Body":
-        return Body(*(copy(getattr(self, each.name)) for each in fields(self)))
+        return Body(*map(copy, astuple(self)))
 
 
 class Sections:
@@ -113,14 +114,14 @@ class Sections:
         markdown: list[bytes] = []
         texts: list[str] = []
         outputs: list[str] = []
-        for step, text, shown in steps:
-            outputs += shown
-            if step:
-                if markdown and _could_join(markdown[-1], step):
+        for step in steps:
+            outputs += step.outputs
+            if step.markdown:
+                if markdown and _could_join(markdown[-1], step.markdown):
                     markdown.append(b"\n___\n")
-                markdown.append(step)
-            if text:
-                texts.append(text)
+                markdown.append(step.markdown)
+            if step.searchable:
+                texts.append(step.searchable)
         if markdown:
             when = f" · {self._clock(time, written)}" if time else ""
             heading = f"\n## {self._speakers[role]}{when}{' (rewound)' * rewound}\n"

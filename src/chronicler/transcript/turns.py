@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import groupby, starmap
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from chronicler.conversation import (
     SUCCEEDED,
@@ -27,7 +28,7 @@ _NOTES = {
 }
 
 
-class Rendered(NamedTuple):
+class Rendered(Struct, gc=False):
     markdown: bytes
     """Empty if the filters left nothing."""
     searchable: str

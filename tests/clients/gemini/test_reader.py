@@ -116,6 +116,32 @@ def test_a_probe_tells_conversations_from_other_json(tmp_path, data, state):
     assert (facts and facts.state) == state
 
 
+def with_a_last_argument(value):
+    messages = [user("1", "one"), gemini("2", toolCalls=[call("c", args={"n": "§"})])]
+    return json.dumps(header() | {"messages": messages}).encode().replace(b'"\\u00a7"', value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [b"tru", b"01", b"1.", b'"\\x"', b'"a\nb"', b"[1,]", b'{"a"}', b"[" * 100_000 + b"]" * 100_000],
+    ids=range(8),
+)
+def test_a_probe_finds_a_fault_in_a_message_that_it_does_not_need(tmp_path, value):
+    (tmp_path / "s").write_bytes(with_a_last_argument(value))
+    facts = Reader(Settings()).probe(str(tmp_path / "s"), "session.json")
+    assert facts.state is State.BROKEN and "JSON" in facts.error
+
+
+@pytest.mark.parametrize(
+    "value", [b"7" * 5000, b"1e999", b'"\\ud83d"', b'"\xff"', b"NaN"], ids=range(5)
+)
+def test_a_document_that_passes_the_probe_can_be_read(tmp_path, value):
+    (tmp_path / "s").write_bytes(data := with_a_last_argument(value))
+    facts = Reader(Settings()).probe(str(tmp_path / "s"), "session.json")
+    assert (facts.state, facts.first_message) == (State.PARSED, "1")
+    assert read(data, name="session.json").conversation.turns[1].calls[0].arguments["n"]
+
+
 KEYS = [
     *["id", "type", "role", "content", "parts", "text", "thought", "thoughts", "toolCalls", "name"],
     *[

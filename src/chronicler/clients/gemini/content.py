@@ -4,8 +4,9 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from chronicler.clients.gemini import openings, prompts
 from chronicler.conversation import Attachment
@@ -20,8 +21,7 @@ _OUTPUT_FOLLOWS = {"output": "Tool execution succeeded."}
 _ANNOUNCEMENT = re.compile(r"Binary content (?:provided \((\d{1,4}) item|of type )")
 
 
-@dataclass(slots=True)
-class Response:
+class Response(Struct, gc=False):
     """A tool's response, with the parts beside it that belong to it."""
 
     id: str
@@ -31,13 +31,13 @@ class Response:
     media: list[Attachment]
 
 
-class Content:
-    """The parts of one message, by kind. The class holds the empty values, which are the rule."""
+class Content(Struct, gc=False):
+    """The parts of one message, by kind."""
 
     texts: Sequence[str] = ()
-    summary = ""
-    has_context = False
-    is_doubtful = False
+    summary: str = ""
+    has_context: bool = False
+    is_doubtful: bool = False
     thoughts: Sequence[str] = ()
     attachments: Sequence[Attachment] = ()
     calls: Sequence[Json] = ()

@@ -17,8 +17,10 @@ _RECENT_HOLDERS = 4  # a turn gains one at each compression, and only the last c
 
 
 class History:
-    def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
-        self._builder = TurnBuilder(condense, report)
+    def __init__(
+        self, condense: Callable[[str], str], report: Callable[[str], None], *, keeps_thoughts: bool
+    ) -> None:
+        self._builder = TurnBuilder(condense, report, keeps_thoughts=keeps_thoughts)
         self.turns = self._builder.turns
         self.usage: dict[str, Usage] = {}
         self.messages: dict[str, Message] = {}
@@ -158,10 +160,11 @@ class History:
         repeated: defaultdict[Turn, Counter[str]] = defaultdict(Counter)
         originals: dict[Turn, Turn] = {}
         pairs = self._originals.match([*latest][::-1], gone, self._is_live)
-        for (key, repeat, text, _), original in pairs:
+        for addition, original in pairs:
+            repeat, text = addition.turn, addition.text
             repeated[repeat][text] += 1
             originals[repeat] = original
-            self._builder.hold(self.messages[key], original)
+            self._builder.hold(self.messages[addition.message], original)
             if text and original.role is Role.MODEL and not wordings.absorb(original, text):
                 original.texts.append(text)
                 original.revision += 1

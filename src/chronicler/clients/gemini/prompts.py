@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from chronicler.clients.gemini import openings
 from chronicler.clients.gemini.openings import END_OF_FILES, Kind
@@ -19,8 +20,7 @@ _JOB_ENDED = "[Background command completed"
 _ESCAPED = re.compile(r"\\([\\`])")
 
 
-@dataclass(slots=True)
-class Prompt:
+class Prompt(Struct, gc=False):
     texts: list[str] = field(default_factory=list)
     files: list[Attachment] = field(default_factory=list)
     outputs: list[tuple[str, str]] = field(default_factory=list)

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from chronicler.archive.records import State
 from chronicler.clients.base import TOO_LARGE, Facts, Unparsable
 from chronicler.clients.gemini import layout, outputs
-from chronicler.clients.gemini.records import LineReader, parse_document
+from chronicler.clients.gemini.records import LineReader, parse_document, parsed, skim_document
 from chronicler.clients.gemini.replay import Replay
 from chronicler.conversation import Turn
 from chronicler.files import short_hash
@@ -30,7 +30,7 @@ class Reader:
     def __init__(self, settings: Settings, condense: Callable[[str], str] = str) -> None:
         # With no cycle, a conversation is freed without a collection, which stops every thread.
         self._on_damage = partial(Reader._report, weakref.proxy(self))
-        self.replay = Replay(condense, self._on_damage)
+        self.replay = Replay(condense, self._on_damage, keeps_thoughts=settings.thoughts)
         self.conversation = self.replay.conversation
         self.damage: dict[tuple[str, str], int | None] = {}
         """The first line, if it has lines, of each kind of damage in each file."""
@@ -74,18 +74,20 @@ class Reader:
             self.read(path, name)
         return [key for key, each in self.replay.history.messages.items() if each.has_identity(key)]
 
-    def _steps(self, file: BinaryIO, size: int | None) -> Iterator[None]:
+    def _steps(self, file: BinaryIO, size: int | None, *, skim: bool = False) -> Iterator[None]:
+        """Each replays one record. `skim` is for a caller that will stop after the first few."""
         if size is None:
             size = os.fstat(file.fileno()).st_size
         if self._lines:
             if size > self._max_log:
                 self._report(TOO_LARGE)
-            yield from map(self.replay.record, self._lines.read(file, min(size, self._max_log)))
-        elif size > self._max_document:
+            return map(self.replay.record, self._lines.read(file, min(size, self._max_log)))
+        if size > self._max_document:
             self._report(TOO_LARGE)
-        else:
-            messages = self.replay.document(parse_document(file.read(size)))
-            yield from map(self.replay.message, messages)
+            return iter(())
+        parse = skim_document if skim else parse_document
+        messages = self.replay.document(parse(file.read(size)))
+        return map(self.replay.message, map(parsed, messages) if skim else messages)
 
     def _report(self, kind: str) -> None:
         if len(self.damage) < _KINDS_OF_DAMAGE or kind == TOO_LARGE:
@@ -98,7 +100,7 @@ class Reader:
         broken = partial(Facts, State.BROKEN, name.startswith("checkpoint"))
         with open(path, "rb") as file:
             try:
-                for _ in self._steps(file, None):
+                for _ in self._steps(file, None, skim=True):
                     records += 1
                     if replay.history.first_id:
                         break

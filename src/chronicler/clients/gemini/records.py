@@ -2,11 +2,17 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
+
+from msgspec import Raw
+from msgspec.json import Decoder
 
 from chronicler import codec
 from chronicler.clients.base import Unparsable
 from chronicler.clients.lines import Lines
+
+_SKIMMER = Decoder(dict[str, list[Raw] | dict[str, Raw] | str | float | bool | None])
 
 
 def parse_document(data: bytes) -> Any:
@@ -18,8 +24,19 @@ def parse_document(data: bytes) -> Any:
         raise Unparsable(f"not valid JSON at {place}: {reason}") from None
     except RecursionError:
         raise Unparsable("the JSON is nested too deeply") from None
-    except ValueError:
-        raise Unparsable("the JSON holds a number too long to read") from None
+
+
+def skim_document(data: bytes) -> Any:
+    """The same, and as strict; but a session's messages are left as `Raw`, at a third the cost."""
+    with suppress(ValueError, RecursionError):
+        if isinstance((fields := _SKIMMER.decode(data)).get("messages"), list):
+            return fields
+    return parse_document(data)
+
+
+def parsed(message: Any) -> Any:
+    """A message of a skimmed document, in full."""
+    return parse_document(bytes(message)) if isinstance(message, Raw) else message
 
 
 class LineReader(Lines):

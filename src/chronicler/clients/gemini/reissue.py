@@ -6,7 +6,8 @@ arrives then is compared, and only with turns that have gone, so a prompt typed 
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from chronicler.clients.gemini.wordings import gist
 from chronicler.conversation import Role, Turn
@@ -14,7 +15,7 @@ from chronicler.conversation import Role, Turn
 _Index = defaultdict[tuple[Role, object], list[Turn]]
 
 
-class Addition(NamedTuple):
+class Addition(Struct, frozen=True, gc=False):
     """Text that a message brought to a turn; "" for one that only calls tools or sends media."""
 
     message: str

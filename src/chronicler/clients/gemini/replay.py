@@ -1,8 +1,9 @@
 """Replay a session's records, keeping everything that the client would drop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from chronicler.clients.gemini.content import Json, field_names, items, string
 from chronicler.clients.gemini.history import History
@@ -10,8 +11,7 @@ from chronicler.conversation import Conversation
 from chronicler.text import printable
 
 
-@dataclass(slots=True)
-class Shape:
+class Shape(Struct):
     """What the records of the current file have shown it to be."""
 
     is_conversation: bool = False
@@ -22,8 +22,10 @@ class Shape:
 class Replay:
     """Applies the records of one conversation, file after file, to its history."""
 
-    def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
-        self.history = History(condense, report)
+    def __init__(
+        self, condense: Callable[[str], str], report: Callable[[str], None], *, keeps_thoughts: bool
+    ) -> None:
+        self.history = History(condense, report, keeps_thoughts=keeps_thoughts)
         self.shape = Shape()
         self.conversation = Conversation(turns=self.history.turns, usage=self.history.usage)
         self._report = report

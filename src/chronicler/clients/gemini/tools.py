@@ -2,7 +2,8 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from chronicler.clients.gemini import arguments, results
 from chronicler.clients.gemini.content import Json, Response, string
@@ -11,8 +12,7 @@ from chronicler.conversation import Attachment, ToolCall, Turn
 _MADE_UP_ID = "synth_"  # given later to a call that had none; its response may have another
 
 
-@dataclass(slots=True, eq=False)
-class Entry:
+class Entry(Struct, eq=False):
     turn: Turn
     call: ToolCall
     likeness: int

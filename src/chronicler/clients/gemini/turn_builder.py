@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import takewhile
+
+from msgspec import Struct, field
 
 from chronicler.clients.gemini import content, openings, prompts, wordings
 from chronicler.clients.gemini.content import Content, Json, Response, items, string
@@ -30,8 +31,7 @@ _AT_ONCE = timedelta(seconds=0.5)
 _TEMPLATE = 20  # characters that two expansions of one command share, at one end or the other
 
 
-@dataclass(slots=True, eq=False)
-class Message:
+class Message(Struct, eq=False, gc=False):
     """What one message id stands for: as a rule one turn, and none if the client added it."""
 
     key: str
@@ -50,7 +50,9 @@ class Message:
 
 
 class TurnBuilder:
-    def __init__(self, condense: Callable[[str], str], report: Callable[[str], None]) -> None:
+    def __init__(
+        self, condense: Callable[[str], str], report: Callable[[str], None], *, keeps_thoughts: bool
+    ) -> None:
         self.turns: list[Turn] = []
         self.calls = Calls(condense)
         self.added: list[Addition] = []
@@ -60,6 +62,7 @@ class TurnBuilder:
         self.retries: defaultdict[Turn, list[str]] = defaultdict(list)
         """The words with which hooks sent the model back to a prompt."""
         self._report = report
+        self._keeps_thoughts = keeps_thoughts
         self._prompts: list[Turn] = []
         self._prompts_and_compressions: list[Turn] = []
         self._expects_media = False
@@ -146,8 +149,8 @@ class TurnBuilder:
             self._expects_media, parts.thoughts = True, []
         listed = record.get("toolCalls") or record.get("tool_calls")
         listed = items(listed, dict) if listed else []
-        is_listed_whole = bool(listed) and "name" in listed[0]
-        unlisted = self._new_calls(message, parts) if parts.calls and not is_listed_whole else []
+        has_unlisted = parts.calls and not (listed and "name" in listed[0])
+        unlisted = self._new_calls(message, parts) if has_unlisted else ()
         thoughts = record.get("thoughts")
         if not (
             parts.texts or listed or unlisted or thoughts or parts.thoughts or parts.attachments
@@ -164,12 +167,8 @@ class TurnBuilder:
         if not turn.model and (model := string(record.get("model"))):
             turn.model = model
             turn.revision += 1
-        if isinstance(thoughts, list) and len(thoughts) > len(turn.thoughts):
-            turn.thoughts = content.thoughts(thoughts)
-            turn.revision += 1
-        elif parts.thoughts and not turn.thoughts:
-            turn.thoughts = tuple(parts.thoughts)
-            turn.revision += 1
+        if self._keeps_thoughts:
+            _take_thoughts(turn, thoughts, parts)
         if parts.attachments and not turn.attachments:
             turn.attachments = list(parts.attachments)
             turn.revision += 1
@@ -247,6 +246,15 @@ class TurnBuilder:
         while turns and turns[-1] not in self.holders:
             turns.pop()
         return turns[-1] if turns else None
+
+
+def _take_thoughts(turn: Turn, listed: object, parts: Content) -> None:
+    if isinstance(listed, list) and len(listed) > len(turn.thoughts):
+        turn.thoughts = content.thoughts(listed)
+        turn.revision += 1
+    elif parts.thoughts and not turn.thoughts:
+        turn.thoughts = tuple(parts.thoughts)
+        turn.revision += 1
 
 
 def _unsaid(message: Message, role: Role, texts: Sequence[str]) -> list[str]:
