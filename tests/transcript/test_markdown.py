@@ -8,6 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from chronicler.transcript.blocks import Scanner
 from chronicler.transcript.markdown import contain
 from tests.support.sessions import body, call, gemini, header, markdown, shell_report, user
 
@@ -187,6 +188,35 @@ def test_harmless_markdown_and_code_are_left_as_they_are(text):
 )
 def test_what_could_reach_outside_is_disarmed(text, contained):
     assert contain(text) == contained
+
+
+LINES = [
+    "",
+    "a",
+    "- a",
+    "* a",
+    "-",
+    "- ",
+    "  a",
+    "  - a",
+    "> a",
+    "1. a",
+    "```",
+    "- ```",
+    "  ```",
+    "=",
+]
+
+
+@settings(max_examples=settings().max_examples * 10)
+@given(st.lists(st.sampled_from(LINES), max_size=8))
+@example(["```", "- a ```", "a"])
+def test_the_scanners_short_cuts_agree_with_its_general_rule(lines):
+    quick, general = Scanner(), Scanner()
+    for line in lines:
+        assert quick.scan(line) == general._scan(line)
+        for state in ("containers", "fence", "stepped_out"):
+            assert getattr(quick, state) == getattr(general, state)
 
 
 def test_a_reply_does_not_join_the_list_in_which_the_last_one_ended():

@@ -35,6 +35,10 @@ def test_a_key_is_replaced_by_its_kind(secret, kind):
     assert redact(f"use\\n{secret} now") == f"use\\n[redacted: {kind}] now"
 
 
+def test_a_nul_hides_no_secret_after_it():
+    assert redact("a\0b password: " + "hunt" + "er2024") == "ab password: [redacted: password]"
+
+
 def test_only_the_password_of_a_url_is_replaced():
     assert (
         redact("postgres://ann:p@ss@db:5432/x") == "postgres://ann:[redacted: password]@db:5432/x"

@@ -16,6 +16,7 @@ _RULE = re.compile(r"([-*_])(?: *\1){2,} *$")
 _UNDERLINE = re.compile(r"(?:=+|-+) *$")
 _HEADING = re.compile(r"#{1,6}(?: |$)")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
+_BULLETS = ("- ", "* ")
 _MAY_BE_SYNTAX = frozenset(" \t>-+*_=#`~0123456789")
 
 
@@ -65,9 +66,15 @@ class Scanner:
             elif fence := _FENCE.match(line):
                 self.fence, self._in_paragraph = fence[0], False
                 return Kind.FENCE, 0
-        elif self._in_paragraph and line[:1].isalpha():
-            self.stepped_out = True
-            return _MORE_TEXT, 0
+        elif line[:1].isalpha():
+            self.stepped_out, self.fence = True, ""
+            if not self._in_paragraph:
+                self.containers.clear()
+            return self._text(), 0
+        if line[:2] in _BULLETS and line[2:3].isalpha() and (self.containers or not self.fence):
+            self.stepped_out, self.fence = bool(self.containers), ""
+            self.containers, self._in_paragraph, self._item_is_empty = [2], True, False
+            return _TEXT, 2
         if "\t" not in line:
             return self._scan(line)
         kind, column = self._scan(line.expandtabs(4))

@@ -104,7 +104,7 @@ def code_span(line: str) -> str:
 
 def fenced(code: str, language: str) -> str:
     fence = "```"
-    if fence in code:
+    if "`" in code and fence in code:  # one character is found many times as quickly
         code = _break_runs(code)
         fence = "`" * (max(map(len, re.findall("```+", code))) + 1)
     return f"{fence}{language}\n{code}\n{fence}"
@@ -136,7 +136,7 @@ def _break_runs(text: str) -> str:
 
 def _inline(text: str, *, is_table: bool = False) -> str:
     """Disarm what is active in one paragraph, leaving its code spans as they are."""
-    open_formula = "$$" in text and text.count("$$") % 2 == 1  # would run on in Obsidian
+    open_formula = "$" in text and text.count("$$") % 2 == 1  # would run on in Obsidian
     if "<" not in text and "![" not in text and "%%" not in text and not open_formula:
         return text
     if is_table:  # a cell ends a code span
