@@ -70,6 +70,26 @@ def test_a_rotten_save_keeps_its_text_when_the_tag_is_saved_over(world):
     assert "Asking b" in markdown(world) and "Asking z" in world.text()
 
 
+def test_a_copy_that_rots_as_soon_as_it_is_made_again_costs_no_transcript(world):
+    play(world, session("a"), name=JSONL)
+    (world.archive / JSONL).unlink()
+    source, pipeline = world.write(session("a", "b")), world.pipeline()
+    (copied,) = pipeline.intake.copy([str(source)], lambda *_: True)
+    rot(world.archive / JSONL, "Asking a")
+    pipeline.render(copied.conversations, just_copied={copied.entry})()
+    pipeline.rest()
+    assert "Asking a" in markdown(world)
+
+
+def test_a_first_transcript_of_an_earlier_copy_is_checked_too(world):
+    source = world.write(session("a"))
+    world.run("gather", "--root", world.gemini.parent)
+    source.unlink()
+    rot(world.archive / JSONL, "Asking a")
+    (event,) = events_in(world.run("sync", status=1).stderr, "file.failed")
+    assert event["error"] == f"{JSONL} is damaged"
+
+
 def test_a_merge_removes_the_spare_transcript_only_if_its_file_is_sound(world):
     for name, word in (("session-1.jsonl", "b"), ("session-2.jsonl", "c")):
         play(world, session(word), name=name)

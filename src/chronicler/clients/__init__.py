@@ -1,5 +1,7 @@
 """The registry of clients. Nothing outside this package imports one, or knows its files."""
 
+from functools import lru_cache
+
 from chronicler.clients.antigravity import Antigravity
 from chronicler.clients.base import Client, Member, Name
 from chronicler.clients.gemini import GeminiCli
@@ -7,6 +9,7 @@ from chronicler.settings import Settings
 
 ALL: tuple[Client, ...] = (Antigravity(), GeminiCli())
 """Those with the more particular file names come first."""
+_REMEMBERED = 256  # every stage asks about each file of a batch
 
 
 def chosen(settings: Settings) -> list[Client]:
@@ -14,6 +17,7 @@ def chosen(settings: Settings) -> list[Client]:
     return [client for client in ALL if client.name in settings.clients]
 
 
+@lru_cache(_REMEMBERED)
 def of(name: str) -> Client:
     """The client that writes files of this name. The last takes whatever no other does."""
     return next((client for client in ALL[:-1] if client.parse(name).extension), ALL[-1])
@@ -24,10 +28,12 @@ def named(name: str) -> Client:
     return next((client for client in ALL if client.name == name), ALL[-1])
 
 
+@lru_cache(_REMEMBERED)
 def parse(name: str) -> Name:
     return of(name).parse(name)
 
 
+@lru_cache(_REMEMBERED)
 def classify(path: str) -> Member | None:
     return next(filter(None, (client.classify(path) for client in ALL)), None)
 

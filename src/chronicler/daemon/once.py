@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from functools import partial
 
 from chronicler.archive.store import Archive
 from chronicler.daemon.instance import daemon_report, is_of_another_release
@@ -18,7 +19,7 @@ from chronicler.errors import RESTART, ChroniclerError
 from chronicler.logs import log
 from chronicler.pipeline.intake import IsLastTry
 from chronicler.pipeline.migration import migrate
-from chronicler.pipeline.outcome import Job, Outcome, Stale, Status
+from chronicler.pipeline.outcome import Change, Job, Outcome, Stale, Status
 from chronicler.pipeline.publish import Rendered
 from chronicler.pipeline.run import BATCH_BYTES, Pipeline, Scope, batches
 from chronicler.pipeline.survey import Survey
@@ -86,15 +87,25 @@ def _run(
 ) -> Iterator[Outcome]:
     """While the pool renders one batch, copy the next."""
     under_way: deque[Iterator[Outcome]] = deque()
-    for jobs in batches(sizes.items()):
+    left = sum(sizes.values())
+    for jobs in batches(sizes.items(), partial(_room, left)) if pool else batches(sizes.items()):
         copied = pipeline.intake.copy([job for job in jobs if isinstance(job, str)], is_last_try)
         stale = [job for job in jobs if isinstance(job, Stale)]
         names = [*(job.name for job in stale), *pipeline.conversations_of(copied)]
-        under_way.append(_outcomes(pipeline, copied, stale, pipeline.render(names, pool=pool)))
-        if len(under_way) > (2 if pool else 0):
+        new = {outcome.entry for outcome in copied if outcome.change is Change.NEW}
+        finish = pipeline.render(names, pool=pool, just_copied=new)
+        under_way.append(_outcomes(pipeline, copied, stale, finish))
+        left -= sum(sizes[job] for job in jobs)
+        # The last batches are small, and the pool would run dry while we index a large one.
+        if not pool or len(under_way) > (2 if left > BATCH_BYTES else 5):
             yield from under_way.popleft()
     while under_way:
         yield from under_way.popleft()
+
+
+def _room(total: int, done: int) -> int:
+    """A large batch is cheaper to index. But the pool waits for the first, and we for the last."""
+    return min(max(BATCH_BYTES // 4, min(2 * done, (total - done) * 2 // 3)), 2 * BATCH_BYTES)
 
 
 def _outcomes(

@@ -87,7 +87,8 @@ def _derive(plan: Plan, root: str, draft: Draft, settings: Settings, may_replace
     path = folder.transcript(root, plan.name)
     seen = files.stamp_of(path)
     try:
-        reading = draft.render(plan)
+        # Only checksums that hold in this very read may cost a transcript its place.
+        reading = draft.render(plan._replace(just_copied=()) if seen else plan)
     except Exception as error:
         summary = _summary(plan)
         summary.skipped = Skip.FAILED if plan.readable else Skip.BROKEN

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import BinaryIO, NamedTuple
 
 from chronicler import clients, files
@@ -32,6 +32,8 @@ class Plan(NamedTuple):
     published: Published
     sides: tuple[Side, ...]
     """Only a rendering in full uses them."""
+    just_copied: Collection[str] = ()
+    """Those of its files whose checksums were taken a moment ago, from the very bytes written."""
 
     @classmethod
     def of(cls, name: str, ledger: Ledger, recipe: str) -> "Plan":
@@ -115,7 +117,7 @@ class Draft:
         if not (raws := plan.readable):
             raise Unparsable("the raw copy is not valid JSON")
         if not self._read_on(raws):
-            self._read_all(raws)
+            self._read_all(raws, plan.just_copied)
         if not (read := [raw for raw in raws if raw.path in self._found]):
             raise ChroniclerError(f"{raws[-1].path} is missing or cannot be read", REPAIR)
         self._read, last = raws, read[-1]
@@ -148,7 +150,7 @@ class Draft:
             self.reader.read_from(file, last.size)
         return True
 
-    def _read_all(self, raws: list[Raw]) -> None:
+    def _read_all(self, raws: list[Raw], just_copied: Collection[str]) -> None:
         client = clients.of(raws[-1].entry)
         self._renderer = Renderer(self._settings, client.speaker)
         self.reader = client.reader(self._settings, self._renderer.condense)
@@ -156,12 +158,15 @@ class Draft:
         for raw in filter(self._has, raws):
             self._sha = hashlib.sha256()
             with open(f"{self._root}/{raw.path}", "rb", _BUFFER) as file:
-                is_sound = self._checksum(file, 0, raw) == raw.sha256
+                if raw.path in just_copied and raw.looks_like(os.fstat(file.fileno())):
+                    self._found[raw.path] = raw.sha256
+                else:
+                    self._checksum(file, 0, raw)
                 self.reader.begin(raw.entry)
                 try:
                     self.reader.read_from(file, raw.size)
                 except Unparsable:
-                    if is_sound:
+                    if self._found[raw.path] == raw.sha256:
                         raise
                     del self._found[raw.path]
 

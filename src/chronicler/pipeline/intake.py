@@ -5,6 +5,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -13,10 +14,11 @@ from chronicler.archive.records import Reason
 from chronicler.archive.store import Archive
 from chronicler.pipeline.filing import Homework
 from chronicler.pipeline.outcome import Change, Filed, Outcome, Status
-from chronicler.pipeline.screening import Lookups, Screen
+from chronicler.pipeline.screening import Screen
 from chronicler.pipeline.staging import Staged, Stager, failure
 from chronicler.settings import Settings
 
+_T = TypeVar("_T")
 IsLastTry = Callable[[str, str], bool]
 """Given a source and its stamp: whether a failure now is final."""
 
@@ -37,27 +39,25 @@ class Intake:
                     archive.refresh()
                     logs = [path for path in left if not clients.member(path).owner]
                     left = logs or left  # a side file needs its session
-                    stage = partial(
-                        self._stage, lookups=self._screen.lookups(), is_last_try=is_last_try
-                    )
-                    self._file_all([stage(source) for source in left], outcomes)
+                    self._file_all(self._stage_all(left, is_last_try), outcomes)
         except OSError as error:
             outcomes = {source: Outcome.blocked(source, error) for source in sources} | outcomes
         return [outcomes[source]._replace(started=started) for source in sources]
 
-    def _stage(self, source: str, lookups: Lookups, is_last_try: IsLastTry) -> Staged | Outcome:
-        """Whatever goes wrong with one file is that file's outcome, and no other's."""
-        try:
-            staged = self._stager.take(source, lookups)
-        except OSError as error:
-            return Outcome.blocked(source, error)
-        except Exception as error:
-            stamp_of = database.stamp if clients.member(source).is_database else files.stamp_of
-            staged = failure(Outcome(source, stamp=stamp_of(source)), error)
+    def _stage_all(self, sources: Sequence[str], is_last_try: IsLastTry) -> list[Staged | Outcome]:
+        """Take all, and then identify all: in a row that is quicker than between copies."""
+        take = partial(self._stager.take, lookups=self._screen.lookups())
+        taken = {source: _attempt(source, partial(take, source)) for source in sources}
+        staged = (_attempt(path, each) if callable(each) else each for path, each in taken.items())
+        return [self._put_off_if_failed(each, is_last_try) for each in staged]
+
+    def _put_off_if_failed(
+        self, staged: Staged | Outcome, is_last_try: IsLastTry
+    ) -> Staged | Outcome:
         outcome = staged.outcome if isinstance(staged, Staged) else staged
         if outcome.status is not Status.FAILED:
             return staged
-        known = self._archive.ledger.source(source)
+        known = self._archive.ledger.source(source := str(outcome.job))
         is_news = (known.reason, known.stamp) != (outcome.reason, outcome.stamp)
         outcome = outcome._replace(is_news=is_news)
         if is_news and not is_last_try(source, outcome.stamp):
@@ -123,6 +123,17 @@ class Intake:
             # The survey leaves a transcript to its source's job, even if that copies nothing.
             return outcome._replace(conversations=(copy.conversation,))
         return outcome
+
+
+def _attempt(source: str, step: Callable[[], _T]) -> _T | Outcome:
+    """Whatever goes wrong with one file is that file's outcome, and no other's."""
+    try:
+        return step()
+    except OSError as error:
+        return Outcome.blocked(source, error)
+    except Exception as error:
+        stamp_of = database.stamp if clients.member(source).is_database else files.stamp_of
+        return failure(Outcome(source, stamp=stamp_of(source)), error)
 
 
 def _guarded(homework: Homework, item: Staged) -> Staged | Outcome:

@@ -1,7 +1,7 @@
 """The one pipeline behind `watch`, `sync` and `gather`: copy, sort, render, publish."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from enum import Enum, auto
@@ -50,14 +50,19 @@ class Scope(Enum):
     """Nothing: the transcripts and the index are left to the daemon that is running."""
 
 
-def batches(sizes: Iterable[tuple[_Job, int]]) -> Iterator[list[_Job]]:
-    """Group jobs, so that a flush and a commit serve for many."""
+def batches(
+    sizes: Iterable[tuple[_Job, int]], room: Callable[[int], int] = lambda _: BATCH_BYTES
+) -> Iterator[list[_Job]]:
+    """Group jobs, so that a flush and a commit serve for many.
+
+    `room` gives the bytes that a batch may have, from those of all the batches before it.
+    """
     batch: list[_Job] = []
-    total = 0
+    done = total = 0
     for job, size in sizes:
-        if batch and (total + size > BATCH_BYTES or len(batch) == BATCH_FILES):
+        if batch and (total + size > room(done) or len(batch) == BATCH_FILES):
             yield batch
-            batch, total = [], 0
+            batch, done, total = [], done + total, 0
         batch.append(job)
         total += size
     if batch:
@@ -87,6 +92,7 @@ class Pipeline:
         *,
         pool: Executor | None = None,
         drafts: Drafts | None = None,
+        just_copied: Set[str] = frozenset(),
         tries: int = _TRIES,
     ) -> Callable[[], dict[str, Rendered]]:
         """Begin to bring conversations up to date. Call the result to finish that.
@@ -103,7 +109,11 @@ class Pipeline:
             erasures = archive.forgotten.stamp
             plans = archive.in_turns(lambda n: Plan.of(n, archive.ledger, self._recipe), names)
             rendered = self._current([plan for plan in plans if plan.raws])
-            due = [plan for plan in plans if plan.raws and plan.name not in rendered]
+            due = [
+                plan._replace(just_copied=just_copied & {raw.path for raw in plan.raws})
+                for plan in plans
+                if plan.raws and plan.name not in rendered
+            ]
             held.enter_context(archive.staging())
         except OSError as error:
             return {name: Rendered(error=error) for name in names}.copy

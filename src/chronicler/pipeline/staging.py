@@ -36,6 +36,10 @@ class Staged(NamedTuple):
     is_forgotten: Callable[[], bool]
 
 
+Identify = Callable[[], Staged | Outcome]
+"""What is left to do once a source's bytes have been taken."""
+
+
 class Stager:
     def __init__(self, archive: Archive, settings: Settings, screen: Screen) -> None:
         self._archive = archive
@@ -43,7 +47,7 @@ class Stager:
         self._screen = screen
         self._snapshots = snapshot.Snapshots(archive)
 
-    def take(self, source: str, lookups: Lookups) -> Staged | Outcome:
+    def take(self, source: str, lookups: Lookups) -> Identify | Outcome:
         """Raises Unreadable for the source, and OSError for the archive."""
         try:
             status = os.lstat(source)
@@ -67,7 +71,8 @@ class Stager:
         if known.reason in _UNWANTED and (reason := self._screen.reason_to_skip(source, lookups)):
             return self.skipped(outcome, reason)  # judged where it lies, to keep it out of staging
         taken = self._snapshots.take(source, ledger.raws.get(known.entry))
-        return _identified(source, taken, partial(self._identify, raw=raw, lookups=lookups))
+        identify = partial(self._identify, raw=raw, lookups=lookups)
+        return partial(_identified, source, taken, identify)
 
     def skipped(self, outcome: Outcome, reason: Reason) -> Outcome:
         known = self._archive.ledger.source(str(outcome.job))
@@ -118,7 +123,7 @@ class Stager:
 
     def _take_side(
         self, source: str, member: Member, outcome: Outcome, lookups: Lookups
-    ) -> Staged | Outcome:
+    ) -> Identify | Outcome:
         archive, known = self._archive, self._archive.ledger.source(source)
         if not (owner := self._screen.owner(source, member, lookups)):
             return Outcome(source, Status.WAITING)
@@ -159,7 +164,7 @@ class Stager:
                 partial(self._screen.is_side_forgotten, member, owner, taken.sha256),
             )
 
-        return _identified(source, taken, identify)
+        return partial(_identified, source, taken, identify)
 
 
 def failure(outcome: Outcome, error: Exception) -> Outcome:
