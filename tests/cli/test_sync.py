@@ -26,6 +26,18 @@ def test_a_large_sync_gives_the_same_transcripts_in_its_pool_as_one_file_at_a_ti
     assert len(world.transcripts()) == 40 and not world.faults()
 
 
+@pytest.mark.parametrize(
+    "command", [("sync",), ("gather",), ("search", "a"), ("verify", "--repair"), ("show", "latest")]
+)
+def test_a_command_leaves_the_index_closed(world, command):
+    world.write(session("a"))
+    world.run("sync")
+    world.lose_index()
+    world.append(log(*talk("b")))
+    world.run(*command)
+    assert not list(world.archive.glob(".chronicler/index.db-*"))
+
+
 def test_sync_again_opens_no_session_file(world):
     require(shutil.which("strace"), "needs strace")
     world.write(session("a"))

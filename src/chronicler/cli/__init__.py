@@ -1,5 +1,7 @@
 """The command line: each module parses, calls and prints, and is imported only if needed."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -64,6 +66,7 @@ def _import_structlog_alone() -> None:
 
 def main() -> None:
     os.umask(0o077)  # until the settings say otherwise
+    atexit.register(gc.freeze)  # or a tenth of a short command goes on a last, useless collection
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = "utf-8" if stream.encoding == "ascii" else None  # a locale left unset
