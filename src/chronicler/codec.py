@@ -6,7 +6,6 @@ stand for the bytes of a file name that is not UTF-8. Such input takes the slowe
 """
 
 import json
-import sys
 from typing import Any
 
 import msgspec
@@ -32,7 +31,10 @@ def loads(data: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[Any]" = _ANY
 
 def _integer(digits: str) -> int | str:
     """One that Python would refuse stays text, so that all valid JSON can be read."""
-    return int(digits) if len(digits) < sys.int_info.str_digits_check_threshold else digits
+    try:
+        return int(digits)
+    except ValueError:
+        return digits
 
 
 def loads_in_pieces(data: bytes | msgspec.Raw, depth: int = 2) -> Any:

@@ -142,6 +142,10 @@ def test_a_document_that_passes_the_probe_can_be_read(tmp_path, value):
     assert read(data, name="session.json").conversation.turns[1].calls[0].arguments["n"]
 
 
+def test_a_long_number_is_the_same_in_a_document_with_a_cut_emoji():
+    assert parse_document(b'["\\ud83d", %d]' % 10**700) == ["\ud83d", 10**700]
+
+
 KEYS = [
     *["id", "type", "role", "content", "parts", "text", "thought", "thoughts", "toolCalls", "name"],
     *[
