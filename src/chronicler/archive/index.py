@@ -42,9 +42,9 @@ CREATE VIRTUAL TABLE {table} USING fts5(
     tokenize = 'unicode61 remove_diacritics {_DIACRITICS}'
 );
 CREATE VIRTUAL TABLE {table}_words USING fts5vocab({table}, row);
--- Fewer and larger merges: a first import spends a third less time indexing.
+-- Fewer and larger merges and pages: a first import spends a third less time indexing.
 INSERT INTO {table} ({table}, rank) VALUES
-    ('automerge', 16), ('crisismerge', 64), ('hashsize', 8388608);"""
+    ('automerge', 16), ('pgsz', 32000), ('crisismerge', 64), ('hashsize', 8388608);"""
 
 
 SCHEMA = f"""

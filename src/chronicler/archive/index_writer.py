@@ -166,9 +166,9 @@ class Index:
         self._inode = os.stat(self._path).st_ino
         db.create_function("indexed", 1, words.indexed)
         db.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
-        db.execute("PRAGMA wal_autocheckpoint = 256")  # 4 MB, so that closing has little to do
+        db.execute("PRAGMA wal_autocheckpoint = 128")  # 4 MB, so that closing has little to do
         if (found := version(db)) == 0:
-            db.executescript(f"PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; {SCHEMA}")
+            db.executescript(f"PRAGMA page_size = 32768; PRAGMA journal_mode = WAL; {SCHEMA}")
             self.on_reset()
         elif found != VERSION:
             raise _OtherRelease

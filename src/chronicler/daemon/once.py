@@ -105,7 +105,7 @@ def _run(
 
 def _room(total: int, done: int) -> int:
     """A large batch is cheaper to index. But the pool waits for the first, and we for the last."""
-    return min(max(BATCH_BYTES // 4, min(2 * done, (total - done) * 2 // 3)), 2 * BATCH_BYTES)
+    return min(max(BATCH_BYTES // 4, min(2 * done, (total - done) // 2)), 2 * BATCH_BYTES)
 
 
 def _outcomes(
@@ -155,5 +155,5 @@ def _follow_parent() -> None:
             os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(5)  # the one process that copies and indexes sets the pace, so it goes first
+    os.nice(10)  # the one process that copies and indexes sets the pace, so it goes first
     threading.Thread(target=exit_with_parent, daemon=True).start()
