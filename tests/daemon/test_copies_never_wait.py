@@ -1,11 +1,14 @@
 """Each slow step is held up for good, and a copy must arrive all the same."""
 
+import re
 import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from chronicler import files
 from chronicler.pipeline.filing import ORDINARY
 from tests.support.sessions import NAME, checkpoint, document, log, session, talk, user
 from tests.support.world import until
@@ -69,6 +72,24 @@ def test_not_for_a_comparison_of_large_files(world):
     world.write(document(padding, *talk("a")), f"{NAME}.json")
     until((world.root / "stalled").exists)
     assert_copies_arrive(world)
+
+
+def test_not_for_a_file_that_was_small_when_its_turn_came(world):
+    """A client empties a document and then writes it anew, so its first event finds it small."""
+    padding = user("pad", "x" * ORDINARY)
+    source = world.write(document(padding), f"{NAME}.json")
+    world.sync()
+    daemon = world.watch(program=stalling(world, "clients.gemini.compare._records"))
+    with files.locked(world.archive / ".chronicler"):
+        source.write_bytes(b"")
+        until(lambda: waits_for_a_lock(daemon.process))
+        source.write_bytes(document(padding, *talk("a")))
+    until((world.root / "stalled").exists)
+    assert_copies_arrive(world)
+
+
+def waits_for_a_lock(process):
+    return re.search(rf"-> FLOCK +\w+ +\w+ +{process.pid} ", Path("/proc/locks").read_text())
 
 
 def test_not_for_an_adoption(world):

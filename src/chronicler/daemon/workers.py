@@ -14,6 +14,7 @@ from chronicler.daemon.schedule import Schedule
 from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import explain
 from chronicler.pipeline.draft import Draft, Plan
+from chronicler.pipeline.filing import ORDINARY
 from chronicler.pipeline.outcome import Job, Outcome, Stale, Status, remedy_for
 from chronicler.pipeline.run import Pipeline
 from chronicler.pipeline.survey import Survey
@@ -48,11 +49,11 @@ class Workers:
         self._is_draining = False
         self._survey: Survey | None = None
         self.use(pipeline)
-        for stage, schedule, work in (
-            ("copy", self._copies, self._copy),
-            ("render", self._renderings, self._render),
-        ):
-            for lane in ("live", "backlog"):
+        for lane, limit in (("live", ORDINARY), ("backlog", math.inf)):
+            for stage, schedule, work in (
+                ("copy", self._copies, partial(self._copy, limit=limit)),
+                ("render", self._renderings, self._render),
+            ):
                 name = f"{lane} {stage}"
                 start(name, partial(self._work, name, schedule, lane == "live", work))
 
@@ -152,12 +153,15 @@ class Workers:
                 return jobs, False
             self._changed.wait(None if wait == math.inf else wait)
 
-    def _copy(self, jobs: list[Job], is_live: bool) -> None:
+    def _copy(self, jobs: list[Job], is_live: bool, limit: float) -> None:
         pipeline, retries = self.pipeline, self._retries
-        outcomes = pipeline.intake.copy(list(map(str, jobs)), retries.is_last)
+        outcomes = pipeline.intake.copy(list(map(str, jobs)), retries.is_last, limit)
         with self._changed:
             now = time.monotonic()
             for outcome in outcomes:
+                if outcome.status is Status.OUTGROWN:  # as a rule, it was empty while rewritten
+                    self._copies.put_first(outcome.job)
+                    continue
                 self._hold_if_blocked(self._copies, outcome, now)
                 if (wait := retries.wait_after(outcome)) is not None and not self._is_draining:
                     self._copies.set_due(outcome.job, now + wait)

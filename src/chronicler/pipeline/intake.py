@@ -1,5 +1,6 @@
 """The first stage: copy sources into the archive."""
 
+import math
 import os
 import time
 from collections import defaultdict, deque
@@ -15,6 +16,7 @@ from chronicler.archive.store import Archive
 from chronicler.pipeline.filing import Homework
 from chronicler.pipeline.outcome import Change, Filed, Outcome, Status
 from chronicler.pipeline.screening import Screen
+from chronicler.pipeline.snapshot import Outgrown
 from chronicler.pipeline.staging import Staged, Stager, failure
 from chronicler.settings import Settings
 
@@ -29,8 +31,13 @@ class Intake:
         self._screen = screen
         self._stager = Stager(archive, settings, screen)
 
-    def copy(self, sources: Sequence[str], is_last_try: IsLastTry) -> list[Outcome]:
-        """Stage the sources and flush them, and only then take the lock to put them in place."""
+    def copy(
+        self, sources: Sequence[str], is_last_try: IsLastTry, limit: float = math.inf
+    ) -> list[Outcome]:
+        """Stage the sources and flush them, and only then take the lock to put them in place.
+
+        Those of more than `limit` bytes are left.
+        """
         archive, started = self._archive, time.monotonic()
         outcomes: dict[str, Outcome] = {}
         try:
@@ -39,14 +46,16 @@ class Intake:
                     archive.refresh()
                     logs = [path for path in left if not clients.member(path).owner]
                     left = logs or left  # a side file needs its session
-                    self._file_all(self._stage_all(left, is_last_try), outcomes)
+                    self._file_all(self._stage_all(left, is_last_try, limit), outcomes)
         except OSError as error:
             outcomes = {source: Outcome.blocked(source, error) for source in sources} | outcomes
         return [outcomes[source]._replace(started=started) for source in sources]
 
-    def _stage_all(self, sources: Sequence[str], is_last_try: IsLastTry) -> list[Staged | Outcome]:
+    def _stage_all(
+        self, sources: Sequence[str], is_last_try: IsLastTry, limit: float
+    ) -> list[Staged | Outcome]:
         """Take all, and then identify all: in a row that is quicker than between copies."""
-        take = partial(self._stager.take, lookups=self._screen.lookups())
+        take = partial(self._stager.take, lookups=self._screen.lookups(), limit=limit)
         taken = {source: _attempt(source, partial(take, source)) for source in sources}
         staged = (_attempt(path, each) if callable(each) else each for path, each in taken.items())
         return [self._put_off_if_failed(each, is_last_try) for each in staged]
@@ -129,6 +138,8 @@ def _attempt(source: str, step: Callable[[], _T]) -> _T | Outcome:
     """Whatever goes wrong with one file is that file's outcome, and no other's."""
     try:
         return step()
+    except Outgrown:
+        return Outcome(source, Status.OUTGROWN)
     except OSError as error:
         return Outcome.blocked(source, error)
     except Exception as error:

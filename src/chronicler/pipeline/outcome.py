@@ -27,6 +27,8 @@ class Status(StrEnum):
     """The source could not be read or parsed, and has tries left."""
     WAITING = "waiting"
     """It is a side file, and its session is not archived yet."""
+    OUTGROWN = "outgrown"
+    """It has become larger than its lane takes."""
     BLOCKED = "blocked"
     """The archive could not be written."""
 

@@ -25,6 +25,10 @@ class Unreadable(ChroniclerError):
         super().__init__(problem, "Make the file readable; it is tried again at each scan.")
 
 
+class Outgrown(Exception):
+    """The source is larger than the caller has time for."""
+
+
 class Snapshot(NamedTuple):
     stamp: str
     size: int
@@ -45,7 +49,7 @@ class Snapshots:
         self._archive = archive
         self._digests: dict[str, hashlib._Hash] = {}  # to go on from, as a copy grows
 
-    def take(self, source: str, copy: Raw | None) -> Snapshot | None:
+    def take(self, source: str, copy: Raw | None, limit: float) -> Snapshot | None:
         """None if it is empty or gone. Raises Unreadable for it, and OSError for the archive."""
         try:
             file = os.open(source, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
@@ -59,6 +63,8 @@ class Snapshots:
                 raise Unreadable("no longer a regular file")
             if not status.st_size:
                 return None
+            if status.st_size > limit:
+                raise Outgrown
             is_growing = (
                 copy
                 and clients.parse(copy.entry).is_log

@@ -47,8 +47,8 @@ class Stager:
         self._screen = screen
         self._snapshots = snapshot.Snapshots(archive)
 
-    def take(self, source: str, lookups: Lookups) -> Identify | Outcome:
-        """Raises Unreadable for the source, and OSError for the archive."""
+    def take(self, source: str, lookups: Lookups, limit: float) -> Identify | Outcome:
+        """Raises Unreadable or Outgrown for the source, and OSError for the archive."""
         try:
             status = os.lstat(source)
         except (FileNotFoundError, NotADirectoryError):
@@ -62,7 +62,7 @@ class Stager:
         if not stat.S_ISREG(status.st_mode):
             return self.skipped(outcome, Reason.NOT_REGULAR)
         if member.owner:
-            return self._take_side(source, member, outcome, lookups)
+            return self._take_side(source, member, outcome, lookups, limit)
         ledger = self._archive.ledger
         known, raw = ledger.source(source), self._screen.blank(source, lookups)
         if self._screen.is_excluded(raw):
@@ -70,7 +70,7 @@ class Stager:
             return skipped._replace(project=raw.project if member.name else "")
         if known.reason in _UNWANTED and (reason := self._screen.reason_to_skip(source, lookups)):
             return self.skipped(outcome, reason)  # judged where it lies, to keep it out of staging
-        taken = self._snapshots.take(source, ledger.raws.get(known.entry))
+        taken = self._snapshots.take(source, ledger.raws.get(known.entry), limit)
         identify = partial(self._identify, raw=raw, lookups=lookups)
         return partial(_identified, source, taken, identify)
 
@@ -122,7 +122,7 @@ class Stager:
         return Filed(copy.entry, Change.UPDATED if has_grown else Change.KEPT, (copy.conversation,))
 
     def _take_side(
-        self, source: str, member: Member, outcome: Outcome, lookups: Lookups
+        self, source: str, member: Member, outcome: Outcome, lookups: Lookups, limit: float
     ) -> Identify | Outcome:
         archive, known = self._archive, self._archive.ledger.source(source)
         if not (owner := self._screen.owner(source, member, lookups)):
@@ -135,7 +135,7 @@ class Stager:
         except OSError as error:
             raise snapshot.Unreadable(explain(error)) from error
         if not member.is_database:
-            taken = self._snapshots.take(source, None)
+            taken = self._snapshots.take(source, None, limit)
         elif (
             known.stamp == outcome.stamp and not known.reason and side_files.is_held(archive, known)
         ):
