@@ -64,6 +64,13 @@ def test_not_for_the_work_that_follows_a_copy(world, step):
     assert_copies_arrive(world)
 
 
+def test_nor_does_a_live_transcript_wait_for_its_usage(world):
+    world.watch(program=stalling(world, "archive.usage.Packer.pack"))
+    world.write(session("a"))
+    until((world.root / "stalled").exists)
+    assert world.transcripts()
+
+
 def test_not_for_a_comparison_of_large_files(world):
     padding = user("pad", "x" * ORDINARY)
     world.write(document(padding), f"{NAME}.json")

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from chronicler import codec
@@ -19,7 +19,8 @@ _TABLE_OF = {TITLE: TITLES, TOOL: SHOWN}
 class Update(NamedTuple):
     summary: Summary
     passages: Sequence[Passage]
-    usage: Sequence[Block] = ()
+    usage: Callable[[], Sequence[Block]] = tuple
+    """A function, so that a live transcript need not wait for the adding up."""
     previous: tuple[str, Sequence[Passage]] | None = None
     """An earlier fingerprint and its passages, which saves reading them back."""
 
@@ -47,7 +48,7 @@ def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
         stored = previous[1] if previous and previous[0] == fingerprint else None
         number = _put_summary(db, known, summary, len(passages))
         texts.add(number, _stored(db, "texts", known) if stored is None else stored, passages)
-        usage.add(number, _stored(db, "usage", known), blocks)
+        usage.add(number, _stored(db, "usage", known), blocks())
     _apply(db, texts, usage)
 
 

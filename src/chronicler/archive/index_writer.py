@@ -159,9 +159,8 @@ class Index:
             if self._db and inode == self._inode:
                 return self._db
             self._close()
-        os.close(
-            os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o666)
-        )  # SQLite ignores a wide umask
+        # SQLite ignores a wide umask.
+        os.close(os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o666))
         db = self._db = sqlite3.connect(self._path, timeout=PATIENCE, check_same_thread=False)
         self._inode = os.stat(self._path).st_ino
         db.create_function("indexed", 1, words.indexed)

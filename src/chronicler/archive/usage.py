@@ -3,7 +3,7 @@
 import hashlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from chronicler import codec
@@ -34,10 +34,12 @@ class Block(NamedTuple):
 class Packer:
     """Packs one conversation again as it grows, redoing only the stretches that changed."""
 
-    def __init__(self) -> None:
+    def __init__(self, safe: Callable[[str], str]) -> None:
+        self._safe = safe
         self._packed: dict[int, tuple[_Stretch, list[Block]]] = {}
 
-    def pack(self, conversation: Conversation) -> list[Block]:
+    def pack(self, conversation: Conversation, model: str) -> list[Block]:
+        """`model` is for the messages that name none."""
         ids, usage = [*conversation.usage], [*conversation.usage.values()]
         prompts, blocks = [*_prompts(conversation)][::-1], []
         for start in range(0, max(len(usage), len(prompts)), _STRETCH):
@@ -46,7 +48,7 @@ class Packer:
             if start not in self._packed or self._packed[start][0] != stretch:
                 self._packed[start] = stretch, _blocks(*stretch)
             blocks += self._packed[start][1]
-        return blocks
+        return [block._replace(model=self._safe(block.model or model)) for block in blocks]
 
 
 def _blocks(ids: list[str], usage: list[Usage], prompts: list[tuple[str, str, str]]) -> list[Block]:

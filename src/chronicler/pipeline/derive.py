@@ -15,9 +15,7 @@ from chronicler.archive.index_rows import Update
 from chronicler.archive.records import Published
 from chronicler.archive.store import temporary
 from chronicler.archive.summary import Skip, Summary
-from chronicler.clients.base import (
-    has_oversized,
-)
+from chronicler.clients.base import has_oversized
 from chronicler.conversation import Passage, Role, iso
 from chronicler.errors import REPAIR, ChroniclerError, explain
 from chronicler.logs import trace
@@ -77,9 +75,14 @@ def derive_all(
     for plan in plans:
         try:
             draft = drafts(plan.name) if drafts else Draft(root, settings)
-            results[plan.name] = _derive(plan, root, draft, settings, may_replace)
+            derived = _derive(plan, root, draft, settings, may_replace)
         except OSError as error:
             results[plan.name] = error
+            continue
+        if not drafts:  # let go of the draft, which cannot be sent to another process either
+            usage = [*derived.update.usage()]
+            derived = derived._replace(update=derived.update._replace(usage=usage.copy))
+        results[plan.name] = derived
     return results
 
 
@@ -99,24 +102,23 @@ def _derive(plan: Plan, root: str, draft: Draft, settings: Settings, may_replace
             summary.skipped, summary.title = Skip.NONE, told.get("title", summary.title)
         return Derived(plan, Update(summary, _left_over(path, [], settings)), seen, remedy=remedy)
     summary, transcript = _read_summary(plan, draft, reading), reading.transcript
-    update = Update(summary, transcript.passages, transcript.usage, draft.previous)
+    update = Update(summary, transcript.passages, reading.usage, draft.previous)
     parts = transcript.parts
     draft.previous = plan.fingerprint, transcript.passages
     action, doubt = _judge(plan, reading, path, is_wanted=not summary.skipped)
     if action is Action.LEAVE and reading.fault and transcripts.front_matter(path):
-        summary.skipped = (
-            Skip.NONE
-        )  # what is left of the raw files may be too short, but that is not
+        summary.skipped = Skip.NONE  # the raw files may now be too short, but the transcript is not
         passages = [*transcript.passages, *_left_over(path, parts, settings)]
-        update = Update(summary, passages, transcript.usage)
+        update = Update(summary, passages, reading.usage)
         draft.previous = None
     if action in (Action.WRITE, Action.REMOVE) and seen and not may_replace:
         action = Action.PUT_OFF
     staged, record = "", None
     if action in (Action.WRITE, Action.CONFIRM):
-        staged = temporary(root) if action is Action.WRITE else ""
-        crc32 = transcripts.write(staged, parts) if staged else transcripts.crc32(parts)
+        crc32 = transcripts.crc32(parts)
         record = replace(plan.published, crc32=crc32, basis=reading.basis, inputs=plan.inputs)
+    if action is Action.WRITE:
+        transcripts.write(staged := temporary(root), parts)
     damage = tuple(draft.reader.damage.items())
     return Derived(plan, update, seen, action, doubt, staged, record, damage, REPAIR)
 

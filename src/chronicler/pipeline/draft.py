@@ -3,16 +3,19 @@
 import hashlib
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 from chronicler import clients, files
 from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import Published, Raw, Side, State, latest
+from chronicler.archive.usage import Block, Packer
 from chronicler.clients.base import Reader, Unparsable
 from chronicler.conversation import Passage
 from chronicler.errors import REPAIR, ChroniclerError
 from chronicler.settings import Settings
+from chronicler.transcript.filters import Filters
 from chronicler.transcript.render import Origin, Renderer, Transcript
 
 _SETTLED_NS = 2_000_000_000  # after this long, a half-written last line will stay that way
@@ -78,6 +81,8 @@ def origin_of(read: Sequence[Raw], known: Sequence[Raw]) -> Origin:
 
 class Reading(NamedTuple):
     transcript: Transcript
+    usage: Callable[[], list[Block]]
+    """To be called before the draft is rendered again."""
     basis: tuple[str, ...]
     """What it was really made from, in the form of `Published.basis`."""
     fault: str
@@ -90,6 +95,7 @@ class Draft:
     reader: Reader
     """There is one once it has been rendered."""
     _renderer: Renderer
+    _packer: Packer
 
     def __init__(self, root: str, settings: Settings) -> None:
         self.previous: tuple[str, Sequence[Passage]] | None = None
@@ -125,13 +131,15 @@ class Draft:
             self.reader.note_if_unfinished(last.size)
         if with_sides:
             self.reader.complete([f"{self._root}/{Side.path_of(plan.name, '')}"])
-        transcript = self._renderer.render(self.reader.conversation, origin_of(read, plan.raws))
+        conversation, origin = self.reader.conversation, origin_of(read, plan.raws)
+        transcript = self._renderer.render(conversation, origin)
+        usage = partial(self._packer.pack, conversation, origin.model)
         faulty = [raw for raw in raws if self._found.get(raw.path) != raw.sha256]
         basis = tuple(self._found[r.path][:16] if r in faulty else str(r.line) for r in read)
         if not faulty:
-            return Reading(transcript, basis, "")
+            return Reading(transcript, usage, basis, "")
         problem = "is damaged" if faulty[0] in read else "is missing"
-        return Reading(transcript, basis, f"{faulty[0].path} {problem}")
+        return Reading(transcript, usage, basis, f"{faulty[0].path} {problem}")
 
     def _read_on(self, raws: list[Raw]) -> bool:
         """Read what the last file has gained, if that is all that has changed and it is sound."""
@@ -153,6 +161,7 @@ class Draft:
     def _read_all(self, raws: list[Raw], just_copied: Collection[str]) -> None:
         client = clients.of(raws[-1].entry)
         self._renderer = Renderer(self._settings, client.speaker)
+        self._packer = Packer(Filters(self._settings).safe)
         self.reader = client.reader(self._settings, self._renderer.condense)
         self._found = {}
         for raw in filter(self._has, raws):

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from chronicler import codec, files
 from chronicler.archive.records import Published
 from chronicler.transcript.render import is_transcript
 
-_PARTS_A_WRITE = 256
 _FIELD = re.compile(rb'(?m)^(\w+): \[?("(?:[^"\\\n]|\\.)*")')
 _HEAD = 1 << 16
 _MOVING = (b"updated: ", b"tokens: ", b"changed: ")
@@ -67,28 +66,18 @@ def beyond(path: str, parts: Sequence[bytes]) -> str:
 
 def crc32(parts: Sequence[bytes]) -> int:
     crc = 0
-    for chunk in _chunks(parts):
-        crc = zlib.crc32(chunk, crc)
+    for part in parts:
+        crc = zlib.crc32(part, crc)
     return crc
 
 
-def write(path: str, parts: Sequence[bytes]) -> int:
-    """Returns the file's CRC-32."""
-    crc = 0
+def write(path: str, parts: Sequence[bytes]) -> None:
     try:
-        with files.opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
-            for chunk in _chunks(parts):
-                files.write(file, chunk)
-                crc = zlib.crc32(chunk, crc)
+        with open(path, "xb", files.CHUNK) as file:
+            file.writelines(parts)
     except OSError:
         files.discard(path)
         raise
-    return crc
-
-
-def _chunks(parts: Sequence[bytes]) -> Iterator[bytes]:
-    for start in range(0, len(parts), _PARTS_A_WRITE):
-        yield b"".join(parts[start : start + _PARTS_A_WRITE])
 
 
 def _head(path: str) -> bytes:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from chronicler import codec
-from chronicler.archive.usage import Block, Packer
 from chronicler.conversation import (
     RECALLED,
     TITLE,
@@ -72,7 +71,6 @@ class Transcript(Struct):
     """If the last answer is unfinished: the last prompt's turn, and the last of all."""
     changed: tuple[str, ...]
     tokens: int | None
-    usage: list[Block]
     skipped: str = ""
     """Why the Markdown is not to be kept: "meta_session" or "too_short"."""
     marker: Marker | None = None
@@ -96,7 +94,6 @@ class Renderer:
         self._settings = settings
         self._filters = Filters(settings)
         self._sections = Sections(settings, speaker)
-        self._packer = Packer()
         self._path = cache(partial(_path, self._filters))
 
     def condense(self, result: str) -> str:
@@ -121,10 +118,6 @@ class Renderer:
             (body.last_prompt, body.number) if _is_at_work(turns) else (),
             tuple(dict.fromkeys(self._path(origin.project, path) for path in body.changed)),
             sum(map(attrgetter("total"), conversation.usage.values())) or None,
-            [
-                block._replace(model=self._filters.safe(block.model or origin.model))
-                for block in self._packer.pack(conversation)
-            ],
         )
         # Also when it is empty, for the index knows a passage by its position.
         transcript.passages.insert(0, (1, TITLE, "", False, chosen))
