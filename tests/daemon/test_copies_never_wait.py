@@ -65,10 +65,12 @@ def test_not_for_the_work_that_follows_a_copy(world, step):
 
 
 def test_nor_does_a_live_transcript_wait_for_its_usage(world):
-    world.watch(program=stalling(world, "archive.usage.Packer.pack"))
     world.write(session("a"))
+    world.sync()
+    world.watch(program=stalling(world, "archive.usage.Packer.pack"))
+    world.append(log(user("new", "One thing more")))
     until((world.root / "stalled").exists)
-    assert world.transcripts()
+    assert "One thing more" in world.text()
 
 
 def test_not_for_a_comparison_of_large_files(world):

@@ -26,6 +26,8 @@ from chronicler.pipeline.survey import Survey
 from chronicler.settings import Settings
 
 _MAX_PROCESSES = 4  # the one process that copies and indexes cannot feed more
+_AHEAD = 2  # batches with the pool while we copy the next
+_AHEAD_AT_THE_END = 5  # the last are small, and the pool would run dry while we index a large one
 
 Progress = Callable[[int, int], object]
 """Is told the bytes that are done, and those that there are in all."""
@@ -96,8 +98,7 @@ def _run(
         finish = pipeline.render(names, pool=pool, just_copied=new)
         under_way.append(_outcomes(pipeline, copied, stale, finish))
         left -= sum(sizes[job] for job in jobs)
-        # The last batches are small, and the pool would run dry while we index a large one.
-        if not pool or len(under_way) > (2 if left > BATCH_BYTES else 5):
+        if not pool or len(under_way) > (_AHEAD if left > BATCH_BYTES else _AHEAD_AT_THE_END):
             yield from under_way.popleft()
     while under_way:
         yield from under_way.popleft()
