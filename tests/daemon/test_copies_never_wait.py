@@ -30,10 +30,11 @@ def stalled(*args, **kwargs):
 setattr(owner, name, stalled)
 main()
 """
+NO_TICKS = "from chronicler.daemon import lifecycle as m; m._IDLE_TICK = m._REST_AFTER = 3600"
 
 
-def stalling(world, step):
-    return [sys.executable, "-c", STALL, f"chronicler.{step}", world.root / "stalled"]
+def stalling(world, step, first=""):
+    return [sys.executable, "-c", first + STALL, f"chronicler.{step}", world.root / "stalled"]
 
 
 def assert_copies_arrive(world):
@@ -71,6 +72,16 @@ def test_nor_does_a_live_transcript_wait_for_its_usage(world):
     world.append(log(user("new", "One thing more")))
     until((world.root / "stalled").exists)
     assert "One thing more" in world.text()
+
+
+def test_status_counts_a_live_transcript_that_is_held_up(world):
+    world.configure(scan_interval=3600)
+    world.write(session("a"))
+    world.sync()
+    world.watch(program=stalling(world, "pipeline.draft.Draft.render", NO_TICKS))
+    world.append(log(user("new", "One thing more")))
+    until((world.root / "stalled").exists)
+    until(lambda: world.json("status")["backlog"] == 1)
 
 
 def test_not_for_a_comparison_of_large_files(world):

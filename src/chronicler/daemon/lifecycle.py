@@ -29,6 +29,7 @@ from chronicler.settings.config import Options
 _STUCK = 900.0  # no batch or scan takes this long, but on a dead network disk
 _REST_AFTER = 1.0
 _IDLE_TICK = 10.0
+_REPORT_AFTER = 0.1  # while work goes on: a report on a live copy would hold up its transcript
 _ARENA_MAX = -8
 
 
@@ -76,6 +77,8 @@ class Daemon:
         message = None
         with suppress(queue.Empty):
             message = self._inbox.get(timeout=timeout)
+            if message == 0 and self._workers.backlog():
+                message = self._inbox.get(timeout=_REPORT_AFTER)
         self._check_health(message)
         systemd.heartbeat(is_starting=not self._is_ready)
         self._instance.keep()

@@ -133,9 +133,7 @@ class Workers:
                 schedule.done(jobs)
                 self._report_scan()
                 self._changed.notify_all()
-                is_followed = is_live and self._renderings.next_due() <= time.monotonic()
-            if not is_followed:  # or the report on a live copy would hold up its transcript
-                self._on_change()
+            self._on_change()
 
     def _next(self, schedule: Schedule, is_live_lane: bool) -> tuple[list[Job], bool]:
         while True:
