@@ -52,6 +52,20 @@ def test_a_session_comes_back_fresh_and_the_archive_keeps_one_conversation(world
     assert not world.versions() and [each["deleted"] for each in world.json("list")] == [False]
 
 
+@pytest.mark.parametrize(
+    ("backup", "restored"),
+    [("a", "ab"), ("ac", "ac")],
+    ids=["cut short", "gone on"],
+)
+def test_an_old_backup_with_a_new_mtime_does_not_take_turns_away(world, backup, restored):
+    source = archive_and_delete(world, session("a", "b"))
+    archive_and_delete(world, session(*backup), project="backup")
+    assert world.copies() == {source.name: session(*backup)}
+    world.run("restore", "0c85", "--project", world.home)
+    (target,) = world.gemini.glob(f"tmp/*/chats/{source.name}")
+    assert said(target.read_bytes()) == said(session(*restored))
+
+
 def test_a_session_that_is_still_there_but_about_to_expire_is_made_fresh(world):
     source = world.write(session("a"))
     world.sync()

@@ -23,11 +23,11 @@ from chronicler.settings import Settings
 class Restorer:
     def __init__(self, held: Held, settings: Settings, project: str) -> None:
         """`project` is where it is to be resumed; "" for where it was held."""
-        self._held, self._raws = held, held.raws
+        self._held, self._raws = held, _fullest_last(held.raws, settings)
         self._settings = replace(settings, max_document_mb=1e9, max_jsonl_mb=1e9)
-        self._project = project or latest(held.raws, "project")
+        self._project = project or latest(self._raws, "project")
         # A .gemini without settings is a synced folder, not a client's home.
-        origin = layout.locate(latest(held.raws, "origin"))[0]
+        origin = layout.locate(latest(self._raws, "origin"))[0]
         is_sandbox = layout.is_sandbox(origin) or _is_seatbelts(origin)
         is_home = os.path.isfile(f"{origin}/settings.json") and not is_sandbox
         sources = (self._raws[-1].origin, *held.sources)
@@ -102,7 +102,7 @@ class Restorer:
         elif not further and not resume.is_fresh(self._replay_live(target).conversation):
             _refresh(target)
         for subagent in subagents:
-            for log in subagent.raws[-1:]:
+            for log in _fullest_last(subagent.raws, self._settings)[-1:]:
                 self._put_back(log, folder / "chats" / os.path.basename(log.parent) / log.base_name)
         for side in (side for each in (self._held, *subagents) for side in each.sides):
             self._put_back(side, folder / side.relative)
@@ -171,6 +171,22 @@ class Restorer:
             return False
         first, second = (File(str(path), os.path.basename(path)) for path in (holder, other))
         return contains(first, second, self._settings)
+
+
+def _fullest_last(raws: Sequence[Raw], settings: Settings) -> list[Raw]:
+    """An old backup of a log becomes the copy if its mtime is new, and the whole log a version."""
+
+    def further(raw: Raw) -> int:
+        copy = raws[-1]
+        if not layout.is_log(copy.entry) or raw.origin == copy.origin or raw.size <= copy.size:
+            return 0
+        with (
+            files.opened(f"{settings.archive}/{raw.path}") as longer,
+            files.opened(f"{settings.archive}/{copy.path}") as shorter,
+        ):
+            return raw.size if files.same_start(longer, shorter, copy.size) else 0
+
+    return sorted(raws, key=further)
 
 
 def _is_seatbelts(home: str) -> bool:
