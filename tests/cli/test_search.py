@@ -181,6 +181,7 @@ def test_a_hit_leads_to_its_place(filled):
     assert [word for word in ("one", "two", "three", "four", "five") if word in span] == [
         *("two", "three", "four")
     ]
+    assert "no turn of that" in filled.run("search", "--in", "long", "zzz", status=1).stderr
     assert "Its last is 8" in filled.run("show", "long", "--turns", "9", status=1).stderr
     for wrong in ("0", "4-2", "x"):
         assert "7-12" in filled.run("show", "long", "--turns", wrong, status=2).stderr

@@ -10,6 +10,7 @@ from chronicler.chronicle import Hit
 from chronicler.cli import filters, output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
+from chronicler.errors import ChroniclerError
 from chronicler.settings.config import Options
 
 _LIMIT = 20
@@ -78,6 +79,8 @@ def search_command(
     remedy = "Try other words, or fewer filters."
     if not loosely and not is_for_a_person:
         remedy = "Try --any, which needs only some of the words; or fewer filters."
+    if within and not ask(all=True):
+        raise ChroniclerError("no turn of that conversation matches", remedy)
     raise filters.nothing(chronicle, ask, remedy)
 
 
