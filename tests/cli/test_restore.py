@@ -20,6 +20,7 @@ from tests.support.sessions import (
     talk,
     user,
 )
+from tests.support.world import rot
 
 
 def archive_and_delete(world, data, name=f"{NAME}.jsonl", **options):
@@ -42,9 +43,9 @@ def assert_resumable(path, first="Asking a"):
 )
 def test_a_session_comes_back_fresh_and_the_archive_keeps_one_conversation(world, name, data):
     source = archive_and_delete(world, data, name)
-    assert (
-        f"cd /projects/shop && gemini --resume {SESSION}\n" in world.run("restore", "0c85").stdout
-    )
+    result = world.run("restore", "0c85")
+    assert f"cd /projects/shop && gemini --resume {SESSION}\n" in result.stdout
+    assert "damaged" not in result.stderr
     assert_resumable(source)
     assert world.copies() == {name: data}
     assert "already has it" in world.run("restore", "0c85").stdout
@@ -52,18 +53,35 @@ def test_a_session_comes_back_fresh_and_the_archive_keeps_one_conversation(world
     assert not world.versions() and [each["deleted"] for each in world.json("list")] == [False]
 
 
+@pytest.mark.parametrize("project", ["shop", "backup"])
 @pytest.mark.parametrize(
-    ("backup", "restored"),
-    [("a", "ab"), ("ac", "ac")],
-    ids=["cut short", "gone on"],
+    ("name", "whole", "backup", "is_told"),
+    [
+        (f"{NAME}.jsonl", session("a", "b"), session("a"), True),
+        (f"{NAME}.json", document(*talk("a", "b")), document(*talk("a")), True),
+        (f"{NAME}.jsonl", session("a", "b"), session("a", "c"), False),
+    ],
+    ids=["log", "json", "gone on"],
 )
-def test_an_old_backup_with_a_new_mtime_does_not_take_turns_away(world, backup, restored):
+def test_a_version_that_goes_further_than_an_old_backup_is_named(
+    world, project, name, whole, backup, is_told
+):
+    archive_and_delete(world, whole, name)
+    archive_and_delete(world, backup, name, project=project)
+    assert world.copies() == {name: backup}
+    notes = world.run("restore", "0c85", "--project", world.home).stderr
+    (target,) = world.gemini.glob(f"tmp/*/chats/{name}")
+    assert said(target.read_bytes(), name=name) == said(backup, name=name)
+    (version,) = (world.archive / "versions").glob("*.json*")
+    assert version.read_bytes() == whole
+    assert (f"gemini --session-file`: it is {version}" in notes) == is_told
+
+
+def test_a_damaged_copy_is_restored_with_a_warning(world):
     source = archive_and_delete(world, session("a", "b"))
-    archive_and_delete(world, session(*backup), project="backup")
-    assert world.copies() == {source.name: session(*backup)}
-    world.run("restore", "0c85", "--project", world.home)
-    (target,) = world.gemini.glob(f"tmp/*/chats/{source.name}")
-    assert said(target.read_bytes()) == said(session(*restored))
+    rot(world.archive / source.name, "Asking b")
+    assert "is damaged" in world.run("restore", "0c85").stderr
+    assert_resumable(source)
 
 
 def test_a_session_that_is_still_there_but_about_to_expire_is_made_fresh(world):

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,11 +23,11 @@ from chronicler.settings import Settings
 class Restorer:
     def __init__(self, held: Held, settings: Settings, project: str) -> None:
         """`project` is where it is to be resumed; "" for where it was held."""
-        self._held, self._raws = held, _fullest_last(held.raws, settings)
+        self._held, self._raws = held, held.raws
         self._settings = replace(settings, max_document_mb=1e9, max_jsonl_mb=1e9)
-        self._project = project or latest(self._raws, "project")
+        self._project = project or latest(held.raws, "project")
         # A .gemini without settings is a synced folder, not a client's home.
-        origin = layout.locate(latest(self._raws, "origin"))[0]
+        origin = layout.locate(latest(held.raws, "origin"))[0]
         is_sandbox = layout.is_sandbox(origin) or _is_seatbelts(origin)
         is_home = os.path.isfile(f"{origin}/settings.json") and not is_sandbox
         sources = (self._raws[-1].origin, *held.sources)
@@ -45,7 +45,21 @@ class Restorer:
             else self._session(subagents, folder)
             for folder in map(self._folder, homes)
         ]
-        return results[0]._replace(was_there=all(each.was_there for each in results))
+        was_there = all(each.was_there for each in results)
+        return results[0]._replace(was_there=was_there, caveats=[*self._caveats(results[0].path)])
+
+    def _caveats(self, target: str) -> Iterator[str]:
+        """An old backup becomes the copy if its mtime is new, and the whole session a version."""
+        *earlier, raw = self._raws
+        if files.digest(copy := self._path(raw), raw.size).hexdigest() != raw.sha256:
+            yield f"{copy} is damaged, so text may be wrong or missing. Run `chronicler verify`."
+        for version in () if raw.checkpoint else map(self._path, earlier):
+            with suppress(OSError):
+                if self._contains(version, copy) and not self._contains(target, version):
+                    yield (
+                        "An earlier version goes further. To go on from there, open it as a new "
+                        f"session with `gemini --session-file`: it is {version}"
+                    )
 
     def _restored(self, path: Path, session: str = "") -> Restored:
         is_usual = os.path.realpath(self._gemini) == os.path.realpath(layout.client_home())
@@ -102,7 +116,7 @@ class Restorer:
         elif not further and not resume.is_fresh(self._replay_live(target).conversation):
             _refresh(target)
         for subagent in subagents:
-            for log in _fullest_last(subagent.raws, self._settings)[-1:]:
+            for log in subagent.raws[-1:]:
                 self._put_back(log, folder / "chats" / os.path.basename(log.parent) / log.base_name)
         for side in (side for each in (self._held, *subagents) for side in each.sides):
             self._put_back(side, folder / side.relative)
@@ -171,22 +185,6 @@ class Restorer:
             return False
         first, second = (File(str(path), os.path.basename(path)) for path in (holder, other))
         return contains(first, second, self._settings)
-
-
-def _fullest_last(raws: Sequence[Raw], settings: Settings) -> list[Raw]:
-    """An old backup of a log becomes the copy if its mtime is new, and the whole log a version."""
-
-    def further(raw: Raw) -> int:
-        copy = raws[-1]
-        if not layout.is_log(copy.entry) or raw.origin == copy.origin or raw.size <= copy.size:
-            return 0
-        with (
-            files.opened(f"{settings.archive}/{raw.path}") as longer,
-            files.opened(f"{settings.archive}/{copy.path}") as shorter,
-        ):
-            return raw.size if files.same_start(longer, shorter, copy.size) else 0
-
-    return sorted(raws, key=further)
 
 
 def _is_seatbelts(home: str) -> bool:
