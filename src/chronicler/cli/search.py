@@ -79,7 +79,9 @@ def search_command(
     remedy = "Try other words, or fewer filters."
     if not loosely and not is_for_a_person:
         remedy = "Try --any, which needs only some of the words; or fewer filters."
-    if within and not ask(all=True):
+    if within:
+        if ask(all=True):
+            remedy = "Add --all: it has no transcript, so it is left out."
         raise ChroniclerError("no turn of that conversation matches", remedy)
     raise filters.nothing(chronicle, ask, remedy)
 
