@@ -1,7 +1,13 @@
+import os
+import time
 from itertools import pairwise
 
+import pytest
+
+from chronicler.daemon.copies import Copies
 from chronicler.daemon.schedule import QUIET, Schedule
 from chronicler.pipeline.filing import ORDINARY
+from tests.support.sessions import session
 
 
 def passes(events, size=1000):
@@ -64,6 +70,21 @@ def test_a_flood_of_events_does_not_hold_up_the_latest():
         schedule.touch(str(number), 0)
     live, backlog = schedule.take_live(0), schedule.take_backlog()
     assert "99" in live and len(live) < 10 and len({*live, *backlog}) == 100
+
+
+@pytest.mark.parametrize(("files", "live"), [(3, 3), (100, 0)])
+def test_a_scan_takes_a_few_fresh_files_for_live_but_not_a_folder_just_copied(
+    world, monkeypatch, files, live
+):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now)
+    for number in range(files):
+        os.utime(world.write(session("a"), f"session-{number}.jsonl"), (now, now))
+    pipeline = world.pipeline()
+    copies = Copies(pipeline)
+    copies.take_in(pipeline.surveyor.sources(pipeline.discovery.search()))
+    assert len(copies.take_live(time.monotonic())) == live
+    assert len(copies.take_backlog()) == files - live
 
 
 def test_a_huge_file_stays_out_of_the_live_lane():

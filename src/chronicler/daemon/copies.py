@@ -3,7 +3,7 @@
 import time
 
 from chronicler import clients, database
-from chronicler.daemon.schedule import QUIET, Schedule
+from chronicler.daemon.schedule import FLOOD, QUIET, Schedule
 from chronicler.pipeline.outcome import Outcome, Status
 from chronicler.pipeline.run import Pipeline
 from chronicler.pipeline.survey import Survey
@@ -45,8 +45,9 @@ class Copies(Schedule):
                 if abs(time.time() - status.st_mtime) < _RECENT and not is_database:
                     recent.append(source)
         self.add(sizes)
-        for source in recent:
-            self.notice(source)
+        if len(recent) <= FLOOD:  # a live conversation stays in memory for minutes
+            for source in recent:
+                self.notice(source)
         return list(sizes)
 
     def pair_side_files(self, outcome: Outcome) -> None:

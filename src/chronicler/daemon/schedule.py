@@ -10,9 +10,10 @@ from chronicler.pipeline.run import batches
 
 QUIET = 0.15
 """A file with no event for this long has settled."""
+FLOOD = 32
+"""So many files that change at once are being copied or unpacked, not written by a client."""
 _FREE_PASSES = 3  # the client writes a turn as a few records in a row
 _LIVE_BATCH = 8
-_FLOOD = 32
 
 
 @dataclass(slots=True)
@@ -114,7 +115,7 @@ class Schedule:
             self._to_backlog(self._parked)
             self._parked, self._parked_until = {}, math.inf
         due = [job for job, at in self._live.items() if at <= now and job not in self._busy]
-        if len(due) > _FLOOD:
+        if len(due) > FLOOD:
             self._to_backlog(due[:-_LIVE_BATCH])
         for job in due:
             self._deadlines.pop(job, None)
