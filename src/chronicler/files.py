@@ -98,6 +98,13 @@ def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
+def begin_flush(descriptor: int, start: int) -> None:
+    """Have what was just written, from `start` on, sent to the disk, and do not wait for it."""
+    if sys.platform == "linux":  # which takes this advice so
+        with suppress(OSError):
+            os.posix_fadvise(descriptor, start, 0, os.POSIX_FADV_DONTNEED)
+
+
 def fsync(path: str | Path) -> None:
     with opened(path) as descriptor:
         sync(descriptor)

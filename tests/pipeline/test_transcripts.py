@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -33,6 +34,19 @@ def test_a_missing_or_damaged_transcript_is_rebuilt_without_its_source(world):
         world.sync()
         assert world.transcripts() == before
     assert world.asides() == {MARKDOWN: "scribbles"}
+
+
+def test_a_long_transcript_is_whole_and_known_by_its_checksum(world):
+    words = [f"word{number} {'and so on ' * 300}end" for number in range(500)]
+    world.write(session(*words))
+    world.sync()
+    path = world.archive / "md" / MARKDOWN
+    assert path.stat().st_size > 2_500_000
+    assert re.findall(r"Asking (word.*?end)", path.read_text()) == words
+    path.write_bytes(path.read_bytes())  # as when an archive is moved: only the checksum is left
+    world.append(log(*talk("more")))
+    world.sync()
+    assert "Asking more" in path.read_text() and not world.asides()
 
 
 def test_a_transcript_is_never_rewritten_with_the_same_bytes(world):

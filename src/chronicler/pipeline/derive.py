@@ -114,11 +114,11 @@ def _derive(plan: Plan, root: str, draft: Draft, settings: Settings, may_replace
     if action in (Action.WRITE, Action.REMOVE) and seen and not may_replace:
         action = Action.PUT_OFF
     staged, record = "", None
+    if action is Action.WRITE:
+        transcripts.write(staged := temporary(root), parts)
     if action in (Action.WRITE, Action.CONFIRM):
         crc32 = transcripts.crc32(parts)
         record = replace(plan.published, crc32=crc32, basis=reading.basis, inputs=plan.inputs)
-    if action is Action.WRITE:
-        transcripts.write(staged := temporary(root), parts)
     damage = tuple(draft.reader.damage.items())
     return Derived(plan, update, seen, action, doubt, staged, record, damage, REPAIR)
 

@@ -3,10 +3,11 @@
 import json
 import os
 import re
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from zlib_ng import zlib_ng
 
 from chronicler import codec, files
 from chronicler.archive.records import Published
@@ -14,6 +15,7 @@ from chronicler.transcript.render import is_transcript
 
 _FIELD = re.compile(rb'(?m)^(\w+): \[?("(?:[^"\\\n]|\\.)*")')
 _HEAD = 1 << 16
+_STEP = 1 << 20
 _MOVING = (b"updated: ", b"tokens: ", b"changed: ")
 
 
@@ -67,14 +69,21 @@ def beyond(path: str, parts: Sequence[bytes]) -> str:
 def crc32(parts: Sequence[bytes]) -> int:
     crc = 0
     for part in parts:
-        crc = zlib.crc32(part, crc)
+        crc = zlib_ng.crc32(part, crc)  # zlib's value, in a quarter of the time
     return crc
 
 
 def write(path: str, parts: Sequence[bytes]) -> None:
+    """The disk begins on a long one while the rest is written. It still has to be flushed."""
     try:
         with open(path, "xb", files.CHUNK) as file:
-            file.writelines(parts)
+            start = end = 0
+            for part in parts:
+                end += file.write(part)
+                if end - start >= _STEP:
+                    file.flush()
+                    files.begin_flush(file.fileno(), start)
+                    start = end
     except OSError:
         files.discard(path)
         raise
