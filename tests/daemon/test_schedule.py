@@ -87,6 +87,18 @@ def test_a_scan_takes_a_few_fresh_files_for_live_but_not_a_folder_just_copied(
     assert len(copies.take_backlog()) == files - live
 
 
+def test_many_fresh_files_lead_the_backlog_and_the_newest_leads_them(world, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now)
+    paths = [world.write(session("a"), f"session-{number}.jsonl") for number in range(100)]
+    for age, path in enumerate(fresh := paths[::-2]):
+        os.utime(path, (now, now - age / 100))
+    pipeline = world.pipeline()
+    copies = Copies(pipeline)
+    copies.take_in(pipeline.surveyor.sources(pipeline.discovery.search()))
+    assert copies.take_backlog()[:50] == list(map(str, fresh))
+
+
 def test_a_huge_file_stays_out_of_the_live_lane():
     schedule = Schedule(lambda _: ORDINARY + 1)
     schedule.touch("a", 0)

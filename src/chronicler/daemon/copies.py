@@ -45,7 +45,9 @@ class Copies(Schedule):
                 if abs(time.time() - status.st_mtime) < _RECENT and not is_database:
                     recent.append(source)
         self.add(sizes)
-        if len(recent) <= FLOOD:  # a live conversation stays in memory for minutes
+        if len(recent) > FLOOD:  # not as live ones, which stay in memory for minutes
+            self.bring_forward(sorted(recent, key=lambda path: -survey.sources[path].st_mtime))
+        else:
             for source in recent:
                 self.notice(source)
         return list(sizes)

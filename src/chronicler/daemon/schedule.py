@@ -81,6 +81,11 @@ class Schedule:
             if job not in self._live and job not in self._heavy and job not in self._parked:
                 self._backlog[job] = size
 
+    def bring_forward(self, jobs: Iterable[Job]) -> None:
+        """Those of them that are in the backlog lead it, in this order."""
+        first = {job: self._backlog[job] for job in jobs if job in self._backlog}
+        self._backlog = first | self._backlog
+
     def set_due(self, job: Job, due: float) -> None:
         """For a job that needs no throttle: another try, or the transcript of a fresh copy."""
         if job not in self._parked and job not in self._heavy:
