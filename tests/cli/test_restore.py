@@ -20,7 +20,7 @@ from tests.support.sessions import (
     talk,
     user,
 )
-from tests.support.world import rot
+from tests.support.world import rot, until
 
 
 def archive_and_delete(world, data, name=f"{NAME}.jsonl", **options):
@@ -77,11 +77,59 @@ def test_a_version_that_goes_further_than_an_old_backup_is_named(
     assert (f"gemini --session-file`: it is {version}" in notes) == is_told
 
 
-def test_a_damaged_copy_is_restored_with_a_warning(world):
-    source = archive_and_delete(world, session("a", "b"))
-    rot(world.archive / source.name, "Asking b")
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [(f"{NAME}.jsonl", session("a", "b")), (f"{NAME}.json", document(*talk("a", "b")))],
+    ids=["log", "json"],
+)
+def test_a_damaged_copy_is_restored_with_a_warning_and_its_last_good_text_stays(world, name, data):
+    source = archive_and_delete(world, data, name)
+    rot(world.archive / name, "Asking b")
     assert "is damaged" in world.run("restore", "0c85").stderr
     assert_resumable(source)
+    world.sync()
+    assert "Asking b" in "".join([world.text(), *world.asides().values()])
+
+
+def test_nor_does_a_running_daemon_lose_that_text(world):
+    source = world.write(session("a"))
+    daemon = world.watch()
+    world.append(log(*talk("b")))
+    world.wait_for_text("Re b")
+    source.unlink()
+    rot(copy := world.archive / source.name, "Asking b")
+    world.run("restore", "0c85")
+    until(lambda: copy.read_bytes() == source.read_bytes())
+    daemon.stop()
+    world.append(log(*talk("c")))
+    world.sync()
+    assert "Asking b" in "".join([world.text(), *world.asides().values()])
+
+
+def test_a_subagents_damage_and_its_longer_version_are_named(world):
+    name, child = f"{SESSION}/helper.jsonl", "aaaaaaaa" + SESSION[8:]
+    world.write(session("a"))
+    archive_and_delete(world, session("x", "y", session=child), name)
+    archive_and_delete(world, session("x", session=child), name, project="backup")
+    (copy,), (version,) = (world.archive.glob(f"{at}*helper*.jsonl") for at in ("", "versions/"))
+    assert f"log goes further: {version}" in world.run("restore", "0c85").stderr
+    rot(copy, "Asking x")
+    assert f"{copy} is damaged" in world.run("restore", "0c85").stderr
+
+
+def test_damage_is_named_when_it_stops_a_restore(world):
+    source = world.write(session("a", "b"))
+    world.sync()
+    rot(world.archive / source.name, "Asking b")
+    error = world.run("restore", "0c85", status=1).stderr
+    assert "is damaged" in error and "verify --repair" in error and "Move it away" not in error
+    assert source.read_bytes() == session("a", "b")
+
+
+def test_damage_is_named_when_the_copy_no_longer_parses(world):
+    source = archive_and_delete(world, document(*talk("a", "b")), f"{NAME}.json")
+    rot(world.archive / source.name, '"messages"')
+    assert f"{source.name} is damaged" in world.run("restore", "0c85", status=1).stderr
 
 
 def test_a_session_that_is_still_there_but_about_to_expire_is_made_fresh(world):

@@ -71,7 +71,9 @@ class Snapshots:
                 and 0 <= status.st_size - copy.size <= _LONGEST_TAIL
                 and self._starts_with(file, copy)
             )
-            return self._stage(file, status, copy if is_growing else None)
+            if copy and is_growing and (sha := self._digest_if_sound(copy)):
+                return self._stage(file, status, copy, sha)
+            return self._stage(file, status, None, hashlib.sha256())
         finally:
             os.close(file)
 
@@ -108,12 +110,16 @@ class Snapshots:
         except OSError:
             return False
 
-    def _stage(self, file: int, status: os.stat_result, copy: Raw | None) -> Snapshot:
-        start, sha = 0, hashlib.sha256()
-        if copy:
-            start, running = copy.size, self._digests.pop(copy.sha256, None)
-            sha = running or files.digest(self._archive.path(copy), start)
-        staged = temporary(self._archive.root)
+    def _digest_if_sound(self, copy: Raw) -> "hashlib._Hash | None":
+        """A source that was restored from a damaged copy agrees with it, and proves nothing."""
+        running = self._digests.pop(copy.sha256, None)
+        sha = running or files.digest(self._archive.path(copy), copy.size)
+        return sha if sha.hexdigest() == copy.sha256 else None
+
+    def _stage(
+        self, file: int, status: os.stat_result, copy: Raw | None, sha: "hashlib._Hash"
+    ) -> Snapshot:
+        start, staged = copy.size if copy else 0, temporary(self._archive.root)
         try:
             with files.opened(staged, os.O_RDWR | os.O_CREAT | os.O_EXCL) as target:
                 for number, chunk in enumerate(_read(file, start, status.st_size), 1):

@@ -16,7 +16,7 @@ from chronicler.clients.gemini.compare import contains
 from chronicler.clients.gemini.projects import project_hash
 from chronicler.clients.gemini.reader import Reader
 from chronicler.clients.gemini.replay import Replay
-from chronicler.errors import ChroniclerError
+from chronicler.errors import REPAIR, ChroniclerError
 from chronicler.settings import Settings
 
 
@@ -39,27 +39,55 @@ class Restorer:
         raw, homes = self._raws[-1], [self._gemini]
         if self._has_two_homes:
             homes.append(self._gemini.parent / layout.SEATBELT)
-        results = [
-            self._checkpoint(raw, tag, folder)
-            if raw.checkpoint
-            else self._session(subagents, folder)
-            for folder in map(self._folder, homes)
-        ]
+        try:
+            results = [
+                self._checkpoint(raw, tag, folder)
+                if raw.checkpoint
+                else self._session(subagents, folder)
+                for folder in map(self._folder, homes)
+            ]
+        except ChroniclerError as error:
+            if self._is_damaged(raw):  # then that is the cause, or the first thing to mend
+                problem = f"{self._path(raw)} is damaged, and was not restored: {error}"
+                raise ChroniclerError(problem, REPAIR) from error
+            raise
+        caveats = [*self._caveats(results[0].path, subagents)]
         was_there = all(each.was_there for each in results)
-        return results[0]._replace(was_there=was_there, caveats=[*self._caveats(results[0].path)])
+        return results[0]._replace(was_there=was_there, caveats=caveats)
 
-    def _caveats(self, target: str) -> Iterator[str]:
+    def _caveats(self, target: str, subagents: Sequence[Held]) -> Iterator[str]:
+        further = [raw for raw in self._further(self._raws) if not self._holds(target, raw)]
+        for raw in further:
+            yield (
+                "An earlier version goes further. To go on from there, open it as a new "
+                f"session with `gemini --session-file`: it is {self._path(raw)}"
+            )
+        for raw in (raw for each in subagents for raw in self._further(each.raws)):
+            yield f"An earlier version of a subagent's log goes further: {self._path(raw)}"
+        copies = (raw for each in (self._held, *subagents) for raw in each.raws[-1:])
+        for raw in filter(self._is_damaged, (*copies, *further)):
+            yield (
+                f"{self._path(raw)} is damaged, so text may be wrong or missing. "
+                "Run `chronicler verify`."
+            )
+
+    def _further(self, raws: Sequence[Raw]) -> Iterator[Raw]:
         """An old backup becomes the copy if its mtime is new, and the whole session a version."""
-        *earlier, raw = self._raws
-        if files.digest(copy := self._path(raw), raw.size).hexdigest() != raw.sha256:
-            yield f"{copy} is damaged, so text may be wrong or missing. Run `chronicler verify`."
-        for version in () if raw.checkpoint else map(self._path, earlier):
-            with suppress(OSError):
-                if self._contains(version, copy) and not self._contains(target, version):
-                    yield (
-                        "An earlier version goes further. To go on from there, open it as a new "
-                        f"session with `gemini --session-file`: it is {version}"
-                    )
+        for version in raws[:-1]:
+            copy = raws[-1]
+            is_whole = not copy.checkpoint and self._holds(self._path(version), copy)
+            if is_whole and not self._holds(self._path(copy), version):
+                yield version
+
+    def _holds(self, holder: str, raw: Raw) -> bool:
+        with suppress(OSError):
+            return self._contains(holder, self._path(raw))
+        return False
+
+    def _is_damaged(self, raw: Raw) -> bool:
+        with suppress(OSError):
+            return files.digest(self._path(raw), raw.size).hexdigest() != raw.sha256
+        return False
 
     def _restored(self, path: Path, session: str = "") -> Restored:
         is_usual = os.path.realpath(self._gemini) == os.path.realpath(layout.client_home())
