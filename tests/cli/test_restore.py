@@ -113,17 +113,30 @@ def test_a_subagents_damage_and_its_longer_version_are_named(world):
     archive_and_delete(world, session("x", session=child), name, project="backup")
     (copy,), (version,) = (world.archive.glob(f"{at}*helper*.jsonl") for at in ("", "versions/"))
     assert f"log goes further: {version}" in world.run("restore", "0c85").stderr
+    world.path(name).write_bytes(version.read_bytes())
+    assert "goes further" not in world.run("restore", "0c85").stderr
+    world.path(name).unlink()
     rot(copy, "Asking x")
     assert f"{copy} is damaged" in world.run("restore", "0c85").stderr
 
 
-def test_damage_is_named_when_it_stops_a_restore(world):
+@pytest.mark.parametrize("flags", [[], ["--project", "."]])
+def test_a_damaged_copy_is_not_restored_while_a_source_can_mend_it(world, flags):
     source = world.write(session("a", "b"))
     world.sync()
     rot(world.archive / source.name, "Asking b")
-    error = world.run("restore", "0c85", status=1).stderr
+    error = world.run("restore", "0c85", *flags, status=1).stderr
     assert "is damaged" in error and "verify --repair" in error and "Move it away" not in error
-    assert source.read_bytes() == session("a", "b")
+    assert list(world.gemini.rglob("*.jsonl")) == [source]
+    world.run("verify", "--repair")
+    assert "damaged" not in world.run("restore", "0c85", *flags).stderr
+
+
+def test_damage_does_not_hide_the_remedy_for_another_error(world):
+    source = archive_and_delete(world, checkpoint("a"), "checkpoint-wip.json")
+    rot(world.archive / source.name, "Asking a")
+    source.write_bytes(checkpoint("z"))
+    assert "another --tag" in world.run("restore", "checkpoint-wip", status=1).stderr
 
 
 def test_damage_is_named_when_the_copy_no_longer_parses(world):

@@ -36,6 +36,8 @@ class Restorer:
 
     def restore(self, tag: str, subagents: Sequence[Held]) -> Restored:
         """Under macOS's Seatbelt the client has a second home, and looks for a session in both."""
+        for each in (self._held, *subagents):
+            self._refuse_if_mendable(each)
         raw, homes = self._raws[-1], [self._gemini]
         if self._has_two_homes:
             homes.append(self._gemini.parent / layout.SEATBELT)
@@ -46,14 +48,23 @@ class Restorer:
                 else self._session(subagents, folder)
                 for folder in map(self._folder, homes)
             ]
-        except ChroniclerError as error:
-            if self._is_damaged(raw):  # then that is the cause, or the first thing to mend
+        except Unparsable as error:
+            if self._is_damaged(raw):
                 problem = f"{self._path(raw)} is damaged, and was not restored: {error}"
                 raise ChroniclerError(problem, REPAIR) from error
             raise
         caveats = [*self._caveats(results[0].path, subagents)]
         was_there = all(each.was_there for each in results)
         return results[0]._replace(was_there=was_there, caveats=caveats)
+
+    def _refuse_if_mendable(self, held: Held) -> None:
+        """Once restored and archived again, the damage would pass for what was said."""
+        for raw in filter(self._is_damaged, held.raws[-1:]):
+            for source in filter(os.path.isfile, held.sources):
+                with suppress(OSError):
+                    if files.digest(source, raw.size).hexdigest() == raw.sha256:
+                        problem = f"{self._path(raw)} is damaged, and {source} can mend it"
+                        raise ChroniclerError(problem, REPAIR)
 
     def _caveats(self, target: str, subagents: Sequence[Held]) -> Iterator[str]:
         further = [raw for raw in self._further(self._raws) if not self._holds(target, raw)]
@@ -63,7 +74,8 @@ class Restorer:
                 f"session with `gemini --session-file`: it is {self._path(raw)}"
             )
         for raw in (raw for each in subagents for raw in self._further(each.raws)):
-            yield f"An earlier version of a subagent's log goes further: {self._path(raw)}"
+            if not self._holds(str(_subagents_place(Path(target).parent, raw)), raw):
+                yield f"An earlier version of a subagent's log goes further: {self._path(raw)}"
         copies = (raw for each in (self._held, *subagents) for raw in each.raws[-1:])
         for raw in filter(self._is_damaged, (*copies, *further)):
             yield (
@@ -145,7 +157,7 @@ class Restorer:
             _refresh(target)
         for subagent in subagents:
             for log in subagent.raws[-1:]:
-                self._put_back(log, folder / "chats" / os.path.basename(log.parent) / log.base_name)
+                self._put_back(log, _subagents_place(folder / "chats", log))
         for side in (side for each in (self._held, *subagents) for side in each.sides):
             self._put_back(side, folder / side.relative)
         restored = self._restored(target, session)
@@ -213,6 +225,10 @@ class Restorer:
             return False
         first, second = (File(str(path), os.path.basename(path)) for path in (holder, other))
         return contains(first, second, self._settings)
+
+
+def _subagents_place(chats: Path, log: Raw) -> Path:
+    return chats / os.path.basename(log.parent) / log.base_name
 
 
 def _is_seatbelts(home: str) -> bool:
