@@ -8,6 +8,8 @@ from typing import ClassVar, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from chronicler import files
+
 
 class State(StrEnum):
     PARSED = "parsed"
@@ -128,6 +130,10 @@ class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=Tr
 
     def looks_like(self, status: os.stat_result) -> bool:
         return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns)
+
+    def is_start_of(self, path: str) -> bool:
+        """Whether that file begins with the bytes that this record describes."""
+        return files.digest(path, self.size).hexdigest() == self.sha256
 
 
 class Source(msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_only=True, gc=False):

@@ -258,7 +258,7 @@ class Archive:
             known
             and known.serial == announced.serial
             and known.size < found.size < announced.size
-            and files.digest(path, known.size).hexdigest() == known.sha256
+            and known.is_start_of(path)
         )
         if found.sha256 == announced.sha256 or is_cut_short:
             files.fsync(path)

@@ -114,7 +114,7 @@ def _derive(plan: Plan, root: str, draft: Draft, settings: Settings, may_replace
     if action in (Action.WRITE, Action.REMOVE) and seen and not may_replace:
         action = Action.PUT_OFF
     staged, record = "", None
-    if action is Action.WRITE:
+    if action is Action.WRITE:  # first, so that the disk is at work during the checksum
         transcripts.write(staged := temporary(root), parts)
     if action in (Action.WRITE, Action.CONFIRM):
         crc32 = transcripts.crc32(parts)

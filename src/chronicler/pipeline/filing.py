@@ -139,7 +139,7 @@ class Filing:
             verdict = Verdict.KEEP if new.sha256 == copy.sha256 else self._judge(copy)
             self._finding = found(verdict, is_heir=verdict is Verdict.REPLACE)
         else:
-            is_heir = files.digest(self._staged, copy.size).hexdigest() == copy.sha256
+            is_heir = copy.is_start_of(self._staged)
             if not status:
                 self._finding = found(Verdict.REPLACE, is_heir)
             elif is_heir and (status.st_size <= copy.size or self._contains(new, copy)):

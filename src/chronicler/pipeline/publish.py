@@ -72,7 +72,7 @@ def retire(archive: Archive, names: Sequence[str], *, may_remove: bool) -> None:
             and len(heirs) == len(published.basis)
             and transcripts.is_as_written(path, published)
             and all(os.path.isfile(archive.path(raw)) for raw in heirs)
-            and all(files.digest(archive.path(r), r.size).hexdigest() == r.sha256 for r in heirs)
+            and all(raw.is_start_of(archive.path(raw)) for raw in heirs)
         )
         with archive.lock():
             if name in ledger.conversations or files.stamp_of(path) != seen:

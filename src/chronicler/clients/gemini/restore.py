@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +13,11 @@ from chronicler.archive.records import Raw, Side, latest
 from chronicler.clients.base import File, Held, Member, Restored, Unparsable
 from chronicler.clients.gemini import layout, resume
 from chronicler.clients.gemini.compare import contains
+from chronicler.clients.gemini.condition import Condition
 from chronicler.clients.gemini.projects import project_hash
 from chronicler.clients.gemini.reader import Reader
 from chronicler.clients.gemini.replay import Replay
-from chronicler.errors import REPAIR, ChroniclerError
+from chronicler.errors import ChroniclerError
 from chronicler.settings import Settings
 
 
@@ -36,8 +37,8 @@ class Restorer:
 
     def restore(self, tag: str, subagents: Sequence[Held]) -> Restored:
         """Under macOS's Seatbelt the client has a second home, and looks for a session in both."""
-        for each in (self._held, *subagents):
-            self._refuse_if_mendable(each)
+        condition = Condition(self._held, subagents, self._settings.archive, self._contains)
+        condition.refuse_if_mendable()
         raw, homes = self._raws[-1], [self._gemini]
         if self._has_two_homes:
             homes.append(self._gemini.parent / layout.SEATBELT)
@@ -49,57 +50,11 @@ class Restorer:
                 for folder in map(self._folder, homes)
             ]
         except Unparsable as error:
-            if self._is_damaged(raw):
-                problem = f"{self._path(raw)} is damaged, and was not restored: {error}"
-                raise ChroniclerError(problem, REPAIR) from error
+            condition.blame_damage(error)
             raise
-        caveats = [*self._caveats(results[0].path, subagents)]
+        caveats = [*condition.caveats(results[0].path)]
         was_there = all(each.was_there for each in results)
         return results[0]._replace(was_there=was_there, caveats=caveats)
-
-    def _refuse_if_mendable(self, held: Held) -> None:
-        """Once restored and archived again, the damage would pass for what was said."""
-        for raw in filter(self._is_damaged, held.raws[-1:]):
-            for source in filter(os.path.isfile, held.sources):
-                with suppress(OSError):
-                    if files.digest(source, raw.size).hexdigest() == raw.sha256:
-                        problem = f"{self._path(raw)} is damaged, and {source} can mend it"
-                        raise ChroniclerError(problem, REPAIR)
-
-    def _caveats(self, target: str, subagents: Sequence[Held]) -> Iterator[str]:
-        further = [raw for raw in self._further(self._raws) if not self._holds(target, raw)]
-        for raw in further:
-            yield (
-                "An earlier version goes further. To go on from there, open it as a new "
-                f"session with `gemini --session-file`: it is {self._path(raw)}"
-            )
-        for raw in (raw for each in subagents for raw in self._further(each.raws)):
-            if not self._holds(str(_subagents_place(Path(target).parent, raw)), raw):
-                yield f"An earlier version of a subagent's log goes further: {self._path(raw)}"
-        copies = (raw for each in (self._held, *subagents) for raw in each.raws[-1:])
-        for raw in filter(self._is_damaged, (*copies, *further)):
-            yield (
-                f"{self._path(raw)} is damaged, so text may be wrong or missing. "
-                "Run `chronicler verify`."
-            )
-
-    def _further(self, raws: Sequence[Raw]) -> Iterator[Raw]:
-        """An old backup becomes the copy if its mtime is new, and the whole session a version."""
-        for version in raws[:-1]:
-            copy = raws[-1]
-            is_whole = not copy.checkpoint and self._holds(self._path(version), copy)
-            if is_whole and not self._holds(self._path(copy), version):
-                yield version
-
-    def _holds(self, holder: str, raw: Raw) -> bool:
-        with suppress(OSError):
-            return self._contains(holder, self._path(raw))
-        return False
-
-    def _is_damaged(self, raw: Raw) -> bool:
-        with suppress(OSError):
-            return files.digest(self._path(raw), raw.size).hexdigest() != raw.sha256
-        return False
 
     def _restored(self, path: Path, session: str = "") -> Restored:
         is_usual = os.path.realpath(self._gemini) == os.path.realpath(layout.client_home())
@@ -157,7 +112,7 @@ class Restorer:
             _refresh(target)
         for subagent in subagents:
             for log in subagent.raws[-1:]:
-                self._put_back(log, _subagents_place(folder / "chats", log))
+                self._put_back(log, resume.subagent_path(target.parent, log.parent, log.base_name))
         for side in (side for each in (self._held, *subagents) for side in each.sides):
             self._put_back(side, folder / side.relative)
         restored = self._restored(target, session)
@@ -225,10 +180,6 @@ class Restorer:
             return False
         first, second = (File(str(path), os.path.basename(path)) for path in (holder, other))
         return contains(first, second, self._settings)
-
-
-def _subagents_place(chats: Path, log: Raw) -> Path:
-    return chats / os.path.basename(log.parent) / log.base_name
 
 
 def _is_seatbelts(home: str) -> bool:

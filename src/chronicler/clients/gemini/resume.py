@@ -56,6 +56,10 @@ def is_fresh(conversation: Conversation) -> bool:
     return updated is not None and datetime.now(UTC) - updated < timedelta(hours=12)
 
 
+def subagent_path(chats: Path, parent: str, name: str) -> Path:
+    return chats / os.path.basename(parent) / name
+
+
 def siblings(path: Path) -> list[Path]:
     """The files that would take this one with them."""
     short = _SHORT_ID.search(path.name)
