@@ -11,7 +11,7 @@ import chronicler
 
 SOURCE = Path(chronicler.__file__).parent
 LAYERS = [
-    *("cli", "mcp", "chronicle", "daemon", "pipeline", "clients", "transcript", "archive"),
+    *("cli", "mcp", "api", "daemon", "writer", "clients", "transcript", "search", "archive"),
     *("service", "logs", "log_lines", "settings"),
 ]
 MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if not path.match("chronicler/__*")]
@@ -57,7 +57,7 @@ def test_only_the_registry_imports_a_client(client):
 def test_a_front_end_has_no_lock_sql_or_client(front_end):
     modules = SOURCE.glob(f"{front_end}/*.py")
     used = {name[name[0] == "chronicler"] for path in modules for name in imports(path)}
-    assert not used & {"sqlite3", "fcntl", "archive", "clients", "pipeline"}
+    assert not used & {"sqlite3", "fcntl", "archive", "clients", "writer", "search"}
 
 
 def test_only_the_server_imports_its_sdk():

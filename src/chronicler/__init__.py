@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from chronicler.chronicle import Chronicle, ChroniclerError, Hit, Listing
+    from chronicler.api.chronicle import Chronicle, ChroniclerError, Hit, Listing
 
 __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing", "__version__"]
 __version__ = "0.2.0"
@@ -13,6 +13,6 @@ def __getattr__(name: str) -> object:
     """Imported when first asked for, so that the command does not pay for it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from chronicler import chronicle
+    from chronicler.api import chronicle
 
     return getattr(chronicle, name)

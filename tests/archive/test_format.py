@@ -6,8 +6,8 @@ import json
 import pytest
 
 from chronicler.archive import ledger
-from chronicler.archive.records import Gone, Raw
-from chronicler.archive.store import Archive
+from chronicler.archive.records import RawRecord, Removal
+from chronicler.writer.store import Archive
 from tests.support.sessions import checkpoint, session
 
 
@@ -55,7 +55,9 @@ def test_the_ledger_stays_small_and_another_process_follows_its_compaction(world
     for batch in range(10):
         with writer.lock():
             for size in range(batch * 1000, batch * 1000 + 1000):
-                writer.ledger.put(Raw(path=f"{size % 7}", entry="a", conversation="a", size=size))
+                writer.ledger.put(
+                    RawRecord(path=f"{size % 7}", entry="a", conversation="a", size=size)
+                )
         if writer.ledger.is_mostly_outdated:
             writer.compact()
         follower.refresh()
@@ -74,16 +76,19 @@ def test_a_follower_reads_only_the_end_of_a_rewritten_ledger_if_it_was_not_far_b
             for record in records:
                 writer.ledger.put(record)
 
-    put(Raw(path=f"{n}", entry="a", conversation="a" * 200) for n in range(20_000))
+    put(RawRecord(path=f"{n}", entry="a", conversation="a" * 200) for n in range(20_000))
     follower.refresh()
     put(
         [
-            Gone("7"),
-            *(Raw(path=f"{n}", entry="b", conversation="b" * 200) for n in range(8, 8 + behind)),
+            Removal("7"),
+            *(
+                RawRecord(path=f"{n}", entry="b", conversation="b" * 200)
+                for n in range(8, 8 + behind)
+            ),
         ]
     )
     writer.compact()
-    put([Gone("1")])
+    put([Removal("1")])
     parsed = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(

@@ -243,6 +243,6 @@ def test_a_result_is_found_as_the_transcript_shows_it(world):
 def test_a_search_in_a_conversation_without_a_transcript_names_the_flag_that_it_needs(world):
     world.write(log(header(), user("u", "tiny")))
     world.sync()
-    told = world.run("search", "--in", "0c85", "tiny", status=1).stderr
-    assert "no turn of that" in told and "Add --all: it has no transcript" in told
+    updated_with = world.run("search", "--in", "0c85", "tiny", status=1).stderr
+    assert "no turn of that" in updated_with and "Add --all: it has no transcript" in updated_with
     assert "tiny" in world.run("search", "--in", "0c85", "tiny", "--all").stdout

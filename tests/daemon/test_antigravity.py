@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from chronicler import database
+from chronicler.clients import database
 from chronicler.daemon.copies import database_waits
 from chronicler.daemon.schedule import Schedule
 from tests.support.antigravity import CHILD, ID, NAME, Conversation, message, reply, talk

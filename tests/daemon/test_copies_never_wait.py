@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from chronicler import files
-from chronicler.pipeline.filing import ORDINARY
+from chronicler.writer.filing import ORDINARY
 from tests.support.sessions import NAME, checkpoint, document, log, session, talk, user
 from tests.support.world import until
 
@@ -51,11 +51,11 @@ def assert_copies_arrive(world):
 @pytest.mark.parametrize(
     "step",
     [
-        "pipeline.draft.Draft.render",
-        "pipeline.sorting.Sorter.sort",
-        "pipeline.transcripts.write",
-        "archive.index_rows.put",
-        "pipeline.survey.Surveyor._stale",
+        "writer.draft.RenderCache.render",
+        "writer.sorting.Sorter.sort",
+        "writer.transcripts.write",
+        "search.index_rows.put",
+        "writer.survey.Surveyor._stale",
     ],
 )
 def test_not_for_the_work_that_follows_a_copy(world, step):
@@ -68,7 +68,7 @@ def test_not_for_the_work_that_follows_a_copy(world, step):
 def test_nor_does_a_live_transcript_wait_for_its_usage(world):
     world.write(session("a"))
     world.sync()
-    world.watch(program=stalling(world, "archive.usage.Packer.pack"))
+    world.watch(program=stalling(world, "search.usage.Packer.pack"))
     world.append(log(user("new", "One thing more")))
     until((world.root / "stalled").exists)
     assert "One thing more" in world.text()
@@ -78,7 +78,7 @@ def test_status_counts_a_live_transcript_that_is_held_up(world):
     world.configure(scan_interval=3600)
     world.write(session("a"))
     world.sync()
-    world.watch(program=stalling(world, "pipeline.draft.Draft.render", NO_TICKS))
+    world.watch(program=stalling(world, "writer.draft.RenderCache.render", NO_TICKS))
     world.append(log(user("new", "One thing more")))
     until((world.root / "stalled").exists)
     until(lambda: world.json("status")["backlog"] == 1)
@@ -115,7 +115,7 @@ def waits_for_a_lock(process):
 def test_not_for_an_adoption(world):
     world.sync()
     (world.archive / f"{NAME}.jsonl").write_bytes(session("a"))
-    world.watch(program=stalling(world, "pipeline.adoption.examine"), ready=False)
+    world.watch(program=stalling(world, "writer.adoption.examine"), ready=False)
     until((world.root / "stalled").exists)
     assert_copies_arrive(world)
 
@@ -123,10 +123,10 @@ def test_not_for_an_adoption(world):
 @pytest.mark.parametrize(
     ("command", "step"),
     [
-        (["forget", NAME, "--yes"], "archive.index_writer.Index.scrub"),
+        (["forget", NAME, "--yes"], "search.index_writer.Index.scrub"),
         (["forget", NAME, "--yes"], "archive.ledger.Ledger.rewritten"),
         (["verify"], "files.digest"),
-        (["verify"], "archive.index_writer.Index.is_sound"),
+        (["verify"], "search.index_writer.Index.is_sound"),
         (["status"], "archive.ledger.parse"),
     ],
 )

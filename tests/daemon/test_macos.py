@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from chronicler import files
-from chronicler.pipeline.homes import discover
+from chronicler.writer.homes import discover
 from tests.support.sessions import log, session, talk
 from tests.support.world import watches
 

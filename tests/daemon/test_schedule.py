@@ -6,7 +6,7 @@ import pytest
 
 from chronicler.daemon.copies import Copies
 from chronicler.daemon.schedule import QUIET, Schedule
-from chronicler.pipeline.filing import ORDINARY
+from chronicler.writer.filing import ORDINARY
 from tests.support.sessions import session
 
 

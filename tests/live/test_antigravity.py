@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from chronicler import database
+from chronicler.clients import database
 from tests.support.sessions import FILLER
 from tests.support.world import CHRONICLER, can_unshare, require, until
 

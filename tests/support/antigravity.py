@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
-from chronicler import database
+from chronicler.clients import database
 from chronicler.clients.antigravity.reader import Reader
 from chronicler.settings import Settings
 from chronicler.transcript.render import Origin, Renderer

@@ -16,9 +16,9 @@ import pytest
 
 from chronicler.archive import folder
 from chronicler.daemon.once import open_pipeline, run_once
-from chronicler.pipeline.run import Scope
-from chronicler.pipeline.verify import check_derived, check_raws
 from chronicler.settings.config import Options
+from chronicler.writer.run import Scope
+from chronicler.writer.verify import check_derived, check_raws
 from tests.support.sessions import NAME
 
 CHRONICLER = [sys.executable, "-m", "chronicler"]

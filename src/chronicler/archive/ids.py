@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from chronicler.archive.records import Raw
+from chronicler.archive.records import RawRecord
 from chronicler.files import short_hash
 
 SHORT = 8
@@ -16,7 +16,9 @@ def for_name(name: str) -> str:
     return name if re.fullmatch(r"\w[\w.-]{0,23}", name) else short_hash(name, SHORT)
 
 
-def choose(name: str, stem: str, raw: Raw, session: str, is_taken: Callable[[str], bool]) -> str:
+def choose(
+    name: str, stem: str, raw: RawRecord, session: str, is_taken: Callable[[str], bool]
+) -> str:
     """The start of the session id, for the first conversation to want it.
 
     The name of a checkpoint will not do, as it goes to whatever is saved under the tag next.

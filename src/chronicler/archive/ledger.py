@@ -16,9 +16,16 @@ from typing import Generic, NamedTuple, TypeVar
 import msgspec
 
 from chronicler import codec, files
-from chronicler.archive.records import Gone, Published, Raw, Record, Side, Source
+from chronicler.archive.records import (
+    RawRecord,
+    Record,
+    Removal,
+    SideRecord,
+    SourceRecord,
+    TranscriptRecord,
+)
 
-_Member = TypeVar("_Member", Raw, Side, Source, Published)
+_Member = TypeVar("_Member", RawRecord, SideRecord, SourceRecord, TranscriptRecord)
 _decoder = msgspec.json.Decoder(Record)
 _LATELY = 1 << 20  # bytes
 _CRC = b',"crc":"%08x"}'
@@ -71,21 +78,21 @@ class Position(NamedTuple):
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self.raws: dict[str, Raw] = {}
-        self.sources: dict[str, Source] = {}
-        self.sides: dict[str, Side] = {}
-        self.published: dict[str, Published] = {}
+        self.raws: dict[str, RawRecord] = {}
+        self.sources: dict[str, SourceRecord] = {}
+        self.sides: dict[str, SideRecord] = {}
+        self.published: dict[str, TranscriptRecord] = {}
         """By the conversation's name."""
         self.ids: dict[str, str] = {}
         """The name of the conversation that each ID was given to."""
-        self.entries: Groups[Raw] = Groups(lambda raw: raw.entry)
-        self.conversations: Groups[Raw] = Groups(lambda raw: raw.conversation)
-        self.base_names: Groups[Raw] = Groups(lambda raw: raw.base_name)
-        self.sessions: Groups[Raw] = Groups(lambda raw: raw.session)
-        self.families: Groups[Raw] = Groups(lambda raw: raw.family)
-        self.openings: Groups[Raw] = Groups(lambda raw: raw.first_message or raw.sha256)
-        self.side_groups: Groups[Side] = Groups(lambda side: side.conversation)
-        self.entry_sources: Groups[Source] = Groups(lambda source: source.entry)
+        self.entries: Groups[RawRecord] = Groups(lambda raw: raw.entry)
+        self.conversations: Groups[RawRecord] = Groups(lambda raw: raw.conversation)
+        self.base_names: Groups[RawRecord] = Groups(lambda raw: raw.base_name)
+        self.sessions: Groups[RawRecord] = Groups(lambda raw: raw.session)
+        self.families: Groups[RawRecord] = Groups(lambda raw: raw.family)
+        self.openings: Groups[RawRecord] = Groups(lambda raw: raw.first_message or raw.sha256)
+        self.side_groups: Groups[SideRecord] = Groups(lambda side: side.conversation)
+        self.entry_sources: Groups[SourceRecord] = Groups(lambda source: source.entry)
         self.position = Position()
         self._kinds: list[Mapping[str, Record]] = [
             self.raws,
@@ -101,13 +108,13 @@ class Ledger:
         self._serial = max(self._serial + 1, time.time_ns() // 1000)
         return self._serial
 
-    def of(self, name: str) -> Published:
-        return self.published.get(name) or Published(path=Published.path_of(name))
+    def of(self, name: str) -> TranscriptRecord:
+        return self.published.get(name) or TranscriptRecord(path=TranscriptRecord.path_of(name))
 
-    def source(self, path: str) -> Source:
-        return self.sources.get(path) or Source(path=path)
+    def source(self, path: str) -> SourceRecord:
+        return self.sources.get(path) or SourceRecord(path=path)
 
-    def held(self, path: str) -> Raw | Side | None:
+    def held(self, path: str) -> RawRecord | SideRecord | None:
         return self.raws.get(path) or self.sides.get(path)
 
     def records(self) -> list[Record]:
@@ -134,7 +141,7 @@ class Ledger:
         lines = data.split(b"\n")
         records: dict[str, Record] = {}
         if not offset:  # another file: what it does not repeat has gone
-            records = {record.path: Gone(record.path) for record in self.records()}
+            records = {record.path: Removal(record.path) for record in self.records()}
         records.update((record.path, record) for record in map(parse, lines) if record)
         for record in records.values():
             self._apply(record)
@@ -158,7 +165,7 @@ class Ledger:
         start = max(0, since.offset - _LATELY)
         with files.opened(self._path) as file:
             lines = os.pread(file, since.offset - start, start).split(b"\n")
-        late: dict[str, Record] = {r.path: Gone(r.path) for r in map(parse, lines) if r}
+        late: dict[str, Record] = {r.path: Removal(r.path) for r in map(parse, lines) if r}
         body = b"".join(line(record) for record in records if record.path not in late)
         late.update((record.path, record) for record in records if record.path in late)
         header = _header(follows=[zlib.crc32(since.header), start, len(body)])
@@ -210,20 +217,27 @@ class Ledger:
         """Returns whether that changed anything."""
         path = record.path
         if path.startswith("/"):
-            return _swap(self.sources, path, record, Source, self.entry_sources)
-        if Side.is_one(path):
-            return _swap(self.sides, path, record, Side, self.side_groups)
+            return _swap(self.sources, path, record, SourceRecord, self.entry_sources)
+        if SideRecord.is_one(path):
+            return _swap(self.sides, path, record, SideRecord, self.side_groups)
         if path.startswith("md/"):
-            name = Published(path=path).name
+            name = TranscriptRecord(path=path).name
             for identifier in self.of(name).ids:
                 if self.ids.get(identifier) == name:
                     del self.ids[identifier]
             self.ids.update(dict.fromkeys(getattr(record, "ids", ()), name))
-            return _swap(self.published, name, record, Published)
+            return _swap(self.published, name, record, TranscriptRecord)
         self._serial = max(self._serial, getattr(record, "serial", 0))
         by_name = self.entries, self.conversations, self.base_names
         return _swap(
-            self.raws, path, record, Raw, *by_name, self.sessions, self.families, self.openings
+            self.raws,
+            path,
+            record,
+            RawRecord,
+            *by_name,
+            self.sessions,
+            self.families,
+            self.openings,
         )
 
 
@@ -264,5 +278,5 @@ def parse(data: bytes) -> Record | None:
         record: Record = codec.loads(data, _decoder)
     except (ValueError, RecursionError):
         return None
-    is_whole = record.path and (not isinstance(record, Raw) or record.conversation)
+    is_whole = record.path and (not isinstance(record, RawRecord) or record.conversation)
     return record if is_whole else None

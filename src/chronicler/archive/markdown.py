@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from chronicler import files
 from chronicler.archive import folder
-from chronicler.archive.records import Gone, Published
+from chronicler.archive.records import Removal, TranscriptRecord
 
 ASIDE = "versions/md"
 _FURTHER = re.compile(r"([0-9a-f]{8})\.[0-9a-f]{8}\.md")
@@ -43,7 +43,7 @@ def hand_asides_over(root: str, name: str, heir: str) -> None:
         files.fsync(f"{root}/{ASIDE}")
 
 
-def rename(root: str, published: Published, name: str) -> list[Published | Gone]:
+def rename(root: str, published: TranscriptRecord, name: str) -> list[TranscriptRecord | Removal]:
     """Give a conversation's Markdown another name. Returns the changes to the ledger."""
     path, target = (folder.transcript(root, each) for each in (published.name, name))
     # If the new name has a transcript, this was done before, and the ledger has lost it.
@@ -55,7 +55,10 @@ def rename(root: str, published: Published, name: str) -> list[Published | Gone]
             files.fsync(f"{root}/md")
             published = replace(published, stamp=files.stamp_of(target) if is_as_left else "")
     ids = tuple(identifier for identifier in published.ids if identifier != published.name)
-    return [Gone(published.path), replace(published, path=Published.path_of(name), ids=ids)]
+    return [
+        Removal(published.path),
+        replace(published, path=TranscriptRecord.path_of(name), ids=ids),
+    ]
 
 
 def _free_path(root: str, owner: str) -> str:

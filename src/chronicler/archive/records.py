@@ -37,8 +37,8 @@ class Reason(StrEnum):
         return self in (Reason.BROKEN, Reason.UNREADABLE)
 
 
-class About(NamedTuple):
-    """What a client keeps about a conversation outside its logs. `Raw` explains the fields."""
+class Metadata(NamedTuple):
+    """What a client keeps about a conversation outside its logs. See `RawRecord`."""
 
     project: str = ""
     parent: str = ""
@@ -50,7 +50,7 @@ class About(NamedTuple):
 _LOOSE_FACTS = "parent", "title", "model"
 
 
-class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=True, gc=False):
+class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=True, gc=False):
     """A raw copy, or a version of one."""
 
     path: str = ""
@@ -114,19 +114,19 @@ class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=Tr
         return self.base_name.partition(".json")[0].rpartition("-")[2]
 
     @property
-    def line(self) -> int:
+    def lineage_id(self) -> int:
         return self.lineage or self.serial
 
-    def knowing(self, other: "Raw | About") -> "Raw":
+    def with_missing_metadata_from(self, other: "RawRecord | Metadata") -> "RawRecord":
         """With what it lacks of the facts that are not in the file, if the other has them."""
         best = max(self, other, key=lambda each: (bool(each.project), not each.is_guess))
         facts = {key: getattr(self, key) or getattr(other, key) for key in _LOOSE_FACTS}
         return replace(self, project=best.project, is_guess=best.is_guess, **facts)
 
-    def told(self, about: About) -> "Raw":
+    def updated_with(self, about: Metadata) -> "RawRecord":
         """The same, but only a project is not changed once it is known."""
         facts = {key: value for key in _LOOSE_FACTS if (value := getattr(about, key))}
-        return replace(self.knowing(about), **facts)
+        return replace(self.with_missing_metadata_from(about), **facts)
 
     def looks_like(self, status: os.stat_result) -> bool:
         return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns)
@@ -136,7 +136,9 @@ class Raw(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=Tr
         return files.digest(path, self.size).hexdigest() == self.sha256
 
 
-class Source(msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_only=True, gc=False):
+class SourceRecord(
+    msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_only=True, gc=False
+):
     """A file of the client's, as it was when it was last dealt with."""
 
     path: str
@@ -156,7 +158,7 @@ class Source(msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_o
     """That it has gone has been logged."""
 
 
-class Published(
+class TranscriptRecord(
     msgspec.Struct, tag="published", frozen=True, omit_defaults=True, kw_only=True, gc=False
 ):
     """What has been given out for a conversation: its IDs, and its transcript if it has one."""
@@ -184,8 +186,10 @@ class Published(
         return f"md/{name}.md"
 
 
-class Side(msgspec.Struct, tag="side", frozen=True, omit_defaults=True, kw_only=True, gc=False):
-    """A side file, such as a tool's whole output or a database. `Raw` explains the fields."""
+class SideRecord(
+    msgspec.Struct, tag="side", frozen=True, omit_defaults=True, kw_only=True, gc=False
+):
+    """A side file, such as a whole tool output or a database. See `RawRecord`."""
 
     FOLDER: ClassVar[str] = "files"
 
@@ -214,15 +218,15 @@ class Side(msgspec.Struct, tag="side", frozen=True, omit_defaults=True, kw_only=
         return path.startswith(f"{cls.FOLDER}/")
 
 
-class Gone(msgspec.Struct, tag="gone", frozen=True):
+class Removal(msgspec.Struct, tag="gone", frozen=True):
     """Withdraws the record of this path."""
 
     path: str
 
 
-Record = Raw | Side | Source | Published | Gone
+Record = RawRecord | SideRecord | SourceRecord | TranscriptRecord | Removal
 
 
-def latest(raws: Sequence[Raw], field: str) -> str:
+def latest(raws: Sequence[RawRecord], field: str) -> str:
     """The last value that any of these has for a field."""
     return next((value for raw in raws[::-1] if (value := getattr(raw, field))), "")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from enum import Enum, auto
 
-from chronicler.archive.records import Raw, State
+from chronicler.archive.records import RawRecord, State
 
 
 class Verdict(Enum):
@@ -13,7 +13,9 @@ class Verdict(Enum):
     KEEP = auto()
 
 
-def judge(source: Raw, copy: Raw, contains: Callable[[Raw, Raw], bool]) -> Verdict:
+def judge(
+    source: RawRecord, copy: RawRecord, contains: Callable[[RawRecord, RawRecord], bool]
+) -> Verdict:
     """Whatever the verdict, some file still contains the copy, and some file the source.
 
     That holds too if `contains` says no where it does not know.

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from chronicler.chronicle import Chronicle
+from chronicler.api.chronicle import Chronicle
 from chronicler.cli import output
 from chronicler.cli.common import load
 from chronicler.errors import UsageError

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from chronicler.chronicle import Chronicle, catalog
-from chronicler.chronicle.selection import CLIENTS, FORMS
+from chronicler.api.chronicle import Chronicle
+from chronicler.api.filters import CLIENTS, FORMS
+from chronicler.api.view import empty
 from chronicler.errors import ChroniclerError
 
 Project = Annotated[
@@ -32,5 +33,5 @@ def nothing(chronicle: Chronicle, ask: Callable[..., object], remedy: str) -> Ch
     if ask(all=True):
         remedy = "Add --all: a conversation without a transcript does."
     elif chronicle.is_empty():
-        return catalog.empty(chronicle.settings.archive)
+        return empty(chronicle.settings.archive)
     return ChroniclerError("no conversation matches", remedy)

@@ -2,7 +2,7 @@ import sys
 from datetime import tzinfo
 from functools import partial
 
-from chronicler.chronicle import Listing
+from chronicler.api.chronicle import Listing
 from chronicler.cli import filters, output, pager
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command

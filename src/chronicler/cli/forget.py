@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from chronicler.chronicle import Listing
+from chronicler.api.chronicle import Listing
 from chronicler.cli import output
 from chronicler.cli.chronicle import Identifier, open_chronicle
 from chronicler.cli.common import command

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from chronicler.chronicle import Hit
+from chronicler.api.chronicle import Hit
 from chronicler.cli import filters, output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command

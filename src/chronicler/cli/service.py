@@ -1,6 +1,6 @@
 import typer
 
-from chronicler.chronicle.syncing import create_archive
+from chronicler.api.sync import create_archive
 from chronicler.cli import output
 from chronicler.cli.common import command, load
 from chronicler.daemon.instance import daemon_report

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from chronicler.chronicle.selection import FORMS
-from chronicler.chronicle.stats import Totals
+from chronicler.api.filters import FORMS
+from chronicler.api.stats import Totals
 from chronicler.cli import filters, output, pager
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command

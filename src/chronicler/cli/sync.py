@@ -8,8 +8,8 @@ import typer
 from msgspec.structs import replace
 
 from chronicler import logs
-from chronicler.chronicle import Chronicle
-from chronicler.chronicle.syncing import Synced
+from chronicler.api.chronicle import Chronicle
+from chronicler.api.sync import Synced
 from chronicler.cli import output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command, existing_folder

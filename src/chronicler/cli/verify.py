@@ -4,7 +4,7 @@ import typer
 from msgspec.structs import replace
 
 from chronicler import logs
-from chronicler.chronicle.catalog import EMPTY_REMEDY
+from chronicler.api.view import EMPTY_REMEDY
 from chronicler.cli import output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command

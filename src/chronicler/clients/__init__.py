@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from chronicler.clients.antigravity import Antigravity
-from chronicler.clients.base import Client, Member, Name
+from chronicler.clients.base import Client, FileName, SourceFile
 from chronicler.clients.gemini import GeminiCli
 from chronicler.settings import Settings
 
@@ -29,18 +29,18 @@ def named(name: str) -> Client:
 
 
 @lru_cache(_REMEMBERED)
-def parse(name: str) -> Name:
+def parse(name: str) -> FileName:
     return of(name).parse(name)
 
 
 @lru_cache(_REMEMBERED)
-def classify(path: str) -> Member | None:
+def classify(path: str) -> SourceFile | None:
     return next(filter(None, (client.classify(path) for client in ALL)), None)
 
 
-def member(path: str) -> Member:
+def member(path: str) -> SourceFile:
     """Blank for a path that is no source's."""
-    return classify(path) or Member()
+    return classify(path) or SourceFile()
 
 
 def entry_for(source: str) -> str:

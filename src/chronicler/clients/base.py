@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
-from chronicler.archive.records import About, Raw, Side, State
+from chronicler.archive.records import Metadata, RawRecord, SideRecord, State
 from chronicler.conversation import Conversation
 from chronicler.errors import ChroniclerError
 from chronicler.settings import Settings
@@ -20,7 +20,7 @@ class Unparsable(ChroniclerError):
         super().__init__(problem, f"Repair {what}; the file is read again when it changes.")
 
 
-class Name(NamedTuple):
+class FileName(NamedTuple):
     """What the name of a file tells, in a home or in the archive."""
 
     stem: str
@@ -34,7 +34,7 @@ class Name(NamedTuple):
     """If it is saved under a tag: that as it was typed, and as the name spells it."""
 
 
-class Member(NamedTuple):
+class SourceFile(NamedTuple):
     """What the place of a source tells."""
 
     home: str = ""
@@ -72,8 +72,8 @@ class File(NamedTuple):
     """Tells its format, which the path of a temporary file does not."""
 
 
-class Facts(NamedTuple):
-    """What the start of a file tells. `Raw` explains the fields."""
+class Identity(NamedTuple):
+    """What the start of a file tells. `RawRecord` explains the fields."""
 
     state: State
     checkpoint: bool = False
@@ -88,14 +88,14 @@ class Facts(NamedTuple):
     called: str = ""
 
 
-class Held(NamedTuple):
+class ArchivedConversation(NamedTuple):
     """A conversation as the archive has it, to be handed back."""
 
     name: str
-    raws: Sequence[Raw]
+    raws: Sequence[RawRecord]
     """Those that are there and can be read, the latest last."""
     sources: Sequence[str]
-    sides: Sequence[Side]
+    sides: Sequence[SideRecord]
 
 
 class Restored(NamedTuple):
@@ -136,7 +136,7 @@ class Reader(Protocol):
 class Lookup(Protocol):
     """Asks the client's other files. It remembers their answers, so it serves for one batch."""
 
-    def about(self, source: str, snapshot: str = "") -> About:
+    def about(self, source: str, snapshot: str = "") -> Metadata:
         """Of a source's conversation. `snapshot` is a copy of its database, if one is at hand."""
 
     def project(self, source: str, hashed: str = "") -> str:
@@ -166,7 +166,7 @@ class Client(Protocol):
     ) -> Iterator[tuple[str, os.stat_result]]:
         """All that is named like a source, regular file or not, and links that may hide some."""
 
-    def classify(self, path: str) -> Member | None:
+    def classify(self, path: str) -> SourceFile | None:
         """None if a file at this path is no source. A bare name stands for one outside a home."""
 
     def is_spare(self, source: str) -> bool:
@@ -175,12 +175,12 @@ class Client(Protocol):
     def has_log(self, side_file: str) -> bool:
         """Whether there is, or will be, a log for it to wait for."""
 
-    def parse(self, name: str) -> Name: ...
+    def parse(self, name: str) -> FileName: ...
 
     def name_to_read_by(self, name: str) -> str:
         """For a file that may be one of its logs, saved anywhere under this name."""
 
-    def probe(self, file: File, settings: Settings) -> Facts | None:
+    def probe(self, file: File, settings: Settings) -> Identity | None:
         """Read just enough to identify a file. None if it is no conversation."""
 
     def message_ids(self, file: File, settings: Settings) -> list[str]:
@@ -195,7 +195,7 @@ class Client(Protocol):
     def lookup(self, by_hash: Mapping[str, str]) -> Lookup:
         """`by_hash` has paths of projects, and adds to what it knows."""
 
-    def notes(self, home: str) -> Mapping[str, About]:
+    def notes(self, home: str) -> Mapping[str, Metadata]:
         """By session id, what may change while its files do not. Each scan asks."""
 
     def known_projects(self, home: str) -> dict[str, str]:
@@ -204,7 +204,13 @@ class Client(Protocol):
     def hash_project(self, path: str) -> str: ...
 
     def restore(
-        self, held: Held, subagents: Sequence[Held], settings: Settings, *, project: str, tag: str
+        self,
+        held: ArchivedConversation,
+        subagents: Sequence[ArchivedConversation],
+        settings: Settings,
+        *,
+        project: str,
+        tag: str,
     ) -> Restored:
         """`project` and `tag` take the place of those that it had, unless they are ""."""
 

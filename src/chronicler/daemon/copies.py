@@ -2,11 +2,12 @@
 
 import time
 
-from chronicler import clients, database
+from chronicler import clients
+from chronicler.clients import database
 from chronicler.daemon.schedule import FLOOD, QUIET, Schedule
-from chronicler.pipeline.outcome import Outcome, Status
-from chronicler.pipeline.run import Pipeline
-from chronicler.pipeline.survey import Survey
+from chronicler.writer.outcome import Outcome, Status
+from chronicler.writer.run import Pipeline
+from chronicler.writer.survey import Survey
 
 _RECENT = 5.0  # a file that a scan finds this soon after its last write is live
 

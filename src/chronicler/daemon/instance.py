@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from chronicler import codec, files
-from chronicler.archive import folder, index
+from chronicler.archive import folder
 from chronicler.conversation import iso
 from chronicler.errors import ChroniclerError
+from chronicler.search import index
 from chronicler.settings.config import state_directory
 from chronicler.transcript import render
 

@@ -13,18 +13,19 @@ from contextlib import suppress
 from typing import Any
 
 from chronicler import __version__, logs
-from chronicler.archive import erasure, folder
-from chronicler.archive.store import Archive
+from chronicler.archive import folder
 from chronicler.daemon.instance import InstanceLock
 from chronicler.daemon.scanner import Scanner
 from chronicler.daemon.workers import Workers
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import log
-from chronicler.pipeline.migration import migrate
-from chronicler.pipeline.run import Pipeline, Scope
 from chronicler.service import notify as systemd
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
+from chronicler.writer import erasure
+from chronicler.writer.migration import migrate
+from chronicler.writer.run import Pipeline, Scope
+from chronicler.writer.store import Archive
 
 _STUCK = 900.0  # no batch or scan takes this long, but on a dead network disk
 _REST_AFTER = 1.0

@@ -11,19 +11,19 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from functools import partial
 
-from chronicler.archive.store import Archive
 from chronicler.daemon.instance import daemon_report, is_of_another_release
 from chronicler.daemon.retries import Retries
 from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import RESTART, ChroniclerError
 from chronicler.logs import log
-from chronicler.pipeline.intake import IsLastTry
-from chronicler.pipeline.migration import migrate
-from chronicler.pipeline.outcome import Change, Job, Outcome, Stale, Status
-from chronicler.pipeline.publish import Rendered
-from chronicler.pipeline.run import BATCH_BYTES, Pipeline, Scope, batches
-from chronicler.pipeline.survey import Survey
 from chronicler.settings import Settings
+from chronicler.writer.intake import IsLastTry
+from chronicler.writer.migration import migrate
+from chronicler.writer.outcome import Change, Job, Outcome, RenderJob, Status
+from chronicler.writer.publish import Rendered
+from chronicler.writer.run import BATCH_BYTES, Pipeline, Scope, batches
+from chronicler.writer.store import Archive
+from chronicler.writer.survey import Survey
 
 _MAX_PROCESSES = 4  # the one process that copies and indexes cannot feed more
 _AHEAD = 2  # batches with the pool while we copy the next
@@ -92,7 +92,7 @@ def _run(
     left = sum(sizes.values())
     for jobs in batches(sizes.items(), partial(_room, left)) if pool else batches(sizes.items()):
         copied = pipeline.intake.copy([job for job in jobs if isinstance(job, str)], is_last_try)
-        stale = [job for job in jobs if isinstance(job, Stale)]
+        stale = [job for job in jobs if isinstance(job, RenderJob)]
         names = [*(job.name for job in stale), *pipeline.conversations_of(copied)]
         new = {outcome.entry for outcome in copied if outcome.change is Change.NEW}
         finish = pipeline.render(names, pool=pool, just_copied=new)
@@ -112,7 +112,7 @@ def _room(total: int, done: int) -> int:
 def _outcomes(
     pipeline: Pipeline,
     copied: list[Outcome],
-    stale: list[Stale],
+    stale: list[RenderJob],
     finish: Callable[[], dict[str, Rendered]],
 ) -> Iterator[Outcome]:
     rendered = finish()

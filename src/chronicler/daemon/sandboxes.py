@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 
 from chronicler import clients
 from chronicler.daemon import inotify
-from chronicler.pipeline.homes import sandboxes
+from chronicler.writer.homes import sandboxes
 
 _OVERFLOW = b"\xff\xff\xff\xff"  # the watch number of that event
 _FOLDER_GONE = inotify.WATCH_GONE.to_bytes(4, sys.byteorder)  # the mask of that one

@@ -11,9 +11,9 @@ from chronicler.daemon.sandboxes import SandboxAlarm
 from chronicler.daemon.watcher import Problem, Watcher, watches_roots
 from chronicler.daemon.workers import Workers
 from chronicler.logs import log
-from chronicler.pipeline.homes import is_sandbox
-from chronicler.pipeline.run import Pipeline
 from chronicler.settings import Settings
+from chronicler.writer.homes import is_sandbox
+from chronicler.writer.run import Pipeline
 
 _DEGRADED_INTERVAL = 5.0
 _LATEST = 20  # of the changes that a scan finds, whose folders are then watched

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from chronicler.pipeline.filing import ORDINARY
-from chronicler.pipeline.outcome import Job, Stale
-from chronicler.pipeline.run import batches
+from chronicler.writer.filing import ORDINARY
+from chronicler.writer.outcome import Job, RenderJob
+from chronicler.writer.run import batches
 
 QUIET = 0.15
 """A file with no event for this long has settled."""
@@ -75,7 +75,7 @@ class Schedule:
         self._backlog.pop(job, None)
         return self._live[job] < before
 
-    def add(self, sizes: Mapping[str, int] | Mapping[Stale, int]) -> None:
+    def add(self, sizes: Mapping[str, int] | Mapping[RenderJob, int]) -> None:
         """What a scan found."""
         for job, size in sizes.items():
             if job not in self._live and job not in self._heavy and job not in self._parked:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from chronicler.logs import log
-from chronicler.pipeline.outcome import Job, Outcome, Stale, Status
+from chronicler.writer.outcome import Job, Outcome, RenderJob, Status
 
 
 class ScanTotals:
@@ -27,7 +27,7 @@ class ScanTotals:
                 Status.UNCHANGED,
                 Status.WAITING,
             )
-            if isinstance(outcome.job, Stale) and self.counts[Status.UNCHANGED]:
+            if isinstance(outcome.job, RenderJob) and self.counts[Status.UNCHANGED]:
                 self.counts[Status.UNCHANGED] -= 1  # its source, if any, was counted as that
 
     def by_status(self) -> dict[str, int]:

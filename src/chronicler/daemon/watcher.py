@@ -13,13 +13,14 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
-from chronicler import clients, database
+from chronicler import clients
+from chronicler.clients import database
 from chronicler.clients.base import HOME, Client
 from chronicler.daemon.folders import Folders
 from chronicler.errors import explain
 from chronicler.logs import log
-from chronicler.pipeline.homes import is_sandbox
 from chronicler.settings import Settings
+from chronicler.writer.homes import is_sandbox
 
 # The same for every watch: a second watch on a folder replaces the kernel's mask for the first.
 # Without the deletions, a folder that is removed and made again is never watched again.

@@ -13,15 +13,15 @@ from chronicler.daemon.retries import Outage, Retries
 from chronicler.daemon.schedule import Schedule
 from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import explain
-from chronicler.pipeline.draft import Draft, Plan
-from chronicler.pipeline.filing import ORDINARY
-from chronicler.pipeline.outcome import Job, Outcome, Stale, Status, remedy_for
-from chronicler.pipeline.run import Pipeline
-from chronicler.pipeline.survey import Survey
+from chronicler.writer.draft import RenderCache, RenderInputs
+from chronicler.writer.filing import ORDINARY
+from chronicler.writer.outcome import Job, Outcome, RenderJob, Status, remedy_for
+from chronicler.writer.run import Pipeline
+from chronicler.writer.survey import Survey
 
 _DRAFTS = 6
 _DRAFT_LIFETIME = 300.0
-_UPKEEP = Stale("/")
+_UPKEEP = RenderJob("/")
 """The job that follows a scan: put the ledger right, and find what else there is to render."""
 
 
@@ -62,7 +62,7 @@ class Workers:
             self.pipeline = pipeline
             self._retries = Retries(pipeline.settings.retry_attempts)
             self._copies.use(pipeline)
-            self._drafts: dict[str, tuple[float, Draft]] = {}
+            self._drafts: dict[str, tuple[float, RenderCache]] = {}
 
     def backlog(self) -> int:
         with self._changed:
@@ -166,7 +166,7 @@ class Workers:
                 if (wait := retries.wait_after(outcome)) is not None and not self._is_draining:
                     self._copies.set_due(outcome.job, now + wait)
                 self._copies.pair_side_files(outcome)
-                stale = list(map(Stale, outcome.conversations))
+                stale = list(map(RenderJob, outcome.conversations))
                 if stale:
                     self._copied.setdefault(stale[0], []).append(outcome)
                 else:
@@ -203,14 +203,14 @@ class Workers:
             return
         with self._changed:
             pipeline = self.pipeline
-            copied = {job: self._copied.pop(job, []) for job in jobs if isinstance(job, Stale)}
+            copied = {job: self._copied.pop(job, []) for job in jobs if isinstance(job, RenderJob)}
         sources = [outcome for outcomes in copied.values() for outcome in outcomes]
-        used: dict[str, Draft] = {}
+        used: dict[str, RenderCache] = {}
 
-        def borrow(name: str) -> Draft:
+        def borrow(name: str) -> RenderCache:
             with self._changed:
                 kept = self._drafts.pop(name, None) if pipeline is self.pipeline else None
-            new = Draft(pipeline.archive.root, pipeline.settings)
+            new = RenderCache(pipeline.archive.root, pipeline.settings)
             return used.setdefault(name, kept[1] if kept else new)
 
         names = [*(job.name for job in copied), *pipeline.conversations_of(sources)]
@@ -228,8 +228,8 @@ class Workers:
                 self._count(outcome)
 
     def _unread(self, job: Job) -> int:
-        assert isinstance(job, Stale)
-        raws = Plan.of(job.name, self.pipeline.archive.ledger, "").readable
+        assert isinstance(job, RenderJob)
+        raws = RenderInputs.of(job.name, self.pipeline.archive.ledger, "").readable
         kept = self._drafts.get(job.name)
         return kept[1].unread(raws) if kept else sum(raw.size for raw in raws)
 

@@ -9,7 +9,7 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field
 
 from chronicler import __version__
-from chronicler.chronicle import Chronicle
+from chronicler.api.chronicle import Chronicle
 from chronicler.errors import ChroniclerError, as_problem
 from chronicler.mcp import answers
 

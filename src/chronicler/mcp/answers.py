@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from chronicler.chronicle import Hit, Listing
+from chronicler.api.chronicle import Hit, Listing
 from chronicler.conversation import RECALLED
 from chronicler.errors import ChroniclerError
 from chronicler.text import count, printable

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from chronicler import database
+from chronicler.clients import database
 from tests.support.antigravity import (
     ID,
     NAME,

@@ -1,11 +1,11 @@
 import pytest
 
-from chronicler.archive.records import Raw
+from chronicler.archive.records import RawRecord
 from chronicler.clients.gemini import layout
 from chronicler.clients.gemini.projects import project_hash
-from chronicler.pipeline.exclusion import is_excluded
-from chronicler.pipeline.homes import discover
 from chronicler.settings import Settings
+from chronicler.writer.exclusion import is_excluded
+from chronicler.writer.homes import discover
 
 
 @pytest.mark.parametrize(
@@ -64,8 +64,8 @@ def test_discovery_enters_hidden_folders_prunes_and_follows_only_a_gemini_link(t
     ],
 )
 def test_an_exclusion_covers_a_folder_and_all_below_it(project, pattern, wanted):
-    assert is_excluded(Raw(entry="s.json", project=project), [pattern]) == wanted
+    assert is_excluded(RawRecord(entry="s.json", project=project), [pattern]) == wanted
 
 
 def test_an_exclusion_matches_a_project_known_only_by_its_hash():
-    assert is_excluded(Raw(entry="s.json", project_hash=project_hash("/p/shop")), ["/p/shop"])
+    assert is_excluded(RawRecord(entry="s.json", project_hash=project_hash("/p/shop")), ["/p/shop"])

@@ -2,9 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from chronicler.archive.records import About
+from chronicler.archive.records import Metadata
 from chronicler.clients.antigravity import layout, walk
-from chronicler.clients.base import HOME, Facts, File, Held, Lookup, Reader, Restored
+from chronicler.clients.base import (
+    HOME,
+    ArchivedConversation,
+    File,
+    Identity,
+    Lookup,
+    Reader,
+    Restored,
+)
 from chronicler.files import short_hash
 from chronicler.settings import Settings
 
@@ -45,7 +53,7 @@ class Antigravity:
 
         return reader.Reader(settings, condense)
 
-    def probe(self, file: File, settings: Settings) -> Facts | None:
+    def probe(self, file: File, settings: Settings) -> Identity | None:
         from chronicler.clients.antigravity import reader
 
         return reader.probe(file, settings)
@@ -60,7 +68,7 @@ class Antigravity:
 
         return lookup.Lookup()
 
-    def notes(self, home: str) -> Mapping[str, About]:
+    def notes(self, home: str) -> Mapping[str, Metadata]:
         if not walk.programs(home):
             return {}
         from chronicler.clients.antigravity import notes
@@ -68,7 +76,13 @@ class Antigravity:
         return notes.of_home(home)
 
     def restore(
-        self, held: Held, subagents: Sequence[Held], settings: Settings, *, project: str, tag: str
+        self,
+        held: ArchivedConversation,
+        subagents: Sequence[ArchivedConversation],
+        settings: Settings,
+        *,
+        project: str,
+        tag: str,
     ) -> Restored:
         from chronicler.clients.antigravity import restore
 

@@ -6,7 +6,7 @@ Tokens and settings lie beside them, so only what is named here is ever taken.
 import re
 from typing import NamedTuple
 
-from chronicler.clients.base import HOME, Member, Name
+from chronicler.clients.base import HOME, FileName, SourceFile
 
 PREFIX = "antigravity"
 """Starts the name of the folder of each of its programs: `agy`, the IDE and the rest."""
@@ -57,12 +57,12 @@ def locate(path: str) -> Place:
     return Place(match[1], match[2] or "") if match else Place("", "")
 
 
-def classify(path: str) -> Member | None:
+def classify(path: str) -> SourceFile | None:
     if not (place := locate(path)).id:
         return None
     home, _, label = place.folder.rpartition("/")
     is_short, is_database = path == place.short_log, path == place.database
-    member = Member(home, place.folder, label, name=entry(place.id, is_short=is_short))
+    member = SourceFile(home, place.folder, label, name=entry(place.id, is_short=is_short))
     if is_short or path == place.full_log:
         return member._replace(is_stand_in=is_short)
     if is_database or _ARTIFACT.fullmatch(path.removeprefix(place.brain)):
@@ -75,10 +75,10 @@ def entry(identifier: str, *, is_short: bool = False) -> str:
     return f"{PREFIX}-{identifier}{'.short' * is_short}.jsonl"
 
 
-def parse(name: str) -> Name:
+def parse(name: str) -> FileName:
     if not (match := _NAME.fullmatch(name)):
-        return Name(name, "")
-    return Name(match[1], match[3], True, f"{match[1]}.jsonl" if match[4] else "")
+        return FileName(name, "")
+    return FileName(match[1], match[3], True, f"{match[1]}.jsonl" if match[4] else "")
 
 
 def session_of(name: str) -> str:

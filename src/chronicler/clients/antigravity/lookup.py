@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import islice
 
-from chronicler import database, files
-from chronicler.archive.records import About
+from chronicler import files
+from chronicler.archive.records import Metadata
+from chronicler.clients import database
 from chronicler.clients.antigravity import layout, notes, walk
 from chronicler.clients.antigravity.layout import Place
 from chronicler.clients.antigravity.protobuf import string_at
@@ -30,7 +31,7 @@ class Lookup:
         self._linked = cache(notes.linked_parents)
         self._logs = cache(_logs)
 
-    def about(self, source: str, snapshot: str = "") -> About:
+    def about(self, source: str, snapshot: str = "") -> Metadata:
         """A subagent works in its parent's project."""
         places = [layout.locate(source)]
         about = above = self._own(places[0], snapshot)
@@ -46,9 +47,9 @@ class Lookup:
         place = layout.locate(source)
         return (notes.of(place).project or _guess(place)) if place.id else ""
 
-    def _own(self, place: Place, snapshot: str) -> About:
+    def _own(self, place: Place, snapshot: str) -> Metadata:
         if not place.id:
-            return About()
+            return Metadata()
         noted, path = notes.of(place), snapshot or place.database
         metadata = _blob(database.rows, path, "trajectory_metadata_blob")
         if (
@@ -58,7 +59,7 @@ class Lookup:
         parent = self._linked(place.folder).get(place.id) or self._parent(
             place, noted.parent or string_at(metadata, 5)
         )
-        return About(
+        return Metadata(
             notes.path_of(string_at(metadata, 7)) or noted.project,
             parent if parent != place.id and re.fullmatch(layout.ID, parent) else "",
             noted.title,

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from chronicler import codec, database, files
-from chronicler.archive.records import About
+from chronicler import codec, files
+from chronicler.archive.records import Metadata
+from chronicler.clients import database
 from chronicler.clients.antigravity import layout, walk
 from chronicler.clients.antigravity.layout import Place
 from chronicler.clients.antigravity.steps import StepReader, string
@@ -38,7 +39,7 @@ class Prompts(NamedTuple):
         return path if apart <= _SECONDS_APART else ""
 
 
-def of_home(home: str) -> dict[str, About]:
+def of_home(home: str) -> dict[str, Metadata]:
     """But for those that are gone, of which the notes that lag are the last to go."""
     found = {}
     for folder in walk.programs(home):
@@ -50,8 +51,8 @@ def of_home(home: str) -> dict[str, About]:
     return found
 
 
-def of(place: Place) -> About:
-    summary = summaries(place.folder).get(place.id, About())
+def of(place: Place) -> Metadata:
+    summary = summaries(place.folder).get(place.id, Metadata())
     return summary._replace(
         project=prompts(place.folder).by_id.get(place.id) or summary.project,
         title=_annotation(f"{place.folder}/annotations/{place.id}.pbtxt") or summary.title,
@@ -62,7 +63,7 @@ def prompts(folder: str) -> Prompts:
     return _prompts(path := f"{folder}/history.jsonl", files.stamp_of(path))
 
 
-def summaries(folder: str) -> dict[str, About]:
+def summaries(folder: str) -> dict[str, Metadata]:
     return _summaries(path := f"{folder}/conversation_summaries.db", database.stamp(path))
 
 
@@ -113,14 +114,14 @@ def _prompts(path: str, stamp: str) -> Prompts:
 
 
 @lru_cache(4)
-def _summaries(path: str, stamp: str) -> dict[str, About]:
+def _summaries(path: str, stamp: str) -> dict[str, Metadata]:
     found = {}
     columns = "conversation_id, workspace_uris, parent_conversation_id, title"
     for row in database.latest_rows(path, f"SELECT {columns} FROM conversation_summaries"):
         identifier, workspaces, parent, title = map(string, row)
-        found[identifier] = About("", parent, title)
+        found[identifier] = Metadata("", parent, title)
         with suppress(ValueError, LookupError, TypeError, RecursionError):
-            found[identifier] = About(path_of(json.loads(workspaces)[0]), parent, title)
+            found[identifier] = Metadata(path_of(json.loads(workspaces)[0]), parent, title)
     return found
 
 

@@ -14,7 +14,7 @@ from chronicler.clients.antigravity import layout
 from chronicler.clients.antigravity.history import Slot
 from chronicler.clients.antigravity.steps import Step, StepReader
 from chronicler.clients.antigravity.turn_builder import TurnBuilder
-from chronicler.clients.base import TOO_LARGE, Facts, File
+from chronicler.clients.base import TOO_LARGE, File, Identity
 from chronicler.settings import Settings
 
 _KINDS_OF_DAMAGE = 20  # so that no input can flood the log
@@ -67,12 +67,12 @@ class Reader:
             self.damage.setdefault((self._name, kind), line or self._lines.line)
 
 
-def probe(file: File, settings: Settings) -> Facts | None:
+def probe(file: File, settings: Settings) -> Identity | None:
     """A log has no header, so it is known by its name, and kept whatever is in it."""
     if session := layout.session_of(file.name):
-        return Facts(State.PARSED, session=session, first_message=session, called=file.name)
+        return Identity(State.PARSED, session=session, first_message=session, called=file.name)
     records = islice(_records(file, settings, lambda _: None), 10)
-    return Facts(State.PARSED) if any(map(Step.of, records)) else None
+    return Identity(State.PARSED) if any(map(Step.of, records)) else None
 
 
 def contains(holder: File, other: File, settings: Settings) -> bool:

@@ -4,18 +4,24 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from chronicler import database, files
-from chronicler.archive.records import Raw, Side, latest
+from chronicler import files
+from chronicler.archive.records import RawRecord, SideRecord, latest
+from chronicler.clients import database
 from chronicler.clients.antigravity import layout, notes
 from chronicler.clients.antigravity.layout import Place
 from chronicler.clients.antigravity.steps import Kind, Step
-from chronicler.clients.base import HOME, Held, Restored
+from chronicler.clients.base import HOME, ArchivedConversation, Restored
 from chronicler.errors import ChroniclerError
 
 _USUAL = "antigravity-cli"
 
 
-def restore(held: Held, subagents: Sequence[Held], archive: str, project: str) -> Restored:
+def restore(
+    held: ArchivedConversation,
+    subagents: Sequence[ArchivedConversation],
+    archive: str,
+    project: str,
+) -> Restored:
     """Into this machine's own folder of the program that held it."""
     origins = [side.origin for side in held.sides if side.origin.endswith(".db")]
     origin = layout.locate(origins[0] if origins else latest(held.raws, "origin"))
@@ -47,7 +53,7 @@ def restore(held: Held, subagents: Sequence[Held], archive: str, project: str) -
     )
 
 
-def _caveats(held: Held, snapshot: str, archive: str) -> Iterator[str]:
+def _caveats(held: ArchivedConversation, snapshot: str, archive: str) -> Iterator[str]:
     steps = map(Step.of, notes.records(f"{archive}/{held.raws[-1].path}"))
     prompts = [step.number for step in steps if step and step.kind is Kind.PROMPT]
     rows = database.count(snapshot, layout.STEPS) or 0
@@ -60,7 +66,9 @@ def _caveats(held: Held, snapshot: str, archive: str) -> Iterator[str]:
         yield f"An earlier snapshot has more steps, as after a rewind: {fuller}"
 
 
-def _files(held: Held, place: Place) -> Iterator[tuple[Raw | Side, str]]:
+def _files(
+    held: ArchivedConversation, place: Place
+) -> Iterator[tuple[RawRecord | SideRecord, str]]:
     """Each, with where it goes. The database is last, as that is what the client lists."""
     for raw in held.raws:
         if raw.is_copy and raw.size:

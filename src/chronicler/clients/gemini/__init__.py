@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from chronicler.archive.records import About
-from chronicler.clients.base import HOME, Facts, File, Held, Restored
+from chronicler.archive.records import Metadata
+from chronicler.clients.base import HOME, ArchivedConversation, File, Identity, Restored
 from chronicler.clients.gemini import layout, walk
 from chronicler.clients.gemini.projects import Projects, known_projects, project_hash
 from chronicler.settings import Settings
@@ -42,7 +42,7 @@ class GeminiCli:
     def name_to_read_by(self, name: str) -> str:
         return name if layout.parse(name).extension else f"{name}.jsonl"
 
-    def notes(self, home: str) -> Mapping[str, About]:
+    def notes(self, home: str) -> Mapping[str, Metadata]:
         return {}
 
     def reader(self, settings: Settings, condense: Callable[[str], str]) -> "Reader":
@@ -50,7 +50,7 @@ class GeminiCli:
 
         return Reader(settings, condense)
 
-    def probe(self, file: File, settings: Settings) -> Facts | None:
+    def probe(self, file: File, settings: Settings) -> Identity | None:
         return self.reader(settings, _nothing).probe(*file)
 
     def message_ids(self, file: File, settings: Settings) -> list[str]:
@@ -62,7 +62,13 @@ class GeminiCli:
         return contains(holder, other, settings)
 
     def restore(
-        self, held: Held, subagents: Sequence[Held], settings: Settings, *, project: str, tag: str
+        self,
+        held: ArchivedConversation,
+        subagents: Sequence[ArchivedConversation],
+        settings: Settings,
+        *,
+        project: str,
+        tag: str,
     ) -> Restored:
         from chronicler.clients.gemini.restore import Restorer
 

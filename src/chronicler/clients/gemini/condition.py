@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from chronicler.archive.records import Raw
-from chronicler.clients.base import Held
+from chronicler.archive.records import RawRecord
+from chronicler.clients.base import ArchivedConversation
 from chronicler.clients.gemini import resume
 from chronicler.errors import REPAIR, ChroniclerError
 
@@ -14,8 +14,8 @@ from chronicler.errors import REPAIR, ChroniclerError
 class Condition:
     def __init__(
         self,
-        held: Held,
-        subagents: Sequence[Held],
+        held: ArchivedConversation,
+        subagents: Sequence[ArchivedConversation],
         archive: str,
         contains: Callable[[str, str], bool],
     ) -> None:
@@ -60,7 +60,7 @@ class Condition:
                 "Run `chronicler verify`."
             )
 
-    def _further(self, held: Held, live: str) -> list[Raw]:
+    def _further(self, held: ArchivedConversation, live: str) -> list[RawRecord]:
         """An old backup becomes the copy if its mtime is new, and the whole session a version."""
         *versions, copy = held.raws
         return [
@@ -72,15 +72,15 @@ class Condition:
             and not self._holds(live, version)
         ]
 
-    def _holds(self, holder: str, raw: Raw) -> bool:
+    def _holds(self, holder: str, raw: RawRecord) -> bool:
         with suppress(OSError):
             return self._contains(holder, self._path(raw))
         return False
 
-    def _is_damaged(self, raw: Raw) -> bool:
+    def _is_damaged(self, raw: RawRecord) -> bool:
         with suppress(OSError):
             return not raw.is_start_of(self._path(raw))
         return False
 
-    def _path(self, raw: Raw) -> str:
+    def _path(self, raw: RawRecord) -> str:
         return f"{self._archive}/{raw.path}"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from chronicler.clients.base import HOME, Member, Name
+from chronicler.clients.base import HOME, FileName, SourceFile
 
 SEATBELT = f".cache/{HOME}"
 """Its home under macOS's sandbox."""
@@ -24,13 +24,13 @@ def client_home() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()).absolute() / HOME
 
 
-def parse(name: str) -> Name:
+def parse(name: str) -> FileName:
     if not (match := _EXTENSION.fullmatch(name)):
-        return Name(name, "")
+        return FileName(name, "")
     stem, extension = match.groups()
     tag = stem.partition("checkpoint-")[2]
     successor = f"{stem}.jsonl" if extension.startswith(".jsonl.") else ""
-    return Name(
+    return FileName(
         stem, extension, extension != ".json", successor, (unquote(tag), tag) if tag else ()
     )
 
@@ -44,13 +44,13 @@ def is_hash(folder_name: str) -> bool:
     return bool(_HASH.fullmatch(folder_name))
 
 
-def classify(path: str) -> Member | None:
+def classify(path: str) -> SourceFile | None:
     home, parts = locate(path)
     if not (owner := owner_of(parts)) and not is_source(parts):
         return None
     project = parts[1] if len(parts) > 2 and parts[0] == "tmp" else ""
     label = project or os.path.basename(os.path.dirname(path))
-    return Member(
+    return SourceFile(
         home,
         f"{home}/tmp/{project}" if project else "",
         label[:8] if is_hash(label) else label.lstrip("."),

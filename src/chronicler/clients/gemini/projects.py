@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import cache
 
 from chronicler import codec
-from chronicler.archive.records import About
-from chronicler.clients.base import Member
+from chronicler.archive.records import Metadata
+from chronicler.clients.base import SourceFile
 from chronicler.clients.gemini import layout
 from chronicler.files import short_hash
 
@@ -63,12 +63,12 @@ class Projects:
         self._marker = cache(lambda folder: _read(f"{folder}/{MARKER}"))
         self._registry = cache(lambda gemini: folders(gemini) | known_projects(gemini))
 
-    def about(self, source: str, snapshot: str = "") -> About:
-        return About(self.project(source))
+    def about(self, source: str, snapshot: str = "") -> Metadata:
+        return Metadata(self.project(source))
 
     def project(self, source: str, hashed: str = "") -> str:
         """The path of a source's project; "" if nothing names it."""
-        gemini, folder = (layout.classify(source) or Member())[:2]
+        gemini, folder = (layout.classify(source) or SourceFile())[:2]
         if project := folder and self._marker(folder):
             return project
         known = self._registry(gemini) if gemini else {}

@@ -8,7 +8,7 @@ from functools import partial
 from typing import BinaryIO
 
 from chronicler.archive.records import State
-from chronicler.clients.base import TOO_LARGE, Facts, Unparsable
+from chronicler.clients.base import TOO_LARGE, Identity, Unparsable
 from chronicler.clients.gemini import layout, outputs
 from chronicler.clients.gemini.records import LineReader, parse_document, parsed, skim_document
 from chronicler.clients.gemini.replay import Replay
@@ -93,11 +93,11 @@ class Reader:
         if len(self.damage) < _KINDS_OF_DAMAGE or kind == TOO_LARGE:
             self.damage.setdefault((self._name, kind), self._lines.line if self._lines else None)
 
-    def probe(self, path: str, name: str) -> Facts | None:
+    def probe(self, path: str, name: str) -> Identity | None:
         """Read just enough of a file to identify it. None if it is JSON, but no conversation."""
         self.begin(name)
         replay, records = self.replay, 0
-        broken = partial(Facts, State.BROKEN, name.startswith("checkpoint"))
+        broken = partial(Identity, State.BROKEN, name.startswith("checkpoint"))
         with open(path, "rb") as file:
             try:
                 for _ in self._steps(file, None, skim=True):
@@ -108,7 +108,7 @@ class Reader:
                 return broken(error=str(error))
             if replay.shape.is_conversation:
                 header = replay.conversation
-                return Facts(
+                return Identity(
                     State.PARSED,
                     replay.shape.is_checkpoint and not self._lines,
                     header.session,
@@ -120,7 +120,7 @@ class Reader:
             if (name, TOO_LARGE) in self.damage:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
                 if self._lines or file.read().rstrip().endswith((b"}", b"]")):
-                    return Facts(State.OVERSIZED, name.startswith("checkpoint"))
+                    return Identity(State.OVERSIZED, name.startswith("checkpoint"))
                 return broken(error="too large to parse, and cut short")
         if self._lines and not records:
             return broken(error="no line holds a whole JSON record")

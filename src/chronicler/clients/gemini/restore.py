@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from chronicler import files
-from chronicler.archive.records import Raw, Side, latest
-from chronicler.clients.base import File, Held, Member, Restored, Unparsable
+from chronicler.archive.records import RawRecord, SideRecord, latest
+from chronicler.clients.base import ArchivedConversation, File, Restored, SourceFile, Unparsable
 from chronicler.clients.gemini import layout, resume
 from chronicler.clients.gemini.compare import contains
 from chronicler.clients.gemini.condition import Condition
@@ -22,7 +22,7 @@ from chronicler.settings import Settings
 
 
 class Restorer:
-    def __init__(self, held: Held, settings: Settings, project: str) -> None:
+    def __init__(self, held: ArchivedConversation, settings: Settings, project: str) -> None:
         """`project` is where it is to be resumed; "" for where it was held."""
         self._held, self._raws = held, held.raws
         self._settings = replace(settings, max_document_mb=1e9, max_jsonl_mb=1e9)
@@ -35,7 +35,7 @@ class Restorer:
         self._has_two_homes = any(_is_seatbelts(layout.locate(path)[0]) for path in sources)
         self._gemini = Path(origin) if origin and is_home and not project else layout.client_home()
 
-    def restore(self, tag: str, subagents: Sequence[Held]) -> Restored:
+    def restore(self, tag: str, subagents: Sequence[ArchivedConversation]) -> Restored:
         """Under macOS's Seatbelt the client has a second home, and looks for a session in both."""
         condition = Condition(self._held, subagents, self._settings.archive, self._contains)
         condition.refuse_if_mendable()
@@ -64,7 +64,7 @@ class Restorer:
             str(path), self._project, ["gemini", *(flags if session else ())], environment
         )
 
-    def _checkpoint(self, raw: Raw, tag: str, folder: Path) -> Restored:
+    def _checkpoint(self, raw: RawRecord, tag: str, folder: Path) -> Restored:
         if not tag:  # the tag of an earlier save is taken by the later one
             tag = resume.tag_of(raw.base_name) + ("" if raw.is_copy else f"-{raw.sha256[:8]}")
         target = folder / resume.checkpoint_name(tag)
@@ -77,7 +77,7 @@ class Restorer:
             )
         return self._restored(target)._replace(then_type=f"/chat resume {tag}", was_there=was_there)
 
-    def _session(self, subagents: Sequence[Held], folder: Path) -> Restored:
+    def _session(self, subagents: Sequence[ArchivedConversation], folder: Path) -> Restored:
         raw = self._raws[-1]
         copy, replay = self._path(raw), self._replay([raw])
         is_fit = resume.is_resumable(replay)
@@ -133,7 +133,7 @@ class Restorer:
         _refresh(sibling)
         return None
 
-    def _put_back(self, held: Raw | Side, target: Path) -> None:
+    def _put_back(self, held: RawRecord | SideRecord, target: Path) -> None:
         if not os.path.lexists(target) and os.path.isfile(self._path(held)):
             with files.opened(self._path(held)) as file:
                 files.create(target, files.chunks(file, 0, held.size))
@@ -149,7 +149,7 @@ class Restorer:
     def _folder(self, home: Path) -> Path:
         if self._project:
             return resume.project_folder(home, self._project)
-        origin = (layout.classify(latest(self._raws, "origin")) or Member()).folder
+        origin = (layout.classify(latest(self._raws, "origin")) or SourceFile()).folder
         hashed = latest(self._raws, "project_hash")
         if origin.startswith(f"{home}/") and os.path.isdir(origin):
             return Path(origin)
@@ -159,7 +159,7 @@ class Restorer:
             f"nothing tells which project {self._held.name} was in", "Name one with --project DIR."
         )
 
-    def _path(self, raw: Raw | Side) -> str:
+    def _path(self, raw: RawRecord | SideRecord) -> str:
         return f"{self._settings.archive}/{raw.path}"
 
     def _replay_live(self, path: Path) -> Replay:
@@ -169,7 +169,7 @@ class Restorer:
                 reader.read(str(path), path.name)
         return reader.replay
 
-    def _replay(self, raws: Iterable[Raw]) -> Replay:
+    def _replay(self, raws: Iterable[RawRecord]) -> Replay:
         reader = Reader(self._settings, lambda _: "")
         for raw in raws:
             reader.read(self._path(raw), raw.entry)

@@ -1,0 +1,175 @@
+"""What a user can ask of an archive. Front ends parse, make one call here, and print."""
+
+import builtins
+import os
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from chronicler.api.filters import StrPath, When, select
+from chronicler.api.list import Listing, completions, listings
+from chronicler.api.search import Hit, hits
+from chronicler.api.view import ArchiveView
+from chronicler.errors import ChroniclerError
+from chronicler.search import index
+from chronicler.settings import Settings
+from chronicler.settings.config import Options, absolute
+
+if TYPE_CHECKING:
+    from chronicler.api.forget import Forgot
+    from chronicler.api.recall import Recall
+    from chronicler.api.stats import Totals
+    from chronicler.api.status import Status
+    from chronicler.api.sync import Preview, Synced
+    from chronicler.api.verify import Verified
+    from chronicler.clients.base import Restored
+    from chronicler.daemon.once import Progress
+
+__all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing"]
+
+
+class Chronicle:
+    """An archive. It prints nothing, configures no logging, and holds nothing open between calls.
+
+    `list`, `search`, `read` and `stats` are the public API; the other methods serve the front ends.
+    What a search does not need is imported where it is used, so that one starts quickly.
+    """
+
+    def __init__(self, archive: StrPath | None = None, *, config: StrPath | None = None) -> None:
+        """Whichever is not given is found as the command finds it."""
+        overrides = {} if archive is None else {"archive": absolute(os.fspath(archive))}
+        self._view = ArchiveView(
+            Options(None if config is None else Path(config), overrides).load()
+        )
+
+    @classmethod
+    def _of(cls, settings: Settings, on_wait: Callable[[], None]) -> "Chronicle":
+        """`on_wait` is called when the index has to be brought up to date first."""
+        chronicle = cls.__new__(cls)
+        chronicle._view = ArchiveView(settings, on_wait)
+        return chronicle
+
+    @property
+    def settings(self) -> Settings:
+        return self._view.settings
+
+    def list(
+        self,
+        *,
+        project: StrPath | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        client: str | None = None,
+        file: StrPath | None = None,
+        limit: int | None = None,
+        all: bool = False,
+    ) -> builtins.list[Listing]:
+        """Conversations, newest first, subagents after their parent."""
+        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
+        return listings(self._view, selection, limit)
+
+    def search(
+        self,
+        query: str,
+        *,
+        any: bool = False,
+        within: str | None = None,
+        project: StrPath | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        client: str | None = None,
+        file: StrPath | None = None,
+        limit: int | None = 20,
+        all: bool = False,
+    ) -> builtins.list[Hit]:
+        """The best turn of each conversation that matches, best first; or all `within` one."""
+        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
+        if within is not None:
+            selection = selection._replace(name=self._view.find(within)[0].name)
+        return hits(self._view, query, selection, limit, closest=any)
+
+    def read(
+        self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
+    ) -> str:
+        """A conversation's transcript, as Markdown."""
+        from chronicler.api.read import read, read_turns
+
+        if turns is None:
+            return read(self._view, id, full=full, brief=brief)
+        return read_turns(self._view, id, str(turns), full=full, brief=brief)
+
+    def stats(
+        self,
+        by: str = "day",
+        *,
+        project: StrPath | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        client: str | None = None,
+        file: StrPath | None = None,
+        limit: int | None = None,
+        all: bool = False,
+    ) -> "builtins.list[Totals]":
+        """Tokens, prompts and conversations: periods in order, anything else largest first."""
+        from chronicler.api.stats import totals
+
+        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
+        return totals(self._view, by, selection, limit)
+
+    def recall(self, project: str | None, started: datetime) -> "Recall":
+        """The archive as an agent may see it: one project, or with None all."""
+        from chronicler.api.recall import Recall
+
+        return Recall(self._view, project, started)
+
+    def render(self, file: StrPath, *, full: bool = False) -> str:
+        """The transcript of one file, in an archive or not."""
+        from chronicler.api.render import render
+
+        return render(self.settings, os.fspath(file), full=full)
+
+    def is_empty(self) -> bool:
+        return self._view.consult(index.is_empty)
+
+    def completions(self, start: str) -> builtins.list[Listing]:
+        """Those whose ID starts so, as far as the index tells without any waiting."""
+        return completions(self._view, start)
+
+    def status(self) -> "Status":
+        from chronicler.api.status import status
+
+        return status(self._view)
+
+    def sync(self, progress: "Progress") -> "Synced":
+        from chronicler.api.sync import sync
+
+        return sync(self.settings, progress)
+
+    def gather(self, roots: Sequence[str], progress: "Progress") -> "Synced":
+        from chronicler.api.sync import gather
+
+        return gather(self.settings, roots, progress)
+
+    def preview(self) -> "Preview":
+        """What `sync` would copy."""
+        from chronicler.api.sync import preview
+
+        return preview(self.settings)
+
+    def restore(self, id: str, *, project: str = "", tag: str = "") -> "tuple[str, Restored]":
+        """Hand a conversation back. Returns also what its client is called."""
+        from chronicler.api.restore import restore
+
+        return restore(self._view, id, project=project, tag=tag)
+
+    def forget(self, id: str, confirm: Callable[[Listing, Sequence[str]], bool]) -> "Forgot | None":
+        """`confirm` is shown the conversation and the files that would go. None if it declines."""
+        from chronicler.api.forget import forget
+
+        return forget(self._view, id, confirm)
+
+    def verify(self, *, repair: bool = False) -> "Verified":
+        from chronicler.api.verify import verify
+
+        return verify(self._view, repair=repair)

@@ -1,0 +1,106 @@
+"""List conversations."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from chronicler import clients
+from chronicler.api.filters import check_limit
+from chronicler.api.view import ArchiveView, require_this_version
+from chronicler.archive import folder
+from chronicler.search import index
+from chronicler.search.summary import Summary
+
+FOR_DISPLAY = {"json": False}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    """A conversation. docs/commands.md explains the fields, which are those of `list --json`."""
+
+    id: str
+    name: str
+    client: str
+    kind: str
+    session: str | None
+    parent: str | None
+    project: str | None
+    title: str
+    started: str
+    updated: str
+    turns: int
+    tokens: int | None
+    changed: list[str]
+    deleted: bool
+    skipped: str | None
+    transcript: str | None
+    files: list[str]
+    project_label: str = field(repr=False, metadata=FOR_DISPLAY)
+    depth: int = field(default=0, repr=False, metadata=FOR_DISPLAY)
+    """How many of its ancestors are listed before it."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != FOR_DISPLAY}
+
+
+def listings(
+    view: ArchiveView, selection: index.Selection, limit: int | None = None
+) -> list[Listing]:
+    check_limit(limit)
+
+    def ask(db: sqlite3.Connection) -> list[Summary]:
+        if selection.files:
+            require_this_version(db)
+        return index.summaries(db, selection)
+
+    summaries = view.consult(ask)
+    return [listing(each, view.root, depth) for each, depth in _nested(summaries)[:limit]]
+
+
+def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
+    return Listing(
+        id=summary.id,
+        name=summary.name,
+        client=clients.named(summary.client).name,
+        kind=summary.kind,
+        session=summary.session or None,
+        parent=summary.parent or None,
+        project=summary.project or None,
+        title=summary.title,
+        started=summary.started,
+        updated=summary.updated,
+        turns=summary.turns,
+        tokens=summary.tokens,
+        changed=list(summary.changed),
+        deleted=summary.is_deleted,
+        skipped=summary.skipped.value or None,
+        transcript=None if summary.skipped else folder.transcript(root, summary.name),
+        files=[f"{root}/{path}" for path in summary.files],
+        project_label=summary.project_label,
+        depth=depth,
+    )
+
+
+def completions(view: ArchiveView, start: str) -> list[Listing]:
+    with suppress(OSError, sqlite3.Error, ValueError), view.connect() as db:
+        return [listing(s, view.root) for s in index.summaries(db) if s.id.startswith(start)]
+    return []
+
+
+def _nested(summaries: Sequence[Summary]) -> list[tuple[Summary, int]]:
+    """Each conversation with its depth, subagents after their parent."""
+    sessions = {summary.session for summary in summaries if summary.session}
+    children: dict[str, list[Summary]] = {}
+    for each in summaries:
+        children.setdefault(each.parent if each.parent in sessions else "", []).append(each)
+
+    def below(parent: str, depth: int) -> Iterator[tuple[Summary, int]]:
+        for summary in children.pop(parent, []):
+            yield summary, depth
+            if summary.session and summary.turns:
+                yield from below(summary.session, depth + 1)
+
+    rows = list(below("", 0))
+    return rows + [(summary, 0) for orphans in children.values() for summary in orphans]

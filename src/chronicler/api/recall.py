@@ -1,0 +1,122 @@
+"""What an agent may recall: only what has a transcript, filtered as the settings now say."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import cache, partial
+from itertools import islice
+from typing import TypeVar
+
+import msgspec
+
+from chronicler.api.filters import select
+from chronicler.api.list import Listing, listing, listings
+from chronicler.api.read import sections
+from chronicler.api.resolve_id import resolve
+from chronicler.api.search import Hit, Search
+from chronicler.api.view import ArchiveView
+from chronicler.conversation import TITLE, TOOL, iso
+from chronicler.errors import ChroniclerError
+from chronicler.search import index
+from chronicler.search.index import Selection
+from chronicler.search.summary import Summary
+from chronicler.transcript.filters import Filters
+from chronicler.writer.exclusion import covers
+
+_L = TypeVar("_L", bound=Listing)
+_PATIENCE = 900  # seconds, for which a silent conversation is taken to be running
+
+
+class Recall:
+    def __init__(self, view: ArchiveView, project: str | None, started: datetime) -> None:
+        """It sees only that project; with None, all. `started` is when the agent did."""
+        self._view, self._project, self._started = view, project, iso(started)
+        self._filters = Filters(view.settings)
+        self._is_excluded = cache(partial(covers, view.settings.exclude_projects))
+
+    def listings(self, *, since: str, until: str, file: str) -> list[Listing]:
+        return [*self._safe(listings(self._view, self._select(since, until, file)))]
+
+    def hits(
+        self, query: str, limit: int, *, within: str, since: str, until: str, file: str
+    ) -> list[Hit]:
+        """As `search --any` gives them, but for the prompts that are being answered."""
+        selection = self._select(since, until, file)
+        if within:
+            selection = selection._replace(name=self._find(within).name)
+
+        def ask(db: sqlite3.Connection) -> list[Hit]:
+            search = Search(db, self._view.root, query, selection)
+            found = search.closest({*self._being_answered(db)}, self._screen)
+            return list(islice(self._safe(found), limit))
+
+        return self._view.consult(ask)
+
+    def turns(self, identifier: str, *, brief: bool) -> tuple[Listing, list[tuple[int, str]]]:
+        """A conversation, and the Markdown of each section after the number of its turn.
+
+        Unless it is brief nothing is truncated, as a hit may be in the middle of a long text.
+        """
+        summary, view = self._find(identifier), self._view
+        (found,) = self._safe([listing(summary, view.root)])
+        if not brief:
+            view = ArchiveView(msgspec.structs.replace(view.settings, max_block_characters=0))
+        return found, sections(view, summary, brief=brief)[1:]
+
+    def _select(self, since: str = "", until: str = "", file: str = "") -> Selection:
+        return select(self._view.settings.zone, self._project, since, until, file=file)
+
+    def _find(self, identifier: str) -> Summary:
+        """Among those that it sees, so that not even an error tells of the others."""
+        summaries = self._view.consult(lambda db: index.summaries(db, self._select()))
+        summaries = [each for each in summaries if not self._is_excluded(each.project)]
+        try:
+            return resolve(identifier, summaries, is_retired=False)
+        except ChroniclerError:
+            raise ChroniclerError(
+                f"{identifier!r} is not the ID of one conversation here",
+                "Use an ID that `search` or `list` gave.",
+            ) from None
+
+    def _being_answered(self, db: sqlite3.Connection) -> Iterator[int]:
+        """The passages of each prompt in hand, of the reply so far, and of a title made from it.
+
+        A client does not tell which session is asking: it is the latest, or one that has gone on
+        since the agent started.
+        """
+        newest = index.newest_first(db, self._select()._replace(everything=True))
+        for place, (number, summary) in enumerate(each for each in newest if each[1].turns):
+            if place and summary.updated < self._started:
+                break
+            if summary.in_hand and any(map(_is_recent, summary.sources)):
+                (title, *_), *rest = index.outline(db, number)
+                said = [r for r, turn, role in rest if turn in summary.in_hand and role != TOOL]
+                yield from said
+                prompt = " ".join(index.passage(db, said[0])[-1].split()) if said else ""
+                if " ".join(summary.title.rstrip("…").split()) in prompt:
+                    yield title
+
+    def _screen(self, role: str, text: str) -> str:
+        text = self._filters.safe(text)
+        if role == TOOL:
+            return text
+        return self._filters.without_noise(text, keep_fences=role == "model")
+
+    def _safe(self, listings: Iterable[_L]) -> Iterator[_L]:
+        """The index may be older than the settings."""
+        safe = self._filters.safe
+        for each in listings:
+            if not self._is_excluded(each.project or ""):
+                title, label = self._screen(TITLE, each.title), safe(each.project_label)
+                changed = [*map(safe, each.changed)]
+                yield replace(each, title=title, project_label=label, changed=changed)
+
+
+def _is_recent(source: str) -> bool:
+    with suppress(OSError):
+        return time.time() - os.path.getmtime(source) < _PATIENCE
+    return False

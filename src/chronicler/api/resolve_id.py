@@ -1,0 +1,81 @@
+"""Which conversation an ID means."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+from chronicler import clients
+from chronicler.archive import ids
+from chronicler.errors import ChroniclerError
+from chronicler.search.summary import Summary
+
+_CANDIDATES_SHOWN = 20
+_LATEST = "latest"
+
+
+class Ambiguous(ChroniclerError):
+    def __init__(self, identifier: str, found: Sequence[Summary], tags: set[str]) -> None:
+        """A conversation whose ID is also one of the `tags` is offered by the name of its file."""
+        super().__init__(
+            f"{identifier} matches {len(found)} conversations", "Give one of these IDs:"
+        )
+        self.details = []
+        for each in found[:_CANDIDATES_SHOWN]:
+            offered = (
+                os.path.basename(each.files[-1]) if each.id in {identifier, *tags} else each.id
+            )
+            self.details.append(f"{offered}  {each.updated[:10]}  {each.name}  {each.title}")
+
+
+def resolve(
+    identifier: str, summaries: Sequence[Summary], *, is_retired: bool, strict: bool = False
+) -> Summary:
+    """The conversation with this ID, name, tag or session id, or else with a prefix of the last.
+
+    `is_retired` says that it once named one that was forgotten, so it is no prefix of another's.
+    With `strict`, an exact match of one kind does not beat an exact match of another, and "latest"
+    is only a name. Otherwise it is the first of `summaries` that is a session with a transcript.
+    """
+
+    def having(test: Callable[[Summary], bool]) -> list[Summary]:
+        return list(filter(test, summaries)) if identifier else []
+
+    file = os.path.basename(identifier)
+    printed = having(lambda s: identifier in s.ids)
+    named = having(lambda s: identifier in (s.name, ids.for_name(s.name), *_tags(s))) or having(
+        lambda s: file in (s.name, f"{s.name}.md", *map(os.path.basename, s.files))
+    )
+    sessions = [] if printed or is_retired else having(lambda s: s.session == identifier)
+    spoken = [summary for summary in sessions if summary.turns]  # `--resume` leaves empty twins
+    exact = [printed, named, spoken or sessions[:1]]
+    found = [s for kind in exact for s in kind] if strict else next(filter(None, exact), [])
+    if not found and identifier == _LATEST and not strict:
+        found = (
+            having(lambda s: not (s.skipped or s.parent or s.checkpoint))[:1]
+            or having(lambda s: not s.skipped)[:1]
+        )
+    if not found and is_retired:
+        raise ChroniclerError(
+            f"{identifier} has been forgotten", "`chronicler list` shows the rest."
+        )
+    if not found:
+        found = having(lambda s: s.session.startswith(identifier)) or having(
+            # A log without a header, or too large to parse, has its id only in its name.
+            lambda s: not s.session and not s.checkpoint and s.name.endswith(f"-{identifier[:8]}")
+        )
+        if found and found[0].session and len({summary.session for summary in found}) == 1:
+            found = [summary for summary in found if summary.turns] or found[:1]
+    if len(found := list({summary.name: summary for summary in found}.values())) > 1:
+        raise Ambiguous(identifier, found, {tag for each in summaries for tag in _tags(each)})
+    if not found:
+        raise ChroniclerError(
+            f"no conversation has the ID {identifier!r}",
+            "`chronicler list --all` shows the IDs; `chronicler search` finds one by its words.",
+        )
+    return found[0]
+
+
+def _tags(summary: Summary) -> Iterator[str]:
+    """Of a checkpoint that is the latest under its tag: as it was typed, and as it is stored."""
+    copies = [path for path in summary.files if "/" not in path] if summary.checkpoint else []
+    for path in (*copies, *summary.sources) if copies else ():
+        yield from clients.parse(os.path.basename(path)).tags

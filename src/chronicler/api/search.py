@@ -1,0 +1,100 @@
+"""Search: for the words as they were typed, or for the closest that there is."""
+
+import sqlite3
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from itertools import islice
+
+from chronicler import clients
+from chronicler.api.filters import check_limit
+from chronicler.api.list import FOR_DISPLAY, Listing, listing
+from chronicler.api.view import ArchiveView, require_this_version
+from chronicler.conversation import Passage
+from chronicler.search import index, matching, snippet, terms
+from chronicler.search.index import POSITION_BITS, Selection
+from chronicler.search.ranking import Ranking
+from chronicler.search.word_forms import forms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit(Listing):
+    """A conversation, and a turn of it that matches."""
+
+    turn: int | None
+    exact: bool
+    role: str
+    time: str | None
+    rewound: bool
+    snippet: str
+    speaker: str = field(repr=False, metadata=FOR_DISPLAY)
+    pieces: list[str] = field(repr=False, metadata=FOR_DISPLAY)
+    """Of the snippet; every second one is a match."""
+
+
+def hits(
+    view: ArchiveView, query: str, selection: Selection, limit: int | None, *, closest: bool
+) -> list[Hit]:
+    check_limit(limit)
+
+    def ask(db: sqlite3.Connection) -> list[Hit]:
+        found = Search(db, view.root, query, selection)
+        return list(islice(found.closest() if closest else found.exact(), limit))
+
+    return view.consult(ask)
+
+
+class Search:
+    """It gives a hit for each conversation; if the selection names one, for each of its turns."""
+
+    def __init__(self, db: sqlite3.Connection, root: str, query: str, selection: Selection) -> None:
+        if selection.files:
+            require_this_version(db)
+        self._db, self._query, self._selection = db, query, selection
+        self._terms = terms.exact(query)
+        self._listing = lru_cache(1)(partial(_listing, db, root))
+
+    def exact(self) -> Iterator[Hit]:
+        find = matching.in_order if self._selection.name else matching.best_first
+        for rowid in find(self._db, self._terms, self._selection):
+            passage = index.passage(self._db, rowid)
+            yield self._hit(rowid, passage, snippet.pieces(passage[-1], self._terms), is_exact=True)
+
+    def closest(
+        self, hidden: Collection[int] = (), screen: Callable[[str, str], str] | None = None
+    ) -> Iterator[Hit]:
+        """`screen` is given a passage's role and text, and returns what may be shown of it."""
+        query = terms.Query.of(self._query, partial(forms, self._db))
+        ranking = Ranking(self._db, query, self._selection, hidden)
+        for rowids in ranking.best_first():
+            turns = set()
+            for rowid in rowids:
+                turn, role, _, _, text = passage = index.passage(self._db, rowid)
+                if turn and turn in turns:
+                    continue
+                is_exact, shown = rowid in ranking.exact, screen(role, text) if screen else text
+                pieces = snippet.pieces(shown, query.loose)
+                if shown == text or len(pieces) > 1:
+                    yield self._hit(rowid, passage, pieces, is_exact=is_exact)
+                    turns.add(turn)
+                    if not self._selection.name:
+                        break
+
+    def _hit(self, rowid: int, passage: Passage, pieces: list[str], *, is_exact: bool) -> Hit:
+        turn, role, time, rewound, _ = passage
+        found = self._listing(rowid >> POSITION_BITS)
+        return Hit(
+            **vars(found),
+            turn=turn or None,
+            exact=is_exact,
+            role=role,
+            time=time or None,
+            rewound=rewound,
+            snippet="".join(pieces),
+            speaker=clients.named(found.client).speaker if role == "model" else role.title(),
+            pieces=pieces,
+        )
+
+
+def _listing(db: sqlite3.Connection, root: str, number: int) -> Listing:
+    return listing(index.with_ids(db, [index.summary_of(db, number)])[0], root)

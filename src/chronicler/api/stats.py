@@ -1,0 +1,44 @@
+"""Tokens, prompts and conversations."""
+
+import sqlite3
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from chronicler.api.filters import check_limit
+from chronicler.api.view import ArchiveView, require_this_version
+from chronicler.errors import UsageError
+from chronicler.search import stats
+from chronicler.search.index import Selection
+
+
+@dataclass(frozen=True)
+class Totals:
+    """docs/commands.md explains the fields, which are those of `stats --json`."""
+
+    key: str
+    conversations: int
+    prompts: int
+    input: int
+    cached: int
+    output: int
+    thoughts: int
+    tool: int
+    total: int
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def totals(view: ArchiveView, by: str, selection: Selection, limit: int | None) -> list[Totals]:
+    check_limit(limit)
+    if by not in (known := [*stats.PERIODS, *stats.COLUMNS]):
+        raise UsageError(f"usage cannot be added up by {by!r}", f"Give one of: {', '.join(known)}.")
+
+    def ask(db: sqlite3.Connection) -> dict[str, list[int]]:
+        require_this_version(db)
+        return stats.add_up(db, selection, by, view.settings.zone)
+
+    rows = [Totals(key or "unknown", *sums) for key, sums in sorted(view.consult(ask).items())]
+    if by in stats.PERIODS:
+        return rows[::-1][:limit][::-1]
+    return sorted(rows, key=lambda row: row.total, reverse=True)[:limit]

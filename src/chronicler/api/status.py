@@ -1,0 +1,86 @@
+"""Whether it is working."""
+
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+from chronicler import clients
+from chronicler.api.view import ArchiveView
+from chronicler.archive import folder
+from chronicler.archive.records import Reason
+from chronicler.clients.base import has_oversized
+from chronicler.conversation import iso
+from chronicler.daemon.instance import daemon_report, is_of_another_release
+from chronicler.errors import ChroniclerError, UsageError, as_problem
+from chronicler.search import index
+from chronicler.search.summary import Skip
+from chronicler.writer.store import Archive
+
+Status = dict[str, Any]
+"""The fields of `status --json`, which docs/commands.md lists."""
+
+
+def status(view: ArchiveView) -> Status:
+    daemon = daemon_report(view.root)
+    said = daemon or {}
+    report: Status = {
+        "running": daemon is not None,
+        **{key: said.get(key) for key in ("pid", "since", "version", "outage")},
+        "needs_restart": is_of_another_release(daemon),
+        "archive": view.root,
+        "watching": said.get("watching", []),
+        "degraded": said.get("degraded", []),
+        "backlog": said.get("backlog", 0),
+        "last_archived": None,
+        **dict.fromkeys(("conversations", "transcripts", "only_in_archive", "files", "bytes"), 0),
+        "failed": [],
+        "skipped": [],
+    }
+    try:
+        if daemon or folder.exists(view.root):
+            report |= _holdings(view)
+    except UsageError:
+        raise
+    except (ChroniclerError, OSError) as error:
+        problem = as_problem(error)
+        report["outage"] = report["outage"] or {"error": str(problem), "remedy": problem.remedy}
+    is_well = report["running"] and not any(report[key] for key in ("outage", "degraded", "failed"))
+    return {"healthy": is_well, **report}
+
+
+def _holdings(view: ArchiveView) -> Status:
+    summaries, archive = view.consult(index.summaries), Archive(view.root)
+    archive.refresh()
+    raws, sources = archive.ledger.raws, list(archive.ledger.sources.values())
+    problems: dict[str, list[Status]] = {"failed": [], "skipped": []}
+
+    def note(path: str, reason: str, error: str, *, is_failure: bool) -> None:
+        problem = {"source": path, "reason": str(reason), "error": error or None}
+        problems["failed" if is_failure else "skipped"].append(problem)
+
+    noted = {each.path: each for each in sources if each.reason and os.path.lexists(each.path)}
+    for path, source in noted.items():
+        if source.reason is Reason.FORGOTTEN and clients.member(path).owner:
+            continue  # its session stands for it
+        note(path, source.reason, source.error, is_failure=source.reason.is_failure)
+    for summary in summaries:
+        reason = summary.skipped or (Skip.TOO_LARGE if has_oversized(summary.damage) else None)
+        reason = Skip.FAILED if summary.error and reason is not Skip.BROKEN else reason
+        path = summary.sources[-1] if summary.sources else f"{view.root}/{summary.files[-1]}"
+        is_litter = reason is Skip.TOO_SHORT and not summary.turns and summary.is_deleted
+        if reason and path not in noted and not is_litter:
+            note(path, reason, summary.error, is_failure=reason is Skip.FAILED)
+    spoken = [each for each in summaries if each.turns or each.skipped is not Skip.TOO_SHORT]
+    last, last_archived = max(sources, key=lambda source: source.archived_ns, default=None), None
+    if last and last.archived_ns:
+        time = iso(datetime.fromtimestamp(last.archived_ns / 1e9, UTC))
+        last_archived = {"source": last.path, "name": last.entry, "time": time}
+    return {
+        "last_archived": last_archived,
+        "conversations": len(spoken),
+        "transcripts": sum(not summary.skipped for summary in summaries),
+        "only_in_archive": sum(summary.is_deleted for summary in spoken),
+        "files": len(raws),
+        "bytes": sum(raw.size for raw in raws.values()),
+        **problems,
+    }

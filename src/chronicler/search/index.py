@@ -1,0 +1,244 @@
+"""The SQLite index: a summary of each conversation, and the text for search. All of it derived.
+
+This is its schema, and how it is read.
+"""
+
+import errno
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+from chronicler import codec
+from chronicler.archive import folder, ids
+from chronicler.conversation import TITLE, TOOL, Passage
+from chronicler.search.summary import Summary
+from chronicler.text import printable
+
+POSITION_BITS = 24
+"""The rowid of a passage, or of a block of usage, is its conversation's id, shifted by this, plus
+its position."""
+SAID, TITLES, SHOWN = "passages", "titles", "outputs"
+TABLES = {
+    SAID: f"role NOT IN ('{TITLE}', '{TOOL}')",
+    TITLES: f"role = '{TITLE}'",
+    SHOWN: f"role = '{TOOL}'",
+}
+"""The full-text tables, and which of the `texts` each has. A plain search asks only the first."""
+
+VERSION = 3
+_DIACRITICS = 2 if sqlite3.sqlite_version_info >= (3, 27) else 1  # 1 misses stacked accents
+
+
+def _full_text(table: str, options: str) -> str:
+    """Whoever writes supplies the function `indexed`."""
+    return f"""
+CREATE VIEW {table}_texts AS SELECT id, indexed(text) AS text FROM texts WHERE {TABLES[table]};
+CREATE VIRTUAL TABLE {table} USING fts5(
+    text, content = {table}_texts, content_rowid = id, {options},
+    tokenize = 'unicode61 remove_diacritics {_DIACRITICS}'
+);
+CREATE VIRTUAL TABLE {table}_words USING fts5vocab({table}, row);
+-- Fewer and larger merges and pages: a first import spends a third less time indexing.
+INSERT INTO {table} ({table}, rank) VALUES
+    ('automerge', 16), ('pgsz', 32000), ('crisismerge', 64), ('hashsize', 8388608);"""
+
+
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE conversations (
+    id INTEGER PRIMARY KEY, name BLOB UNIQUE, session TEXT, turns INTEGER, size INTEGER,
+    fingerprint TEXT, stamp TEXT,
+    client TEXT, project TEXT, project_hash TEXT, project_label TEXT,
+    started TEXT, updated TEXT, skipped TEXT, opened TEXT, changed TEXT, summary BLOB
+);
+CREATE INDEX by_date ON conversations (updated);
+CREATE TABLE texts (
+    id INTEGER PRIMARY KEY, turn INTEGER, role TEXT, time TEXT, rewound INTEGER, text TEXT
+);
+{_full_text(SAID, "columnsize = 1")}
+{_full_text(TITLES, "columnsize = 0")}
+{_full_text(SHOWN, "columnsize = 0")}
+CREATE TABLE usage (
+    id INTEGER PRIMARY KEY, model TEXT, first INTEGER, last INTEGER,
+    sums BLOB, keys BLOB, messages BLOB
+);
+CREATE TABLE complete (flag INTEGER PRIMARY KEY);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+COLUMNS = (
+    *("client", "project", "project_hash", "project_label"),
+    *("started", "updated", "skipped", "opened"),
+)
+"""Of a summary, for filtering. Version 1 lacks them."""
+_FIELDS = ", ".join(f"field(summary, '{key}') AS {key}" for key in COLUMNS)
+_AS_TODAY = f"""
+CREATE TEMP VIEW conversations AS
+    SELECT *, turns AS size, '' AS changed, {_FIELDS} FROM main.conversations;
+CREATE TEMP VIEW texts AS SELECT
+    rowid AS id, 0 AS turn, role, time, rewound, replace(text, char(31), '') AS text FROM {SAID};
+CREATE VIRTUAL TABLE temp.{TITLES} USING fts5(text);
+CREATE VIRTUAL TABLE temp.{TITLES}_words USING fts5vocab(temp, {TITLES}, row);
+CREATE VIRTUAL TABLE temp.{SHOWN} USING fts5(text);
+CREATE VIRTUAL TABLE temp.{SHOWN}_words USING fts5vocab(temp, {SHOWN}, row);
+CREATE VIRTUAL TABLE temp.{SAID}_words USING fts5vocab(main, {SAID}, row)
+"""
+"""Lets version 1 be read, as its own daemon may still be writing it."""
+PATIENCE = 2  # seconds; our own writers wait for `lock` instead
+_OUTAGES = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_READONLY: errno.EROFS,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+    sqlite3.SQLITE_PERM: errno.EACCES,
+    sqlite3.SQLITE_BUSY: errno.EBUSY,
+}
+_decoder = msgspec.json.Decoder(Summary)
+
+
+class Selection(NamedTuple):
+    """The filters of `list` and `search`. Times are ISO 8601 in UTC, so they compare as text."""
+
+    projects: tuple[str, ...] = ()
+    """Any of: a path, a hash of one, or what `list` prints. Empty matches every project."""
+    since: str = ""
+    until: str = ""
+    everything: bool = False
+    """Also those without a transcript."""
+    clients: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """Changed any of: a path, all below it, or if it is relative, any path that ends so."""
+    name: str = ""
+    """Only this conversation."""
+
+    @property
+    def condition(self) -> str:
+        return " AND ".join(f"({' OR '.join(tests)})" for tests, _ in self._filters())
+
+    @property
+    def values(self) -> list[object]:
+        return [value for _, values in self._filters() for value in values]
+
+    def _filters(self) -> Iterator[tuple[list[str], Sequence[object]]]:
+        """Each as tests of which one must hold, and their values."""
+        yield ["updated BETWEEN ? AND ?"], [self.since, self.until or "~"]
+        if not self.everything:
+            yield ["skipped = ''"], []
+        if self.projects:
+            known = "coalesce(nullif(project, ''), project_hash)", "substr(project_hash, 1, 8)"
+            tests = [f"{each} = ?" for each in (*known, "project_label") for _ in self.projects]
+            yield tests, [*map(printable, self.projects * 3)]
+        if self.clients:
+            yield ["client = ?"] * len(self.clients), self.clients
+        if self.files:
+            parts = [part for path in self.files for part in _within_lines(path)]
+            yield ["instr(changed, ?)"] * len(parts), parts
+        if self.name:
+            yield ["name = ?"], [os.fsencode(self.name)]
+
+
+EVERYTHING = Selection(everything=True)
+
+
+def lines(paths: Iterable[str]) -> str:
+    """The column `changed`."""
+    return "".join(f"\n{printable(path)}" for path in paths) + "\n"
+
+
+def _within_lines(path: str) -> list[str]:
+    starts = "\n" if os.path.isabs(path) else "\n/"
+    return [start + printable(path.rstrip("/")) + end for start in starts for end in "\n/"]
+
+
+def rowids(number: int) -> tuple[int, int]:
+    """The first and the last that a conversation's rows can have."""
+    return number << POSITION_BITS, ((number + 1) << POSITION_BITS) - 1
+
+
+def location(root: str) -> str:
+    return f"{root}/{folder.PRIVATE}/index.db"
+
+
+def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
+    """A connection that creates no database, and sees one state of it in all its queries."""
+    uri = f"file:{quote(os.fsencode(path))}?{'immutable=1' if frozen else 'mode=rw'}"
+    db = sqlite3.connect(uri, uri=True, timeout=PATIENCE)
+    try:
+        db.executescript("PRAGMA temp_store = MEMORY; BEGIN")
+        if version(db) == 1:
+            db.create_function("field", 2, lambda data, key: column(read_summary(data), key))
+            for statement in _AS_TODAY.split(";"):
+                db.execute(statement)
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db
+
+
+def is_usable(db: sqlite3.Connection) -> bool:
+    """Whether the index can be read and has every conversation in it."""
+    return version(db) in (1, VERSION) and bool(db.execute("SELECT 1 FROM complete").fetchone())
+
+
+def is_empty(db: sqlite3.Connection) -> bool:
+    return not db.execute("SELECT 1 FROM conversations").fetchone()
+
+
+def read_summary(data: bytes) -> Summary:
+    summary: Summary = codec.loads(data, _decoder)
+    return summary
+
+
+def summaries(db: sqlite3.Connection, selection: Selection = EVERYTHING) -> list[Summary]:
+    """Newest first."""
+    return with_ids(db, [summary for _, summary in newest_first(db, selection)])
+
+
+def newest_first(db: sqlite3.Connection, selection: Selection) -> Iterator[tuple[int, Summary]]:
+    query = "SELECT id, summary FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
+    for number, data in db.execute(query.format(selection.condition), selection.values):
+        yield number, read_summary(data)
+
+
+def summary_of(db: sqlite3.Connection, number: int) -> Summary:
+    (data,) = db.execute("SELECT summary FROM conversations WHERE id = ?", [number]).fetchone()
+    return read_summary(data)
+
+
+def passage(db: sqlite3.Connection, rowid: int) -> Passage:
+    query = "SELECT turn, role, time, rewound, text FROM texts WHERE id = ?"
+    turn, role, time, rewound, text = db.execute(query, [rowid]).fetchone()
+    return turn, role, time, bool(rewound), text
+
+
+def outline(db: sqlite3.Connection, number: int) -> list[tuple[int, int, str]]:
+    """The rowid, turn and role of each of a conversation's passages."""
+    query = "SELECT id, turn, role FROM texts WHERE id BETWEEN ? AND ?"
+    return db.execute(query, rowids(number)).fetchall()
+
+
+def with_ids(db: sqlite3.Connection, some: list[Summary]) -> list[Summary]:
+    """A row that was written for format 1 has no ID: that was worked out each time."""
+    if not all(summary.ids for summary in some):
+        rows = db.execute("SELECT name, session, turns FROM conversations")
+        given = ids.of_format_1([(os.fsdecode(row[0]), row[1], row[2]) for row in rows])
+        for summary in some:
+            summary.ids = summary.ids or (given[summary.name],)
+    return some
+
+
+def column(summary: Summary, key: str) -> str:
+    return printable(getattr(summary, key))
+
+
+def version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def outage(error: Exception) -> int | None:
+    """The errno that stands for an error, if the fault is the disk's and not the index's."""
+    return _OUTAGES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)

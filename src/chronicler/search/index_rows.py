@@ -1,0 +1,99 @@
+"""Change a conversation's rows in the index: only those that differ from what is stored."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from chronicler import codec
+from chronicler.conversation import TITLE, TOOL, Passage
+from chronicler.search import index, words
+from chronicler.search.index import COLUMNS, SAID, SHOWN, TABLES, TITLES
+from chronicler.search.summary import Summary
+from chronicler.search.usage import Block
+
+_Row = tuple[Any, ...]
+_TABLE_OF = {TITLE: TITLES, TOOL: SHOWN}
+
+
+class Update(NamedTuple):
+    summary: Summary
+    passages: Sequence[Passage]
+    usage: Callable[[], Sequence[Block]] = tuple
+    """A function, so that a live transcript need not wait for the adding up."""
+    previous: tuple[str, Sequence[Passage]] | None = None
+    """An earlier fingerprint and its passages, which saves reading them back."""
+
+
+class _Changes:
+    """To one table."""
+
+    def __init__(self) -> None:
+        self.outdated: list[tuple[int]] = []
+        self.new: list[_Row] = []
+
+    def add(self, number: int, stored: Sequence[_Row], wanted: Sequence[_Row]) -> None:
+        first = index.rowids(number)[0]
+        differing = [n for n, (a, b) in enumerate(zip(stored, wanted, strict=False)) if a != b]
+        self.outdated += [(first + n,) for n in (*differing, *range(len(wanted), len(stored)))]
+        self.new += [
+            (first + n, *wanted[n]) for n in (*differing, *range(len(stored), len(wanted)))
+        ]
+
+
+def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
+    texts, usage = _Changes(), _Changes()
+    for summary, passages, blocks, previous in updates:
+        known, fingerprint = _find(db, summary.name)
+        stored = previous[1] if previous and previous[0] == fingerprint else None
+        number = _put_summary(db, known, summary, len(passages))
+        texts.add(number, _stored(db, "texts", known) if stored is None else stored, passages)
+        usage.add(number, _stored(db, "usage", known), blocks())
+    _apply(db, texts, usage)
+
+
+def remove(db: sqlite3.Connection, names: Iterable[str]) -> None:
+    for name in names:
+        texts, usage = _Changes(), _Changes()
+        if number := _find(db, name)[0]:
+            db.execute("DELETE FROM conversations WHERE id = ?", [number])
+            texts.add(number, _stored(db, "texts", number), ())
+            usage.add(number, _stored(db, "usage", number), ())
+            _apply(db, texts, usage)
+
+
+def _find(db: sqlite3.Connection, name: str) -> tuple[int | None, str | None]:
+    query = "SELECT id, fingerprint FROM conversations WHERE name = ?"
+    return db.execute(query, [os.fsencode(name)]).fetchone() or (None, None)
+
+
+def _stored(db: sqlite3.Connection, table: str, number: int | None) -> list[_Row]:
+    if not number:
+        return []
+    query = f"SELECT * FROM {table} WHERE id BETWEEN ? AND ? ORDER BY id"
+    return [row[1:] for row in db.execute(query, index.rowids(number))]
+
+
+def _put_summary(db: sqlite3.Connection, number: int | None, summary: Summary, size: int) -> int:
+    row = (
+        *(number, os.fsencode(summary.name), summary.session, summary.turns, size),
+        *(summary.fingerprint, summary.stamp, *(index.column(summary, key) for key in COLUMNS)),
+        *(index.lines(summary.changed), codec.dumps(summary)),
+    )
+    query = f"REPLACE INTO conversations VALUES ({', '.join('?' * len(row))})"
+    return db.execute(query, row).lastrowid or 0
+
+
+def _apply(db: sqlite3.Connection, texts: _Changes, usage: _Changes) -> None:
+    # FTS5 looks up the words that it is to forget, so this comes while the texts are there.
+    for table in TABLES:
+        db.executemany(f"DELETE FROM {table} WHERE rowid = ?", texts.outdated)
+    for table, changes, width in ("texts", texts, 6), ("usage", usage, 7):
+        db.executemany(f"DELETE FROM {table} WHERE id = ?", changes.outdated)
+        db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * width)})", changes.new)
+    # Last and together: FTS5 flushes a segment whenever another statement comes in between.
+    rows: dict[str, list[_Row]] = {table: [] for table in TABLES}
+    for rowid, _, role, _, _, text in texts.new:
+        rows[_TABLE_OF.get(role, SAID)].append((rowid, words.indexed(text)))
+    for table in TABLES:
+        db.executemany(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", rows[table])

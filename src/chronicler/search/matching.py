@@ -1,0 +1,89 @@
+"""Find the turns that have all of a query's terms, just as they were typed."""
+
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+
+from chronicler.search import index, words
+from chronicler.search.index import POSITION_BITS, SAID, Selection
+from chronicler.search.terms import Term, phrase
+
+_TELLING_PROMPT = 12  # characters: "yes" and "go on" are in every conversation
+
+
+def best_first(
+    db: sqlite3.Connection, terms: Sequence[Term], selection: Selection
+) -> Iterator[int]:
+    """The best passage of each conversation that has one."""
+    if not terms:
+        return
+    query, values = _having_all(db, SAID, terms)
+    order = f"bm25({SAID}), id DESC" if terms[0].spellings else "id DESC"
+    wanted = f"SELECT 1 FROM conversations WHERE id = ? AND {selection.condition}"
+    seen = set()
+    for (rowid,) in db.execute(f"{query} ORDER BY {order}", values):
+        if (number := rowid >> POSITION_BITS) not in seen:
+            seen.add(number)
+            if db.execute(wanted, [number, *selection.values]).fetchone():
+                yield rowid
+
+
+def in_order(db: sqlite3.Connection, terms: Sequence[Term], selection: Selection) -> Iterator[int]:
+    """Every passage."""
+    query = f"SELECT id FROM conversations WHERE {selection.condition}"
+    for (number,) in db.execute(query, selection.values).fetchall():
+        yield from sorted(rowids_with(db, terms, SAID, *index.rowids(number)))
+
+
+def rowids_with(
+    db: sqlite3.Connection, terms: Sequence[Term], table: str, first: int, last: int
+) -> list[int]:
+    """The passages from rowid `first` to `last` that have all the terms."""
+    if not terms:
+        return []
+    query, values = _having_all(db, table, terms)
+    # As one text, for a row costs Python several times what it costs FTS5.
+    query = f"SELECT group_concat(id) FROM ({query} AND id BETWEEN ? AND ?)"
+    (rowids,) = db.execute(query, [*values, first, last]).fetchone()
+    return msgspec.json.decode(f"[{rowids or ''}]", type=list[int])
+
+
+def _having_all(db: sqlite3.Connection, table: str, terms: Sequence[Term]) -> tuple[str, list[str]]:
+    literals = [term.literal for term in terms if term.literal]
+    spelled = " AND instr(lower(texts.text), lower(?))" * len(literals)
+    if not terms[0].spellings:
+        return f"SELECT id FROM texts WHERE {index.TABLES[table]}{spelled}", literals
+    query = f"SELECT rowid AS id FROM {table} WHERE {table} MATCH ?"
+    if literals:
+        query += f" AND EXISTS (SELECT 1 FROM texts WHERE texts.id = {table}.rowid{spelled})"
+    indexed = words.spaced if index.version(db) == 1 else words.indexed
+    return query, [" AND ".join(f"({term.expression(indexed)})" for term in terms), *literals]
+
+
+def sharing_prompts(db: sqlite3.Connection, names: Iterable[str]) -> set[str]:
+    """The names of the conversations that hold a prompt of one of these, themselves included."""
+    query = f"""
+        SELECT text FROM conversations JOIN texts
+        ON texts.id >= conversations.id << {POSITION_BITS}
+        AND texts.id < (conversations.id + 1) << {POSITION_BITS}
+        WHERE name = ? AND role = 'user'"""
+    by_start = defaultdict(set)
+    for name in names:
+        prompts = {text for (text,) in db.execute(query, [os.fsencode(name)])}
+        shortest = min(_TELLING_PROMPT, max(map(len, prompts), default=0))
+        for prompt in prompts:
+            if len(prompt) >= shortest:
+                start = " ".join(prompt.split(None, 20)[:20])
+                by_start[phrase(words.indexed(start))].add(prompt)
+    query = f"""
+        SELECT name, texts.text FROM {SAID}(?) JOIN texts ON texts.id = {SAID}.rowid
+        JOIN conversations ON conversations.id = texts.id >> {POSITION_BITS} WHERE role = 'user'"""
+    return {
+        os.fsdecode(other)
+        for start, prompts in by_start.items()
+        for other, text in db.execute(query, [start])
+        if text in prompts or any(prompt in text for prompt in prompts)
+    }

@@ -1,0 +1,57 @@
+"""The forms of a word: those in the index that have its Porter stem, or that of its irregular kin.
+
+The index itself is not stemmed, or it could not tell an exact match.
+"""
+
+import sqlite3
+from contextlib import closing
+
+from chronicler.search.index import TABLES
+
+_SHORTEST = 3  # letters; the stemmer leaves shorter words alone
+_IRREGULAR = """
+begin-began-begun break-broke-broken bring-brought build-built buy-bought catch-caught
+child-children choose-chose-chosen come-came draw-drew-drawn drive-drove-driven eat-ate-eaten
+fall-fell-fallen feel-felt find-found fly-flew-flown forget-forgot-forgotten freeze-froze-frozen
+get-got-gotten give-gave-given go-goes-going-went-gone grow-grew-grown hang-hung hear-heard
+hide-hid-hidden hold-held index-indices keep-kept know-knew-known lead-led leave-left lose-lost
+make-made mean-meant meet-met override-overrode-overridden overwrite-overwrote-overwritten pay-paid
+rebuild-rebuilt rewrite-rewrote-rewritten run-ran say-said see-saw-seen sell-sold send-sent
+sleep-slept speak-spoke-spoken spend-spent stick-stuck take-took-taken teach-taught tell-told
+think-thought throw-threw-thrown understand-understood win-won write-wrote-written
+"""
+_STEMMER = """
+CREATE VIRTUAL TABLE words USING fts5(word, tokenize = porter);
+CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance);
+"""
+
+
+def forms(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
+    """`word` is in lower case, and is among them."""
+    found = set(_regular(db, word))
+    for kin in (each.split("-") for each in _IRREGULAR.split()):
+        if found.intersection(kin):
+            found.update(kin, _regular(db, kin[0]))
+    return tuple(sorted(found))
+
+
+def _regular(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
+    if len(word) < _SHORTEST or not word.isascii():
+        return (word,)
+    stem = _stems([word])[word]
+    start = stem
+    if len(stem) >= _SHORTEST and stem.endswith(("e", "i", "l")):
+        start = stem[:-1]  # the stemmer may have put that there: "hoping", "happy", "ability"
+    query = " UNION ".join(
+        f"SELECT term FROM {table}_words WHERE term BETWEEN :start AND :start || '~'"
+        for table in TABLES
+    )
+    near = _stems([word, *(term for (term,) in db.execute(query, {"start": start}))])
+    return tuple(other for other in near if near[other] == stem)
+
+
+def _stems(words: list[str]) -> dict[str, str]:
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(_STEMMER)
+        db.executemany("INSERT INTO words (rowid, word) VALUES (?, ?)", enumerate(words))
+        return {words[place]: stem for place, stem in db.execute("SELECT doc, term FROM stems")}
