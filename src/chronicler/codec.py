@@ -11,8 +11,6 @@ from typing import Any
 import msgspec
 
 _ANY = msgspec.json.Decoder()
-_PIECES = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
-_PIECE = 5_000_000
 
 
 def text(data: bytes, errors: str = "strict") -> str:
@@ -35,20 +33,6 @@ def _integer(digits: str) -> int | str:
         return int(digits)
     except ValueError:
         return digits
-
-
-def loads_in_pieces(data: bytes | msgspec.Raw, depth: int = 2) -> Any:
-    """The same as `loads`. But no other thread runs during a call into a parser, which for 30 MB
-    was measured at 0.25 s; to find where the pieces are takes a fifth of that."""
-    if len(data) < _PIECE or not depth:
-        return loads(data)
-    try:
-        pieces = _PIECES.decode(data)
-    except (ValueError, RecursionError):
-        return loads(data)
-    if isinstance(pieces, list):
-        return [loads_in_pieces(piece, depth - 1) for piece in pieces]
-    return {key: loads_in_pieces(piece, depth - 1) for key, piece in pieces.items()}
 
 
 def dumps(value: object) -> bytes:

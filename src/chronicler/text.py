@@ -1,7 +1,6 @@
 """Make other people's text safe to store and to print."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 _ESCAPES = re.compile(
@@ -17,29 +16,15 @@ _UNPRINTABLE = re.compile(f"[\x00-\x1f\u2028\u2029{_INVISIBLE}]")
 PLAIN_ASCII = bytes([9, 10, *range(32, 127)])
 _TO_LINE_START = re.compile(r"\r|\x1b\[[01]?G")
 _ERASE = re.compile(r"\x1b\[[02]?K")
-_PIECE = 1 << 20  # characters that one call into C may have, for no other thread runs meanwhile
 
 
 def clean(text: str) -> str:
     """Drop terminal escapes, control characters and lone surrogates; end lines with LF."""
-    if len(text) > _PIECE:
-        return "".join(map(clean, pieces(text)))
     # Deleting the plain bytes first is several times quicker than searching all of the text.
     rest = text.encode("utf-8", "surrogatepass").translate(None, PLAIN_ASCII)
     if not rest or not _UNPRINTABLE.search(rest.decode(errors="surrogatepass")):
         return text
     return _CONTROLS.sub("", _NEWLINES.sub("\n", _ESCAPES.sub("", text)))
-
-
-def pieces(text: str) -> Iterator[str]:
-    """A long text in parts, which end where a line does if they can."""
-    start = 0
-    while start < len(text):
-        end = start + _PIECE
-        if end < len(text):
-            end = text.rfind("\n", start, end) + 1 or end
-        yield text[start:end]
-        start = end
 
 
 def without_overwritten(output: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from chronicler.conversation import Role, Turn
 from chronicler.settings import Settings
-from chronicler.text import clean, pieces
+from chronicler.text import clean
 from chronicler.transcript.blocks import Kind, Scanner
 from chronicler.transcript.spans import replace_spans
 
@@ -73,4 +73,4 @@ def _statements(text: str) -> Iterator[str]:
         kind, start = scanner.scan(line)
         is_prose = kind in (Kind.TEXT, Kind.MORE_TEXT, Kind.HEADING) and ">" not in line[:start]
         if is_prose and not line.rstrip(" \t*_").endswith(("?", "？")):
-            yield from pieces(line)
+            yield line

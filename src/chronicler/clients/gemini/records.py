@@ -17,7 +17,7 @@ _SKIMMER = Decoder(dict[str, list[Raw] | dict[str, Raw] | str | float | bool | N
 
 def parse_document(data: bytes) -> Any:
     try:
-        return codec.loads_in_pieces(data)
+        return codec.loads(data)
     except json.JSONDecodeError as error:
         reason = re.sub("( starting)? at$", "", error.msg)
         place = f"line {error.lineno}, column {error.colno}"
