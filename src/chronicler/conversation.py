@@ -1,7 +1,7 @@
 """What was said, in a form that knows nothing of the client's files or of Markdown.
 
 What there is one of for each message is a Struct, which is several times as quick to make as a
-dataclass or a named tuple. None is part of a cycle, so the collector need not follow it.
+dataclass or a named tuple.
 """
 
 from collections.abc import Iterable
@@ -51,7 +51,7 @@ class ShellRun(NamedTuple):
     output: str
 
 
-class ToolCall(Struct, eq=False, gc=False):
+class ToolCall(Struct, eq=False):
     id: str
     name: str
     arguments: dict[str, str]
@@ -71,7 +71,7 @@ class ToolCall(Struct, eq=False, gc=False):
     answers: tuple[Answer, ...] = ()
 
 
-class Turn(Struct, eq=False, gc=False):
+class Turn(Struct, eq=False):
     role: Role
     time: str = ""
     texts: list[str] = field(default_factory=list)
@@ -97,7 +97,7 @@ class Turn(Struct, eq=False, gc=False):
         return self.typed or "\n\n".join(self.texts)
 
 
-class Usage(Struct, frozen=True, gc=False):
+class Usage(Struct, frozen=True):
     """The tokens of one request to a model."""
 
     time: str
@@ -112,7 +112,7 @@ class Usage(Struct, frozen=True, gc=False):
     total: int = 0
 
 
-class Conversation(Struct, gc=False):
+class Conversation(Struct):
     session: str = ""
     project_hash: str = ""
     summary: str = ""

@@ -28,7 +28,7 @@ _NOTES = {
 }
 
 
-class Rendered(Struct, gc=False):
+class Rendered(Struct):
     markdown: bytes
     """Empty if the filters left nothing."""
     searchable: str

@@ -21,7 +21,7 @@ _OUTPUT_FOLLOWS = {"output": "Tool execution succeeded."}
 _ANNOUNCEMENT = re.compile(r"Binary content (?:provided \((\d{1,4}) item|of type )")
 
 
-class Response(Struct, gc=False):
+class Response(Struct):
     """A tool's response, with the parts beside it that belong to it."""
 
     id: str
@@ -31,7 +31,7 @@ class Response(Struct, gc=False):
     media: list[Attachment]
 
 
-class Content(Struct, gc=False):
+class Content(Struct):
     """The parts of one message, by kind."""
 
     texts: Sequence[str] = ()

@@ -20,7 +20,7 @@ _JOB_ENDED = "[Background command completed"
 _ESCAPED = re.compile(r"\\([\\`])")
 
 
-class Prompt(Struct, gc=False):
+class Prompt(Struct):
     texts: list[str] = field(default_factory=list)
     files: list[Attachment] = field(default_factory=list)
     outputs: list[tuple[str, str]] = field(default_factory=list)

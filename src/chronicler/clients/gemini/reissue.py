@@ -15,7 +15,7 @@ from chronicler.conversation import Role, Turn
 _Index = defaultdict[tuple[Role, object], list[Turn]]
 
 
-class Addition(Struct, frozen=True, gc=False):
+class Addition(Struct, frozen=True):
     """Text that a message brought to a turn; "" for one that only calls tools or sends media."""
 
     message: str

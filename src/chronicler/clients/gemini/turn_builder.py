@@ -31,7 +31,7 @@ _AT_ONCE = timedelta(seconds=0.5)
 _TEMPLATE = 20  # characters that two expansions of one command share, at one end or the other
 
 
-class Message(Struct, eq=False, gc=False):
+class Message(Struct, eq=False):
     """What one message id stands for: as a rule one turn, and none if the client added it."""
 
     key: str
