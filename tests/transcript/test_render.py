@@ -133,7 +133,7 @@ def test_times_follow_the_timezone_setting():
 def test_thoughts_and_attachments_are_shown_on_request():
     records = [
         user("1", "@notes.md", *FILES, "The notes."),
-        gemini("2", "x", thoughts=[{"subject": "RenderInputs", "description": "Read."}]),
+        gemini("2", "x", thoughts=[{"subject": "Plan", "description": "Read."}]),
     ]
     text = markdown(*records, thoughts=True, attachments=True)
     assert "> **Plan** Read." in text and "```text\nThe notes.\n```" in text
