@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-_ANY = msgspec.json.Decoder()
+_ANY_JSON = msgspec.json.Decoder()
 
 
 def text(data: bytes, errors: str = "strict") -> str:
@@ -18,16 +18,16 @@ def text(data: bytes, errors: str = "strict") -> str:
     return data.decode(json.detect_encoding(data[:4]), errors)
 
 
-def loads(data: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[Any]" = _ANY) -> Any:
+def loads(data: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[Any]" = _ANY_JSON) -> Any:
     """Raises ValueError or RecursionError for anything but JSON of the decoder's type."""
     try:
         return decoder.decode(data)
     except (ValueError, RecursionError):
-        value = json.loads(text(bytes(data), "replace"), parse_int=_integer)
+        value = json.loads(text(bytes(data), "replace"), parse_int=_parse_integer)
         return msgspec.convert(value, decoder.type)
 
 
-def _integer(digits: str) -> int | str:
+def _parse_integer(digits: str) -> int | str:
     """One that Python would refuse stays text, so that all valid JSON can be read."""
     try:
         return int(digits)

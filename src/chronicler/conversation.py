@@ -60,7 +60,7 @@ class ToolCall(Struct, eq=False):
     diff: str = ""
     todos: tuple[Todo, ...] = ()
     paths: tuple[str, ...] = ()
-    changes: tuple[str, ...] = ()
+    changed_files: tuple[str, ...] = ()
     """The files that it writes or edits if it succeeds: absolute, or relative to the project."""
     status: str = ""
     """One of `SUCCEEDED`, or a word for how else it stands."""
@@ -78,7 +78,7 @@ class Turn(Struct, eq=False):
     """Each part of a prompt, and each wording of a message that was rewritten."""
     typed: str = ""
     """What the user typed, where the client sent something else."""
-    runs: dict[str, ShellRun] = field(default_factory=dict)
+    shell_runs: dict[str, ShellRun] = field(default_factory=dict)
     """For each of the texts that only reports a command."""
     thoughts: tuple[str, ...] = ()
     attachments: list[Attachment] = field(default_factory=list)

@@ -21,8 +21,8 @@ _ERASE = re.compile(r"\x1b\[[02]?K")
 def clean(text: str) -> str:
     """Drop terminal escapes, control characters and lone surrogates; end lines with LF."""
     # Deleting the plain bytes first is several times quicker than searching all of the text.
-    rest = text.encode("utf-8", "surrogatepass").translate(None, PLAIN_ASCII)
-    if not rest or not _UNPRINTABLE.search(rest.decode(errors="surrogatepass")):
+    unusual = text.encode("utf-8", "surrogatepass").translate(None, PLAIN_ASCII)
+    if not unusual or not _UNPRINTABLE.search(unusual.decode(errors="surrogatepass")):
         return text
     return _CONTROLS.sub("", _NEWLINES.sub("\n", _ESCAPES.sub("", text)))
 
@@ -31,10 +31,10 @@ def without_overwritten(output: str) -> str:
     """A program's output as a terminal left it: of a progress bar, the last frame."""
     if "\r" not in output and "\x1b" not in output:
         return output
-    return "\n".join(map(_last_state, output.split("\n")))
+    return "\n".join(map(_visible_line, output.split("\n")))
 
 
-def _last_state(line: str) -> str:
+def _visible_line(line: str) -> str:
     frames = _TO_LINE_START.split(line.rstrip("\r"))
     if len(frames) == 1:
         return frames[0]
@@ -49,12 +49,12 @@ def _last_state(line: str) -> str:
 
 def printable(text: str) -> str:
     """One line that shows, and cannot act on, whatever is odd in a name or a message."""
-    return _UNPRINTABLE.sub(lambda match: _spell(match[0]), text)
+    return _UNPRINTABLE.sub(lambda match: _escape_character(match[0]), text)
 
 
 def encodable(text: str) -> str:
     """Spell out the bytes of a file name that are not UTF-8."""
-    return re.sub("[\ud800-\udfff]", lambda match: _spell(match[0]), text)
+    return re.sub("[\ud800-\udfff]", lambda match: _escape_character(match[0]), text)
 
 
 def for_json(value: Any) -> Any:
@@ -66,7 +66,7 @@ def for_json(value: Any) -> Any:
     return encodable(value) if isinstance(value, str) and not value.isascii() else value
 
 
-def _spell(character: str) -> str:
+def _escape_character(character: str) -> str:
     if "\udc80" <= character <= "\udcff":
         return f"\\x{ord(character) - 0xDC00:02x}"
     return character.encode("unicode_escape").decode()

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from chronicler.transcript.blocks import Scanner
+from chronicler.transcript.blocks import BlockScanner
 from chronicler.transcript.markdown import contain
 from tests.support.sessions import body, call, gemini, header, markdown, shell_report, user
 
@@ -212,10 +212,10 @@ LINES = [
 @given(st.lists(st.sampled_from(LINES), max_size=8))
 @example(["```", "- a ```", "a"])
 def test_the_scanners_short_cuts_agree_with_its_general_rule(lines):
-    quick, general = Scanner(), Scanner()
+    quick, general = BlockScanner(), BlockScanner()
     for line in lines:
         assert quick.scan(line) == general._scan(line)
-        for state in ("containers", "fence", "stepped_out"):
+        for state in ("containers", "fence", "left_container"):
             assert getattr(quick, state) == getattr(general, state)
 
 

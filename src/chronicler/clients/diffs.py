@@ -2,28 +2,28 @@
 
 import difflib
 
-_COMPARED_LINES = 150  # difflib takes cubic time at worst; a longer change is shown as a whole
+_MAX_COMPARED_LINES = 150  # difflib takes cubic time at worst; a longer change is shown as a whole
 
 
 def diff(old: str, new: str) -> str:
     before, after = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
-    head = _shared(before, after)
-    tail = _shared(before[head:][::-1], after[head:][::-1])
+    head = _common_prefix_length(before, after)
+    tail = _common_prefix_length(before[head:][::-1], after[head:][::-1])
     removed, added = before[head : len(before) - tail], after[head : len(after) - tail]
-    if removed and added and max(len(removed), len(added)) <= _COMPARED_LINES:
+    if removed and added and max(len(removed), len(added)) <= _MAX_COMPARED_LINES:
         change = list(difflib.unified_diff(removed, added, n=len(removed), lineterm=""))[3:]
     else:
-        change = _marked("-", removed) + _marked("+", added)
+        change = _prefixed("-", removed) + _prefixed("+", added)
     return "\n".join(
-        _marked(" ", before[:head]) + change + _marked(" ", after[len(after) - tail :])
+        _prefixed(" ", before[:head]) + change + _prefixed(" ", after[len(after) - tail :])
     )
 
 
-def _shared(first: list[str], second: list[str]) -> int:
+def _common_prefix_length(first: list[str], second: list[str]) -> int:
     """How many lines the two begin with alike."""
     differences = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differences, min(len(first), len(second)))
 
 
-def _marked(mark: str, lines: list[str]) -> list[str]:
-    return [mark + line for line in lines]
+def _prefixed(prefix: str, lines: list[str]) -> list[str]:
+    return [prefix + line for line in lines]

@@ -13,11 +13,11 @@ BAD_LINE = "a line that is not valid JSON"
 
 _decode_at = json.JSONDecoder().raw_decode
 _BLANK = re.compile("[ \t\r\n\ufeff]*")
-_SHORT_LINE = 1 << 20
-_SALVAGE_TRIES = 200  # each may read the rest of the line
+_READ_SIZE = 1 << 20
+_MAX_SALVAGE_FAILURES = 200  # each may read the rest of the line
 
 
-class Lines(ABC):
+class JsonLinesReader(ABC):
     """Reads a log record by record, and carries on where it stopped when the log has grown."""
 
     record_start: re.Pattern[str]
@@ -36,22 +36,22 @@ class Lines(ABC):
     def read(self, file: BinaryIO, end: int) -> Iterator[Any]:
         """The values up to byte `end`. An unfinished last record is left for the next call."""
         file.seek(self.offset)
-        short = min(_SHORT_LINE, self._max_line)
-        while (left := end - self.offset) > 0:
-            data = file.readline(short if left > short else left)
+        read_size = min(_READ_SIZE, self._max_line)
+        while (remaining := end - self.offset) > 0:
+            data = file.readline(read_size if remaining > read_size else remaining)
             if not data.endswith(b"\n"):
-                length, finished = self._measure(file, data, left)
-                if length - finished > self._max_line:
+                length, has_newline = self._measure_line(file, data, remaining)
+                if length - has_newline > self._max_line:
                     self._report(TOO_LARGE)
-                    if not finished:
+                    if not has_newline:
                         return
                     self.offset += length
                     self.line += 1
                     continue
                 file.seek(self.offset)
                 data = file.read(length)
-                if not finished:
-                    yield from self._whole_records(data)
+                if not has_newline:
+                    yield from self._read_unterminated_line(data)
                     return
             self.offset += len(data)
             try:
@@ -65,16 +65,16 @@ class Lines(ABC):
             self.line += 1
 
     @staticmethod
-    def _measure(file: BinaryIO, start: bytes, left: int) -> tuple[int, bool]:
+    def _measure_line(file: BinaryIO, start: bytes, remaining: int) -> tuple[int, bool]:
         """The length of a long line and whether it ends, found without holding the line."""
         length = len(start)
-        while more := file.readline(min(_SHORT_LINE, left - length)):
+        while more := file.readline(min(_READ_SIZE, remaining - length)):
             length += len(more)
             if more.endswith(b"\n"):
                 return length, True
         return length, False
 
-    def _whole_records(self, data: bytes) -> Iterator[Any]:
+    def _read_unterminated_line(self, data: bytes) -> Iterator[Any]:
         text, position = data.decode(errors="surrogateescape"), 0
         while text.startswith("{", start := _skip_blank(text, position)):
             try:
@@ -89,7 +89,7 @@ class Lines(ABC):
     def _salvage(self, text: str) -> Iterator[Any]:
         """The whole records in a line that is torn, glued to the next or filled with zeros."""
         position, failures, found = _skip_blank(text, 0), 0, 0
-        while position < len(text) and failures < _SALVAGE_TRIES:
+        while position < len(text) and failures < _MAX_SALVAGE_FAILURES:
             try:
                 value, end = _decode_at(text, position)
             except (ValueError, RecursionError):

@@ -20,7 +20,7 @@ _BULLETS = ("- ", "* ")
 _MAY_BE_SYNTAX = frozenset(" \t>-+*_=#`~0123456789")
 
 
-class Kind(Enum):
+class LineKind(Enum):
     OTHER = auto()  # blank, or a rule
     TEXT = auto()  # opens a paragraph
     MORE_TEXT = auto()
@@ -31,15 +31,15 @@ class Kind(Enum):
 
 
 # An enum's members are slow to look up, and these are needed for every line.
-_OTHER, _TEXT, _MORE_TEXT, _CODE = Kind.OTHER, Kind.TEXT, Kind.MORE_TEXT, Kind.CODE
+_OTHER, _TEXT, _MORE_TEXT, _CODE = LineKind.OTHER, LineKind.TEXT, LineKind.MORE_TEXT, LineKind.CODE
 
 
-class Scanner:
+class BlockScanner:
     def __init__(self) -> None:
         self.containers: list[int] = []
         self.fence = ""
         """The marker of the open fence."""
-        self.stepped_out = False
+        self.left_container = False
         """Whether the last line lacked the prefix of a container that was open."""
         self._in_paragraph = False
         self._item_is_empty = False
@@ -48,10 +48,10 @@ class Scanner:
         """What a line must start with to stay inside the open containers."""
         return "".join(" " * width or "> " for width in self.containers)
 
-    def scan(self, line: str) -> tuple[Kind, int]:
+    def scan(self, line: str) -> tuple[LineKind, int]:
         """What kind of line this is, and the index at which its own content starts."""
         if not self.containers:
-            self.stepped_out = False
+            self.left_container = False
             if self.fence:
                 if self.fence not in line:
                     return _CODE, 0
@@ -62,17 +62,17 @@ class Scanner:
                 self._in_paragraph = False
                 return _OTHER, 0
             elif line[0] not in _MAY_BE_SYNTAX:
-                return self._text(), 0
+                return self._paragraph_line(), 0
             elif fence := _FENCE.match(line):
                 self.fence, self._in_paragraph = fence[0], False
-                return Kind.FENCE, 0
+                return LineKind.FENCE, 0
         elif line[:1].isalpha():
-            self.stepped_out, self.fence = True, ""
+            self.left_container, self.fence = True, ""
             if not self._in_paragraph:
                 self.containers.clear()
-            return self._text(), 0
+            return self._paragraph_line(), 0
         if line[:2] in _BULLETS and line[2:3].isalpha() and (self.containers or not self.fence):
-            self.stepped_out, self.fence = bool(self.containers), ""
+            self.left_container, self.fence = bool(self.containers), ""
             self.containers, self._in_paragraph, self._item_is_empty = [2], True, False
             return _TEXT, 2
         if "\t" not in line:
@@ -95,10 +95,10 @@ class Scanner:
                     break
         return code
 
-    def _scan(self, line: str) -> tuple[Kind, int]:
+    def _scan(self, line: str) -> tuple[LineKind, int]:
         position, matched = self._continue_containers(line)
         inside = matched == len(self.containers)
-        self.stepped_out = not inside
+        self.left_container = not inside
         self._item_is_empty = False
         if self.fence and inside:
             rest = line[position:].strip(" ")
@@ -110,33 +110,33 @@ class Scanner:
         while True:
             start = _skip_spaces(line, position)
             if start == len(line):
-                return self._leaf(_OTHER, matched), start
+                return self._start_leaf(_OTHER, matched), start
             if start - position >= 4:
-                kind = _MORE_TEXT if self._in_paragraph else self._leaf(_CODE, matched)
+                kind = _MORE_TEXT if self._in_paragraph else self._start_leaf(_CODE, matched)
                 return kind, start
             if line[start] not in _MAY_BE_SYNTAX:
                 break
             interrupts = self._in_paragraph and inside
             if interrupts and _UNDERLINE.match(line, start):
-                return self._leaf(Kind.UNDERLINE, matched), start
+                return self._start_leaf(LineKind.UNDERLINE, matched), start
             if _RULE.match(line, start):
-                return self._leaf(_OTHER, matched), start
-            opened = matched < _MAX_DEPTH and _container(line, position, start, interrupts)
+                return self._start_leaf(_OTHER, matched), start
+            opened = matched < _MAX_DEPTH and _opened_container(line, position, start, interrupts)
             if not opened:
                 break
-            self._leaf(_OTHER, matched)
+            self._start_leaf(_OTHER, matched)
             width, position = opened
             self.containers.append(width)
             self._item_is_empty = width != _QUOTE and not line[position:].strip(" ")
             matched += 1
         if line[start] == "#" and _HEADING.match(line, start):
-            return self._leaf(Kind.HEADING, matched), start
+            return self._start_leaf(LineKind.HEADING, matched), start
         if line[start] in "`~" and (fence := _FENCE.match(line, start)):
             self.fence = fence[0]
-            return self._leaf(Kind.FENCE, matched), start
+            return self._start_leaf(LineKind.FENCE, matched), start
         if not self._in_paragraph:
             del self.containers[matched:]
-        return self._text(), start
+        return self._paragraph_line(), start
 
     def _continue_containers(self, line: str) -> tuple[int, int]:
         position = 0
@@ -155,12 +155,12 @@ class Scanner:
                 return position, matched
         return position, len(self.containers)
 
-    def _leaf(self, kind: Kind, matched: int) -> Kind:
+    def _start_leaf(self, kind: LineKind, matched: int) -> LineKind:
         del self.containers[matched:]
         self._in_paragraph = False
         return kind
 
-    def _text(self) -> Kind:
+    def _paragraph_line(self) -> LineKind:
         kind = _MORE_TEXT if self._in_paragraph else _TEXT
         self._in_paragraph = True
         return kind
@@ -177,7 +177,9 @@ def looks_like_a_block(content: str) -> bool:
     )
 
 
-def _container(line: str, position: int, start: int, interrupts: bool) -> tuple[int, int] | None:
+def _opened_container(
+    line: str, position: int, start: int, interrupts: bool
+) -> tuple[int, int] | None:
     """The container that opens at `start`, and where its content begins."""
     if line[start] == ">":
         return _QUOTE, start + 1 + line.startswith(" ", start + 1)

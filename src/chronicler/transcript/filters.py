@@ -6,7 +6,7 @@ from collections.abc import Callable
 from chronicler.settings import Settings
 from chronicler.text import clean
 from chronicler.transcript import markdown
-from chronicler.transcript.blocks import Kind, Scanner
+from chronicler.transcript.blocks import BlockScanner, LineKind
 from chronicler.transcript.secrets import redact, redact_matches
 
 
@@ -24,16 +24,16 @@ class Filters:
         found = [noise for noise in self._settings.noise if noise in text]
         if not found:
             return text
-        scanner, kept = Scanner(), []
+        scanner, kept = BlockScanner(), []
         for line in text.split("\n"):
-            in_fence = keep_fences and scanner.scan(line)[0] in (Kind.FENCE, Kind.CODE)
+            in_fence = keep_fences and scanner.scan(line)[0] in (LineKind.FENCE, LineKind.CODE)
             if (in_fence and scanner.fence) or not any(noise in line for noise in found):
                 kept.append(line)
         return "\n".join(kept)
 
     def prose(self, text: str, render: Callable[[str], str]) -> str:
         """Safe text, cut to length and rendered. A fence that is cut is opened again."""
-        if not (cut := self._cut(text)):
+        if not (cut := self._truncate(text)):
             return render(text)
         head, marker, tail = cut
         if opener := markdown.open_fence(text[: len(text) - len(tail)]):
@@ -43,9 +43,9 @@ class Filters:
     def code(self, text: str) -> str:
         """Any text, made safe and cut to length, for a fence."""
         text = self.safe(text)
-        return ("\n".join(cut) if (cut := self._cut(text)) else text).strip("\n")
+        return ("\n".join(cut) if (cut := self._truncate(text)) else text).strip("\n")
 
-    def _cut(self, text: str) -> tuple[str, str, str] | None:
+    def _truncate(self, text: str) -> tuple[str, str, str] | None:
         limit = self._settings.max_block_characters
         if not limit or len(text) <= limit:
             return None

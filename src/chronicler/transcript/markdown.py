@@ -2,7 +2,7 @@
 
 import re
 
-from chronicler.transcript.blocks import Kind, Scanner, looks_like_a_block
+from chronicler.transcript.blocks import BlockScanner, LineKind, looks_like_a_block
 from chronicler.transcript.spans import CodeSpans
 
 _SIMPLE_TARGET = re.compile(
@@ -25,17 +25,17 @@ _CELL = re.compile(r"[^|\n]++(?:(?<=\\)\|[^|\n]*+)*")
 _LONGEST_FENCE = 250  # GitHub's parser counts no further than 255
 _DEMOTION = 2  # below the title and the turns' headings
 # An enum's members are slow to look up, and these are needed for every line.
-_TEXT, _MORE_TEXT, _UNDERLINE = Kind.TEXT, Kind.MORE_TEXT, Kind.UNDERLINE
+_TEXT, _MORE_TEXT, _UNDERLINE = LineKind.TEXT, LineKind.MORE_TEXT, LineKind.UNDERLINE
 
 
 def contain(text: str) -> str:
     """Close fences, demote headings, and disarm HTML, images, definitions and comments."""
-    scanner, lines = Scanner(), []
+    scanner, lines = BlockScanner(), []
     paragraph: list[str] = []
     first_start, is_table = 0, False
 
     def end_paragraph() -> None:
-        lines.append(_inline("\n".join(paragraph), is_table=is_table))
+        lines.append(_escape_inline("\n".join(paragraph), is_table=is_table))
         paragraph.clear()
 
     remaining = iter(_break_runs(text).split("\n"))
@@ -59,25 +59,25 @@ def contain(text: str) -> str:
                 first_start, is_table = start, False
             if not line[start].isalpha():
                 # Parsers disagree on such lines in lists, quotes and tables. Escaped, they cannot.
-                doubtful = is_table or bool(scanner.containers)
+                is_ambiguous = is_table or bool(scanner.containers)
                 is_rule = "|" in line and bool(_TABLE_RULE.fullmatch(line, start))
-                has_head = bool(paragraph) and not scanner.stepped_out
+                has_head = bool(paragraph) and not scanner.left_container
                 is_table = is_table or (is_rule and has_head)
-                if _is_syntax(line[start:], doubtful) or (is_rule and not has_head):
+                if _needs_escaping(line[start:], is_ambiguous) or (is_rule and not has_head):
                     line = line[:start] + _FIRST_MARK.sub(r"\\\g<0>", line[start:], 1)
             paragraph.append(line)
         elif not line:
             lines.append(line)
-        elif kind is Kind.HEADING:
+        elif kind is LineKind.HEADING:
             title = line[start:].lstrip("#")
             level = min(6, len(line) - start - len(title) + _DEMOTION)
-            lines.append(line[:start] + "#" * level + _inline(title))
-        elif kind is Kind.FENCE:
+            lines.append(line[:start] + "#" * level + _escape_inline(title))
+        elif kind is LineKind.FENCE:
             lines.append(line.replace("|", " "))  # or it could be taken for the head of a table
             if not scanner.containers:
                 lines += scanner.read_fence(remaining)
         else:
-            if kind is Kind.CODE and scanner.stepped_out and line.startswith(">", start):
+            if kind is LineKind.CODE and scanner.left_container and line.startswith(">", start):
                 lines.append(scanner.prefix())  # some parsers would go on with the quote
             lines.append(line)
     if paragraph:
@@ -87,7 +87,7 @@ def contain(text: str) -> str:
     return "\n".join(lines)
 
 
-def literal(text: str) -> str:
+def escape_line(text: str) -> str:
     """One line in which nothing is Markdown."""
     return _NOT_LITERAL.sub(lambda mark: f"\\{mark[0]}", " ".join(text.split()))
 
@@ -114,16 +114,18 @@ def open_fence(text: str) -> str:
     """The line that would reopen the fence in which `text` ends; "" if it ends in none."""
     if "```" not in text and "~~~" not in text:
         return ""
-    scanner, opener = Scanner(), ""
+    scanner, opener = BlockScanner(), ""
     for line in text.split("\n"):
         kind, start = scanner.scan(line)
-        if kind is Kind.FENCE:
+        if kind is LineKind.FENCE:
             opener = line[start:][:80]
     return opener if scanner.fence else ""
 
 
-def _is_syntax(content: str, doubtful: bool) -> bool:
-    return bool(_DEFINITION_OR_HTML.match(content)) or (doubtful and looks_like_a_block(content))
+def _needs_escaping(content: str, is_ambiguous: bool) -> bool:
+    return bool(_DEFINITION_OR_HTML.match(content)) or (
+        is_ambiguous and looks_like_a_block(content)
+    )
 
 
 def _break_runs(text: str) -> str:
@@ -134,17 +136,17 @@ def _break_runs(text: str) -> str:
     return text
 
 
-def _inline(text: str, *, is_table: bool = False) -> str:
+def _escape_inline(text: str, *, is_table: bool = False) -> str:
     """Disarm what is active in one paragraph, leaving its code spans as they are."""
     open_formula = "$" in text and text.count("$$") % 2 == 1  # would run on in Obsidian
     if "<" not in text and "![" not in text and "%%" not in text and not open_formula:
         return text
     if is_table:  # a cell ends a code span
-        return _CELL.sub(lambda cell: _disarm(cell[0], open_formula), text)
-    return _disarm(text, open_formula)
+        return _CELL.sub(lambda cell: _escape_active_markup(cell[0], open_formula), text)
+    return _escape_active_markup(text, open_formula)
 
 
-def _disarm(text: str, open_formula: bool) -> str:
+def _escape_active_markup(text: str, open_formula: bool) -> str:
     spans = CodeSpans(text) if "`" in text else None
     kept: list[str] = []
     done = position = url_end = 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from chronicler.conversation import Role, Turn
 from chronicler.settings import Settings
 from chronicler.text import clean
-from chronicler.transcript.blocks import Kind, Scanner
+from chronicler.transcript.blocks import BlockScanner, LineKind
 from chronicler.transcript.spans import replace_spans
 
 _QUOTED = re.compile(
@@ -31,8 +31,8 @@ class Marker(NamedTuple):
 
 
 def find_marker(turns: Sequence[Turn], settings: Settings) -> Marker | None:
-    said = (turn for turn in turns if turn.role is not Role.CANCELLATION)
-    for number, turn in enumerate(islice(said, min(settings.meta_turns, len(turns))), 1):
+    counted = (turn for turn in turns if turn.role is not Role.CANCELLATION)
+    for number, turn in enumerate(islice(counted, min(settings.meta_turns, len(turns))), 1):
         if settings.meta_any_occurrence:
             texts = [*turn.texts, *(text for c in turn.calls for text in (c.command, c.result))]
         elif turn.role is Role.USER:
@@ -43,13 +43,13 @@ def find_marker(turns: Sequence[Turn], settings: Settings) -> Marker | None:
             lowered = text.lower()
             for marker in settings.meta_markers:
                 if marker.lower() in lowered and (
-                    settings.meta_any_occurrence or _instructs(text, marker)
+                    settings.meta_any_occurrence or _is_instruction(text, marker)
                 ):
                     return Marker(marker, number)
     return None
 
 
-def _instructs(text: str, marker: str) -> bool:
+def _is_instruction(text: str, marker: str) -> bool:
     pattern = re.compile(rf"(?<![^\W_]){re.escape(marker)}(?![^\W_])", re.IGNORECASE)
     for line in _statements(clean(text)):
         if not pattern.search(line):
@@ -68,9 +68,12 @@ def _instructs(text: str, marker: str) -> bool:
 
 def _statements(text: str) -> Iterator[str]:
     """The lines that are neither code, block quotes nor questions."""
-    scanner = Scanner()
+    scanner = BlockScanner()
     for line in text.split("\n"):
         kind, start = scanner.scan(line)
-        is_prose = kind in (Kind.TEXT, Kind.MORE_TEXT, Kind.HEADING) and ">" not in line[:start]
+        is_prose = (
+            kind in (LineKind.TEXT, LineKind.MORE_TEXT, LineKind.HEADING)
+            and ">" not in line[:start]
+        )
         if is_prose and not line.rstrip(" \t*_").endswith(("?", "？")):
             yield line

@@ -21,7 +21,7 @@ _QUOTE = r"""\\?["'`]"""
 _NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")
 _ASSIGNMENT = re.compile(
     r"(?i:(?<=pass)(?:word|wd|phrase))?(?P<suffix>(?<=[A-Z])(?:\d|_(?!ID\b)[A-Z\d]{1,12}+))?"
-    rf"(?P<link>(?:{_QUOTE})?(?:\[?\]|\*\*)?[ \t]*+"
+    rf"(?P<separator>(?:{_QUOTE})?(?:\[?\]|\*\*)?[ \t]*+"
     r"(?::=|=>|\?=|=(?![=~])|(?<= )<-|(?<=[A-Z]):-"
     r"|(?:: [\w\[\]|&'. ]{1,30}|(?<= )string) =(?!=)"  # with a type
     r"|:(?![:?-])(?:\*\*(?= ))?"
@@ -34,13 +34,13 @@ _CREDENTIALS = re.compile(
     rf"(?:(?<=[nN])(?:{_QUOTE})?\]?[ :=,]{{1,9}}(?:{_QUOTE})?(?i:basic|token|bearer|(?:api-?)?key)"
     r"|(?<=[rR])) ++((?:\d++\|)?[\w.~+/%-]{8,}+=*+)"
 )
-_CERTAIN_NAME = re.compile(
+_SECRET_NAME = re.compile(
     r"(?:pass(?:word|wd|phrase)|secret|(?:api|access|secret|private|auth|refresh|session|bot"
     r"|license|encryption|signing|master)[_-]?(?:key|token))$",
     re.IGNORECASE,
 )
 _PLAIN_KEY = re.compile(r"(?:STORAGE|CACHE|STATE|QUERY|SORT|PRIMARY|FOREIGN|PARTITION)_KEY$")
-_NO_SECRET = re.compile(
+_NOT_A_SECRET = re.compile(
     r"\$[A-Za-z_{(]|\$\d$|[{<\[(]|%(?:\w++%|s$|\()|\.\.\.|…|[*x]{3,}+$|\\"
     r"|~/|\.{1,2}/|/[a-z]+/|https?:|[\w.-]++/[\w./-]*\.[a-z]{2,4}$|[\w-]++\.(?:pem|key)$"  # places
     r"|[~^]\d++\.\d|required\||(?:Uint8|Base64|Ed25519)[A-Z][a-z]"  # versions, rules and types
@@ -48,14 +48,14 @@ _NO_SECRET = re.compile(
     r"|unknown|required|optional)$)|[A-Z]++_[A-Z_]++$"
 )
 # In quotes, a value may begin like a variable or a placeholder and be neither.
-_NO_PLACEHOLDER = re.compile(r"\$[a-z]\w*+[!#%^*]|[{<\[(][^\s}>\])]++$")
+_NOT_A_PLACEHOLDER = re.compile(r"\$[a-z]\w*+[!#%^*]|[{<\[(][^\s}>\])]++$")
 _AFTER_STRING = re.compile(r"[ ),;\]}]|\+[A-Za-z_.]++\+?$|\.\w++\(")
 _PARAMETER = re.compile(r"[@:][A-Za-z_]++$")
 _DEFINES = ("ENV ", "#define ", "setenv ", "setx ")
 _CODE = re.compile(r"[&*!]{0,2}[A-Za-z_]\w*+(?:[(\[]|::|->|[?!]?\.[A-Za-z_#][\w.#]*+(?:[(\[!?]|$))")
 _END_IN_CODE = re.compile(r"[,;&)}\]]")
-_STRETCH = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
-_UNBROKEN = re.compile(r"[A-Za-z0-9+/]{12}")
+_CHARACTER_CLASS_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
+_BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{12}")
 
 
 def may_be_in(encoded: bytearray) -> bool:
@@ -74,36 +74,38 @@ def find(text: str) -> Iterator[tuple[int, int, str]]:
             if word in _HEADERS:
                 if found := _CREDENTIALS.match(text, position):
                     position = found.end()
-                    if _is_credential(found[1], is_certain=word == "authorization"):
+                    if _is_credential(found[1], is_in_header=word == "authorization"):
                         yield *found.span(1), "token"
             elif found := _ASSIGNMENT.match(text, position):
-                if span := _secret_in(found, word):
+                if span := _secret_span(found, word):
                     yield *span, "password" if word == "pass" else word
                     position = span[1]
                 elif found["bare"] and len(found["bare"]) > 200:  # too long to read again
                     position = found.end()
 
 
-def _is_credential(value: str, *, is_certain: bool) -> bool:
-    if _NO_SECRET.match(value) or (value.endswith("_token") and value.replace("_", "").isalpha()):
+def _is_credential(value: str, *, is_in_header: bool) -> bool:
+    if _NOT_A_SECRET.match(value) or (
+        value.endswith("_token") and value.replace("_", "").isalpha()
+    ):
         return False
-    return is_certain or _looks_random(value) or any(map(str.isdigit, value))
+    return is_in_header or _looks_random(value) or any(map(str.isdigit, value))
 
 
-def _secret_in(found: re.Match[str], word: str) -> tuple[int, int] | None:
-    text, link = found.string, found["link"]
+def _secret_span(found: re.Match[str], word: str) -> tuple[int, int] | None:
+    text, separator = found.string, found["separator"]
     group = "bare" if found["bare"] else "quoted"
     value, start = found[group], found.start(group)
-    name_end = found.start("suffix" if found["suffix"] else "link")
+    name_end = found.start("suffix" if found["suffix"] else "separator")
     letters = _NAME_BACKWARDS.match(text[max(0, name_end - 60) : name_end][::-1])
     name = letters[0][::-1] if letters else ""
-    is_shell = name.isupper() and link == "="
+    is_shell = name.isupper() and separator == "="
     if group == "bare" and not is_shell:
-        ends_setting = link == ": " and text[found.end() : found.end() + 1] in ("", "\n")
+        ends_setting = separator == ": " and text[found.end() : found.end() + 1] in ("", "\n")
         if not ends_setting or value[-1] in ",;:)]}{" or value[0] == "&":
             value = _END_IN_CODE.split(value, maxsplit=1)[0]
-    is_placeholder = _NO_SECRET.match(value) and not (
-        group == "quoted" and _NO_PLACEHOLDER.match(value)
+    is_placeholder = _NOT_A_SECRET.match(value) and not (
+        group == "quoted" and _NOT_A_PLACEHOLDER.match(value)
     )
     if len(value) < 3 or is_placeholder or "${" in value or "{{" in value:
         return None
@@ -113,28 +115,28 @@ def _secret_in(found: re.Match[str], word: str) -> tuple[int, int] | None:
     before = text[max(0, name_start - 100) : name_start].rpartition("\n")[2]
     if _assigns_nothing(before, text[name_start:start], value):
         return None
-    is_certain = _is_certain(name, value, is_shell=is_shell)
-    if "public" in name.lower() or (word == "pass" and not is_certain):
+    has_secret_name = _is_secret_name(name, value, is_shell=is_shell)
+    if "public" in name.lower() or (word == "pass" and not has_secret_name):
         is_secret = False
     elif found["suffix"]:  # `SECRET_KEY_BASE`, but not `PASSWORD_LENGTH`
-        is_secret = bool(_CERTAIN_NAME.search(name)) and _looks_random(value)
-    elif not link.strip() and not before.endswith(_DEFINES):  # `--password x`, but no sentence
+        is_secret = bool(_SECRET_NAME.search(name)) and _looks_random(value)
+    elif not separator.strip() and not before.endswith(_DEFINES):  # `--password x`, but no sentence
         is_option = name.startswith("--") and not value.startswith("-")
-        is_secret = (is_option and is_certain and not value.isalpha()) or (
+        is_secret = (is_option and has_secret_name and not value.isalpha()) or (
             (is_option or name.isupper()) and _looks_random(value)
         )
     elif _looks_random(value):
         is_secret = True
-    elif not is_certain:
+    elif not has_secret_name:
         is_secret = False
     elif group == "quoted":
         is_secret = not _is_label(name, word, value)
     elif is_shell:
         is_secret = value != name.lower()
-    elif link == ":-":  # a default in the shell
+    elif separator == ":-":  # a default in the shell
         is_secret = any(map(str.isdigit, value))
     else:
-        is_secret = _is_unquoted_literal(name, word, link, value, text[end : end + 1])
+        is_secret = _is_unquoted_literal(name, word, separator, value, text[end : end + 1])
     return (start, end) if is_secret else None
 
 
@@ -151,13 +153,13 @@ def _assigns_nothing(before: str, assignment: str, value: str) -> bool:
     return quote == ":" and before.endswith("/") and before[-2:-1].isalnum()  # grep names a file
 
 
-def _is_certain(name: str, value: str, *, is_shell: bool) -> bool:
+def _is_secret_name(name: str, value: str, *, is_shell: bool) -> bool:
     """Whether the name is that of a secret, even if the value does not look random."""
     if name.isupper() and name.endswith("_KEY") and not _PLAIN_KEY.search(name):
         is_no_word = len(value) > 7 and any(map(str.isdigit, value))
-        if is_shell or is_no_word or _UNBROKEN.search(value):
+        if is_shell or is_no_word or _BASE64_RUN.search(value):
             return True
-    if _CERTAIN_NAME.search(name):
+    if _SECRET_NAME.search(name):
         return True
     is_count = value.isdigit() and len(value) < 6 and not is_shell
     return name.endswith("_PASS") or (name.endswith("TOKEN") and not is_count)
@@ -187,22 +189,22 @@ def _is_expression(value: str, word: str, *, is_shell: bool) -> bool:
     return value.lower().endswith(word) or not _looks_random(value)
 
 
-def _is_unquoted_literal(name: str, word: str, link: str, value: str, following: str) -> bool:
+def _is_unquoted_literal(name: str, word: str, separator: str, value: str, following: str) -> bool:
     """As a config file has it, and not a variable, a type or the next word of a sentence."""
     if not value.isidentifier():
         return len(value) > 3 and not value.rstrip(".:!?*").isalpha()
     if word in value.lower() and not value[-1].isdigit():
         return False
     if any(map(str.isdigit, value)):
-        return " =" not in link or following != ";"
+        return " =" not in separator or following != ";"
     is_one_word = value.isalpha() and value[1:].islower() and len(value) > 5
-    is_setting = name.isupper() or (value.islower() and " =" not in link)
+    is_setting = name.isupper() or (value.islower() and " =" not in separator)
     return is_one_word and is_setting and following in ("", "\n")
 
 
 def _looks_random(value: str) -> bool:
     sample = value[:200]
-    if len(sample) < 16 or " " in sample or not _UNBROKEN.search(sample):
+    if len(sample) < 16 or " " in sample or not _BASE64_RUN.search(sample):
         return False
-    stretches = _STRETCH.findall(sample)
-    return sum(map(str.isdigit, stretches)) > 1 or len(stretches) > 0.4 * len(sample)
+    runs = _CHARACTER_CLASS_RUN.findall(sample)
+    return sum(map(str.isdigit, runs)) > 1 or len(runs) > 0.4 * len(sample)

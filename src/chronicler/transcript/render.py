@@ -26,12 +26,12 @@ from chronicler.settings import Settings
 from chronicler.transcript import echo, title, verbatim
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
-from chronicler.transcript.sections import Sections
+from chronicler.transcript.sections import BodyRenderer
 
 VERSION = 4
 """Raise this when the same input comes to give other Markdown; all transcripts are then rebuilt."""
 
-_ROOM_FOR_PATHS = 32_000  # bytes: a transcript is known by its front matter, in one read
+_MAX_PATHS_BYTES = 32_000  # bytes: a transcript is known by its front matter, in one read
 _ACTIVE = re.compile(r"<|\[(?<=!\[)|%(?<=%%)")
 _SETTINGS = (
     *("timezone", "thoughts", "attachments", "max_document_mb", "max_jsonl_mb", "meta_markers"),
@@ -93,16 +93,16 @@ class Renderer:
     def __init__(self, settings: Settings, speaker: str) -> None:
         self._settings = settings
         self._filters = Filters(settings)
-        self._sections = Sections(settings, speaker)
-        self._path = cache(partial(_path, self._filters))
+        self._body_renderer = BodyRenderer(settings, speaker)
+        self._absolute_path = cache(partial(_absolute_path, self._filters))
 
     def condense(self, result: str) -> str:
         """What the reader is to keep of a tool's result."""
-        return RECALLED if echo.is_an_answer(result) else self._filters.code(result)
+        return RECALLED if echo.is_recall_result(result) else self._filters.code(result)
 
     def render(self, conversation: Conversation, origin: Origin) -> Transcript:
         turns = conversation.turns
-        body = self._sections.render(turns)
+        body = self._body_renderer.render(turns)
         times = (conversation.started, *(turn.time for turn in turns[:1] + turns[-1:]))
         known = filter(None, (*map(moment, times), body.updated))
         started = min(known, default=None) or moment(conversation.updated)
@@ -115,8 +115,10 @@ class Renderer:
             body.numbers,
             body.passages,
             body.turns,
-            (body.last_prompt, body.number) if _is_at_work(turns) else (),
-            tuple(dict.fromkeys(self._path(origin.project, path) for path in body.changed)),
+            (body.last_prompt, body.last_number) if _is_answer_unfinished(turns) else (),
+            tuple(
+                dict.fromkeys(self._absolute_path(origin.project, path) for path in body.changed)
+            ),
             sum(map(attrgetter("total"), conversation.usage.values())) or None,
         )
         # Also when it is empty, for the index knows a passage by its position.
@@ -128,11 +130,11 @@ class Renderer:
                 transcript.skipped = "meta_session"
         if not transcript.skipped and _is_shorter(body.sections, self._settings.min_characters):
             transcript.skipped = "too_short"
-        head = self._head(conversation.session, body.models, origin, transcript)
-        transcript.parts.insert(0, head.encode())
+        header = self._header(conversation.session, body.models, origin, transcript)
+        transcript.parts.insert(0, header.encode())
         return transcript
 
-    def _head(
+    def _header(
         self, session: str, models: Iterable[str], origin: Origin, transcript: Transcript
     ) -> str:
         names = ", ".join(self._quoted(model) for model in models if model)
@@ -148,16 +150,16 @@ class Renderer:
             "updated": self._time(transcript.updated),
             "models": names and f"[{names}]",
             "tokens": transcript.tokens,
-            "changed": self._paths(transcript.changed),
+            "changed": self._path_list(transcript.changed),
             "source": self._quoted(origin.source),
         }
         front = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
         heading = re.sub(r"(?<!\S)(#+)$", r"\\\1", verbatim.line(transcript.title))
         return f"---\n{front}---\n\n# Session: {heading}\n"
 
-    def _paths(self, paths: Iterable[str]) -> str:
+    def _path_list(self, paths: Iterable[str]) -> str:
         """A YAML list of as many as there is room for."""
-        quoted, room = [], _ROOM_FOR_PATHS
+        quoted, room = [], _MAX_PATHS_BYTES
         for path in map(self._quoted, paths):
             if (room := room - len(path.encode()) - 2) < 0:
                 break
@@ -175,11 +177,11 @@ class Renderer:
         return iso(time, self._settings.zone) if time else ""
 
 
-def _path(filters: Filters, project: str, path: str) -> str:
+def _absolute_path(filters: Filters, project: str, path: str) -> str:
     return filters.safe(os.path.normpath(os.path.join(project, path)))
 
 
-def _is_at_work(turns: Sequence[Turn]) -> bool:
+def _is_answer_unfinished(turns: Sequence[Turn]) -> bool:
     """Whether the model has yet to give its last word, and has not been stopped."""
     for turn in reversed(turns):
         if turn.role is Role.MODEL:

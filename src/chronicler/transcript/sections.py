@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from chronicler.conversation import SUCCEEDED, TOOL, Passage, Role, Turn, moment
 from chronicler.settings import Settings
-from chronicler.transcript.turns import Rendered, TurnRenderer
+from chronicler.transcript.turns import RenderedTurn, TurnRenderer
 
 _SPEAKERS = {
     Role.USER: "User",
@@ -21,10 +21,10 @@ _SPEAKERS = {
     Role.COMPRESSION: "Compression",
     Role.CANCELLATION: "Cancelled",
 }
-_ITEM = re.compile(rb"[-+*] |[0-9]{1,9}[.)] | ")
-_CLIENTS_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
-_SAID = (Role.USER, Role.MODEL)
-_OPEN = 2  # the last sections, which the client is likely to change again
+_LIST_LINE = re.compile(rb"[-+*] |[0-9]{1,9}[.)] | ")
+_UTC_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+_SPEAKING_ROLES = (Role.USER, Role.MODEL)
+_UNCACHED_GROUPS = 2  # the last sections, which the client is likely to change again
 _revision = attrgetter("revision")
 _answers = attrgetter("answers")
 
@@ -38,7 +38,7 @@ class Body(Struct):
     changed: dict[str, None] = field(default_factory=dict)
     turns: int = 0
     """The headings of the user and the model."""
-    number: int = 0
+    last_number: int = 0
     """Of the last turn. No filter changes it, and a note counts with the turn before it."""
     last_prompt: int = 0
     updated: datetime | None = None
@@ -48,101 +48,101 @@ class Body(Struct):
         return Body(*map(copy, astuple(self)))
 
 
-class Sections:
+class BodyRenderer:
     def __init__(self, settings: Settings, speaker: str) -> None:
         self._speakers = _SPEAKERS | {Role.MODEL: speaker}
         self._zone = settings.zone
         self._renderer = TurnRenderer(settings)
-        self._settled = Body()
-        self._basis: tuple[list[Turn], list[int]] = [], []
+        self._cached_body = Body()
+        self._cache_key: tuple[list[Turn], list[int]] = [], []
         """The turns in `_settled`, and the next, which must not join them; and their revisions."""
-        self._open: dict[Turn, tuple[int, Rendered]] = {}
+        self._recent_renderings: dict[Turn, tuple[int, RenderedTurn]] = {}
         """The renderings of the later turns, each with the revision that it shows."""
 
     def render(self, turns: list[Turn]) -> Body:
-        if _basis(turns[: len(self._basis[0])]) != self._basis:
-            self._settled, self._basis = Body(), ([], [])
-        done = max(0, len(self._basis[0]) - 1)
+        if _with_revisions(turns[: len(self._cache_key[0])]) != self._cache_key:
+            self._cached_body, self._cache_key = Body(), ([], [])
+        done = max(0, len(self._cache_key[0]) - 1)
         groups = list(_groups(turns[done:]))
-        for group in groups[:-_OPEN]:
-            self._add(self._settled, group)
+        for group in groups[:-_UNCACHED_GROUPS]:
+            self._add_group(self._cached_body, group)
             done += len(group)
             for turn in group:
-                del self._open[turn]
-        if groups[:-_OPEN]:
-            self._basis = _basis(turns[: done + 1])
-        body = self._settled.copy()
-        for group in groups[-_OPEN:]:
-            self._add(body, group)
+                del self._recent_renderings[turn]
+        if groups[:-_UNCACHED_GROUPS]:
+            self._cache_key = _with_revisions(turns[: done + 1])
+        body = self._cached_body.copy()
+        for group in groups[-_UNCACHED_GROUPS:]:
+            self._add_group(body, group)
         return body
 
-    def _add(self, body: Body, group: Sequence[Turn]) -> None:
-        steps, first, last = [], group[0], group[-1]
+    def _add_group(self, body: Body, group: Sequence[Turn]) -> None:
+        renderings, first, last = [], group[0], group[-1]
         times: list[str] = []
         for turn in group:
-            known = self._open.get(turn)
+            known = self._recent_renderings.get(turn)
             if known is None or known[0] != turn.revision:
-                known = self._open[turn] = turn.revision, self._renderer.render(turn)
-            steps.append(known[1])
+                known = self._recent_renderings[turn] = turn.revision, self._renderer.render(turn)
+            renderings.append(known[1])
             body.models[turn.model] = None
             times += turn.time, turn.last_call_time
             for call in turn.calls:
-                if call.changes and call.status in SUCCEEDED:
-                    body.changed.update(dict.fromkeys(call.changes))
-        if first.role in _SAID:
-            body.number += any(map(_has_more_than_thoughts, group))
+                if call.changed_files and call.status in SUCCEEDED:
+                    body.changed.update(dict.fromkeys(call.changed_files))
+        if first.role in _SPEAKING_ROLES:
+            body.last_number += any(map(_has_more_than_thoughts, group))
             times.sort(reverse=True)  # one client, so one format
-            for written in times:
-                if time := moment(written):
+            for timestamp in times:
+                if time := moment(timestamp):
                     if not body.updated or time >= body.updated:
                         body.updated = time
                     break
         if first.role is Role.USER:
-            body.last_prompt = body.number
-        self._add_section(body, first.role, first.time, first.rewound, steps)
+            body.last_prompt = body.last_number
+        self._add_section(body, first.role, first.time, first.rewound, renderings)
         if last.calls and (answers := [answer for call in last.calls for answer in call.answers]):
-            steps = [self._renderer.render_answers(answers)]
-            body.number += 1
+            renderings = [self._renderer.render_answers(answers)]
+            body.last_number += 1
             self._add_section(
-                body, Role.USER, last.last_call_time or last.time, last.rewound, steps
+                body, Role.USER, last.last_call_time or last.time, last.rewound, renderings
             )
 
     def _add_section(
-        self, body: Body, role: Role, written: str, rewound: bool, steps: list[Rendered]
+        self, body: Body, role: Role, timestamp: str, rewound: bool, renderings: list[RenderedTurn]
     ) -> None:
-        time, number = moment(written), body.number or 1
+        time, number = moment(timestamp), body.last_number or 1
         markdown: list[bytes] = []
         texts: list[str] = []
         outputs: list[str] = []
-        for step in steps:
-            outputs += step.outputs
-            if step.markdown:
-                if markdown and _could_join(markdown[-1], step.markdown):
+        for rendering in renderings:
+            outputs += rendering.outputs
+            if rendering.markdown:
+                if markdown and _could_join(markdown[-1], rendering.markdown):
                     markdown.append(b"\n___\n")
-                markdown.append(step.markdown)
-            if step.searchable:
-                texts.append(step.searchable)
+                markdown.append(rendering.markdown)
+            if rendering.searchable:
+                texts.append(rendering.searchable)
         if markdown:
-            when = f" · {self._clock(time, written)}" if time else ""
+            when = f" · {self._heading_time(time, timestamp)}" if time else ""
             heading = f"\n## {self._speakers[role]}{when}{' (rewound)' * rewound}\n"
             body.sections.append(b"".join([heading.encode(), *markdown]))
             body.numbers.append(number)
-            body.turns += role in _SAID
-        written = written if time and written.isascii() else ""
+            body.turns += role in _SPEAKING_ROLES
+        timestamp = timestamp if time and timestamp.isascii() else ""
         if texts:
-            body.passages.append((number, str(role), written, rewound, "\n".join(texts)))
-        body.passages += [(number, TOOL, written, rewound, output) for output in outputs]
+            body.passages.append((number, str(role), timestamp, rewound, "\n".join(texts)))
+        body.passages += [(number, TOOL, timestamp, rewound, output) for output in outputs]
 
-    def _clock(self, time: datetime, written: str) -> str:
-        if self._zone is UTC and _CLIENTS_TIME.fullmatch(written):  # several times quicker
-            return f"{written[:10]} {written[11:19]}"
+    def _heading_time(self, time: datetime, timestamp: str) -> str:
+        if self._zone is UTC and _UTC_TIMESTAMP.fullmatch(timestamp):  # several times quicker
+            return f"{timestamp[:10]} {timestamp[11:19]}"
         return time.astimezone(self._zone).isoformat(" ")[:19]
 
 
-def _could_join(before: bytes, step: bytes) -> bool:
+def _could_join(before: bytes, after: bytes) -> bool:
     """Whether a step could become part of a list in which the one before it ended."""
-    return step[1] in b" \t" or bool(
-        _ITEM.match(step, 1) and _ITEM.match(before, before.rfind(b"\n", 0, -1) + 1)
+    return after[1] in b" \t" or bool(
+        _LIST_LINE.match(after, 1) and _LIST_LINE.match(before, before.rfind(b"\n", 0, -1) + 1)
     )
 
 
@@ -150,7 +150,7 @@ def _has_more_than_thoughts(turn: Turn) -> bool:
     return bool(turn.texts or turn.calls or turn.typed or turn.attachments)
 
 
-def _basis(turns: list[Turn]) -> tuple[list[Turn], list[int]]:
+def _with_revisions(turns: list[Turn]) -> tuple[list[Turn], list[int]]:
     return turns, list(map(_revision, turns))
 
 

@@ -20,15 +20,15 @@ from chronicler.settings import Settings
 from chronicler.transcript import echo, markdown, verbatim
 from chronicler.transcript.filters import Filters
 
-_INLINE_ARGUMENTS = 120  # characters; more get a fence of their own, or in brief are cut
-_IN_MARKDOWN = (Role.MODEL, Role.MESSAGE)
+_MAX_INLINE_LENGTH = 120  # characters; more get a fence of their own, or in brief are cut
+_MARKDOWN_ROLES = (Role.MODEL, Role.MESSAGE)
 _NOTES = {
     Role.COMPRESSION: "*The history was compressed here: the model went on from a summary.*",
     Role.CANCELLATION: "*The request was cancelled here.*",
 }
 
 
-class Rendered(Struct):
+class RenderedTurn(Struct):
     markdown: bytes
     """Empty if the filters left nothing."""
     searchable: str
@@ -43,7 +43,7 @@ class TurnRenderer:
         self._filters = Filters(settings)
         self._label = cache(partial(_label, self._filters))
 
-    def render(self, turn: Turn) -> Rendered:
+    def render(self, turn: Turn) -> RenderedTurn:
         filters = self._filters
         blocks: list[str] = []
         searchable: list[str] = []
@@ -54,8 +54,8 @@ class TurnRenderer:
             blocks.append(_NOTES[turn.role])
             if turn.text and self._settings.attachments:
                 blocks.append(self._fence(turn.text, "xml"))
-        elif turn.role not in _IN_MARKDOWN:
-            self._prompt(turn, blocks, searchable)
+        elif turn.role not in _MARKDOWN_ROLES:
+            self._add_prompt(turn, blocks, searchable)
         elif text := turn.text:
             searchable.append(text := filters.safe(text))
             if (text := filters.without_noise(text, keep_fences=True).strip("\n")).strip():
@@ -64,38 +64,38 @@ class TurnRenderer:
             blocks += self._attachment(attachment)
         outputs: list[str] = []
         for call in turn.calls:
-            if echo.is_ours(call):
-                blocks.append(self._line(call))
+            if echo.is_recall_call(call):
+                blocks.append(self._brief_call(call))
                 continue
-            blocks += [self._line(call)] if self._is_brief else self._call(call, outputs)
+            blocks += [self._brief_call(call)] if self._is_brief else self._full_call(call, outputs)
             searchable.append(filters.safe("\n".join((call.command, *call.paths))).strip())
         return _rendered(blocks, searchable, outputs)
 
-    def render_answers(self, answers: list[Answer]) -> Rendered:
+    def render_answers(self, answers: list[Answer]) -> RenderedTurn:
         blocks: list[str] = []
         searchable: list[str] = []
         for topic, text in answers:
             if len(answers) > 1 and (label := self._label(topic)):
                 blocks.append(f"*{label}*")
-            self._typed(text, blocks, searchable)
+            self._add_typed_text(text, blocks, searchable)
         return _rendered(blocks, searchable)
 
-    def _prompt(self, turn: Turn, blocks: list[str], searchable: list[str]) -> None:
-        for run, texts in groupby([turn.typed] if turn.typed else turn.texts, turn.runs.get):
+    def _add_prompt(self, turn: Turn, blocks: list[str], searchable: list[str]) -> None:
+        for run, texts in groupby([turn.typed] if turn.typed else turn.texts, turn.shell_runs.get):
             if run:
-                blocks += self._run(run) * len(list(texts))
+                blocks += self._shell_run(run) * len(list(texts))
                 searchable.append(self._filters.safe("\n".join(run)))
             else:
-                self._typed("\n\n".join(texts), blocks, searchable)
+                self._add_typed_text("\n\n".join(texts), blocks, searchable)
         if turn.typed and (sent := "\n\n".join(turn.texts)) and sent != turn.typed:
             blocks += self._attachment(Attachment("the prompt as it was sent", sent))
 
-    def _typed(self, text: str, blocks: list[str], searchable: list[str]) -> None:
+    def _add_typed_text(self, text: str, blocks: list[str], searchable: list[str]) -> None:
         searchable.append(text := self._filters.safe(text))
         if (text := self._filters.without_noise(text).strip("\n")).strip():
             blocks.append(self._filters.prose(text, verbatim.verbatim))
 
-    def _run(self, run: ShellRun) -> list[str]:
+    def _shell_run(self, run: ShellRun) -> list[str]:
         if self._is_brief:
             return [f"*Ran in the shell:* {self._excerpt(run.command)}".rstrip()]
         texts = (run.command, "sh"), (run.output, "text")
@@ -107,21 +107,21 @@ class TurnRenderer:
             blocks.append(self._fence(attachment.text, "text"))
         return blocks
 
-    def _line(self, call: ToolCall) -> str:
+    def _brief_call(self, call: ToolCall) -> str:
         subject = self._excerpt(_subject(call) or _arguments(call))
-        return f"{self._title(call)} · {subject}" if subject else self._title(call)
+        return f"{self._call_title(call)} · {subject}" if subject else self._call_title(call)
 
-    def _call(self, call: ToolCall, outputs: list[str]) -> list[str]:
-        code, given = self._filters.code, _arguments(call)
-        arguments, diff = given and code(given), call.diff and code(call.diff)
-        is_short = len(given) < _INLINE_ARGUMENTS and "`" not in given
+    def _full_call(self, call: ToolCall, outputs: list[str]) -> list[str]:
+        code, raw_arguments = self._filters.code, _arguments(call)
+        arguments, diff = raw_arguments and code(raw_arguments), call.diff and code(call.diff)
+        is_short = len(raw_arguments) < _MAX_INLINE_LENGTH and "`" not in raw_arguments
         is_inline = is_short and arguments.count("\n") < len(call.arguments)
-        blocks = [self._title(call)]
+        blocks = [self._call_title(call)]
         if is_inline:
             blocks[0] += "".join(f" · `{line}`" for line in arguments.split("\n") if line)
         if call.command:
             blocks.append(self._fence(call.command, "sh"))
-        if given and not is_inline:
+        if raw_arguments and not is_inline:
             blocks.append(markdown.fenced(arguments, "yaml"))
         if call.diff:
             blocks.append(markdown.fenced(diff, "diff"))
@@ -135,7 +135,7 @@ class TurnRenderer:
             outputs.append("\n".join(filter(None, (arguments, diff, todos, call.result))))
         return blocks
 
-    def _title(self, call: ToolCall) -> str:
+    def _call_title(self, call: ToolCall) -> str:
         name = f"**{self._label(call.name) or 'tool'}**"
         return name if call.status in SUCCEEDED else f"{name} ({self._label(call.status)})"
 
@@ -150,19 +150,21 @@ class TurnRenderer:
         return markdown.fenced(self._filters.code(text), language)
 
     def _excerpt(self, text: str) -> str:
-        line = " ".join(self._filters.safe(text)[: 10 * _INLINE_ARGUMENTS].split())
-        if len(line) > _INLINE_ARGUMENTS:
-            line = line[: _INLINE_ARGUMENTS - 1] + "…"
+        line = " ".join(self._filters.safe(text)[: 10 * _MAX_INLINE_LENGTH].split())
+        if len(line) > _MAX_INLINE_LENGTH:
+            line = line[: _MAX_INLINE_LENGTH - 1] + "…"
         return markdown.code_span(line) if line else ""
 
 
 def _label(filters: Filters, text: str) -> str:
-    return markdown.literal(filters.safe(text)[:200])
+    return markdown.escape_line(filters.safe(text)[:200])
 
 
-def _rendered(blocks: list[str], searchable: list[str], outputs: Sequence[str] = ()) -> Rendered:
+def _rendered(
+    blocks: list[str], searchable: list[str], outputs: Sequence[str] = ()
+) -> RenderedTurn:
     body = b"\n\n".join(map(str.encode, blocks))  # most are ASCII, which is only copied
-    return Rendered(b"\n%b\n" % body if blocks else b"", "\n".join(searchable), outputs)
+    return RenderedTurn(b"\n%b\n" % body if blocks else b"", "\n".join(searchable), outputs)
 
 
 def _subject(call: ToolCall) -> str:

@@ -11,8 +11,8 @@ from chronicler.transcript import markdown
 from chronicler.transcript.blocks import looks_like_a_block
 from chronicler.transcript.spans import replace_spans
 
-_SPAN = "\0"  # stands for a code span
-_OPENER = re.compile(r"( {0,3})(`{3,}+(?=[^`]*+$)|~{3,}+)(.*)")
+_SPAN_PLACEHOLDER = "\0"  # stands for a code span
+_FENCE_OPENER = re.compile(r"( {0,3})(`{3,}+(?=[^`]*+$)|~{3,}+)(.*)")
 _LANGUAGE = re.compile(r"[\w+#.-]{0,30}")
 _TABLE_RULE = re.compile(r"[|: ]*+-[-|: ]*+")
 # Each is tried only if the text has its first character.
@@ -32,7 +32,7 @@ _MARKUP = [
     )
 ]
 # Emphasis, striking out and formulas take a mark that can open, and a later one that can close.
-_PAIRS = [
+_PAIRED_MARKUP = [
     *((m, re.compile(rf"\{m}(?=[^\s{m}])"), re.compile(rf"\{m}(?<=[^\s{m}].)")) for m in "*~$"),
     ("_", re.compile(r"_(?<!\w_)_*+(?=\S)"), re.compile(r"_(?<=\S_)(?!\w)")),
 ]
@@ -52,7 +52,7 @@ def verbatim(text: str) -> str:
 def line(text: str) -> str:
     """For a place that has no room for a fence, such as a heading."""
     text = " ".join(text.split())
-    return text if _is_plain([text]) else markdown.literal(text)
+    return text if _is_plain([text]) else markdown.escape_line(text)
 
 
 def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
@@ -60,7 +60,7 @@ def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
     paragraph: list[str] = []
     lines = iter(text.split("\n"))
     for current in lines:
-        opener = _OPENER.match(current)
+        opener = _FENCE_OPENER.match(current)
         is_blank = not current.strip()
         if paragraph and (opener or not (is_blank or paragraph[-1].strip())):
             yield _paragraph(paragraph), paragraph
@@ -100,18 +100,20 @@ def _fence(opener: re.Match[str], lines: Iterator[str]) -> tuple[str | None, lis
 
 def _is_plain(lines: list[str]) -> bool:
     """Whether rendering finds nothing in these lines but code spans."""
-    text = "\n".join([replace_spans(each, _SPAN) for each in lines])
-    if "`" in text and (_SPAN in text or text.count("`") > 1):
+    text = "\n".join([replace_spans(each, _SPAN_PLACEHOLDER) for each in lines])
+    if "`" in text and (_SPAN_PLACEHOLDER in text or text.count("`") > 1):
         return False
-    if _SPAN in text and ("://" in text or "www." in text):  # a bare URL takes in a backtick
+    if _SPAN_PLACEHOLDER in text and (
+        "://" in text or "www." in text
+    ):  # a bare URL takes in a backtick
         for word in text.replace("\n", " ").split(" "):
-            before = word.rpartition(_SPAN)[0]
+            before = word.rpartition(_SPAN_PLACEHOLDER)[0]
             if "://" in before or "www." in before:
                 return False
     for first, pattern in _MARKUP:
         if first in text and pattern.search(text):
             return False
-    for mark, opens, closes in _PAIRS:
+    for mark, opens, closes in _PAIRED_MARKUP:
         opener = mark in text and opens.search(text)
         if opener and closes.search(text, opener.end()):
             return False

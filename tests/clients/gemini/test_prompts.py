@@ -37,7 +37,7 @@ def test_the_openings_are_those_of_the_real_client():
     client = os.environ.get("CHRONICLER_TEST_GEMINI")
     require(client, "CHRONICLER_TEST_GEMINI does not name Gemini CLI")
     current = [opening for opening in OPENINGS if opening.is_current]
-    missing = {text for opening in current for text in (opening.start, opening.later) if text}
+    missing = {text for opening in current for text in (opening.start, opening.followed_by) if text}
     assert len(missing) > 30
     for script in Path(client).resolve().parent.glob("*.js"):
         source = script.read_bytes()

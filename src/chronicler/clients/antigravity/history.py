@@ -20,11 +20,11 @@ class Slot:
     """How many came before it."""
     kind: Kind
     time: str
-    file: int
+    file_number: int
     """The last in which it was met."""
-    wording: int = 0
-    fullness: tuple[bool, int] = (False, -1)
-    is_over: bool = True
+    fingerprint: int = 0
+    quality: tuple[bool, int] = (False, -1)
+    is_finished: bool = True
     is_rewound: bool = False
     turn: Turn | None = None
 
@@ -32,93 +32,104 @@ class Slot:
 class History:
     def __init__(self, turns: list[Turn]) -> None:
         self._turns = turns
-        self._ranks: list[tuple[int, int]] = []  # of the turns
+        self._sort_keys: list[tuple[int, int]] = []  # of the turns
         self._live: list[Slot] = []  # by number
-        self._written: defaultdict[tuple[int, str, Kind], list[Slot]] = defaultdict(list)
-        self._early: list[Slot] = []  # since a rewind whose prompt is yet to be logged
-        self._rewinds = self._file = 0
-        self._is_repeating = True
+        self._by_number_time_kind: defaultdict[tuple[int, str, Kind], list[Slot]] = defaultdict(
+            list
+        )
+        self._before_prompt: list[Slot] = []  # since a rewind whose prompt is yet to be logged
+        self._rewinds = self._file_number = 0
+        self._is_replaying = True
 
     def begin_file(self) -> None:
-        self._file += 1
-        self._is_repeating = True
+        self._file_number += 1
+        self._is_replaying = True
 
     def place(self, step: Step) -> Slot | None:
         """None if the step adds nothing to what was written before."""
         calls = repr(step.record.get("tool_calls", ""))
-        wording = hash((step.text, calls))
-        slot = self._earlier(step, wording)
-        self._is_repeating = slot is not None
+        fingerprint = hash((step.text, calls))
+        slot = self._find_existing(step, fingerprint)
+        self._is_replaying = slot is not None
         slot = slot or self._add(step)
-        slot.file = self._file
-        is_over = step.field("status") != "RUNNING"
-        fullness = not step.is_short, (len(step.text) + len(calls)) + (is_over << 40)
-        if fullness <= slot.fullness:
+        slot.file_number = self._file_number
+        is_finished = step.field("status") != "RUNNING"
+        quality = not step.is_short, (len(step.text) + len(calls)) + (is_finished << 40)
+        if quality <= slot.quality:
             return None
-        slot.wording, slot.fullness, slot.is_over = wording, fullness, is_over
+        slot.fingerprint, slot.quality, slot.is_finished = fingerprint, quality, is_finished
         return slot
 
-    def at(self, number: int) -> Slot | None:
+    def live_slot(self, number: int) -> Slot | None:
         """Of the steps that are not rewound."""
         found = self._live[
             (position := bisect_left(self._live, number, key=_number)) : position + 1
         ]
         return found[0] if found and found[0].number == number else None
 
-    def show(self, slot: Slot, turn: Turn | None) -> None:
+    def set_turn(self, slot: Slot, turn: Turn | None) -> None:
         """Have a step stand for this turn, or for none."""
-        position = bisect(self._ranks, rank := (slot.rewinds, slot.number))
+        position = bisect(self._sort_keys, sort_key := (slot.rewinds, slot.number))
         if slot.turn:
             position -= 1
-            del self._ranks[position], self._turns[position]
+            del self._sort_keys[position], self._turns[position]
         if turn:
-            self._ranks.insert(position, rank)
+            self._sort_keys.insert(position, sort_key)
             self._turns.insert(position, turn)
             turn.rewound = slot.is_rewound
         slot.turn = turn
 
-    def _earlier(self, step: Step, wording: int) -> Slot | None:
+    def _find_existing(self, step: Step, fingerprint: int) -> Slot | None:
         """The same step in another file, or replayed in this one. A rewind has new times."""
-        slots = self._written.get((step.number, step.time, step.kind), ())
-        for slot in sorted(slots, key=lambda slot: slot.file == self._file):
+        slots = self._by_number_time_kind.get((step.number, step.time, step.kind), ())
+        for slot in sorted(slots, key=lambda slot: slot.file_number == self._file_number):
             is_same = (
-                slot.wording == wording
-                or slot.fullness[0] == step.is_short
+                slot.fingerprint == fingerprint
+                or slot.quality[0] == step.is_short
                 or step.kind not in (Kind.PROMPT, Kind.REPLY)
                 or (step.kind is Kind.REPLY and _has_grown(slot.turn, step))
             )
-            if is_same and (self._is_repeating or not slot.is_rewound):
+            if is_same and (self._is_replaying or not slot.is_rewound):
                 return slot
-        live = self.at(step.number) if step.kind is not Kind.PROMPT else None
-        is_again = live and live.kind is step.kind and (live.wording == wording or not live.is_over)
+        live = self.live_slot(step.number) if step.kind is not Kind.PROMPT else None
+        is_again = (
+            live
+            and live.kind is step.kind
+            and (live.fingerprint == fingerprint or not live.is_finished)
+        )
         return live if is_again else None
 
     def _add(self, step: Step) -> Slot:
-        is_rewind = self.at(step.number) is not None
-        if step.kind is Kind.PROMPT and self._live and not self._early:
+        is_rewind = self.live_slot(step.number) is not None
+        if step.kind is Kind.PROMPT and self._live and not self._before_prompt:
             last = self._live[-1]  # a fork's log lacks the steps that it may go back to
             is_rewind |= step.number < last.number and step.time > last.time
         if is_rewind:
             self._rewind(step.number)
-        slot = Slot(step.number, self._rewinds, step.kind, step.time, self._file)
+        slot = Slot(step.number, self._rewinds, step.kind, step.time, self._file_number)
         if step.kind is Kind.PROMPT:
-            self._early = []
-        elif is_rewind or self._early:
-            self._early.append(slot)
+            self._before_prompt = []
+        elif is_rewind or self._before_prompt:
+            self._before_prompt.append(slot)
         self._live.insert(bisect(self._live, slot.number, key=_number), slot)
-        self._written[step.number, step.time, step.kind].append(slot)
+        self._by_number_time_kind[step.number, step.time, step.kind].append(slot)
         return slot
 
     def _rewind(self, number: int) -> None:
         """A number that comes again is all that shows it."""
-        if not self._early or number >= self._early[0].number:
+        if not self._before_prompt or number >= self._before_prompt[0].number:
             self._rewinds += 1
-            self._early = []
-        position, early = bisect_left(self._live, number, key=_number), set(self._early)
+            self._before_prompt = []
+        position, before_prompt = (
+            bisect_left(self._live, number, key=_number),
+            set(self._before_prompt),
+        )
         later = self._live[position:]
-        self._live[position:] = [slot for slot in later if slot in early and slot.number > number]
+        self._live[position:] = [
+            slot for slot in later if slot in before_prompt and slot.number > number
+        ]
         for slot in later:
-            slot.is_rewound = slot not in early or slot.number == number
+            slot.is_rewound = slot not in before_prompt or slot.number == number
             if slot.turn and slot.is_rewound:
                 slot.turn.rewound = True
                 slot.turn.revision += 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-_FIXED = {1: 8, 5: 4}  # the sizes of those wire types
+_FIXED_SIZES = {1: 8, 5: 4}  # the sizes of those wire types
 
 
 def string_at(message: object, *path: int) -> str:
@@ -12,18 +12,20 @@ def string_at(message: object, *path: int) -> str:
         return ""
     with suppress(LookupError, UnicodeError):
         for number in path:
-            message = next((value for key, value in _fields(message) if key == number), b"")
+            message = next(
+                (value for key, value in _length_delimited_fields(message) if key == number), b""
+            )
         return message.decode()
     return ""
 
 
-def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+def _length_delimited_fields(message: bytes) -> Iterator[tuple[int, bytes]]:
     """Those that have a length."""
     position = 0
     while position < len(message):
         key, position = _varint(message, position)
         if key & 7 not in (0, 2):
-            position += _FIXED[key & 7]
+            position += _FIXED_SIZES[key & 7]
             continue
         value, position = _varint(message, position)
         if key & 7 == 2:

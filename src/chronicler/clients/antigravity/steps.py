@@ -7,7 +7,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from chronicler.clients.lines import Lines
+from chronicler.clients.lines import JsonLinesReader
 from chronicler.conversation import Attachment, Usage, token_counts
 
 Json = dict[str, Any]
@@ -36,21 +36,21 @@ _KINDS = {
     "CONVERSATION_HISTORY": Kind.SILENT,
     "EPHEMERAL_MESSAGE": Kind.SILENT,
 }
-_RESULTS = {
+_RESULT_TYPES = {
     *("GENERIC", "RUN_COMMAND", "VIEW_FILE", "CODE_ACTION", "LIST_DIRECTORY", "GREP_SEARCH"),
     *("SEARCH_WEB", "INVOKE_SUBAGENT", "READ_URL_CONTENT", "ASK_QUESTION", "GENERATE_IMAGE"),
     "MCP_TOOL",
 }
-_OPENING, _CLOSING = "<USER_REQUEST>", "</USER_REQUEST>"
-_MODEL = re.compile(
+_REQUEST_START, _REQUEST_END = "<USER_REQUEST>", "</USER_REQUEST>"
+_MODEL_SELECTION = re.compile(
     r"`Model Selection` from [^\n]{1,200}? to ([^\n]{1,200}?)\.(?: No need|\s*$|\n)"
 )
-_MESSAGE = re.compile(
+_MESSAGE_HEADER = re.compile(
     r"^\[Message\] timestamp=\S* sender=(\S+) priority=\S* content=", re.MULTILINE
 )
 
 
-class StepReader(Lines):
+class StepReader(JsonLinesReader):
     record_start = re.compile(r'\{\s*"step_index"\s*:')
 
     def is_fragment(self, value: Json) -> bool:
@@ -72,7 +72,7 @@ class Step(NamedTuple):
         if not isinstance(record, dict) or type(number := record.get("step_index")) is not int:
             return None
         name = string(record.get("type"))
-        is_result = name in _RESULTS and record.get("source") == "MODEL"
+        is_result = name in _RESULT_TYPES and record.get("source") == "MODEL"
         kind = Kind.RESULT if is_result else _KINDS.get(name, Kind.UNKNOWN)
         text, error = string(record.get("content")), string(record.get("error"))
         if error and not text and kind is Kind.REPLY and not record.get("tool_calls"):
@@ -102,28 +102,30 @@ class Step(NamedTuple):
         """The name and the arguments of each."""
         listed = self.record.get("tool_calls")
         for call in listed if isinstance(listed, list) else ():
-            name, given = (call.get("name"), call.get("args")) if type(call) is dict else ("", {})
-            given = given if isinstance(given, dict) else {"arguments": given}
+            name, arguments = (
+                (call.get("name"), call.get("args")) if type(call) is dict else ("", {})
+            )
+            arguments = arguments if isinstance(arguments, dict) else {"arguments": arguments}
             if self.is_short:
-                given = {key: _decoded(value) for key, value in given.items()}
-            yield string(name) or "tool", given
+                arguments = {key: _decode_argument(value) for key, value in arguments.items()}
+            yield string(name) or "tool", arguments
 
     def prompt(self) -> tuple[str, str]:
         """What was typed, and the model that was chosen with it, if one was.
 
         Tags that are typed are not escaped. Comments on a plan come before the request.
         """
-        request, is_closed, after = self.text.rpartition(_CLOSING)
+        request, is_closed, after = self.text.rpartition(_REQUEST_END)
         if not is_closed:
             request, _, after = after.partition("\n<ADDITIONAL_METADATA>")
-        before, _, typed = request.partition(_OPENING)
+        before, _, typed = request.partition(_REQUEST_START)
         parts = before.strip("\n"), typed.removeprefix("\n").removesuffix("\n")
-        chosen = _MODEL.search(after)
+        chosen = _MODEL_SELECTION.search(after)
         return "\n\n".join(filter(str.strip, parts)), chosen[1] if chosen else ""
 
     def messages(self) -> list[tuple[str, str]]:
         """The sender and the text of each."""
-        pieces = _MESSAGE.split(self.text)
+        pieces = _MESSAGE_HEADER.split(self.text)
         return [
             (sender, text.rsplit("</SYSTEM_MESSAGE>", 1)[0].strip("\n"))
             for sender, text in zip(pieces[1::2], pieces[2::2], strict=True)
@@ -138,7 +140,7 @@ def objects(value: object) -> list[Json]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
-def _decoded(value: object) -> object:
+def _decode_argument(value: object) -> object:
     """The short log encodes each argument twice, and may then cut it anywhere."""
     if not isinstance(value, str):
         return value

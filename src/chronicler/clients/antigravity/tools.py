@@ -13,7 +13,7 @@ from chronicler.text import without_overwritten
 SUBAGENTS = "Created the following subagents:"
 """Opens the result that names them."""
 
-_FOR_THE_SCREEN = ("toolAction", "toolSummary", "WaitMsBeforeAsync")
+_DISPLAY_ONLY_ARGUMENTS = ("toolAction", "toolSummary", "WaitMsBeforeAsync")
 _PATH_ARGUMENT = re.compile("Path|File$|Directory|Pattern|Url|Query|query")
 _STATUSES = {"DONE": "", "CANCELED": "cancelled"}
 
@@ -50,34 +50,36 @@ class Result(NamedTuple):
     media: tuple[Attachment, ...] = ()
 
 
-def new_call(name: str, given: Json) -> ToolCall:
-    given = {k: v for k, v in given.items() if v is not None and k not in _FOR_THE_SCREEN}
-    if name == "call_mcp_tool" and isinstance(inner := given.get("Arguments") or {}, dict):
-        name = f"mcp_{string(given.get('ServerName'))}_{string(given.get('ToolName'))}"
+def new_call(name: str, arguments: Json) -> ToolCall:
+    arguments = {
+        k: v for k, v in arguments.items() if v is not None and k not in _DISPLAY_ONLY_ARGUMENTS
+    }
+    if name == "call_mcp_tool" and isinstance(inner := arguments.get("Arguments") or {}, dict):
+        name = f"mcp_{string(arguments.get('ServerName'))}_{string(arguments.get('ToolName'))}"
         return _with_arguments(ToolCall("", name, {}), inner)
-    call = ToolCall("", name, {}, _text(given.pop("CommandLine", "")))
-    if "CodeContent" in given:
-        call.diff = diff("", _text(given.pop("CodeContent")))
-    elif "ReplacementContent" in given:
-        call.diff = _replacement(given)
-    elif chunks := objects(given.get("ReplacementChunks")):
-        call.diff = "\n@@\n".join(_replacement(dict(chunk)) for chunk in chunks)
-        del given["ReplacementChunks"]
-    elif subagents := objects(given.get("Subagents")):
-        del given["Subagents"]
+    call = ToolCall("", name, {}, _as_text(arguments.pop("CommandLine", "")))
+    if "CodeContent" in arguments:
+        call.diff = diff("", _as_text(arguments.pop("CodeContent")))
+    elif "ReplacementContent" in arguments:
+        call.diff = _pop_replacement_diff(arguments)
+    elif chunks := objects(arguments.get("ReplacementChunks")):
+        call.diff = "\n@@\n".join(_pop_replacement_diff(dict(chunk)) for chunk in chunks)
+        del arguments["ReplacementChunks"]
+    elif subagents := objects(arguments.get("Subagents")):
+        del arguments["Subagents"]
         for number, each in enumerate(subagents, 1):
             role = string(each.get("Role")) or "Subagent"
-            given[f"{role} {number}" if role in given else role] = each.get("Prompt", "")
-    return _with_arguments(call, given)
+            arguments[f"{role} {number}" if role in arguments else role] = each.get("Prompt", "")
+    return _with_arguments(call, arguments)
 
 
-def changes(call: ToolCall) -> tuple[str, ...]:
+def changed_files(call: ToolCall) -> tuple[str, ...]:
     is_writer = call.name == "write_to_file" or call.name.endswith("replace_file_content")
     return (path,) if is_writer and (path := call.arguments.get("TargetFile")) else ()
 
 
-def _with_arguments(call: ToolCall, given: Json) -> ToolCall:
-    call.arguments = {key: _text(value) for key, value in given.items()}
+def _with_arguments(call: ToolCall, arguments: Json) -> ToolCall:
+    call.arguments = {key: _as_text(value) for key, value in arguments.items()}
     call.paths = tuple(text for key, text in call.arguments.items() if _PATH_ARGUMENT.search(key))
     return call
 
@@ -92,13 +94,13 @@ def result_of(step: Step, condense: Callable[[str], str]) -> Result:
         return result._replace(diff=text.partition(_DIFF[0])[2].rpartition(_DIFF[1])[0].rstrip())
     if text.startswith(SUBAGENTS) and (created := _SUBAGENT.findall(text)):
         text = "\n".join((SUBAGENTS, *created))
-    return result._replace(text=condense(_output(text)))
+    return result._replace(text=condense(_unwrap(text)))
 
 
 def task_output(message: str) -> tuple[str, bool]:
     """What a background task has reported, and whether that is its end."""
     if end := _TASK_END.match(message):
-        return _output(without_advice(message[end.end() :])), True
+        return _unwrap(without_advice(message[end.end() :])), True
     return message, False
 
 
@@ -115,25 +117,27 @@ def without_advice(text: str) -> str:
     return text
 
 
-def _output(text: str) -> str:
+def _unwrap(text: str) -> str:
     if command := _COMMAND.match(text):
-        indent, verdict = command.groups()
+        indent, status_line = command.groups()
         output = text[command.end() :]
         if indent:  # of the client's own lines, and so of the first of the output
             output = re.sub(rf"(?m)^{indent}(\w+:\n)(?:{indent})?", r"\1", output)
         output = without_overwritten(_STREAMS.sub("", output)).strip("\n")
-        return output if verdict in _SUCCESSES else f"{output}\n{verdict}".lstrip("\n")
+        return output if status_line in _SUCCESSES else f"{output}\n{status_line}".lstrip("\n")
     if heading := _FILE.match(text):
         text = text[heading.end() :]
         text = text.partition("\n")[2] if text.startswith(_ADVICE_BEFORE) else text
     return without_advice(text)
 
 
-def _replacement(given: Json) -> str:
-    return diff(*(_text(given.pop(key, "")) for key in ("TargetContent", "ReplacementContent")))
+def _pop_replacement_diff(arguments: Json) -> str:
+    return diff(
+        *(_as_text(arguments.pop(key, "")) for key in ("TargetContent", "ReplacementContent"))
+    )
 
 
-def _text(value: object) -> str:
+def _as_text(value: object) -> str:
     try:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     except RecursionError:

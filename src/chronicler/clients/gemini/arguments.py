@@ -7,39 +7,41 @@ from chronicler.clients.gemini.content import Json, dump, items, string
 from chronicler.conversation import Todo, ToolCall
 
 _PATH_ARGUMENT = re.compile(r"path|file|dir|pattern|include|url|query")
-_WRITERS = ("write_file", "replace", "edit")
+_FILE_WRITING_TOOLS = ("write_file", "replace", "edit")
 
 
 def new_call(record: Json) -> ToolCall:
     name = string(record.get("name") or record.get("function_name")) or "tool"
-    given = record.get("args", record.get("arguments"))
-    given = given if isinstance(given, dict) else {"arguments": given}
+    raw_arguments = record.get("args", record.get("arguments"))
+    raw_arguments = (
+        raw_arguments if isinstance(raw_arguments, dict) else {"arguments": raw_arguments}
+    )
     arguments: dict[str, str] = {}
     paths: list[str] = []
-    for key, value in given.items():
+    for key, value in raw_arguments.items():
         if value is not None:
             arguments[key] = value if isinstance(value, str) else dump(value)
             if _PATH_ARGUMENT.search(key):
                 paths.append(arguments[key])
     call = ToolCall(string(record.get("id")), name, arguments, arguments.pop("command", ""))
     call.paths = tuple(paths)
-    if name in _WRITERS and (path := string(given.get("file_path"))):
-        call.changes = (path,)
+    if name in _FILE_WRITING_TOOLS and (path := string(raw_arguments.get("file_path"))):
+        call.changed_files = (path,)
     if "old_string" in arguments and "new_string" in arguments:
         call.diff = diff(arguments.pop("old_string"), arguments.pop("new_string"))
     elif name == "write_file" and "content" in arguments:
         call.diff = diff("", arguments.pop("content"))
-    elif name == "write_todos" and (todos := items(given.get("todos"), dict)):
+    elif name == "write_todos" and (todos := items(raw_arguments.get("todos"), dict)):
         call.todos = tuple(
             Todo(string(t.get("description")), string(t.get("status"))) for t in todos
         )
         del arguments["todos"]
-    elif name == "ask_user" and (questions := items(given.get("questions"), dict)):
+    elif name == "ask_user" and (questions := items(raw_arguments.get("questions"), dict)):
         call.arguments = _questions(questions)
     return call
 
 
-def shown_diff(display: Json) -> str:
+def displayed_diff(display: Json) -> str:
     """The hunks of the diff that the client showed."""
     shown = "\n" + string(display.get("fileDiff"))
     return shown[shown.find("\n@@") :].strip("\n") if "\n@@" in shown else ""

@@ -11,16 +11,16 @@ from chronicler.clients.gemini import layout
 from chronicler.clients.gemini.records import LineReader, parse_document
 from chronicler.settings import Settings
 
-_VOLATILE = ("lastUpdated", "summary", "authType")
+_VOLATILE_KEYS = ("lastUpdated", "summary", "authType")
 """The fields of a header that the client overwrites as it goes. Nothing that was said is there."""
-_UNFINISHED = ("validating", "scheduled", "awaiting_approval", "executing")
+_UNFINISHED_STATUSES = ("validating", "scheduled", "awaiting_approval", "executing")
 """A tool call with such a status is yet to get its real status and time."""
-_GROWING = ("text", "content", "output", "resultDisplay")
+_GROWING_KEYS = ("text", "content", "output", "resultDisplay")
 """Text that may be written in part, and later in full."""
 
-_WINDOW = 1 << 20
-_VOLATILE_FIELD = re.compile(rf'"(?:{"|".join(_VOLATILE)})":\s*"(?:[^"\\]|\\.)*"'.encode())
-_MESSAGES = re.compile(rb'"(?:messages|history)"\s*:\s*\[|\A\s*\[')
+_CHUNK_SIZE = 1 << 20
+_VOLATILE_FIELD = re.compile(rf'"(?:{"|".join(_VOLATILE_KEYS)})":\s*"(?:[^"\\]|\\.)*"'.encode())
+_MESSAGE_LIST_START = re.compile(rb'"(?:messages|history)"\s*:\s*\[|\A\s*\[')
 
 
 def contains(holder: File, other: File, settings: Settings) -> bool:
@@ -31,18 +31,20 @@ def contains(holder: File, other: File, settings: Settings) -> bool:
             return True
     limit = max(1, int(settings.max_document_mb * 1e6))
     if min(sizes) > limit and not layout.is_log(holder.name) and not layout.is_log(other.name):
-        return _has_grown_from(holder.path, other.path)
+        return _large_document_contains(holder.path, other.path)
     try:
-        return _holds_each(_records(holder, limit, whole=False), _records(other, limit, whole=True))
+        return _contains_in_order(
+            _records(holder, limit, strict=False), _records(other, limit, strict=True)
+        )
     except (Unparsable, RecursionError):
         return False
 
 
-def _records(file: File, limit: int, *, whole: bool) -> Iterator[Any]:
+def _records(file: File, limit: int, *, strict: bool) -> Iterator[Any]:
     """Headers, messages and changes, in order. With `whole`, a damaged line raises Unparsable."""
 
     def on_damage(problem: str) -> None:
-        if whole:
+        if strict:
             raise Unparsable(problem)
 
     with open(file.path, "rb") as stream:
@@ -52,7 +54,7 @@ def _records(file: File, limit: int, *, whole: bool) -> Iterator[Any]:
             for value in lines.read(stream, size):
                 yield from _flattened(value)
             stream.seek(lines.offset)
-            if stream.read(_WINDOW).strip():
+            if stream.read(_CHUNK_SIZE).strip():
                 on_damage("an unfinished last line")
         elif size > limit:
             raise Unparsable("too large")
@@ -66,45 +68,45 @@ def _flattened(value: Any) -> list[Any]:
     if value.keys() == {"$set"} and isinstance(value["$set"], dict):
         value = value["$set"]
     lists = [key for key in ("messages", "history") if isinstance(value.get(key), list)]
-    header = {key: field for key, field in value.items() if key not in (*_VOLATILE, *lists)}
+    header = {key: field for key, field in value.items() if key not in (*_VOLATILE_KEYS, *lists)}
     return [*([header] if header else []), *(item for key in lists for item in value[key])]
 
 
-def _holds_each(new: Iterable[Any], old: Iterable[Any]) -> bool:
+def _contains_in_order(new: Iterable[Any], old: Iterable[Any]) -> bool:
     """Whether the old values are all among the new, in the same order. Each is looked at once."""
     candidates, last = iter(new), None
     for wanted in old:
-        if isinstance(wanted, dict) and "id" in wanted and _holds(last, wanted):
+        if isinstance(wanted, dict) and "id" in wanted and _contains_value(last, wanted):
             continue  # a log has a message in each of its forms, and a document only in the last
         for candidate in candidates:
-            if _holds(last := candidate, wanted):
+            if _contains_value(last := candidate, wanted):
                 break
         else:
             return False
     return True
 
 
-def _holds(new: Any, old: Any, field: str = "") -> bool:
+def _contains_value(new: Any, old: Any, field: str = "") -> bool:
     if new == old or old is None:
         return True
     if field == "content" and isinstance(new, str) != isinstance(old, str):
         new, old = ([{"text": each}] if isinstance(each, str) else each for each in (new, old))
         old = [] if old == [{"text": ""}] else old
     if isinstance(old, dict) and isinstance(new, dict):
-        is_unfinished = "name" in old and old.get("status") in _UNFINISHED
+        is_unfinished = "name" in old and old.get("status") in _UNFINISHED_STATUSES
         return all(
-            _holds(new.get(key), value, key)
+            _contains_value(new.get(key), value, key)
             for key, value in old.items()
             if not (is_unfinished and key in ("status", "timestamp"))
         )
     if isinstance(old, list) and isinstance(new, list):
-        return _holds_each(new, old)
+        return _contains_in_order(new, old)
     if isinstance(old, str) and isinstance(new, str):
-        return field in _GROWING and new.startswith(old)
+        return field in _GROWING_KEYS and new.startswith(old)
     return old in ("", [], {})
 
 
-def _has_grown_from(new: str, old: str) -> bool:
+def _large_document_contains(new: str, old: str) -> bool:
     """Containment for documents too large to parse.
 
     Their message lists must agree byte for byte until the old one is nearly over. The strings of
@@ -113,19 +115,19 @@ def _has_grown_from(new: str, old: str) -> bool:
     with open(new, "rb") as newer, open(old, "rb") as older:
         heads = []
         for file in (newer, older):
-            if not (start := _MESSAGES.search(head := file.read(_WINDOW))):
+            if not (start := _MESSAGE_LIST_START.search(head := file.read(_CHUNK_SIZE))):
                 return False
             heads.append(head[: start.end()])
             file.seek(start.end())
         end = b""  # the last window that agreed, which may stop in the middle of a field
-        while (windows := [newer.read(_WINDOW), older.read(_WINDOW)])[0] == windows[1] != b"":
-            end = windows[0]
-        after = end + windows[0] + newer.read(4 * _WINDOW)
-        before = end + windows[1] + older.read(_WINDOW)
+        while (chunks := [newer.read(_CHUNK_SIZE), older.read(_CHUNK_SIZE)])[0] == chunks[1] != b"":
+            end = chunks[0]
+        new_rest = end + chunks[0] + newer.read(4 * _CHUNK_SIZE)
+        old_rest = end + chunks[1] + older.read(_CHUNK_SIZE)
         if older.read(1):
             return False
-    held = iter(_strings(heads[0] + after))
-    return all(string in held for string in _strings(heads[1] + before))
+    new_strings = iter(_strings(heads[0] + new_rest))
+    return all(string in new_strings for string in _strings(heads[1] + old_rest))
 
 
 def _strings(data: bytes) -> Iterator[bytes]:

@@ -15,10 +15,10 @@ Json = dict[str, Any]
 
 INJECTED_MEDIA = "__binary_injection__"
 
-_ACKNOWLEDGEMENTS = openings.starts(openings.Kind.ACKNOWLEDGEMENT)
-_THANKS = tuple(text for text in _ACKNOWLEDGEMENTS if text.startswith("Got it."))
+_ACKNOWLEDGEMENTS = openings.starts(openings.TextKind.ACKNOWLEDGEMENT)
+_CONTEXT_ACKNOWLEDGEMENTS = tuple(text for text in _ACKNOWLEDGEMENTS if text.startswith("Got it."))
 _OUTPUT_FOLLOWS = {"output": "Tool execution succeeded."}
-_ANNOUNCEMENT = re.compile(r"Binary content (?:provided \((\d{1,4}) item|of type )")
+_MEDIA_ANNOUNCEMENT = re.compile(r"Binary content (?:provided \((\d{1,4}) item|of type )")
 
 
 class Response(Struct):
@@ -37,14 +37,14 @@ class Content(Struct):
     texts: Sequence[str] = ()
     summary: str = ""
     has_context: bool = False
-    is_doubtful: bool = False
+    may_be_client_text: bool = False
     thoughts: Sequence[str] = ()
     attachments: Sequence[Attachment] = ()
     calls: Sequence[Json] = ()
     responses: Sequence[Response] = ()
 
 
-def split(content: object, report: Callable[[str], None], *, prompt: bool = False) -> Content:
+def split(content: object, report: Callable[[str], None], *, is_prompt: bool = False) -> Content:
     """Sort the parts of `content`: a string, a part, or a list of either."""
     found = Content()
     if not content:
@@ -57,14 +57,16 @@ def split(content: object, report: Callable[[str], None], *, prompt: bool = Fals
     elif part and isinstance(text := part.get("text"), str):
         texts = [text]
     else:
-        texts = _sort_parts(content if isinstance(content, list) else [content], found, report)
-    if texts and prompt:
-        _sort_prompt(texts, found)
+        texts = _classify_parts(content if isinstance(content, list) else [content], found, report)
+    if texts and is_prompt:
+        _classify_prompt(texts, found)
     elif texts and (reply := prompts.trim("".join(texts))):
         if reply not in _ACKNOWLEDGEMENTS:
             found.texts = (reply,)
-        elif reply in _THANKS and isinstance(content, str):  # the client's own come as parts
-            found.texts, found.is_doubtful = (reply,), True
+        elif reply in _CONTEXT_ACKNOWLEDGEMENTS and isinstance(
+            content, str
+        ):  # the client's own come as parts
+            found.texts, found.may_be_client_text = (reply,), True
     return found
 
 
@@ -109,7 +111,9 @@ def _only_part(content: object) -> Json | None:
     return None
 
 
-def _sort_parts(parts: list[object], found: Content, report: Callable[[str], None]) -> list[str]:
+def _classify_parts(
+    parts: list[object], found: Content, report: Callable[[str], None]
+) -> list[str]:
     """Returns the texts, which are still to be sorted."""
     texts: list[str] = []
     attachments: list[Attachment] = []
@@ -139,7 +143,7 @@ def _sort_parts(parts: list[object], found: Content, report: Callable[[str], Non
         responses[0].media += attachments
         attachments = []
     if last and last.media:
-        _share_media(responses)
+        _distribute_media(responses)
     found.thoughts, found.attachments = thoughts, attachments
     found.calls, found.responses = calls, responses
     return texts
@@ -164,21 +168,21 @@ def _media(part: Json) -> Attachment | None:
     return Attachment(f"{kind}, {size:,} bytes" if size else kind)
 
 
-def _share_media(responses: list[Response]) -> None:
+def _distribute_media(responses: list[Response]) -> None:
     """Where the media of a batch come after all its responses, each takes what it announces."""
-    spare = deque(responses[-1].media)
+    unassigned = deque(responses[-1].media)
     for response in responses[:-1]:
         output = response.body.get("output") if isinstance(response.body, dict) else ""
-        if not response.media and (announced := _ANNOUNCEMENT.match(string(output))):
-            number = min(int(announced[1] or 1), len(spare))
-            response.media = [spare.popleft() for _ in range(number)]
-    responses[-1].media = list(spare)
+        if not response.media and (announced := _MEDIA_ANNOUNCEMENT.match(string(output))):
+            number = min(int(announced[1] or 1), len(unassigned))
+            response.media = [unassigned.popleft() for _ in range(number)]
+    responses[-1].media = list(unassigned)
 
 
-def _sort_prompt(texts: list[str], found: Content) -> None:
-    prompt = prompts.sort(texts)
+def _classify_prompt(texts: list[str], found: Content) -> None:
+    prompt = prompts.classify(texts)
     found.texts, found.summary, found.has_context = prompt.texts, prompt.summary, prompt.has_context
-    found.is_doubtful = prompt.is_doubtful
+    found.may_be_client_text = prompt.may_be_client_text
     if prompt.files:
         found.attachments = [*found.attachments, *prompt.files]
     if prompt.outputs:

@@ -8,12 +8,18 @@ from itertools import takewhile
 
 from chronicler.clients.gemini import content, tokens, wordings
 from chronicler.clients.gemini.content import Content, Json, string
-from chronicler.clients.gemini.reissue import Originals
-from chronicler.clients.gemini.turn_builder import NAMELESS, ROLES, Message, TurnBuilder, mark
+from chronicler.clients.gemini.reissue import DroppedTurns
+from chronicler.clients.gemini.turn_builder import (
+    GENERATED_ID_PREFIX,
+    ROLES,
+    Message,
+    TurnBuilder,
+    set_rewound,
+)
 from chronicler.conversation import Role, Turn, Usage
 
 _OTHER_KINDS = ("info", "system", "tool", "function")
-_RECENT_HOLDERS = 4  # a turn gains one at each compression, and only the last can still be live
+_RECENT_MESSAGES = 4  # a turn gains one at each compression, and only the last can still be live
 
 
 class History:
@@ -29,26 +35,28 @@ class History:
         self.first_id = ""
         """Of the first message that has an identity."""
         self._report = report
-        self._file = 0
-        self._nameless: Counter[int] = Counter()
-        self._placed = 0  # turns from here on may belong before a message that is known
+        self._file_number = 0
+        self._generated_id_counts: Counter[int] = Counter()
+        self._first_unplaced = 0  # turns from here on may belong before a message that is known
         self._in_snapshot = False
-        self._originals = Originals(self._builder.retries)
+        self._dropped_turns = DroppedTurns(self._builder.retries)
         self._last_found = 0
 
     def begin_file(self) -> None:
-        self._file += 1
-        self._placed = len(self.turns)
-        self._nameless.clear()
-        self._builder.added.clear()
+        self._file_number += 1
+        self._first_unplaced = len(self.turns)
+        self._generated_id_counts.clear()
+        self._builder.additions.clear()
         self._builder.calls.stop_waiting()
 
-    def start_afresh(self) -> None:
+    def drop_earlier_files(self) -> None:
         """A file with a header tells the client all it knows; one without goes on from the last."""
-        self._originals.note(_turns_of(m for m in self.live.values() if m.file != self._file))
-        self.live = {key: m for key, m in self.live.items() if m.file == self._file}
+        self._dropped_turns.add(
+            _turns_of(m for m in self.live.values() if m.file_number != self._file_number)
+        )
+        self.live = {key: m for key, m in self.live.items() if m.file_number == self._file_number}
 
-    def write(self, record: Json) -> None:
+    def apply_message(self, record: Json) -> None:
         """Take in a message, new or written again."""
         kind = string(record.get("type") or record.get("role"))
         if kind not in ROLES and kind not in _OTHER_KINDS:
@@ -56,32 +64,32 @@ class History:
             self._report(f"an unknown type of message ({name})")
             kind = "system"
         body = record["content"] if "content" in record else record.get("parts")
-        parts = content.split(body, self._report, prompt=kind == "user")
-        key = string(record.get("id")) or self._name(kind, parts, record)
+        parts = content.split(body, self._report, is_prompt=kind == "user")
+        key = string(record.get("id")) or self._generate_id(kind, parts, record)
         message = self.messages.get(key)
         if message is None:
-            message = self.messages[key] = Message(key, kind, self._file, parts.has_context)
+            message = self.messages[key] = Message(key, kind, self._file_number, parts.has_context)
             if kind == "info" and not body:
                 self._builder.mark_compression(record)
         else:
-            if self._in_snapshot or message.file != self._file:
-                message.file = self._file
+            if self._in_snapshot or message.file_number != self._file_number:
+                message.file_number = self._file_number
                 self._place_before(message)
             if key not in self.live:
-                mark(message.turns, rewound=False)
+                set_rewound(message.turns, rewound=False)
         self.live[key] = message
-        self._builder.take(message, parts, record)
+        self._builder.apply(message, parts, record)
         if "tokens" in record:
-            tokens.note(record, self.usage)
+            tokens.record_usage(record, self.usage)
         if not self.first_id and message.has_identity(key):
             self.first_id = key
 
-    def update(self, update: Json) -> None:
+    def apply_update(self, update: Json) -> None:
         key = string(update.get("id"))
         if message := self.messages.get(key):
-            prompt = message.kind == "user"
-            parts = content.split(update.get("content"), self._report, prompt=prompt)
-            self._builder.take(message, parts, update)
+            is_prompt = message.kind == "user"
+            parts = content.split(update.get("content"), self._report, is_prompt=is_prompt)
+            self._builder.apply(message, parts, update)
 
     def rewind(self, target: str) -> None:
         """Drop a message and all after it. To the client, an unknown id means everything."""
@@ -92,9 +100,9 @@ class History:
             if key == target:
                 break
         turns = [turn for turn in _turns_of(reversed(dropped)) if not self._is_live(turn)]
-        mark(turns, rewound=True)
-        self._originals.note(turns)
-        self._builder.added.clear()
+        set_rewound(turns, rewound=True)
+        self._dropped_turns.add(turns)
+        self._builder.additions.clear()
 
     def remove(self, keys: Iterable[str]) -> None:
         dropped = {key: self.messages[key] for key in keys if key in self.messages}
@@ -111,33 +119,35 @@ class History:
     def snapshot(self) -> Iterator[None]:
         """The messages written in this block take the place of all that the client has."""
         before, self.live = self.live, {}
-        self._in_snapshot, self._placed = True, len(self.turns)
+        self._in_snapshot, self._first_unplaced = True, len(self.turns)
         yield
         self._in_snapshot = False
         self._merge_reissued({key: m for key, m in before.items() if key not in self.live})
 
-    def _name(self, kind: str, parts: Content, record: Json) -> str:
+    def _generate_id(self, kind: str, parts: Content, record: Json) -> str:
         """An id for a message without one. The same message in another file gets the same."""
         tools = [string(call.get("name")) for call in parts.calls]
         tools += (response.name for response in parts.responses)
         calls = content.dump([call.get("args") for call in parts.calls] or record.get("tool_calls"))
-        likeness = hash((ROLES.get(kind, kind), *parts.texts, parts.summary, *tools, calls))
-        self._nameless[likeness] += 1
-        return f"{NAMELESS}{likeness}:{self._nameless[likeness]}"
+        fingerprint = hash((ROLES.get(kind, kind), *parts.texts, parts.summary, *tools, calls))
+        self._generated_id_counts[fingerprint] += 1
+        return f"{GENERATED_ID_PREFIX}{fingerprint}:{self._generated_id_counts[fingerprint]}"
 
     def _place_before(self, message: Message) -> None:
         """New turns that a file or a snapshot lists before a known message were said before it."""
         if not message.turns:
             return
-        new = self.turns[self._placed :]
+        new = self.turns[self._first_unplaced :]
         if new and message.turns[0] not in new:
-            del self.turns[self._placed :]
-            place = self._index(message.turns[0])
-            self.turns[place:place] = [turn for turn in new if turn.role is not Role.COMPRESSION]
+            del self.turns[self._first_unplaced :]
+            position = self._position_of(message.turns[0])
+            self.turns[position:position] = [
+                turn for turn in new if turn.role is not Role.COMPRESSION
+            ]
             self.turns += [turn for turn in new if turn.role is Role.COMPRESSION]
-        self._placed = len(self.turns)
+        self._first_unplaced = len(self.turns)
 
-    def _index(self, turn: Turn) -> int:
+    def _position_of(self, turn: Turn) -> int:
         """Searches outwards from the turn that was sought last, since the next is seldom far."""
         reach = 8
         while reach < len(self.turns):
@@ -151,46 +161,48 @@ class History:
 
     def _is_live(self, turn: Turn) -> bool:
         """Also true of a turn that was merged into another: either way, it has not been dropped."""
-        holders = self._builder.holders.get(turn)
-        return holders is None or any(m.key in self.live for m in holders[-_RECENT_HOLDERS:])
+        messages = self._builder.turn_messages.get(turn)
+        return messages is None or any(m.key in self.live for m in messages[-_RECENT_MESSAGES:])
 
     def _merge_reissued(self, dropped: dict[str, Message]) -> None:
-        latest = takewhile(lambda each: each.message not in dropped, reversed(self._builder.added))
+        latest = takewhile(
+            lambda each: each.message_id not in dropped, reversed(self._builder.additions)
+        )
         gone = _turns_of(dropped.values())
-        repeated: defaultdict[Turn, Counter[str]] = defaultdict(Counter)
+        duplicate_texts: defaultdict[Turn, Counter[str]] = defaultdict(Counter)
         originals: dict[Turn, Turn] = {}
-        pairs = self._originals.match([*latest][::-1], gone, self._is_live)
+        pairs = self._dropped_turns.match([*latest][::-1], gone, self._is_live)
         for addition, original in pairs:
-            repeat, text = addition.turn, addition.text
-            repeated[repeat][text] += 1
-            originals[repeat] = original
-            self._builder.hold(self.messages[addition.message], original)
-            if text and original.role is Role.MODEL and not wordings.absorb(original, text):
+            duplicate, text = addition.turn, addition.text
+            duplicate_texts[duplicate][text] += 1
+            originals[duplicate] = original
+            self._builder.link(self.messages[addition.message_id], original)
+            if text and original.role is Role.MODEL and not wordings.merge_wording(original, text):
                 original.texts.append(text)
                 original.revision += 1
-        for repeat, texts in repeated.items():
-            _take_out(texts, repeat)
-            if not repeat.texts:
-                self._replace(repeat, originals[repeat])
-        self._originals.note(gone)
-        self._builder.added.clear()
+        for duplicate, texts in duplicate_texts.items():
+            _remove_texts(texts, duplicate)
+            if not duplicate.texts:
+                self._replace_duplicate(duplicate, originals[duplicate])
+        self._dropped_turns.add(gone)
+        self._builder.additions.clear()
 
-    def _replace(self, repeat: Turn, original: Turn) -> None:
-        self._builder.calls.merge(repeat, original)
-        place = self._index(repeat)
-        del self.turns[place]
-        self._placed -= place < self._placed
-        for message in self._builder.holders.pop(repeat):
-            message.turns = [turn for turn in message.turns if turn is not repeat]
+    def _replace_duplicate(self, duplicate: Turn, original: Turn) -> None:
+        self._builder.calls.merge(duplicate, original)
+        position = self._position_of(duplicate)
+        del self.turns[position]
+        self._first_unplaced -= position < self._first_unplaced
+        for message in self._builder.turn_messages.pop(duplicate):
+            message.turns = [turn for turn in message.turns if turn is not duplicate]
             if not message.turns:
-                self._builder.hold(message, original)
+                self._builder.link(message, original)
 
 
 def _turns_of(messages: Iterable[Message]) -> list[Turn]:
     return [turn for message in messages for turn in message.turns]
 
 
-def _take_out(texts: Counter[str], turn: Turn) -> None:
+def _remove_texts(texts: Counter[str], turn: Turn) -> None:
     kept = []
     for text in turn.texts:
         texts[text] -= 1

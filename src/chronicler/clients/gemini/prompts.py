@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from chronicler.clients.gemini import openings
-from chronicler.clients.gemini.openings import END_OF_FILES, Kind
+from chronicler.clients.gemini.openings import END_OF_FILES, TextKind
 from chronicler.conversation import Attachment, ShellRun
 from chronicler.text import without_overwritten
 
-_FILES_STARTS = openings.starts(Kind.FILES)
+_FILES_STARTS = openings.starts(TextKind.FILES)
 _FILE_HEADING = re.compile(r"\nContent from @(.*):\n")
 _HOOK_END = re.compile(r"</hook_context>(?=\n|\s*+\Z)")
-_FENCE = re.compile(r"\s*+(?:```\w*+\s*+)?")
-_FLAT_RESPONSE = re.compile(r"\[Function Response: ([\w.-]++)\]")
-_FLAT_MEDIA = re.compile(r"<[\w.+/-]++>")
+_OPTIONAL_FENCE = re.compile(r"\s*+(?:```\w*+\s*+)?")
+_FLATTENED_RESPONSE = re.compile(r"\[Function Response: ([\w.-]++)\]")
+_FLATTENED_MEDIA = re.compile(r"<[\w.+/-]++>")
 _JOB_ENDED = "[Background command completed"
 _ESCAPED = re.compile(r"\\([\\`])")
 
@@ -27,33 +27,37 @@ class Prompt(Struct):
     """Version 0.8 records responses as one string: each tool's name, and the parts beside it."""
     summary: str = ""
     has_context: bool = False
-    is_doubtful: bool = False
+    may_be_client_text: bool = False
     """Whether a text was kept that begins like a notice."""
 
 
-def sort(parts: list[str]) -> Prompt:
+def classify(parts: list[str]) -> Prompt:
     prompt = Prompt()
-    files: list[str] | None = None
+    file_parts: list[str] | None = None
     for text in parts:
-        if files is None:
+        if file_parts is None:
             before, rest = _split_at_files(text)
-            _sort_text(before, prompt)
+            _classify_text(before, prompt)
             if rest is None:
                 continue
-            files, text = [], rest
+            file_parts, text = [], rest
         body, ended, after = text.rpartition(f"\n{END_OF_FILES}")
         if ended and not after.strip():
-            prompt.files += _files("".join([*files, body]))
-            files = None
-        elif files and not _FILE_HEADING.fullmatch(files[-1]) and not _FILE_HEADING.match(text):
+            prompt.files += _split_files("".join([*file_parts, body]))
+            file_parts = None
+        elif (
+            file_parts
+            and not _FILE_HEADING.fullmatch(file_parts[-1])
+            and not _FILE_HEADING.match(text)
+        ):
             # No end marker came, and this is no file's heading or body: it is a further prompt.
-            prompt.files += _files("".join(files))
-            files = None
-            _sort_text(text, prompt)
+            prompt.files += _split_files("".join(file_parts))
+            file_parts = None
+            _classify_text(text, prompt)
         elif text:
-            files.append(text)
-    if files:
-        prompt.files += _files("".join(files))
+            file_parts.append(text)
+    if file_parts:
+        prompt.files += _split_files("".join(file_parts))
     return prompt
 
 
@@ -64,12 +68,12 @@ def trim(text: str) -> str:
 def without_steering(text: str) -> str:
     """What was typed, out of the client's wrapping, in which it also reports a job's end."""
     opening = openings.find(text)
-    if not opening or opening.kind is not Kind.STEERING:
+    if not opening or opening.kind is not TextKind.STEERING:
         return text
     lead, _, rest = text.partition("<user_input>")
     if lead.rstrip() != opening.start:
         return text
-    first, *outputs = rest.rpartition(opening.later)[0].split("<output>")
+    first, *outputs = rest.rpartition(opening.followed_by)[0].split("<output>")
     kept = [first]
     for output in outputs:
         is_job = output.lstrip().startswith(_JOB_ENDED)
@@ -83,15 +87,17 @@ def without_steering(text: str) -> str:
 def shell_run(text: str) -> ShellRun | None:
     """The `!` command that a text reports."""
     opening = openings.find(text)
-    if not opening or opening.kind is not Kind.SHELL:
+    if not opening or opening.kind is not TextKind.SHELL:
         return None
     start, end = f"{opening.start}\n```sh\n", "\n```"
-    command, found, output = text.partition(f"\n```\n\n{opening.later}\n```\n")
+    command, found, output = text.partition(f"\n```\n\n{opening.followed_by}\n```\n")
     if not (found and command.startswith(start) and output.endswith(end)):
         return None
     command, output = command.removeprefix(start), output.removesuffix(end)
-    rest = _ESCAPED.sub("", f"{command}\n{output}")
-    if "\\" not in rest and "`" not in rest:  # else it is from a client that did not escape yet
+    without_escapes = _ESCAPED.sub("", f"{command}\n{output}")
+    if (
+        "\\" not in without_escapes and "`" not in without_escapes
+    ):  # else it is from a client that did not escape yet
         command, output = _ESCAPED.sub(r"\1", command), _ESCAPED.sub(r"\1", output)
     return ShellRun(command, without_overwritten(output))
 
@@ -109,7 +115,7 @@ def _split_at_files(text: str) -> tuple[str, str | None]:
     return text, None
 
 
-def _files(text: str) -> Iterator[Attachment]:
+def _split_files(text: str) -> Iterator[Attachment]:
     before, *named = _FILE_HEADING.split(text)
     if before.strip():
         yield Attachment("referenced files", trim(before))
@@ -117,42 +123,44 @@ def _files(text: str) -> Iterator[Attachment]:
         yield Attachment(name, trim(body))
 
 
-def _sort_text(text: str, prompt: Prompt) -> None:
+def _classify_text(text: str, prompt: Prompt) -> None:
     if "_context>" in text:
         prompt.has_context |= text.startswith("<session_context>")
         text = _without_context(text)
     text = trim(text)
     opening = openings.find(text)
-    if opening and opening.kind is Kind.NOTICE:
-        if re.search(opening.proof, text):
+    if opening and opening.kind is TextKind.NOTICE:
+        if re.search(opening.confirmation, text):
             return
-        prompt.is_doubtful = True
-    if opening and opening.kind is Kind.NUDGE and text == opening.start:
+        prompt.may_be_client_text = True
+    if opening and opening.kind is TextKind.NUDGE and text == opening.start:
         return
     if (opening or text.endswith((">", "`"))) and _is_summary(text):
         prompt.summary = text
-    elif (flat := _FLAT_RESPONSE.match(text)) and not text[flat.end() : flat.end() + 1].isspace():
-        _, *named = _FLAT_RESPONSE.split(text)
+    elif (flat := _FLATTENED_RESPONSE.match(text)) and not text[
+        flat.end() : flat.end() + 1
+    ].isspace():
+        _, *named = _FLATTENED_RESPONSE.split(text)
         pairs = zip(named[::2], named[1::2], strict=True)
-        prompt.outputs += (pair for pair in pairs if _FLAT_MEDIA.sub("", pair[1]))
+        prompt.outputs += (pair for pair in pairs if _FLATTENED_MEDIA.sub("", pair[1]))
     elif text := without_steering(text) if opening else text:
         prompt.texts.append(text)
 
 
 def _is_summary(text: str) -> bool:
     """The model writes it, and may put it into a fence."""
-    fence = _FENCE.match(text)
+    fence = _OPTIONAL_FENCE.match(text)
     opening = openings.find(text[fence.end() :] if fence else text)
-    if not opening or opening.kind is not Kind.SUMMARY:
+    if not opening or opening.kind is not TextKind.SUMMARY:
         return False
-    return text.rstrip("` \t\r\n").endswith(opening.later)
+    return text.rstrip("` \t\r\n").endswith(opening.followed_by)
 
 
 def _without_context(text: str) -> str:
     opening = openings.find(text.lstrip())
-    if opening and opening.kind is Kind.CONTEXT and opening.start != "<hook_context>":
-        is_all = text.rstrip().endswith(opening.later)
-        text = "" if is_all else text.partition(opening.later)[2]
+    if opening and opening.kind is TextKind.CONTEXT and opening.start != "<hook_context>":
+        is_all = text.rstrip().endswith(opening.followed_by)
+        text = "" if is_all else text.partition(opening.followed_by)[2]
     # A hook's context may stand before the prompt or after it.
     text, kept, position = f"\n\n{text}", [], 0
     while (start := text.find("\n\n<hook_context>", position)) >= 0:

@@ -10,9 +10,9 @@ from msgspec.json import Decoder
 
 from chronicler import codec
 from chronicler.clients.base import Unparsable
-from chronicler.clients.lines import Lines
+from chronicler.clients.lines import JsonLinesReader
 
-_SKIMMER = Decoder(dict[str, list[Raw] | dict[str, Raw] | str | float | bool | None])
+_SHALLOW_DECODER = Decoder(dict[str, list[Raw] | dict[str, Raw] | str | float | bool | None])
 
 
 def parse_document(data: bytes) -> Any:
@@ -29,7 +29,7 @@ def parse_document(data: bytes) -> Any:
 def skim_document(data: bytes) -> Any:
     """The same, and as strict; but a session's messages are left as `Raw`, at a third the cost."""
     with suppress(ValueError, RecursionError):
-        if isinstance((fields := _SKIMMER.decode(data)).get("messages"), list):
+        if isinstance((fields := _SHALLOW_DECODER.decode(data)).get("messages"), list):
             return fields
     return parse_document(data)
 
@@ -39,7 +39,7 @@ def parsed(message: Any) -> Any:
     return parse_document(bytes(message)) if isinstance(message, Raw) else message
 
 
-class LineReader(Lines):
+class LineReader(JsonLinesReader):
     record_start = re.compile(
         r'\{\s*"(?:id|type|timestamp|sessionId|\$set|\$patch|\$rewindTo)"\s*:'
     )

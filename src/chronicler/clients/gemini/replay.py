@@ -11,7 +11,7 @@ from chronicler.conversation import Conversation
 from chronicler.text import printable
 
 
-class Shape(Struct):
+class FileShape(Struct):
     """What the records of the current file have shown it to be."""
 
     is_conversation: bool = False
@@ -26,12 +26,12 @@ class Replay:
         self, condense: Callable[[str], str], report: Callable[[str], None], *, keeps_thoughts: bool
     ) -> None:
         self.history = History(condense, report, keeps_thoughts=keeps_thoughts)
-        self.shape = Shape()
+        self.shape = FileShape()
         self.conversation = Conversation(turns=self.history.turns, usage=self.history.usage)
         self._report = report
 
     def begin_file(self) -> None:
-        self.shape = Shape()
+        self.shape = FileShape()
         self.history.begin_file()
 
     def document(self, value: Any) -> list[Any]:
@@ -59,33 +59,33 @@ class Replay:
         if isinstance(record, dict):
             if not self.shape.is_conversation:
                 self.shape.is_conversation = _is_message(record)
-            self.history.write(record)
+            self.history.apply_message(record)
         else:
-            self._unknown(record)
+            self._report_unknown(record)
 
     def record(self, record: Any) -> None:
         """Apply one line of a log. The tests are in the client's own order."""
         if not isinstance(record, dict):
-            self._unknown(record)
+            self._report_unknown(record)
         elif "$rewindTo" in record:
             self.history.rewind(string(record["$rewindTo"]))
         elif "$patch" in record and isinstance(record["$patch"], dict):
-            self._patch(record["$patch"])
+            self._apply_patch(record["$patch"])
         elif "$set" in record and isinstance(record["$set"], dict):
             changes = record["$set"]
             if len(changes) == 1 and "lastUpdated" in changes:  # half of all records
                 self.conversation.updated = string(changes["lastUpdated"])
             else:
-                self._set(changes)
+                self._apply_set(changes)
         elif "id" in record or _is_message(record):
             self.message(record)
         elif "sessionId" in record or "messages" in record or "history" in record:
             for message in self.document(record):
                 self.message(message)
         else:
-            self._unknown(record)
+            self._report_unknown(record)
 
-    def _set(self, changes: Json) -> None:
+    def _apply_set(self, changes: Json) -> None:
         self._merge_header(changes)
         if isinstance(messages := changes.get("messages"), list):
             self.shape.is_conversation = True
@@ -93,12 +93,12 @@ class Replay:
                 for message in messages:
                     self.message(message)
 
-    def _patch(self, patch: Json) -> None:
+    def _apply_patch(self, patch: Json) -> None:
         known = {"id", "content", "toolCalls", "updates", "removeIds", "orderIds"}
         if unknown := {key: value for key, value in patch.items() if key not in known}:
-            self._unknown(unknown, "$patch")
+            self._report_unknown(unknown, "$patch")
         for update in [patch, *items(patch.get("updates"), dict)]:
-            self.history.update(update)
+            self.history.apply_update(update)
         if removed := items(patch.get("removeIds"), str):
             self.history.remove(removed)
         self.history.reorder(items(patch.get("orderIds"), str))
@@ -107,7 +107,7 @@ class Replay:
         header, started = self.conversation, string(record.get("startTime"))
         if string(record.get("sessionId")) and (started or "projectHash" in record):
             if not self.shape.has_header:
-                self.history.start_afresh()
+                self.history.drop_earlier_files()
             self.shape.is_conversation = self.shape.has_header = True
         header.session = printable(string(record.get("sessionId"))) or header.session
         header.project_hash = string(record.get("projectHash")) or header.project_hash
@@ -117,7 +117,7 @@ class Replay:
         if summary and not summary.startswith("{"):  # a subagent's is its result, as JSON
             header.summary = summary
 
-    def _unknown(self, record: object, kind: str = "record") -> None:
+    def _report_unknown(self, record: object, kind: str = "record") -> None:
         names = f" ({field_names(record)})" if isinstance(record, dict) else ""
         self._report(f"an unknown {kind}{names}")
 

@@ -7,14 +7,17 @@ from chronicler.clients.gemini.content import Response, dump
 from chronicler.conversation import Answer, ToolCall
 from chronicler.text import without_overwritten
 
-_READERS = ("read_file", "read_many_files")  # return files, whatever those may look like
+_FILE_READING_TOOLS = ("read_file", "read_many_files")  # return files, whatever those may look like
 _UNTRUSTED = re.compile(r'^<untrusted_context(?: source="[\w-]*+")?>\n', re.MULTILINE)
 _UNTRUSTED_END = "\n</untrusted_context>"
-_APPENDICES = (
+_APPENDED_CONTEXT = (
     ("\n\n<hook_context>", "</hook_context>"),
     ("\n\n--- Newly Discovered Project Context ---\n", "\n--- End Project Context ---"),
 )
-_STAND_INS = ("Response was lost or interrupted.", "The tool execution result was lost due to ")
+_LOST_RESULT_PLACEHOLDERS = (
+    "Response was lost or interrupted.",
+    "The tool execution result was lost due to ",
+)
 _SHELL_START = re.compile(
     r"(?P<notice>Output too large\.[^\n]*+\n)?"
     r"(?P<old>Command: .*?\nDirectory: [^\n]*+\n)?(?P<stream>Output|Stdout): ",
@@ -22,7 +25,7 @@ _SHELL_START = re.compile(
 )
 _SHELL_FIELDS = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code", "Error")
 _MCP_ERROR = "MCP tool '"
-_NOT_AS_EXPECTED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _FEEDBACK = "Plan rejected. User feedback: "
 
 
@@ -45,26 +48,30 @@ def status_of(response: Response) -> str:
     return "cancelled" if str(error).startswith("[Operation Cancelled]") else "error"
 
 
-def is_stand_in(result: str) -> bool:
+def is_placeholder(result: str) -> bool:
     """Whether the client wrote this in place of the real result."""
     return (
         "<tool_output_masked>" in result[:30]
         or "to conserve memory" in result[-300:]
-        or result.startswith(_STAND_INS)
+        or result.startswith(_LOST_RESULT_PLACEHOLDERS)
     )
 
 
 def unwrap(result: str, call: ToolCall) -> tuple[str, tuple[Answer, ...]]:
     """The tool's own output, and what in the result the user typed."""
-    for start, end in _APPENDICES:
+    for start, end in _APPENDED_CONTEXT:
         if result.endswith(end) and start in result:
             result = result.rpartition(start)[0]
     # A notice that the output was cut, or a heading of the tool's, may come before the first tag.
-    if _UNTRUSTED.match(result) if call.name in _READERS else "<untrusted_" in result[:1000]:
+    if (
+        _UNTRUSTED.match(result)
+        if call.name in _FILE_READING_TOOLS
+        else "<untrusted_" in result[:1000]
+    ):
         result = _without_untrusted_tags(result)
     if call.media and result.startswith("Binary content ") and "\n" not in result:
         return "", ()
-    if call.name in _READERS:
+    if call.name in _FILE_READING_TOOLS:
         return result, ()
     if call.name == "ask_user" and (answers := _answers(result, list(call.arguments))):
         return "", answers
@@ -76,7 +83,7 @@ def unwrap(result: str, call: ToolCall) -> tuple[str, tuple[Answer, ...]]:
     if call.todos and result.startswith("Successfully updated the todo list."):
         return "", ()
     if call.diff and result.startswith(("Successfully ", "Created new file: ")):
-        return _without_reprint(result), ()
+        return _without_updated_code(result), ()
     if call.command or call.name == "run_shell_command":
         return without_overwritten(_shell_output(result)), ()
     return without_overwritten(result) if call.name == "read_background_output" else result, ()
@@ -99,7 +106,7 @@ def _without_untrusted_tags(result: str) -> str:
 def _answers(result: str, topics: list[str]) -> tuple[Answer, ...]:
     try:
         given = json.loads(result)["answers"].items()
-    except _NOT_AS_EXPECTED:
+    except _SHAPE_ERRORS:
         return ()
     names = {str(index): topic for index, topic in enumerate(topics)}
     return tuple(
@@ -114,11 +121,11 @@ def _mcp_error(result: str) -> str:
         (part,) = json.loads(result.partition("} with response: ")[2])
         blocks = part["functionResponse"]["response"]["content"]
         return "\n".join(block["text"] for block in blocks) or result
-    except _NOT_AS_EXPECTED:
+    except _SHAPE_ERRORS:
         return result
 
 
-def _without_reprint(result: str) -> str:
+def _without_updated_code(result: str) -> str:
     """The report of an edit goes on to print what the diff shows."""
     report = result.partition(" Here is the updated code:")[0].partition(" User modified the `")[0]
     is_modified = " modified the `new_string` " in result or " modified the `content` " in result
@@ -131,14 +138,14 @@ def _shell_output(result: str) -> str:
         return result
     output, kept = result[start.end() :] if start else result, []
     # Newer clients leave out empty fields, so a lone "Exit Code: 0" is the command's own line.
-    lists_all = bool(start and start["old"])
+    has_empty_fields = bool(start and start["old"])
     for name in _SHELL_FIELDS:
         before, _, line = output.rpartition("\n")
         if not line.startswith(f"{name}: "):
             continue
         is_empty = line.removeprefix(f"{name}: ") in ("(none)", "0")
-        lists_all |= is_empty and name in ("Background PIDs", "Signal")
-        if name != "Process Group PGID" and not (is_empty and lists_all):
+        has_empty_fields |= is_empty and name in ("Background PIDs", "Signal")
+        if name != "Process Group PGID" and not (is_empty and has_empty_fields):
             kept.append(line)
         output = before
     streams = [output]

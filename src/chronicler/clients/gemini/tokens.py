@@ -3,17 +3,17 @@
 from chronicler.clients.gemini.content import Json, string
 from chronicler.conversation import Usage, token_counts
 
-_KINDS = ("input", "cached", "output", "thoughts", "tool", "total")
+_TOKEN_FIELDS = ("input", "cached", "output", "thoughts", "tool", "total")
 
 
-def note(record: Json, usage: dict[str, Usage]) -> None:
+def record_usage(record: Json, usage: dict[str, Usage]) -> None:
     """A message is written several times. One that is issued again has no count."""
     tokens, key = record["tokens"], record.get("id") or record.get("timestamp")
     if not (isinstance(tokens, dict) and isinstance(key, str)):
         return
     if key in usage and usage[key].total == tokens.get("total"):
         return
-    input, cached, output, thoughts, tool, total = token_counts(map(tokens.get, _KINDS))
+    input, cached, output, thoughts, tool, total = token_counts(map(tokens.get, _TOKEN_FIELDS))
     if total := total or input + output + thoughts + tool:
         time, model = string(record.get("timestamp")), string(record.get("model"))
         usage[key] = Usage(time, model, input, cached, output, thoughts, tool, total)

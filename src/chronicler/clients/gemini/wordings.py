@@ -3,27 +3,27 @@
 from chronicler.conversation import Role, Turn
 
 _INVISIBLE = "\u200b\u200c\u200d\u200e\u200f\ufeff"
-_PASSES = 3  # taking out a comment can join the halves of another
-_RECENT = 8  # wordings that a new one is compared with
+_COMMENT_PASSES = 3  # taking out a comment can join the halves of another
+_RECENT_TEXTS = 8  # wordings that a new one is compared with
 
 
-def gist(text: str, role: Role) -> str:
+def normalise(text: str, role: Role) -> str:
     """What all wordings of a text have in common."""
     if role is Role.MODEL:
         for character in _INVISIBLE:
             text = text.replace(character, "")
-        for _ in range(_PASSES):
+        for _ in range(_COMMENT_PASSES):
             text = _without_comments(text)
     return text.strip()
 
 
-def absorb(turn: Turn, text: str) -> bool:
+def merge_wording(turn: Turn, text: str) -> bool:
     """Whether the turn has this text, now that a wording has given way if this one is fuller."""
-    for position in reversed(range(len(turn.texts))[-_RECENT:]):
+    for position in reversed(range(len(turn.texts))[-_RECENT_TEXTS:]):
         known = turn.texts[position]
         if text in known:
             return True
-        if text.startswith(known) or gist(text, turn.role) == gist(known, turn.role):
+        if text.startswith(known) or normalise(text, turn.role) == normalise(known, turn.role):
             if len(text.strip()) > len(known.strip()):
                 turn.texts[position] = text
                 turn.revision += 1
