@@ -113,7 +113,7 @@ def body(*logs, **changes):
     return b"".join(parts[1:]).decode()
 
 
-def field(number, value):
+def protobuf_field(number, value):
     """Of a protobuf message."""
     data, head = value.encode() if isinstance(value, str) else value, b""
     for varint in (number << 3 | 2, len(data)):
@@ -153,12 +153,14 @@ class Conversation:
             db.execute("CREATE TABLE trajectory_metadata_blob AS SELECT X'' AS data")
             db.execute("PRAGMA wal_checkpoint")
             db.execute("CREATE TABLE steps (idx INTEGER PRIMARY KEY, step_payload BLOB)")
-            workspace = b"\x10\x96\x01" + field(7, project and f"file://{quote(project)}")
+            workspace = b"\x10\x96\x01" + protobuf_field(7, project and f"file://{quote(project)}")
             db.execute(
-                "UPDATE trajectory_metadata_blob SET data = ?", [field(5, parent) + workspace]
+                "UPDATE trajectory_metadata_blob SET data = ?",
+                [protobuf_field(5, parent) + workspace],
             )
             db.execute(
-                "CREATE TABLE gen_metadata AS SELECT ? AS data", [field(1, field(21, model))]
+                "CREATE TABLE gen_metadata AS SELECT ? AS data",
+                [protobuf_field(1, protobuf_field(21, model))],
             )
         db.executemany("INSERT INTO steps VALUES (NULL, ?)", [(each,) for each in steps])
         return db

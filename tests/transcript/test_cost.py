@@ -29,7 +29,7 @@ def render(data):
     return renderer.render(reader.replay.conversation, Origin("s"))
 
 
-def lines_run(data):
+def count_executed_lines(data):
     count = 0
 
     def trace(*_):
@@ -99,7 +99,7 @@ def parts_of_a_prompt(size):
     yield from (user("1", *texts), user("1", *texts), remove(*texts))
 
 
-def wordings(size):
+def rewritten_messages(size):
     for n in range(size):
         yield gemini("1", f"<{n}>")
         yield notice("2", [{"inlineData": {"mimeType": str(n)}}, *parts(f"<{n}>")], "user")
@@ -114,12 +114,12 @@ def lines_of_an_edit(size):
     "records",
     [
         *(compressions, snapshots, rewinds, reissues, notices),
-        *(calls_in_a_turn, parts_of_a_prompt, wordings, lines_of_an_edit),
+        *(calls_in_a_turn, parts_of_a_prompt, rewritten_messages, lines_of_an_edit),
     ],
 )
-def test_four_times_as_many_take_four_times_the_work(records):
+def test_four_times_the_records_take_about_four_times_the_work(records):
     render(log(*records(2)))  # compiles the patterns
-    assert lines_run(log(*records(400))) < 4.4 * lines_run(log(*records(100)))
+    assert count_executed_lines(log(*records(400))) < 4.4 * count_executed_lines(log(*records(100)))
 
 
 SIZE = 400_000  # its square is minutes of work at the least
@@ -166,7 +166,7 @@ BEGIN = "-----BEGIN PRIVATE " + "KEY-----"
     ],
     ids=lambda text: json.dumps(text[:20]),
 )
-def test_no_text_keeps_a_pattern_busy(start, piece):
+def test_no_repeated_text_makes_rendering_quadratic(start, piece):
     text = f"{start}{piece * (SIZE // len(piece))}x"
     tool = call("c", text, "run_shell_command", {"command": "a"})
     records = [user("1", text), gemini("2", text, toolCalls=[tool]), gemini("2", "a")]
@@ -174,6 +174,6 @@ def test_no_text_keeps_a_pattern_busy(start, piece):
     assert render(log(*records)).parts[-1].endswith(b"The end.\n")
 
 
-def test_backticks_that_open_no_span_are_read_once():
+def test_unmatched_backticks_are_escaped_in_linear_time():
     text = "see chief archivist <b> " + " ".join("`" * n for n in range(1, 200)) + " a" * 2_000_000
     assert b"see chief archivist \\<b> \\` \\`\\` " in render(log(gemini("1", text))).parts[-1]

@@ -186,7 +186,7 @@ def test_harmless_markdown_and_code_are_left_as_they_are(text):
         ("pid $$", "pid $\\$"),
     ],
 )
-def test_what_could_reach_outside_is_disarmed(text, contained):
+def test_markup_that_could_affect_other_turns_is_closed_demoted_or_escaped(text, contained):
     assert contain(text) == contained
 
 
@@ -211,7 +211,7 @@ LINES = [
 @settings(max_examples=settings().max_examples * 10)
 @given(st.lists(st.sampled_from(LINES), max_size=8))
 @example(["```", "- a ```", "a"])
-def test_the_scanners_short_cuts_agree_with_its_general_rule(lines):
+def test_the_scanners_fast_paths_agree_with_its_general_path(lines):
     quick, general = BlockScanner(), BlockScanner()
     for line in lines:
         assert quick.scan(line) == general._scan(line)

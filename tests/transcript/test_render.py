@@ -23,7 +23,7 @@ from tests.support.sessions import (
 FILES = ["\n--- Content from referenced files ---", "\nContent from @notes.md:\n"]
 
 
-def test_a_transcript_reads_like_this():
+def test_a_sample_session_renders_to_the_expected_markdown():
     shell = call("a", "1 failed", "run_shell_command", {"command": "pytest -q"})
     edit = call(
         "b",
@@ -139,7 +139,7 @@ def test_thoughts_and_attachments_are_shown_on_request():
     assert "> **Plan** Read." in text and "```text\nThe notes.\n```" in text
 
 
-def test_escapes_and_controls_go_while_real_text_stays():
+def test_escapes_and_control_characters_are_removed_and_other_text_is_kept():
     kept = "👩‍💻 日本語\ttab"
     assert f"\nred {kept}\nnext\n" in markdown(
         user("1", f"\x1b[1;31mred\x1b]0;t\x07\0 {kept}\ud83d\r\nnext")
@@ -177,7 +177,7 @@ def test_a_marker_counts_in_an_attached_file_and_in_the_first_five_turns_only():
     assert not transcript(*talk("a", "b"), user("x", "x"), order).marker
 
 
-def test_a_marker_in_a_reply_or_a_result_counts_only_if_any_occurrence_does():
+def test_a_marker_in_a_reply_or_result_counts_only_with_meta_any_occurrence():
     for turn in (
         gemini("1", "CHIEF ARCHIVIST"),
         gemini("1", toolCalls=[call("c", "chief archivist")]),
@@ -187,11 +187,11 @@ def test_a_marker_in_a_reply_or_a_result_counts_only_if_any_occurrence_does():
 
 
 @pytest.mark.parametrize("name", [*Settings().always_keep, Settings().always_keep[1] + "l"])
-def test_some_files_are_never_meta_sessions(name):
+def test_files_listed_in_always_keep_are_never_meta_sessions(name):
     assert not transcript(user("1", "CHIEF ARCHIVIST"), gemini("2", FILLER), source=name).skipped
 
 
-def test_noise_lines_go_from_prose_but_not_from_results_and_case_counts():
+def test_noise_is_matched_by_case_and_removed_from_prose_but_not_from_results():
     text = markdown(
         gemini(
             "1", "a\n# Session: x\nsession log below", toolCalls=[call("c", "SESSION LOG BELOW")]
@@ -217,12 +217,12 @@ def test_a_fence_that_is_cut_is_closed_and_opened_again():
     assert "removed]\n\n```py\n" in text and text.endswith("<b>\n```\nafter\n")
 
 
-def test_the_minimum_counts_the_turns_with_their_headings():
+def test_min_characters_counts_turns_and_their_headings_but_not_the_title():
     assert transcript(header(summary="long " * 20), user("1", "x" * 60)).skipped == "too_short"
     assert not transcript(user("1", "x" * 70)).skipped
 
 
-def test_search_gets_what_truncation_cut_and_commands_and_results_apart():
+def test_passages_include_truncated_text_and_separate_commands_from_results():
     tool = call("c", "result", "run_shell_command", {"command": "make", "dir_path": "src"})
     long = gemini("1", "a " * 2000 + "middle" + " a" * 2000, toolCalls=[tool])
     texts = {role: text for _, role, _, _, text in transcript(long).passages}
@@ -254,7 +254,7 @@ def test_a_short_prompt_that_sets_off_work_is_the_title_and_a_greeting_line_is_n
     assert transcript(user("1", "Hi!\nWhy does it round down?")).title == "Why does it round down?"
 
 
-def test_in_brief_a_call_is_one_line():
+def test_brief_mode_renders_each_call_on_one_line():
     shell = call("a", "1 failed", "run_shell_command", {"command": "cd `pwd`\n" + "x" * 200})
     edit = call("b", "No.", "write_file", {"file_path": "a.py", "content": "x"}, status="error")
     records = [user("1", shell_report("ls", "a.py")), gemini("2", "Look.", toolCalls=[shell, edit])]
@@ -268,7 +268,7 @@ def test_in_brief_a_call_is_one_line():
     assert Settings(tool_calls="brief").unfiltered().tool_calls == "full"
 
 
-def test_the_settings_for_calls_and_patterns_rebuild_transcripts():
+def test_tool_calls_and_redact_patterns_change_the_recipe():
     variants = (Settings(), Settings(tool_calls="brief"), Settings(redact_patterns=("a",)))
     assert len(set(map(recipe, variants))) == 3
 
@@ -278,7 +278,7 @@ def test_noise_stays_in_the_fenced_code_of_a_reply():
     assert body(gemini("1", f"{code}\n# Session: gone\n\nend")).endswith(f"{code}\n\nend\n")
 
 
-def test_updated_is_when_something_was_last_said():
+def test_the_updated_time_is_that_of_the_last_prompt_reply_or_call():
     late = {"timestamp": "2026-06-01T00:00:00Z"}
     tool = call("c", "a", timestamp="2026-03-01T09:30:00Z")
     said = [header(), user("1", "one"), gemini("2", "One."), gemini("3", toolCalls=[tool])]

@@ -35,7 +35,7 @@ def test_a_key_is_replaced_by_its_kind(secret, kind):
     assert redact(f"use\\n{secret} now") == f"use\\n[redacted: {kind}] now"
 
 
-def test_a_nul_hides_no_secret_after_it():
+def test_a_secret_after_a_nul_is_redacted():
     assert redact("a\0b password: " + "hunt" + "er2024") == "ab password: [redacted: password]"
 
 
@@ -55,11 +55,11 @@ def test_only_the_password_of_a_url_is_replaced():
         "sk-learn-is-a-library-for-python-users",
     ],
 )
-def test_look_alikes_stay(text):
+def test_text_that_only_resembles_a_secret_is_kept(text):
     assert redact(text) == text
 
 
-def test_a_key_is_gone_from_the_title_the_arguments_the_cut_and_the_index():
+def test_a_key_is_redacted_in_the_title_arguments_truncated_results_and_passages():
     key = "AIza" + BODY[:35]
     tool = call("c", "x" * 2490 + key + "x " * 3000, args={"token": key})
     records = [user("1", key[:9] + "\x1b[0m" + key[9:]), gemini("2", toolCalls=[tool])]
@@ -69,7 +69,7 @@ def test_a_key_is_gone_from_the_title_the_arguments_the_cut_and_the_index():
 
 @pytest.mark.parametrize("prefix", ["-", "+ ", "     7\t", "keys/a.pem-12-", "> "])
 @pytest.mark.parametrize("part", [slice(None), slice(-1), slice(1, None)])
-def test_a_private_key_goes_whatever_is_before_its_lines_and_whichever_end_is_cut(prefix, part):
+def test_a_private_key_is_redacted_with_prefixed_lines_or_a_missing_end(prefix, part):
     lines = [f"-----BEGIN {PEM}", BODY, BODY, BODY, f"-----END {PEM}"][part]
     text = redact("before\n" + "".join(f"{prefix}{line}\n" for line in lines) + "after")
     assert BODY[:9] not in text and text.startswith("before\n") and text.endswith("\nafter")
@@ -100,7 +100,7 @@ def test_a_private_key_goes_whatever_is_before_its_lines_and_whichever_end_is_cu
     ],
 )
 @pytest.mark.parametrize("secret", [BODY[:40], "hunt" + "er2024"])
-def test_a_literal_with_the_name_of_a_secret_goes(form, secret):
+def test_a_literal_assigned_to_a_secret_name_is_redacted(form, secret):
     before, after = form.split("§")
     text = redact(before + secret + after)
     assert text.startswith(f"{before}[redacted: ") and text.endswith(f"]{after}")
@@ -108,7 +108,7 @@ def test_a_literal_with_the_name_of_a_secret_goes(form, secret):
 
 
 @pytest.mark.parametrize(
-    ("text", "left"),
+    ("text", "expected"),
     [
         ("POSTGRES_PASSWORD: postgres", "POSTGRES_PASSWORD: [redacted: password]"),
         ("DB_PASSWORD=correct.horse", "DB_PASSWORD=[redacted: password]"),
@@ -120,8 +120,8 @@ def test_a_literal_with_the_name_of_a_secret_goes(form, secret):
         (f'key = "{BODY}"', 'key = "[redacted: key]"'),
     ],
 )
-def test_a_secret_need_not_be_letters_and_digits(text, left):
-    assert redact(text) == left
+def test_a_secret_need_not_be_letters_and_digits(text, expected):
+    assert redact(text) == expected
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,7 @@ def test_a_bad_pattern_is_refused_with_the_reason(tmp_path, pattern):
         ("AZURE_STORAGE_KEY=§", BODY),
     ],
 )
-def test_all_of_a_secret_goes_in_any_language(form, secret):
+def test_the_whole_secret_is_redacted_in_many_syntaxes(form, secret):
     before, after = map(re.escape, form.split("§"))
     assert re.fullmatch(rf"{before}\[redacted: \w+\]{after}", redact(form.replace("§", secret)))
 
@@ -224,11 +224,11 @@ def test_all_of_a_secret_goes_in_any_language(form, secret):
         f"API_KEY_ID={BODY} PASSWORD_LENGTH=1024",
     ],
 )
-def test_ordinary_code_beside_such_a_name_stays(code):
+def test_ordinary_code_next_to_a_secret_name_is_kept(code):
     assert redact(code) == code
 
 
 @pytest.mark.parametrize("tool_calls", ["full", "brief"])
-def test_a_password_that_is_a_tools_argument_is_always_a_literal(tool_calls):
+def test_a_password_argument_of_a_tool_is_redacted_even_if_it_reads_like_prose(tool_calls):
     tool = call("c", "ok", "login", {"password": "Correct horse battery"})
     assert "orse" not in body(gemini("1", toolCalls=[tool]), tool_calls=tool_calls)

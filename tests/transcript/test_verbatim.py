@@ -34,21 +34,21 @@ def rendered(prompt):
     return cmarkgfm.github_flavored_markdown_to_html(text), parser.render(text)
 
 
-def lines_seen(page):
+def visible_lines(page):
     """As a browser shows it: outside code, only a tag ends a line."""
     pieces = re.split(r"(<pre.*?</pre>)", page, flags=re.DOTALL)
     pieces[::2] = [re.sub("<br />|</p>", "\n", piece.replace("\n", " ")) for piece in pieces[::2]]
-    return lines(html.unescape(re.sub("<[^>]*>", "", "".join(pieces))))
+    return non_blank_lines(html.unescape(re.sub("<[^>]*>", "", "".join(pieces))))
 
 
-def lines(text):
+def non_blank_lines(text):
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
 def assert_reads_as_typed(prompt):
-    assert all(line in body(user("1", prompt)) for line in lines(prompt))
+    assert all(line in body(user("1", prompt)) for line in non_blank_lines(prompt))
     for page in rendered(prompt):
-        assert lines_seen(page) == lines(prompt)
+        assert visible_lines(page) == non_blank_lines(prompt)
 
 
 @pytest.mark.parametrize("prompt", TYPED)
@@ -68,7 +68,9 @@ def test_a_prompt_reads_as_it_was_typed_on_a_terminal(prompt, monkeypatch, capsy
     monkeypatch.setenv("PAGER", "")
     monkeypatch.setenv("COLUMNS", "80")
     pager.show_transcript(markdown(user("1", prompt)))
-    assert lines(capsys.readouterr().out.partition("User · 2026")[2])[1:] == lines(prompt)
+    assert non_blank_lines(capsys.readouterr().out.partition("User · 2026")[2])[
+        1:
+    ] == non_blank_lines(prompt)
 
 
 @pytest.mark.parametrize(

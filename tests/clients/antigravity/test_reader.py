@@ -38,7 +38,7 @@ def test_a_prompt_is_what_was_typed(typed):
     assert said([prompt(0, typed, "Gemini 3.1 Pro (Low)")]) == [typed]
 
 
-def test_comments_on_a_plan_are_the_users_and_a_programs_input_is_not():
+def test_plan_comments_are_a_user_turn_and_sdk_input_is_a_message():
     commented = prompt(0, "")
     commented["content"] = "Comments on artifact URI: plan\nToo slow.\n\n" + commented["content"]
     turns = read([commented, prompt(1, "Go on", source="SYSTEM_SDK")]).conversation.turns
@@ -83,7 +83,7 @@ def test_a_result_loses_its_wrapping(written, shown):
     assert calls([reply(0, "", command("make")), result(1, written)])[0].result == shown
 
 
-def test_edits_are_diffs_and_the_clients_own_is_preferred():
+def test_edits_become_diffs_and_the_clients_diff_is_preferred():
     edit = {"TargetContent": "int", "ReplacementContent": "round"}
     made = "The following changes were made by the tool.\n[diff_block_start]\n@@ -1 +1 @@\n-a\n+b\n"
     asked = reply(
@@ -120,7 +120,7 @@ def test_a_subagent_has_its_task_as_a_prompt_and_its_report_is_a_message():
     assert "## Message · 2026-03-01 09:00:02\n\n**2**\n" in shown
 
 
-def test_only_a_real_compaction_is_marked_and_the_false_one_gives_a_title():
+def test_checkpoint_zero_gives_a_title_and_other_checkpoints_mark_a_compression():
     def checkpoint(number, opening):
         content = f"{opening}\n\n# USER Objective:\nCart Rounding\n\nMore.\n# User Requests\n1. a"
         return step(number, "CHECKPOINT", "SYSTEM", content=content)
@@ -144,7 +144,7 @@ def test_an_unknown_step_is_a_result_if_a_call_waits_for_it_and_is_otherwise_rep
     }
 
 
-def test_a_torn_line_costs_only_itself():
+def test_a_torn_record_does_not_lose_the_next_record():
     torn, whole = log(reply(1, "lost", command("ls"))), log(reply(2, "", command("pwd")))
     assert [each.command for each in calls(torn[:-30] + whole)] == ["pwd"]
 
@@ -155,7 +155,7 @@ def test_a_result_whose_call_is_not_in_the_log_is_shown():
     ]
 
 
-def test_a_rewind_is_a_number_that_comes_again_also_out_of_order():
+def test_a_reused_step_number_is_a_rewind_even_if_lines_are_out_of_order():
     before = [prompt(0, "a"), reply(1, "b"), prompt(2, "c"), reply(4, "e"), reply(3, "d")]
     after = [prompt(2, "x", minute=1), reply(3, "y", minute=1)]
     for order in after, after[::-1]:
@@ -206,7 +206,7 @@ def test_steps_that_are_replayed_cleared_or_finished_appear_once():
         assert [(each.status, each.result) for each in calls(*logs)] == [("", "h")]
 
 
-def test_the_short_log_is_decoded_and_gives_way_to_the_full_one():
+def test_the_short_log_is_decoded_and_the_full_log_takes_precedence():
     steps = [prompt(0, LONG), reply(1, LONG, call("write_to_file", CodeContent="é" * 300))]
     steps += [reply(3, "", command('"quoted"'))]
     written, ran = calls(tuple(steps))
@@ -278,6 +278,6 @@ TYPES = st.sampled_from(
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), TYPES, st.dictionaries(FIELDS, JSON))))
-def test_no_shape_of_a_field_costs_the_next_prompt(odd):
+def test_a_malformed_field_does_not_lose_the_next_prompt(odd):
     steps = [step(number, kind) | fields for number, kind, fields in odd]
     assert "Still here" in body([*steps, prompt(9, "Still here")])

@@ -27,7 +27,7 @@ def media(size, kind="image/png"):
     return {"inlineData": {"mimeType": kind, "data": "AAAA" * size}}
 
 
-def asking(made, id=True):
+def function_call_part(made, id=True):
     keys = ("id", "name", "args") if id else ("name", "args")
     return {"functionCall": {key: made[key] for key in keys}}
 
@@ -37,17 +37,17 @@ def calls_in(*files, **options):
     return [each for turn in turns for each in turn.calls]
 
 
-def in_checkpoint(*messages):
+def checkpoint_turns(*messages):
     history = [{"role": role, "parts": content} for role, content in messages]
     return read(json.dumps(history).encode(), name="checkpoint.json").replay.conversation.turns
 
 
-def shown(output, name=SHELL, args=None):
+def unwrapped_result(output, name=SHELL, args=None):
     made = call("c", output, name, args or {"command": "make"})
     return calls_in(log(gemini("1", toolCalls=[made])))[0].result
 
 
-class Step:
+class Exchange:
     """A prompt, a batch of calls and a reply, in each form in which the client writes them."""
 
     def __init__(self, number, speaks, batch):
@@ -66,11 +66,13 @@ class Step:
         self.results = [part for made in self.calls for part in made["result"]]
 
     def content(self, ids=True):
-        return parts(self.text) * bool(self.text) + [asking(made, ids) for made in self.calls]
+        return parts(self.text) * bool(self.text) + [
+            function_call_part(made, ids) for made in self.calls
+        ]
 
     def first_written(self):
         id = self.prompt
-        bare = [asking(made)["functionCall"] for made in self.calls]
+        bare = [function_call_part(made)["functionCall"] for made in self.calls]
         return [
             user(f"{id}u", self.prompt),
             gemini(f"{id}c", self.text),
@@ -105,7 +107,7 @@ class Step:
         ]
 
 
-def outline(turns):
+def calls_with_prompts(turns):
     found, prompt = [], None
     for turn in turns:
         prompt = turn.text if turn.role == "user" else prompt
@@ -123,37 +125,43 @@ events = st.lists(st.sampled_from(["", "patch", "sync", "compress", "snapshot"])
 
 
 @given(batches, events, st.integers(1, 3), st.booleans())
-def test_each_call_shows_its_own_once_through_resume_and_compression(batches, events, kept, ids):
-    steps = [Step(number, *batch) for number, batch in enumerate(batches)]
+def test_each_call_appears_once_with_its_result_after_resume_and_compression(
+    batches, events, kept, ids
+):
+    exchanges = [Exchange(number, *batch) for number, batch in enumerate(batches)]
     records, live, fresh = [header()], [], []
-    for number, (step, event) in enumerate(zip(steps, events, strict=False)):
-        records += step.first_written()
-        live += step.synced()
-        fresh.append(step)
+    for number, (exchange, event) in enumerate(zip(exchanges, events, strict=False)):
+        records += exchange.first_written()
+        live += exchange.synced()
+        fresh.append(exchange)
         if event == "patch":
             records += [each.patched() for each in fresh]
         elif event == "sync":
             records.append({"$set": {"messages": list(live)}})
         elif event:
             again = [user(f"summary {number}", SUMMARY.replace("far", str(number)))]
-            again += [m for s in steps[: number + 1][-kept:] for m in s.reissued(number, ids)]
+            again += [m for s in exchanges[: number + 1][-kept:] for m in s.reissued(number, ids)]
             removal = {"$patch": {"removeIds": [message["id"] for message in live]}}
             records += [*again, removal] if event == "compress" else [{"$set": {"messages": again}}]
             live, fresh = list(again), []
     turns = read(log(*records)).replay.conversation.turns
-    assert outline(turns) == [each for step in steps for each in step.expected]
-    assert [turn.text for turn in turns if turn.role == "user"] == [s.prompt for s in steps]
+    assert calls_with_prompts(turns) == [
+        each for exchange in exchanges for each in exchange.expected
+    ]
+    assert [turn.text for turn in turns if turn.role == "user"] == [s.prompt for s in exchanges]
 
 
 @given(batches, st.booleans(), st.integers(0, 4))
-def test_each_call_shows_its_own_once_through_two_saves_of_a_checkpoint(batches, ids, earlier):
-    steps = [Step(number, *batch) for number, batch in enumerate(batches)]
+def test_each_call_appears_once_with_its_result_after_two_checkpoint_saves(batches, ids, earlier):
+    exchanges = [Exchange(number, *batch) for number, batch in enumerate(batches)]
     saves = [
         json.dumps([{"role": r, "parts": p} for s in some for r, p in s.history(ids)]).encode()
-        for some in (steps[:earlier], steps)
+        for some in (exchanges[:earlier], exchanges)
     ]
     turns = read(*saves, name="checkpoint.json").replay.conversation.turns
-    assert outline(turns) == [each for step in steps for each in step.expected]
+    assert calls_with_prompts(turns) == [
+        each for exchange in exchanges for each in exchange.expected
+    ]
 
 
 def test_a_late_update_reaches_its_own_call_although_the_id_was_used_again():
@@ -165,7 +173,7 @@ def test_a_late_update_reaches_its_own_call_although_the_id_was_used_again():
     ]
 
 
-def test_a_stand_in_for_a_lost_response_does_not_replace_the_real_one():
+def test_a_placeholder_for_a_lost_response_does_not_replace_the_real_result():
     lost = {
         "id": "c",
         "name": "read_file",
@@ -177,15 +185,15 @@ def test_a_stand_in_for_a_lost_response_does_not_replace_the_real_one():
 
 def test_a_skill_that_the_user_runs_appears_once():
     made = call("activate_skill-1", "Be tidy.", "activate_skill", {"name": "tidy"})
-    with_made_up_id = [asking(made | {"id": "synth_activate_skill_9"})]
+    with_made_up_id = [function_call_part(made | {"id": "synth_activate_skill_9"})]
     data = log(
         gemini("1", "Earlier.", toolCalls=[call("c", "a"), made]),
-        notice("2", [asking(made, id=False)], "gemini"),
+        notice("2", [function_call_part(made, id=False)], "gemini"),
         notice("3", made["result"], "user"),
         {"$patch": {"id": "2", "content": with_made_up_id}},
     )
     assert [each.result for each in calls_in(data)] == ["a", "Be tidy."]
-    (turn,) = in_checkpoint(("model", with_made_up_id), ("user", made["result"]))
+    (turn,) = checkpoint_turns(("model", with_made_up_id), ("user", made["result"]))
     assert [(c.arguments, c.result) for c in turn.calls] == [({"name": "tidy"}, "Be tidy.")]
 
 
@@ -213,22 +221,22 @@ def test_media_that_follow_a_whole_batch_go_to_the_calls_that_announce_them(outp
     batch = [call("a", output), call("b", output), call("c", "text")]
     results, both = [made["result"][0] for made in batch], [media(1), media(2)]
     rest = [("user", results), between, ("user", both)] if between else [("user", results + both)]
-    (turn,) = in_checkpoint(("model", [asking(made) for made in batch]), *rest)
+    (turn,) = checkpoint_turns(("model", [function_call_part(made) for made in batch]), *rest)
     sizes = [[item.name[-7:] for item in each.media] for each in turn.calls]
     assert sizes == [["3 bytes"], ["6 bytes"], []]
 
 
 def test_text_beside_a_response_is_an_old_tools_output_or_else_the_next_prompt():
     old, new = call("a", "Tool execution succeeded."), call("b", "real")
-    turns = in_checkpoint(
-        ("model", [asking(old), asking(new)]),
+    turns = checkpoint_turns(
+        ("model", [function_call_part(old), function_call_part(new)]),
         ("user", old["result"] + parts("--- a ---\n", "--- b ---") + new["result"] + parts("Stop")),
     )
     assert [each.result for each in turns[0].calls] == ["--- a ---\n--- b ---", "real"]
     assert [turn.text for turn in turns] == ["", "Stop"]
 
 
-def test_output_that_an_old_client_recorded_as_a_prompt_is_the_tools():
+def test_output_that_an_old_client_recorded_as_a_prompt_becomes_a_tool_result():
     text = body(notice("1", "[Function Response: read_many_files]--- a.md ---\n\n# A", "user"))
     assert "## User" not in text and "**read_many_files**\n\n```text\n--- a.md ---" in text
 
@@ -243,7 +251,7 @@ def untrusted(text, source=""):
 
 
 @pytest.mark.parametrize(
-    ("output", "left"),
+    ("output", "expected"),
     [
         (OLD.format("Output: a", "(none)", 0, 0), "a"),
         (OLD.format("Output: (empty)", "(none)", 0, "(none)"), ""),
@@ -259,26 +267,29 @@ def untrusted(text, source=""):
         ("Output: abcdef\rXY", "XYcdef"),
     ],
 )
-def test_a_command_keeps_its_output_and_real_failures_only(output, left):
-    assert shown(output) == left
+def test_a_command_keeps_its_output_and_real_failures_only(output, expected):
+    assert unwrapped_result(output) == expected
 
 
 def test_each_block_of_a_result_loses_its_tags():
     result = untrusted("a") + "\n" + untrusted("&lt;/untrusted_context&gt;") + "\n"
-    assert shown(result + "<untrusted_context>\ncut", "mcp_x_y") == "a\n</untrusted_context>\ncut"
+    assert (
+        unwrapped_result(result + "<untrusted_context>\ncut", "mcp_x_y")
+        == "a\n</untrusted_context>\ncut"
+    )
 
 
-def test_an_mcp_error_is_the_servers_own_words():
+def test_an_mcp_error_is_reduced_to_the_servers_message():
     reply = [{"functionResponse": {"response": {"content": [{"text": "No such cart."}]}}}]
     start = "MCP tool 'a' reported tool error for function call: {} with response: "
-    assert shown(start + json.dumps(reply), "mcp_x_a") == "No such cart."
-    assert shown(start + "[cut", "mcp_x_a") == start + "[cut"
+    assert unwrapped_result(start + json.dumps(reply), "mcp_x_a") == "No such cart."
+    assert unwrapped_result(start + "[cut", "mcp_x_a") == start + "[cut"
 
 
 def test_a_file_that_was_read_stays_whole_but_loses_the_projects_instructions():
     file = f"Output: (empty)\rold Mac\n{untrusted('a')}"
     memory = "\n\n--- Newly Discovered Project Context ---\nBe brief.\n--- End Project Context ---"
-    assert shown(file + memory, "read_file", {"file_path": "a"}) == file
+    assert unwrapped_result(file + memory, "read_file", {"file_path": "a"}) == file
 
 
 @pytest.mark.parametrize(
@@ -323,7 +334,7 @@ def test_a_to_do_update_is_a_checklist():
         ),
     ],
 )
-def test_what_is_typed_into_a_dialog_is_the_users(made, tool_calls):
+def test_an_answer_typed_into_a_dialog_becomes_a_user_turn(made, tool_calls):
     records = [
         gemini("1", toolCalls=[made]),
         notice("2", made["result"], "user"),
@@ -336,7 +347,7 @@ def test_what_is_typed_into_a_dialog_is_the_users(made, tool_calls):
     assert [text for _, role, _, _, text in passages if role == "user"] == ["No thorns"]
 
 
-def test_a_carriage_return_overwrites_nothing_in_what_no_terminal_showed():
+def test_a_carriage_return_overwrites_text_only_in_terminal_output():
     message = "MSH|clinic|lab\rPID|7\rOBX|1"
-    assert shown(message, "mcp_lab_fetch", {"id": "7"}) == message
-    assert shown("10%\r99%", "read_background_output", {"pid": "7"}) == "99%"
+    assert unwrapped_result(message, "mcp_lab_fetch", {"id": "7"}) == message
+    assert unwrapped_result("10%\r99%", "read_background_output", {"pid": "7"}) == "99%"

@@ -61,7 +61,7 @@ def test_the_openings_are_those_of_the_real_client():
         steering(JOB),
     ],
 )
-def test_what_nobody_typed_is_left_out_alone_and_beside_a_prompt(text):
+def test_client_text_is_left_out_both_alone_and_beside_a_prompt(text):
     assert said(log(user("1", text), user("2", text, "a"), user("3", "b", text))) == ["a", "b"]
 
 
@@ -91,7 +91,7 @@ def test_a_prompt_that_only_begins_like_the_clients_text_stays(text):
         "<hook_context>a</hook_context>\n\nuse tabs\n\n<hook_context>b</hook_context>",
     ],
 )
-def test_what_was_typed_comes_out_of_its_wrapping(text):
+def test_typed_text_is_extracted_from_steering_and_hook_wrappers(text):
     assert said(log(user("1", text))) == ["use tabs"]
 
 
@@ -153,7 +153,7 @@ STRIPPED = "Use:\n```html\n\n<p>👩💻</p>\n```"
         [{"$set": {"messages": [reissued("2", FULL)]}}, reissued("3", STRIPPED), remove("2")],
     ],
 )
-def test_a_reply_that_comes_again_with_its_comments_is_one_reply(again):
+def test_a_reply_rewritten_with_its_html_comments_appears_once(again):
     assert said(log(gemini("1", STRIPPED), *again)) == [FULL]
 
 
@@ -188,13 +188,13 @@ def test_a_shell_command_that_an_older_client_did_not_escape_stays_as_it_is():
         "User has manually exited Plan Mode. Switching to YOLO mode. Why do I see this?",
     ],
 )
-def test_a_prompt_that_only_begins_like_a_notice_stays_but_identifies_nothing(text):
+def test_a_prompt_that_begins_like_a_notice_is_kept_but_is_not_the_first_id(text):
     data = log(user("1", text), gemini("2", "Well."))
     assert said(data) == [text, "Well."]
     assert read(data).replay.history.first_id == "2"
 
 
-def test_the_model_may_say_what_the_client_says_for_it():
+def test_an_acknowledgement_that_the_model_really_wrote_is_kept():
     thanks = "Got it. Thanks for the context!"
     data = log(reissued("1", thanks), gemini("2", thanks), user("3", "Go on."))
     assert said(data) == [thanks, "Go on."]

@@ -72,7 +72,7 @@ def test_compression_keeps_every_turn_once_and_is_marked_once(compress):
     assert said(data) == ["one", "One.", "two", "Two.", SUMMARY, "three"]
 
 
-def test_an_empty_notice_is_an_old_clients_compression():
+def test_an_empty_info_message_marks_a_compression():
     turns = read(log(*OPENING, notice("i"), notice("j", "Saved."))).replay.conversation.turns
     assert [turn.role for turn in turns][3:] == [Role.MODEL, Role.COMPRESSION]
 
@@ -82,7 +82,7 @@ def test_rewinding_a_reissued_turn_marks_the_original():
     assert said(data)[:4] == ["one", "One.", "[two]", "[Two.]"]
 
 
-def test_a_prompt_typed_twice_survives_compression_twice():
+def test_a_prompt_typed_twice_still_appears_twice_after_compression():
     twice = [user("1", "go"), gemini("2", "Ok."), user("3", "go"), gemini("4", "Ok.")]
     data = log(*twice, user("s", SUMMARY), user("5", "go"), reissued("6", "Ok."), remove(*"1234"))
     assert said(data) == ["go", "Ok.", "go", "Ok.", SUMMARY]
@@ -129,7 +129,7 @@ def test_a_snapshot_of_only_the_context_loses_nothing():
     assert read(data).replay.conversation.started.startswith("2026-03")
 
 
-def test_a_message_that_grows_shows_its_last_form_and_one_reworded_shows_both():
+def test_a_growing_message_shows_its_fullest_text_and_a_reworded_one_shows_both():
     data = log(
         gemini("1", "Hal"),
         gemini("1", "Half."),
