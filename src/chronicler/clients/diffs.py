@@ -1,11 +1,16 @@
-"""Show an edit as a diff."""
+"""Turn the old and new text of a file edit into a diff for the transcript."""
 
 import difflib
 
-_MAX_COMPARED_LINES = 150  # difflib takes cubic time at worst; a longer change is shown as a whole
+_MAX_COMPARED_LINES = 150
+"""difflib takes cubic time at worst, so a longer change is not compared line by line.
+
+Such a change is shown as all of its old lines removed and all of its new lines added.
+"""
 
 
 def diff(old: str, new: str) -> str:
+    """Return every line of the two texts, prefixed with " ", "-" or "+", without diff headers."""
     before, after = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
     head = _common_prefix_length(before, after)
     tail = _common_prefix_length(before[head:][::-1], after[head:][::-1])
@@ -20,7 +25,7 @@ def diff(old: str, new: str) -> str:
 
 
 def _common_prefix_length(first: list[str], second: list[str]) -> int:
-    """How many lines the two begin with alike."""
+    """Return the number of leading lines that are equal in both lists."""
     differences = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differences, min(len(first), len(second)))
 

@@ -1,4 +1,4 @@
-"""Read a log that has a JSON record a line. Damage costs only the record that it is in."""
+"""Read a JSON Lines log, recovering every complete record from damaged lines."""
 
 import json
 import re
@@ -14,27 +14,40 @@ BAD_LINE = "a line that is not valid JSON"
 _decode_at = json.JSONDecoder().raw_decode
 _BLANK = re.compile("[ \t\r\n\ufeff]*")
 _READ_SIZE = 1 << 20
-_MAX_SALVAGE_FAILURES = 200  # each may read the rest of the line
+_MAX_SALVAGE_FAILURES = 200
+"""The failed attempts on one line are limited, as each may read the rest of the line."""
 
 
 class JsonLinesReader(ABC):
-    """Reads a log record by record, and carries on where it stopped when the log has grown."""
+    """Reads a log record by record, and continues where it stopped when the log has grown.
+
+    Each client subclasses this to say what its records look like. A line longer than `max_line`
+    bytes is skipped. `report` is called with a description of each piece of damage.
+    """
 
     record_start: re.Pattern[str]
-    """Where to try again in a torn line."""
+    """This pattern matches the start of a record, where parsing resumes in a damaged line."""
 
     def __init__(self, max_line: int, report: Callable[[str], None]) -> None:
         self.offset = 0
+        """The number of bytes of the log that have been consumed."""
         self.line = 1
+        """The number of the line that is being read, starting at 1."""
         self._max_line = max_line
         self._report = report
 
     @abstractmethod
     def is_fragment(self, value: dict[str, Any]) -> bool:
-        """Whether this is a piece of a torn record, such as a tool call, and no record itself."""
+        """Return True if an object found in a damaged line is only a nested part of a record.
+
+        A tool call inside a half-written message is such a part.
+        """
 
     def read(self, file: BinaryIO, end: int) -> Iterator[Any]:
-        """The values up to byte `end`. An unfinished last record is left for the next call."""
+        """Yield the JSON values from `self.offset` up to byte `end`, and advance the offset.
+
+        An unfinished last record is left for the next call.
+        """
         file.seek(self.offset)
         read_size = min(_READ_SIZE, self._max_line)
         while (remaining := end - self.offset) > 0:
@@ -59,14 +72,18 @@ class JsonLinesReader(ABC):
             except (ValueError, RecursionError):
                 yield from self._salvage(data.decode(errors="replace"))
             else:
-                del data  # a line can be tens of MB: hold one at a time, and in one form
+                # A line can be tens of MB, so only one is held at a time, and only in one form.
+                del data
                 yield value
                 del value
             self.line += 1
 
     @staticmethod
     def _measure_line(file: BinaryIO, start: bytes, remaining: int) -> tuple[int, bool]:
-        """The length of a long line and whether it ends, found without holding the line."""
+        """Return a line's length in bytes and whether it ends in a newline, without storing it.
+
+        `start` is the part of the line that has been read already. At most `remaining` bytes count.
+        """
         length = len(start)
         while more := file.readline(min(_READ_SIZE, remaining - length)):
             length += len(more)
@@ -75,6 +92,7 @@ class JsonLinesReader(ABC):
         return length, False
 
     def _read_unterminated_line(self, data: bytes) -> Iterator[Any]:
+        """Yield and consume the complete records at the start of a last line with no newline."""
         text, position = data.decode(errors="surrogateescape"), 0
         while text.startswith("{", start := _skip_blank(text, position)):
             try:
@@ -87,7 +105,10 @@ class JsonLinesReader(ABC):
             yield from self._salvage(record.decode(errors="replace"))
 
     def _salvage(self, text: str) -> Iterator[Any]:
-        """The whole records in a line that is torn, glued to the next or filled with zeros."""
+        """Yield the complete records in a damaged line, and report the damage.
+
+        The line may be cut short, joined to the next one or padded with zero bytes.
+        """
         position, failures, found = _skip_blank(text, 0), 0, 0
         while position < len(text) and failures < _MAX_SALVAGE_FAILURES:
             try:

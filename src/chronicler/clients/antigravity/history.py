@@ -1,4 +1,9 @@
-"""Put steps in order. They are logged as they finish, with gaps, and may be written again."""
+"""Put Antigravity's steps in order, and detect repeated steps and rewinds.
+
+The client logs each step when it finishes, so step numbers come out of order and with gaps. A step
+may be written again, in the same file or in another. A rewind has no record of its own: it shows
+only in that a step number is used again for a different step.
+"""
 
 from bisect import bisect, bisect_left
 from collections import defaultdict
@@ -13,40 +18,57 @@ _number = attrgetter("number")
 
 @dataclass(slots=True, eq=False)
 class Slot:
-    """One step, however often it is written."""
+    """A slot holds the state of one step, across all the records in which the step is written."""
 
     number: int
     rewinds: int
-    """How many came before it."""
+    """The number of rewinds that happened before this step."""
     kind: Kind
     time: str
     file_number: int
-    """The last in which it was met."""
+    """The number of the last file in which the step appeared."""
     fingerprint: int = 0
+    """A hash of the text and the tool calls of the step's best record so far."""
     quality: tuple[bool, int] = (False, -1)
+    """Ranks the step's best record so far, so that only a better one replaces it.
+
+    A record from the full log beats one from the short log. After that, a finished step beats a
+    running one, and a longer one beats a shorter one.
+    """
     is_finished: bool = True
     is_rewound: bool = False
     turn: Turn | None = None
+    """The turn that shows this step, or None if the step has no turn of its own."""
 
 
 class History:
+    """Assigns each step to a slot, and keeps the given list of turns in conversation order."""
+
     def __init__(self, turns: list[Turn]) -> None:
         self._turns = turns
-        self._sort_keys: list[tuple[int, int]] = []  # of the turns
-        self._live: list[Slot] = []  # by number
+        self._sort_keys: list[tuple[int, int]] = []
+        """Holds the rewind count and step number of each turn, in the order of `_turns`."""
+        self._live: list[Slot] = []
+        """Holds the slots that have not been rewound, sorted by step number."""
         self._by_number_time_kind: defaultdict[tuple[int, str, Kind], list[Slot]] = defaultdict(
             list
         )
-        self._before_prompt: list[Slot] = []  # since a rewind whose prompt is yet to be logged
+        self._before_prompt: list[Slot] = []
+        """Holds the slots added since a rewind whose new prompt has not been logged yet."""
         self._rewinds = self._file_number = 0
         self._is_replaying = True
+        """True at the start of a file, and whenever the last record repeated a known step."""
 
     def begin_file(self) -> None:
+        """Prepare for the steps of the conversation's next file."""
         self._file_number += 1
         self._is_replaying = True
 
     def place(self, step: Step) -> Slot | None:
-        """None if the step adds nothing to what was written before."""
+        """Find or create the step's slot and return it.
+
+        Returns None if the slot already has a record of this step that is at least as good.
+        """
         calls = repr(step.record.get("tool_calls", ""))
         fingerprint = hash((step.text, calls))
         slot = self._find_existing(step, fingerprint)
@@ -61,14 +83,17 @@ class History:
         return slot
 
     def live_slot(self, number: int) -> Slot | None:
-        """Of the steps that are not rewound."""
+        """Return the slot with this step number that has not been rewound, or None."""
         found = self._live[
             (position := bisect_left(self._live, number, key=_number)) : position + 1
         ]
         return found[0] if found and found[0].number == number else None
 
     def set_turn(self, slot: Slot, turn: Turn | None) -> None:
-        """Have a step stand for this turn, or for none."""
+        """Set the turn that shows a slot, and insert it at its place in the conversation.
+
+        Any turn that the slot had is removed. Passing None only removes it.
+        """
         position = bisect(self._sort_keys, sort_key := (slot.rewinds, slot.number))
         if slot.turn:
             position -= 1
@@ -80,7 +105,11 @@ class History:
         slot.turn = turn
 
     def _find_existing(self, step: Step, fingerprint: int) -> Slot | None:
-        """The same step in another file, or replayed in this one. A rewind has new times."""
+        """Return the slot of the same step from an earlier record, or None if the step is new.
+
+        The earlier record may be in another file or in this one. A step that reuses a number after
+        a rewind has a new timestamp, which tells it from a repeated record.
+        """
         slots = self._by_number_time_kind.get((step.number, step.time, step.kind), ())
         for slot in sorted(slots, key=lambda slot: slot.file_number == self._file_number):
             is_same = (
@@ -100,9 +129,12 @@ class History:
         return live if is_again else None
 
     def _add(self, step: Step) -> Slot:
+        """Create the slot for a new step, first applying the rewind that its number may reveal."""
         is_rewind = self.live_slot(step.number) is not None
         if step.kind is Kind.PROMPT and self._live and not self._before_prompt:
-            last = self._live[-1]  # a fork's log lacks the steps that it may go back to
+            # A fork's log lacks the earlier steps, so a rewind to one of them repeats no number. It
+            # shows as a prompt with a lower number and a later time.
+            last = self._live[-1]
             is_rewind |= step.number < last.number and step.time > last.time
         if is_rewind:
             self._rewind(step.number)
@@ -116,7 +148,10 @@ class History:
         return slot
 
     def _rewind(self, number: int) -> None:
-        """A number that comes again is all that shows it."""
+        """Mark the live steps from `number` on as rewound, because that number was used again.
+
+        Steps that belong after the rewind but were logged ahead of its prompt stay live.
+        """
         if not self._before_prompt or number >= self._before_prompt[0].number:
             self._rewinds += 1
             self._before_prompt = []
@@ -136,4 +171,5 @@ class History:
 
 
 def _has_grown(turn: Turn | None, step: Step) -> bool:
+    """Return True if a reply step may be a longer record of the reply that `turn` shows."""
     return not turn or (not turn.calls and step.text.startswith(turn.text))

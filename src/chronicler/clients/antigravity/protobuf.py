@@ -1,13 +1,18 @@
-"""Pick strings out of the database's blobs, which are protobuf with no published schema."""
+"""Read strings from the blobs in Antigravity's database: protobuf with no published schema."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
-_FIXED_SIZES = {1: 8, 5: 4}  # the sizes of those wire types
+_FIXED_SIZES = {1: 8, 5: 4}
+"""Maps each fixed-width protobuf wire type to its size in bytes."""
 
 
 def string_at(message: object, *path: int) -> str:
-    """At these field numbers, each within the last; "" if there is none."""
+    """Return the string at a path of field numbers in nested protobuf messages.
+
+    `string_at(blob, 1, 21)` reads field 21 of field 1. Returns "" if the field is missing or the
+    blob is malformed.
+    """
     if not isinstance(message, bytes):
         return ""
     with suppress(LookupError, UnicodeError):
@@ -20,7 +25,7 @@ def string_at(message: object, *path: int) -> str:
 
 
 def _length_delimited_fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    """Those that have a length."""
+    """Yield the number and the bytes of each string, bytes or nested-message field."""
     position = 0
     while position < len(message):
         key, position = _varint(message, position)
@@ -34,6 +39,7 @@ def _length_delimited_fields(message: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _varint(message: bytes, start: int) -> tuple[int, int]:
+    """Decode the variable-length integer at `start`, and return it with the offset after it."""
     value = 0
     for count, byte in enumerate(message[start : start + 10]):
         value |= (byte & 127) << 7 * count

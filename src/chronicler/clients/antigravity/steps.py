@@ -1,4 +1,8 @@
-"""The records of a log, each of which is a step."""
+"""Parse the records of an Antigravity log.
+
+Antigravity calls each record a step. A step is a prompt, a reply, a tool's result or a system
+event. The client writes every step to a full log, and to a short log in which long texts are cut.
+"""
 
 import json
 import re
@@ -14,17 +18,22 @@ Json = dict[str, Any]
 
 
 class Kind(Enum):
+    """A kind says how chronicler treats a step. Many of the client's step types share one kind."""
+
     PROMPT = auto()
     REPLY = auto()
     RESULT = auto()
+    """The step is the result of a tool call."""
     ERROR = auto()
-    """The result of a call, or the client's complaint about a reply."""
+    """The step is the result of a failed call, or the client's error about a reply."""
     MESSAGE = auto()
+    """The step holds messages from another agent, a background task or the client itself."""
     CHECKPOINT = auto()
+    """The step holds the summary with which the client compresses the history."""
     SILENT = auto()
-    """A marker, or a reminder to the model."""
+    """The step is a marker or a reminder to the model, which the transcript leaves out."""
     UNKNOWN = auto()
-    """A result, if a call turns out to wait for it."""
+    """The step's type is unknown. It is treated as a result if a tool call is waiting for it."""
 
 
 _KINDS = {
@@ -51,6 +60,8 @@ _MESSAGE_HEADER = re.compile(
 
 
 class StepReader(JsonLinesReader):
+    """Reads the records of an Antigravity log."""
+
     record_start = re.compile(r'\{\s*"step_index"\s*:')
 
     def is_fragment(self, value: Json) -> bool:
@@ -58,17 +69,21 @@ class StepReader(JsonLinesReader):
 
 
 class Step(NamedTuple):
+    """A step is one record of an Antigravity log, with its main fields extracted."""
+
     number: int
-    """Its `step_index`. A rewind uses it again."""
+    """The record's `step_index`. After a rewind, the client uses the same numbers again."""
     kind: Kind
     time: str
     text: str
+    """The record's content, followed by its error message if it has one."""
     record: Json
     is_short: bool
-    """It is from the short log, which cuts long texts."""
+    """True if the step comes from the short log, which cuts long texts."""
 
     @classmethod
     def of(cls, record: object, *, is_short: bool = False) -> "Step | None":
+        """Build a Step from a log record, or return None if the record has no step number."""
         if not isinstance(record, dict) or type(number := record.get("step_index")) is not int:
             return None
         name = string(record.get("type"))
@@ -83,15 +98,21 @@ class Step(NamedTuple):
         return cls(number, kind, string(record.get("created_at")), text, record, is_short)
 
     def field(self, key: str) -> str:
+        """Return a string field of the record, or "" if it is missing or not a string."""
         return string(self.record.get(key))
 
     @property
     def media(self) -> list[Attachment]:
+        """The step's media, each as an attachment named after its MIME type."""
         kinds = (string(each.get("mime_type")) for each in objects(self.record.get("media")))
         return [Attachment(kind or "media") for kind in kinds]
 
     def usage(self, model: str) -> Usage:
-        """The log has the cached tokens beside the input, and the thoughts within the output."""
+        """Return the step's token counts, attributed to the given model.
+
+        The log counts cached tokens apart from the input, so they are added to it here. The log
+        counts thoughts as part of the output, and they cannot be separated.
+        """
         kinds = "input_tokens", "cache_read_tokens", "output_tokens"
         fresh, cached, output = token_counts(map(self.record.get, kinds))
         return Usage(
@@ -99,7 +120,7 @@ class Step(NamedTuple):
         )
 
     def calls(self) -> Iterator[tuple[str, Json]]:
-        """The name and the arguments of each."""
+        """Yield the tool name and the arguments of each tool call that the step makes."""
         listed = self.record.get("tool_calls")
         for call in listed if isinstance(listed, list) else ():
             name, arguments = (
@@ -111,9 +132,10 @@ class Step(NamedTuple):
             yield string(name) or "tool", arguments
 
     def prompt(self) -> tuple[str, str]:
-        """What was typed, and the model that was chosen with it, if one was.
+        """Return what the user typed in a prompt step, and the model newly selected with it or "".
 
-        Tags that are typed are not escaped. Comments on a plan come before the request.
+        The client does not escape tags that the user types, so the request ends at the last closing
+        tag. The user's comments on a plan come before the request, and are included.
         """
         request, is_closed, after = self.text.rpartition(_REQUEST_END)
         if not is_closed:
@@ -124,7 +146,7 @@ class Step(NamedTuple):
         return "\n\n".join(filter(str.strip, parts)), chosen[1] if chosen else ""
 
     def messages(self) -> list[tuple[str, str]]:
-        """The sender and the text of each."""
+        """Return the sender and the text of each message in a `SYSTEM_MESSAGE` step."""
         pieces = _MESSAGE_HEADER.split(self.text)
         return [
             (sender, text.rsplit("</SYSTEM_MESSAGE>", 1)[0].strip("\n"))
@@ -133,21 +155,29 @@ class Step(NamedTuple):
 
 
 def string(value: object) -> str:
+    """Return the value if it is a string, and "" otherwise."""
     return value if isinstance(value, str) else ""
 
 
 def objects(value: object) -> list[Json]:
+    """Return the JSON objects in a list, or [] if the value is not a list."""
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _decode_argument(value: object) -> object:
-    """The short log encodes each argument twice, and may then cut it anywhere."""
+    """Decode a tool argument from the short log, which stores each one as a string of JSON.
+
+    The client may cut that string anywhere and append a notice. The part that is left is then
+    decoded, and the notice is kept. A value that cannot be decoded is returned unchanged.
+    """
     if not isinstance(value, str):
         return value
     with suppress(ValueError, RecursionError):
         return json.loads(value)
-    kept, newline, notice = value.partition("\n")  # JSON has none of its own
+    # The encoded JSON has no line break, so the first one starts the truncation notice.
+    kept, newline, notice = value.partition("\n")
     for end in range(len(kept), max(0, len(kept) - 6), -1) if kept.startswith('"') else ():
-        with suppress(ValueError):  # unless it was cut within an escape
+        # If the cut fell inside an escape, this fails and a shorter prefix is tried.
+        with suppress(ValueError):
             return json.loads(f'{kept[:end]}"') + newline + notice
     return value

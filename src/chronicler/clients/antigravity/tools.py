@@ -1,4 +1,4 @@
-"""What a tool was asked to do, and its result without what the client wraps it in."""
+"""Parse Antigravity's tool calls, and extract each tool's own output from the client's wrapping."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from chronicler.conversation import Attachment, ToolCall
 from chronicler.text import without_overwritten
 
 SUBAGENTS = "Created the following subagents:"
-"""Opens the result that names them."""
+"""This line begins the tool result that lists newly created subagents."""
 
 _DISPLAY_ONLY_ARGUMENTS = ("toolAction", "toolSummary", "WaitMsBeforeAsync")
 _PATH_ARGUMENT = re.compile("Path|File$|Directory|Pattern|Url|Query|query")
@@ -37,20 +37,27 @@ _ADVICE_AFTER = (
     "Retries remaining: ",
     "Log: file://",
 )
-"""How the lines start that the client ends a result with, for the model."""
+"""The client ends a result with advice to the model, in lines that begin with these strings."""
 
 
 class Result(NamedTuple):
+    """A result holds what one step reports about a tool call, ready to be copied to the call."""
+
     text: str
     status: str
     time: str
     diff: str = ""
     task: str = ""
-    """The id of the background task that will report the rest."""
+    """The id of the background task that will report the output later, or "" if there is none."""
     media: tuple[Attachment, ...] = ()
 
 
 def new_call(name: str, arguments: Json) -> ToolCall:
+    """Build a ToolCall, as yet without a status or a result, from a tool's name and arguments.
+
+    A command line and an edit move from the arguments to fields of their own. A call to an MCP tool
+    is named `mcp_<server>_<tool>`.
+    """
     arguments = {
         k: v for k, v in arguments.items() if v is not None and k not in _DISPLAY_ONLY_ARGUMENTS
     }
@@ -74,17 +81,20 @@ def new_call(name: str, arguments: Json) -> ToolCall:
 
 
 def changed_files(call: ToolCall) -> tuple[str, ...]:
+    """Return a tuple with the file that the call writes or edits, or () for any other call."""
     is_writer = call.name == "write_to_file" or call.name.endswith("replace_file_content")
     return (path,) if is_writer and (path := call.arguments.get("TargetFile")) else ()
 
 
 def _with_arguments(call: ToolCall, arguments: Json) -> ToolCall:
+    """Set a call's `arguments` and `paths` from the JSON arguments, and return the call."""
     call.arguments = {key: _as_text(value) for key, value in arguments.items()}
     call.paths = tuple(text for key, text in call.arguments.items() if _PATH_ARGUMENT.search(key))
     return call
 
 
 def result_of(step: Step, condense: Callable[[str], str]) -> Result:
+    """Parse a result step. The tool's output is unwrapped and then passed through `condense`."""
     text, status = without_times(step.text), step.field("status")
     status = "error" if step.field("type") == "ERROR_MESSAGE" else _STATUSES.get(status, status)
     result = Result("", status.lower(), step.time, media=tuple(step.media))
@@ -98,17 +108,19 @@ def result_of(step: Step, condense: Callable[[str], str]) -> Result:
 
 
 def task_output(message: str) -> tuple[str, bool]:
-    """What a background task has reported, and whether that is its end."""
+    """Return the output in a background task's message, and whether the task has finished."""
     if end := _TASK_END.match(message):
         return _unwrap(without_advice(message[end.end() :])), True
     return message, False
 
 
 def without_times(text: str) -> str:
+    """Remove the "Created At" and "Completed At" lines from the start of a result."""
     return text[times.end() :] if (times := _TIMES.match(text)) else text
 
 
 def without_advice(text: str) -> str:
+    """Remove up to two lines of the client's advice to the model from the end of a result."""
     text = text.rstrip("\n")
     for _ in range(2):
         rest, _, last = text.rpartition("\n")
@@ -118,10 +130,12 @@ def without_advice(text: str) -> str:
 
 
 def _unwrap(text: str) -> str:
+    """Remove the client's headings and advice from a result. A failed command keeps its status."""
     if command := _COMMAND.match(text):
         indent, status_line = command.groups()
         output = text[command.end() :]
-        if indent:  # of the client's own lines, and so of the first of the output
+        # Some versions indent the client's own lines, and with them the first line of the output.
+        if indent:
             output = re.sub(rf"(?m)^{indent}(\w+:\n)(?:{indent})?", r"\1", output)
         output = without_overwritten(_STREAMS.sub("", output)).strip("\n")
         return output if status_line in _SUCCESSES else f"{output}\n{status_line}".lstrip("\n")
@@ -132,12 +146,14 @@ def _unwrap(text: str) -> str:
 
 
 def _pop_replacement_diff(arguments: Json) -> str:
+    """Remove the old and new text of an edit from `arguments`, and return their diff."""
     return diff(
         *(_as_text(arguments.pop(key, "")) for key in ("TargetContent", "ReplacementContent"))
     )
 
 
 def _as_text(value: object) -> str:
+    """Return a string unchanged, and any other value as JSON."""
     try:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     except RecursionError:

@@ -1,4 +1,8 @@
-"""Make turns of steps, and give each call its own result."""
+"""Build turns from Antigravity's steps, and match each tool call with its result.
+
+Calls have no ids, and a result may be missing or be logged before its call. Only the step number
+links the two: call n of step i, counting from 0, is answered by step i + 1 + n.
+"""
 
 import re
 from collections.abc import Callable
@@ -10,31 +14,38 @@ from chronicler.clients.antigravity.tools import Result
 from chronicler.conversation import Conversation, Role, ToolCall, Turn
 
 _TITLE_CHECKPOINT = "{{ CHECKPOINT 0 }}"
-"""Early versions write it into every conversation. It claims a truncation, but only has a title."""
+"""Early versions write a checkpoint that starts with this text into every conversation.
+
+It claims that the history was truncated, which is untrue. Only its title is used.
+"""
 _TITLE = re.compile(r"^# USER Objective:\n[ *]*([^#\n]{1,100})$", re.MULTILINE)
 
 _TurnAndCall = tuple[Turn, ToolCall]
 
 
 class TurnBuilder:
+    """Builds one conversation from its steps. Tool results pass through `condense`."""
+
     def __init__(self, condense: Callable[[str], str], *, keeps_thoughts: bool) -> None:
         self.conversation = Conversation()
         self.history = History(self.conversation.turns)
         self.unknown: dict[Slot, str] = {}
-        """The type of each step that has been stepped over."""
+        """Maps the slot of each step that was skipped as unknown to the step's type."""
         self._condense = condense
         self._keeps_thoughts = keeps_thoughts
         self._model = ""
-        self._calls_by_result_number: dict[
-            int, _TurnAndCall
-        ] = {}  # by the number of the step that is to answer
+        self._calls_by_result_number: dict[int, _TurnAndCall] = {}
+        """Maps the number of an expected result step to the call that is waiting for it."""
         self._calls_by_result_slot: dict[Slot, _TurnAndCall] = {}
+        """Maps the slot of each matched result to its call, in case the result is written again."""
         self._unmatched_results: dict[Slot, Result] = {}
+        """Holds the results whose call has not been seen yet."""
         self._tasks: dict[str, _TurnAndCall] = {}
+        """Maps the id of a background task to the call that started it."""
         self._task_reports: dict[ToolCall, dict[Slot, str]] = {}
 
     def take(self, step: Step) -> Slot | None:
-        """Returns its slot, unless it adds nothing."""
+        """Apply a step to the conversation. Return its slot, or None if the step adds nothing."""
         is_cleared = step.field("status") == "CLEARED" and not step.text
         if is_cleared or not (slot := self.history.place(step)):
             return None
@@ -54,6 +65,10 @@ class TurnBuilder:
         return slot
 
     def _apply_prompt(self, slot: Slot, step: Step) -> None:
+        """Add a prompt's turn and remember the selected model.
+
+        Input that the user did not type gets the role MESSAGE.
+        """
         text, model = step.prompt()
         self._model = model or self._model
         if text or step.media:
@@ -61,6 +76,7 @@ class TurnBuilder:
             self._set_text(slot, step, role, text)
 
     def _apply_reply(self, slot: Slot, step: Step) -> None:
+        """Add or update a reply's turn, with its token counts, thoughts and tool calls."""
         if (usage := step.usage(step.field("model") or self._model)).total:
             self.conversation.usage[self._id(slot, step)] = usage
         calls = [tools.new_call(*call) for call in step.calls()]
@@ -70,10 +86,11 @@ class TurnBuilder:
         turn = self._set_text(slot, step, Role.MODEL, step.text)
         turn.model = step.field("model") or turn.model or self._model
         turn.thoughts = (thoughts,) if thoughts else ()
-        for known, call in zip(turn.calls, calls, strict=False):  # from the short log
+        # Calls that the turn already has may be from the short log, with truncated arguments.
+        for known, call in zip(turn.calls, calls, strict=False):
             known.arguments, known.command, known.paths = call.arguments, call.command, call.paths
             known.diff = known.diff if known.diff.startswith("@@") else call.diff
-        # Calls have no ids, and a result may be missing: only its number tells whose it is.
+        # Each new call waits for the step with its result's number, unless that came first.
         for position in range(len(turn.calls), len(calls)):
             turn.calls.append(calls[position])
             target = self._calls_by_result_number[number := step.number + 1 + position] = (
@@ -86,6 +103,10 @@ class TurnBuilder:
                 self._pair_result(early, target, self._unmatched_results.pop(early))
 
     def _apply_result(self, slot: Slot, step: Step) -> None:
+        """Give a result to its call, or keep it until the call is seen.
+
+        Meanwhile an error or a result gets a turn of its own, and a step of unknown type is noted.
+        """
         result, target = tools.result_of(step, self._condense), self._calls_by_result_slot.get(slot)
         if not target and (waiting := self._calls_by_result_number.pop(step.number, None)):
             target = None if waiting[0].rewound else waiting
@@ -97,7 +118,8 @@ class TurnBuilder:
             self._set_text(
                 slot, step, Role.ERROR, tools.without_advice(tools.without_times(step.text))
             )
-        elif step.kind is Kind.RESULT:  # its call comes later, or is not in the log
+        elif step.kind is Kind.RESULT:
+            # The result's call comes later, or is not in the log.
             call = ToolCall("", step.field("type").lower().replace("generic", "tool"), {})
             self.history.set_turn(slot, turn := Turn(Role.MODEL, step.time, calls=[call]))
             self._store_result((turn, call), result)
@@ -105,38 +127,43 @@ class TurnBuilder:
             self.unknown[slot] = step.field("type")
 
     def _pair_result(self, slot: Slot, target: _TurnAndCall, result: Result) -> None:
+        """Record that the step in `slot` answers the call in `target`, and store its result."""
         self._calls_by_result_slot[slot] = target
         self._calls_by_result_number.pop(slot.number, None)
         self._store_result(target, result)
 
     def _store_result(self, target: _TurnAndCall, result: Result) -> None:
+        """Copy a result to its call, keeping any output that a background task has reported."""
         turn, call = target
         if result.task:
             self._tasks[result.task] = target
         if call not in self._task_reports:
             call.result, call.status = result.text, result.status
         call.diff, call.media = result.diff or call.diff, result.media
-        call.changed_files = tools.changed_files(
-            call
-        )  # only now: one that failed may have no result at all
+        # This is set only once there is a result, since a failed call may have none.
+        call.changed_files = tools.changed_files(call)
         turn.last_call_time = max(turn.last_call_time, result.time)
         turn.revision += 1
 
     def _apply_messages(self, slot: Slot, step: Step) -> None:
+        """Add a turn for messages from other agents, and give task reports to their calls."""
         if not (messages := step.messages()):
             self.unknown[slot] = step.field("type")
         texts = []
         for sender, text in messages:
             if sender in self._tasks:
                 self._apply_task_report(slot, self._tasks[sender], text)
-            elif sender != "system":  # whose notices are for the model
+            elif sender != "system":
+                # The sender "system" is left out, because its notices are meant for the model.
                 texts.append(text)
-        if texts:  # a subagent's first is its task
+        # A message at step 0 is a subagent's task, which is shown as its prompt.
+        if texts:
             self._set_text(
                 slot, step, Role.MESSAGE if step.number else Role.USER, "\n\n".join(texts)
             )
 
     def _apply_task_report(self, slot: Slot, target: _TurnAndCall, message: str) -> None:
+        """Add a background task's output to the result of the call that started the task."""
         (turn, call), (output, is_finished) = target, tools.task_output(message)
         reports = self._task_reports.setdefault(call, {})
         reports[slot] = self._condense(output)
@@ -144,12 +171,14 @@ class TurnBuilder:
         turn.revision += 1
 
     def _apply_checkpoint(self, slot: Slot, step: Step) -> None:
+        """Add a compression turn, or only set the title if this is the title checkpoint."""
         if not step.text.startswith(_TITLE_CHECKPOINT):
             self._set_text(slot, step, Role.COMPRESSION, step.text)
         elif title := _TITLE.search(step.text):
             self.conversation.summary = title[1].rstrip(" *")
 
     def _set_text(self, slot: Slot, step: Step, role: Role, text: str) -> Turn:
+        """Set the text and media of a slot's turn, creating it if necessary, and return it."""
         if not (turn := slot.turn):
             self.history.set_turn(slot, turn := Turn(role, step.time, id=self._id(slot, step)))
         turn.texts, turn.attachments = [text] if text.strip() else [], step.media
@@ -157,4 +186,5 @@ class TurnBuilder:
         return turn
 
     def _id(self, slot: Slot, step: Step) -> str:
+        """Return a step's id, which is unique in the archive even if its number is reused."""
         return f"{self.conversation.session} {slot.rewinds} {step.number}"

@@ -1,4 +1,4 @@
-"""What a tool was asked to do."""
+"""Turn the arguments of a Gemini CLI tool call into the fields of a `ToolCall`."""
 
 import re
 
@@ -11,6 +11,10 @@ _FILE_WRITING_TOOLS = ("write_file", "replace", "edit")
 
 
 def new_call(record: Json) -> ToolCall:
+    """Build a ToolCall, as yet without a status or a result, from the client's record of a call.
+
+    A command line, an edit and a to-do list move from the arguments to fields of their own.
+    """
     name = string(record.get("name") or record.get("function_name")) or "tool"
     raw_arguments = record.get("args", record.get("arguments"))
     raw_arguments = (
@@ -42,13 +46,13 @@ def new_call(record: Json) -> ToolCall:
 
 
 def displayed_diff(display: Json) -> str:
-    """The hunks of the diff that the client showed."""
+    """Return the hunks of the diff in a call's `resultDisplay`, or "" if it has no diff."""
     shown = "\n" + string(display.get("fileDiff"))
     return shown[shown.find("\n@@") :].strip("\n") if "\n@@" in shown else ""
 
 
 def _questions(questions: list[Json]) -> dict[str, str]:
-    """Each question with its choices, under its topic, in order."""
+    """Map the topic of each `ask_user` question to its text and choices, keeping their order."""
     found: dict[str, str] = {}
     for number, question in enumerate(questions, 1):
         topic = string(question.get("header")) or "Question"

@@ -1,4 +1,7 @@
-"""Whether one file contains another: judged on the client's records, and not on what they show."""
+"""Decide whether one Gemini CLI file contains everything that another one does.
+
+The comparison uses the client's JSON records, not the transcripts made from them.
+"""
 
 import os
 import re
@@ -12,11 +15,11 @@ from chronicler.clients.gemini.records import LineReader, parse_document
 from chronicler.settings import Settings
 
 _VOLATILE_KEYS = ("lastUpdated", "summary", "authType")
-"""The fields of a header that the client overwrites as it goes. Nothing that was said is there."""
+"""The client keeps overwriting these header fields. They hold no message, and are ignored."""
 _UNFINISHED_STATUSES = ("validating", "scheduled", "awaiting_approval", "executing")
-"""A tool call with such a status is yet to get its real status and time."""
+"""A tool call with one of these statuses has yet to get its final status and timestamp."""
 _GROWING_KEYS = ("text", "content", "output", "resultDisplay")
-"""Text that may be written in part, and later in full."""
+"""The client may write the text under these keys in part first, and in full later."""
 
 _CHUNK_SIZE = 1 << 20
 _VOLATILE_FIELD = re.compile(rf'"(?:{"|".join(_VOLATILE_KEYS)})":\s*"(?:[^"\\]|\\.)*"'.encode())
@@ -24,7 +27,10 @@ _MESSAGE_LIST_START = re.compile(rb'"(?:messages|history)"\s*:\s*\[|\A\s*\[')
 
 
 def contains(holder: File, other: File, settings: Settings) -> bool:
-    """Whether nothing would be lost with `other`. Where that cannot be told, the answer is no."""
+    """Return True if `holder` has everything in `other`, so that deleting `other` loses nothing.
+
+    Returns False whenever that cannot be determined, as when `other` is damaged.
+    """
     with files.opened(holder.path) as first, files.opened(other.path) as second:
         sizes = os.fstat(first).st_size, os.fstat(second).st_size
         if sizes[0] >= sizes[1] and files.same_start(first, second, sizes[1]):
@@ -41,7 +47,11 @@ def contains(holder: File, other: File, settings: Settings) -> bool:
 
 
 def _records(file: File, limit: int, *, strict: bool) -> Iterator[Any]:
-    """Headers, messages and changes, in order. With `whole`, a damaged line raises Unparsable."""
+    """Yield a file's headers, messages and change records, in order.
+
+    A damaged line raises Unparsable if `strict` is set, and is skipped otherwise. A `.json`
+    document that is invalid or larger than `limit` bytes always raises Unparsable.
+    """
 
     def on_damage(problem: str) -> None:
         if strict:
@@ -63,6 +73,10 @@ def _records(file: File, limit: int, *, strict: bool) -> Iterator[Any]:
 
 
 def _flattened(value: Any) -> list[Any]:
+    """Split a document or a log record into a list of its header and its messages.
+
+    The header loses its volatile fields. The result lets a document be compared with a log.
+    """
     if not isinstance(value, dict) or "id" in value:
         return value if isinstance(value, list) else [value]
     if value.keys() == {"$set"} and isinstance(value["$set"], dict):
@@ -73,11 +87,16 @@ def _flattened(value: Any) -> list[Any]:
 
 
 def _contains_in_order(new: Iterable[Any], old: Iterable[Any]) -> bool:
-    """Whether the old values are all among the new, in the same order. Each is looked at once."""
+    """Return True if each old value is contained in a new value, in the same order.
+
+    Both iterables are read only once.
+    """
     candidates, last = iter(new), None
     for wanted in old:
         if isinstance(wanted, dict) and "id" in wanted and _contains_value(last, wanted):
-            continue  # a log has a message in each of its forms, and a document only in the last
+            # A log has every version of a message, but a document has only the last one, so one new
+            # message may cover several old ones.
+            continue
         for candidate in candidates:
             if _contains_value(last := candidate, wanted):
                 break
@@ -87,6 +106,10 @@ def _contains_in_order(new: Iterable[Any], old: Iterable[Any]) -> bool:
 
 
 def _contains_value(new: Any, old: Any, field: str = "") -> bool:
+    """Return True if the JSON value `new` has all the information in `old`, and perhaps more.
+
+    `field` is the key under which both values are stored. It decides whether a text may have grown.
+    """
     if new == old or old is None:
         return True
     if field == "content" and isinstance(new, str) != isinstance(old, str):
@@ -107,10 +130,11 @@ def _contains_value(new: Any, old: Any, field: str = "") -> bool:
 
 
 def _large_document_contains(new: str, old: str) -> bool:
-    """Containment for documents too large to parse.
+    """Return True if the document at path `new` contains the one at `old`, without parsing them.
 
-    Their message lists must agree byte for byte until the old one is nearly over. The strings of
-    its header, and of what then remains of it, must be in the new one, in the same order.
+    This is for documents that are too large to parse. Their message lists must agree byte for byte
+    until the old list is nearly over. The strings in the old header and in the rest of the old file
+    must then occur in the new file, in the same order.
     """
     with open(new, "rb") as newer, open(old, "rb") as older:
         heads = []
@@ -119,7 +143,8 @@ def _large_document_contains(new: str, old: str) -> bool:
                 return False
             heads.append(head[: start.end()])
             file.seek(start.end())
-        end = b""  # the last window that agreed, which may stop in the middle of a field
+        # The last equal chunk is compared again, because it may stop in the middle of a field.
+        end = b""
         while (chunks := [newer.read(_CHUNK_SIZE), older.read(_CHUNK_SIZE)])[0] == chunks[1] != b"":
             end = chunks[0]
         new_rest = end + chunks[0] + newer.read(4 * _CHUNK_SIZE)
@@ -131,5 +156,6 @@ def _large_document_contains(new: str, old: str) -> bool:
 
 
 def _strings(data: bytes) -> Iterator[bytes]:
+    """Yield the keys and values in a fragment of JSON, split at quotes, without volatile fields."""
     pieces = _VOLATILE_FIELD.sub(b"", data).split(b'"')
     return filter(None, (piece.strip(b" \t\r\n,:[]{}") for piece in pieces))

@@ -1,4 +1,4 @@
-"""Take a message's content apart: text, thoughts, media, tool calls and their responses."""
+"""Split a Gemini CLI message's content into text, thoughts, media, tool calls and responses."""
 
 import json
 import re
@@ -14,15 +14,18 @@ from chronicler.conversation import Attachment
 Json = dict[str, Any]
 
 INJECTED_MEDIA = "__binary_injection__"
+"""The client stores a tool's audio and video under this key inside the tool's response."""
 
 _ACKNOWLEDGEMENTS = openings.starts(openings.TextKind.ACKNOWLEDGEMENT)
 _CONTEXT_ACKNOWLEDGEMENTS = tuple(text for text in _ACKNOWLEDGEMENTS if text.startswith("Got it."))
 _OUTPUT_FOLLOWS = {"output": "Tool execution succeeded."}
+"""Old clients write this response body, and put the tool's real output in the parts after it."""
 _MEDIA_ANNOUNCEMENT = re.compile(r"Binary content (?:provided \((\d{1,4}) item|of type )")
+"""This pattern matches a tool's output that only says how many media items it returned."""
 
 
 class Response(Struct):
-    """A tool's response, with the parts beside it that belong to it."""
+    """A response is a tool's `functionResponse`, with the texts and media that belong to it."""
 
     id: str
     name: str
@@ -32,12 +35,15 @@ class Response(Struct):
 
 
 class Content(Struct):
-    """The parts of one message, by kind."""
+    """Holds the parts of one message, grouped by kind."""
 
     texts: Sequence[str] = ()
     summary: str = ""
+    """The summary of a compressed history, if the message holds one."""
     has_context: bool = False
+    """True if the message includes the client's `<session_context>` block."""
     may_be_client_text: bool = False
+    """True if a text was kept although it resembles one that the client writes itself."""
     thoughts: Sequence[str] = ()
     attachments: Sequence[Attachment] = ()
     calls: Sequence[Json] = ()
@@ -45,7 +51,11 @@ class Content(Struct):
 
 
 def split(content: object, report: Callable[[str], None], *, is_prompt: bool = False) -> Content:
-    """Sort the parts of `content`: a string, a part, or a list of either."""
+    """Group the parts of a message's content by kind, leaving out text that the client made up.
+
+    `content` is a string, a part, or a list of either. `is_prompt` says that the message has the
+    user's role. `report` is called for each part of an unknown kind.
+    """
     found = Content()
     if not content:
         return found
@@ -63,14 +73,15 @@ def split(content: object, report: Callable[[str], None], *, is_prompt: bool = F
     elif texts and (reply := prompts.trim("".join(texts))):
         if reply not in _ACKNOWLEDGEMENTS:
             found.texts = (reply,)
-        elif reply in _CONTEXT_ACKNOWLEDGEMENTS and isinstance(
-            content, str
-        ):  # the client's own come as parts
+        elif reply in _CONTEXT_ACKNOWLEDGEMENTS and isinstance(content, str):
+            # The client writes its own acknowledgements as parts, so a plain string probably
+            # comes from the model.
             found.texts, found.may_be_client_text = (reply,), True
     return found
 
 
 def thoughts(records: object) -> tuple[str, ...]:
+    """Return the text of each entry in a message's `thoughts` list, with its subject in bold."""
     found = []
     for record in records if isinstance(records, list) else ():
         if isinstance(record, dict):
@@ -82,15 +93,17 @@ def thoughts(records: object) -> tuple[str, ...]:
 
 
 def string(value: object) -> str:
+    """Return the value if it is a string, and "" otherwise."""
     return value if isinstance(value, str) else ""
 
 
 def items(value: object, kind: type) -> list[Any]:
-    """Those of this kind, if the value is a list."""
+    """Return the items of a list that have the type `kind`, or [] if the value is not a list."""
     return [item for item in value if isinstance(item, kind)] if isinstance(value, list) else []
 
 
 def dump(value: object) -> str:
+    """Format a JSON value as indented text for the transcript."""
     try:
         return json.dumps(value, ensure_ascii=False, indent=2)
     except RecursionError:
@@ -98,12 +111,18 @@ def dump(value: object) -> str:
 
 
 def field_names(record: Json) -> str:
-    """The first keys of a record, for the log. Only identifiers, which are not what was said."""
+    """List a record's first three keys, to describe an unknown record in chronicler's log.
+
+    Only keys that look like identifiers are listed, so that no conversation text reaches the log.
+    """
     return ", ".join(key for key in list(record)[:3] if re.fullmatch(r"\$?\w{1,30}", key, re.ASCII))
 
 
 def _only_part(content: object) -> Json | None:
-    """Most messages are one part with one field, which needs no sorting."""
+    """Return the content's part if it is a list of one part with one field, and None otherwise.
+
+    Most messages have this shape, which `split` handles more quickly.
+    """
     if isinstance(content, list) and len(content) == 1:
         part = content[0]
         if isinstance(part, dict) and len(part) == 1:
@@ -114,7 +133,10 @@ def _only_part(content: object) -> Json | None:
 def _classify_parts(
     parts: list[object], found: Content, report: Callable[[str], None]
 ) -> list[str]:
-    """Returns the texts, which are still to be sorted."""
+    """Store the thoughts, attachments, calls and responses in `found`, and return the texts.
+
+    The caller still has to tell the client's own texts from those of the user or the model.
+    """
     texts: list[str] = []
     attachments: list[Attachment] = []
     responses: list[Response] = []
@@ -129,7 +151,9 @@ def _classify_parts(
         elif isinstance(text := part.get("text"), str):
             if part.get("thought"):
                 thoughts.append(text)
-            else:  # only old clients put output beside a response; newer ones, the next prompt
+            else:
+                # Only old clients put a tool's output beside its response. In newer clients, text
+                # in that place is the next prompt.
                 (last.texts if last and last.body == _OUTPUT_FOLLOWS else texts).append(text)
         elif isinstance(response := part.get("functionResponse"), dict):
             responses.append(last := _response(response))
@@ -150,6 +174,7 @@ def _classify_parts(
 
 
 def _response(record: Json) -> Response:
+    """Build a Response from a `functionResponse` object, taking out any media nested in it."""
     body, nested = record.get("response"), record.get("parts")
     response = Response(string(record.get("id")), string(record.get("name")), body, [], [])
     if nested:
@@ -161,6 +186,7 @@ def _response(record: Json) -> Response:
 
 
 def _media(part: Json) -> Attachment | None:
+    """Describe a media part by its MIME type and size, or return None for any other part."""
     media = part.get("inlineData") or part.get("fileData")
     if not isinstance(media, dict):
         return None
@@ -169,7 +195,10 @@ def _media(part: Json) -> Attachment | None:
 
 
 def _distribute_media(responses: list[Response]) -> None:
-    """Where the media of a batch come after all its responses, each takes what it announces."""
+    """Move media from the last response of a batch to the earlier responses that announce them.
+
+    The client may put all the media of parallel calls after the last response.
+    """
     unassigned = deque(responses[-1].media)
     for response in responses[:-1]:
         output = response.body.get("output") if isinstance(response.body, dict) else ""
@@ -180,6 +209,7 @@ def _distribute_media(responses: list[Response]) -> None:
 
 
 def _classify_prompt(texts: list[str], found: Content) -> None:
+    """Classify the texts of a message with the user's role, and store the outcome in `found`."""
     prompt = prompts.classify(texts)
     found.texts, found.summary, found.has_context = prompt.texts, prompt.summary, prompt.has_context
     found.may_be_client_text = prompt.may_be_client_text

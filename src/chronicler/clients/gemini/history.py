@@ -1,4 +1,9 @@
-"""Every turn that was ever in a session, once each, in the order it was said."""
+"""Keep every turn that was ever in a Gemini CLI session, once each and in its original order.
+
+The client drops messages when it rewinds or compresses, and reissues some: it writes them again
+under new ids. This module follows which messages the client still has, marks rewound turns, and
+merges reissued turns into their originals.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -19,10 +24,19 @@ from chronicler.clients.gemini.turn_builder import (
 from chronicler.conversation import Role, Turn, Usage
 
 _OTHER_KINDS = ("info", "system", "tool", "function")
-_RECENT_MESSAGES = 4  # a turn gains one at each compression, and only the last can still be live
+_RECENT_MESSAGES = 4
+"""Only this many of a turn's latest messages are checked for being live.
+
+A turn gains a message at each compression, and only the last ones can still be live.
+"""
 
 
 class History:
+    """Applies a session's messages, updates, rewinds and removals to its list of turns.
+
+    Tool results pass through `condense`, and `report` is called for records of an unknown kind.
+    """
+
     def __init__(
         self, condense: Callable[[str], str], report: Callable[[str], None], *, keeps_thoughts: bool
     ) -> None:
@@ -30,19 +44,22 @@ class History:
         self.turns = self._builder.turns
         self.usage: dict[str, Usage] = {}
         self.messages: dict[str, Message] = {}
+        """Maps the id of every message seen so far to the message, including dropped ones."""
         self.live: dict[str, Message] = {}
-        """The messages that the client itself would still have, in its order."""
+        """The messages that the client would still have on loading the session, in its order."""
         self.first_id = ""
-        """Of the first message that has an identity."""
+        """The id of the first message that identifies the conversation, or "" if none does yet."""
         self._report = report
         self._file_number = 0
         self._generated_id_counts: Counter[int] = Counter()
-        self._first_unplaced = 0  # turns from here on may belong before a message that is known
+        self._first_unplaced = 0
+        """The turns from this index on are new, and may have to move before a known message."""
         self._in_snapshot = False
         self._dropped_turns = DroppedTurns(self._builder.retries)
         self._last_found = 0
 
     def begin_file(self) -> None:
+        """Prepare for the records of the conversation's next file."""
         self._file_number += 1
         self._first_unplaced = len(self.turns)
         self._generated_id_counts.clear()
@@ -50,14 +67,18 @@ class History:
         self._builder.calls.stop_waiting()
 
     def drop_earlier_files(self) -> None:
-        """A file with a header tells the client all it knows; one without goes on from the last."""
+        """Remove from `live` the messages that only earlier files have. Their turns are kept.
+
+        This is called at a file's first header. The client loads such a file on its own, whereas a
+        file without a header continues the previous one.
+        """
         self._dropped_turns.add(
             _turns_of(m for m in self.live.values() if m.file_number != self._file_number)
         )
         self.live = {key: m for key, m in self.live.items() if m.file_number == self._file_number}
 
     def apply_message(self, record: Json) -> None:
-        """Take in a message, new or written again."""
+        """Apply a message record, which adds a new message or writes a known one again."""
         kind = string(record.get("type") or record.get("role"))
         if kind not in ROLES and kind not in _OTHER_KINDS:
             name = kind if re.fullmatch(r"[\w.-]{1,30}", kind, re.ASCII) else "no name"
@@ -85,6 +106,7 @@ class History:
             self.first_id = key
 
     def apply_update(self, update: Json) -> None:
+        """Apply one update of a `$patch` record to its message. An unknown id is ignored."""
         key = string(update.get("id"))
         if message := self.messages.get(key):
             is_prompt = message.kind == "user"
@@ -92,7 +114,10 @@ class History:
             self._builder.apply(message, parts, update)
 
     def rewind(self, target: str) -> None:
-        """Drop a message and all after it. To the client, an unknown id means everything."""
+        """Drop the message `target` and all later ones, and mark their turns as rewound.
+
+        If the id is unknown, every message is dropped, as the client does.
+        """
         dropped = []
         while self.live:
             key, message = self.live.popitem()
@@ -105,19 +130,21 @@ class History:
         self._builder.additions.clear()
 
     def remove(self, keys: Iterable[str]) -> None:
+        """Drop these messages from `live`, keeping their turns and merging any reissues."""
         dropped = {key: self.messages[key] for key in keys if key in self.messages}
         for key in dropped:
             self.live.pop(key, None)
         self._merge_reissued(dropped)
 
     def reorder(self, keys: Iterable[str]) -> None:
+        """Move these messages to the end of `live`, in this order. The turns do not move."""
         for key in keys:
             if key in self.live:
                 self.live[key] = self.live.pop(key)
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """The messages written in this block take the place of all that the client has."""
+        """Make the messages applied inside this `with` block replace all of the live messages."""
         before, self.live = self.live, {}
         self._in_snapshot, self._first_unplaced = True, len(self.turns)
         yield
@@ -125,7 +152,10 @@ class History:
         self._merge_reissued({key: m for key, m in before.items() if key not in self.live})
 
     def _generate_id(self, kind: str, parts: Content, record: Json) -> str:
-        """An id for a message without one. The same message in another file gets the same."""
+        """Generate an id for a message that has none, from its content and its repetition count.
+
+        The same message in another file of the conversation gets the same id.
+        """
         tools = [string(call.get("name")) for call in parts.calls]
         tools += (response.name for response in parts.responses)
         calls = content.dump([call.get("args") for call in parts.calls] or record.get("tool_calls"))
@@ -134,7 +164,11 @@ class History:
         return f"{GENERATED_ID_PREFIX}{fingerprint}:{self._generated_id_counts[fingerprint]}"
 
     def _place_before(self, message: Message) -> None:
-        """New turns that a file or a snapshot lists before a known message were said before it."""
+        """Move the newly added turns in front of the first turn of a known message.
+
+        Turns that a file or a snapshot lists before a known message happened before that message.
+        Compression turns stay at the end.
+        """
         if not message.turns:
             return
         new = self.turns[self._first_unplaced :]
@@ -148,7 +182,11 @@ class History:
         self._first_unplaced = len(self.turns)
 
     def _position_of(self, turn: Turn) -> int:
-        """Searches outwards from the turn that was sought last, since the next is seldom far."""
+        """Return a turn's index in `self.turns`.
+
+        The search widens from the index that was found last, since the next turn is seldom far from
+        it.
+        """
         reach = 8
         while reach < len(self.turns):
             start = max(0, self._last_found - reach)
@@ -160,11 +198,15 @@ class History:
         return self._last_found
 
     def _is_live(self, turn: Turn) -> bool:
-        """Also true of a turn that was merged into another: either way, it has not been dropped."""
+        """Return True if the client still has one of the turn's messages.
+
+        A turn that was merged into its original also counts as live, since it has not been dropped.
+        """
         messages = self._builder.turn_messages.get(turn)
         return messages is None or any(m.key in self.live for m in messages[-_RECENT_MESSAGES:])
 
     def _merge_reissued(self, dropped: dict[str, Message]) -> None:
+        """Merge the latest turns into the turns of the `dropped` messages that they repeat."""
         latest = takewhile(
             lambda each: each.message_id not in dropped, reversed(self._builder.additions)
         )
@@ -188,6 +230,7 @@ class History:
         self._builder.additions.clear()
 
     def _replace_duplicate(self, duplicate: Turn, original: Turn) -> None:
+        """Delete a reissued turn, and hand its tool calls and its messages to the original."""
         self._builder.calls.merge(duplicate, original)
         position = self._position_of(duplicate)
         del self.turns[position]
@@ -203,6 +246,7 @@ def _turns_of(messages: Iterable[Message]) -> list[Turn]:
 
 
 def _remove_texts(texts: Counter[str], turn: Turn) -> None:
+    """Remove each text from the turn as many times as `texts` counts it. This changes `texts`."""
     kept = []
     for text in turn.texts:
         texts[text] -= 1

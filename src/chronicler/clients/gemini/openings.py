@@ -1,30 +1,50 @@
-"""How the texts begin that the client puts into the user's mouth, or the model's."""
+"""A table of the texts that Gemini CLI writes itself but records as the user's or the model's.
+
+Each text is recognised by how it begins, which is called its opening.
+"""
 
 from enum import Enum, auto
 from typing import NamedTuple
 
 
 class TextKind(Enum):
-    NOTICE = auto()  # all of the part is the client's
-    NUDGE = auto()  # a notice that is the opening and no more
-    CONTEXT = auto()  # a block, to which an old or headless client joins the prompt
-    SUMMARY = auto()  # stands for the history that was compressed
-    STEERING = auto()  # wraps what the user typed while the model worked
-    SHELL = auto()  # reports a `!` command
-    FILES = auto()  # the contents of @files follow
-    ACKNOWLEDGEMENT = auto()  # a whole reply
-    CANCELLATION = auto()  # a whole message of the client's own
+    """A text kind says what a text that the client wrote is for."""
+
+    NOTICE = auto()
+    """The whole part is information from the client to the model."""
+    NUDGE = auto()
+    """The part is a fixed phrase, and counts as the client's only if nothing follows it."""
+    CONTEXT = auto()
+    """The text is a block of context, to which an old or headless client appends the prompt."""
+    SUMMARY = auto()
+    """The text is the summary that replaces a compressed history."""
+    STEERING = auto()
+    """The text wraps what the user typed while the model was working."""
+    SHELL = auto()
+    """The text reports a shell command that the user ran with `!`."""
+    FILES = auto()
+    """The text is followed by the contents of the files that the prompt names with `@`."""
+    ACKNOWLEDGEMENT = auto()
+    """The text is a whole reply that the client made up for the model."""
+    CANCELLATION = auto()
+    """The text is a whole `info` message saying that the user stopped a request."""
 
 
 class Opening(NamedTuple):
+    """An opening describes how to recognise one text that the client writes itself."""
+
     kind: TextKind
     start: str
     followed_by: str = ""
-    """Comes further on, which tells the client's text from a prompt that only begins like it."""
+    """A string that must also occur in the text, which rules out a prompt that begins alike."""
     is_current: bool = True
-    """Whether Gemini CLI 0.72.0 still writes it."""
+    """True if Gemini CLI 0.72.0 still writes this text."""
     confirmation: str = ""
-    """A pattern that a notice holds. Without it the text was typed, but identifies no session."""
+    """A regular expression that a real notice matches.
+
+    A text that has the opening but does not match is kept as a prompt. Its message is not used to
+    identify a session, in case the client wrote it after all.
+    """
 
 
 MEDIA_ACKNOWLEDGEMENT = "Binary content received. Proceeding with analysis."
@@ -94,11 +114,12 @@ _ANY_START = tuple(each.start for each in OPENINGS)
 
 
 def starts(kind: TextKind) -> tuple[str, ...]:
+    """Return the strings with which the client's texts of this kind begin."""
     return _STARTS[kind]
 
 
 def find(text: str) -> Opening | None:
-    """The first opening in the table that fits the text."""
+    """Return the first entry of `OPENINGS` that fits the text, or None if no entry does."""
     if not text.startswith(_ANY_START):
         return None
     fitting = (

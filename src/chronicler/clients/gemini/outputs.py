@@ -1,4 +1,7 @@
-"""Put the whole output of a tool, from its side file, in the place of what the session kept."""
+"""Replace shortened tool results with the full output that Gemini CLI saved in side files.
+
+When the client shortens a result, it leaves a notice with the path of a file in `tool-outputs/`.
+"""
 
 import os
 import re
@@ -12,15 +15,21 @@ from chronicler.conversation import Conversation, ToolCall
 _OUTPUT_PATH = re.compile(r"/tool-outputs/(session-[\w-]{1,200}/[\w-]{1,250}\.txt)", re.ASCII)
 _NOTICES = ("For full output see: ", "Full output saved to: ", "Full output available at: ")
 _MASK = "<tool_output_masked>"
-_OMISSION_LINE = re.compile(r"\n\.\.\..*\n")  # between the two ends that the session keeps
+_OMISSION_LINE = re.compile(r"\n\.\.\..*\n")
+"""The client puts such a line between the start and the end of a shortened result."""
 _COMPARED_CHARACTERS = 2000
-_NOTICE_SEARCH_LENGTH = 5000  # a notice is at one end of a result, and a path has up to 4,096 bytes
+_NOTICE_SEARCH_LENGTH = 5000
+"""A notice is at one end of a result, and the path in it has up to 4,096 bytes."""
 
 
 def complete(
     conversation: Conversation, folders: Sequence[str], condense: Callable[[str], str]
 ) -> None:
-    """`folders` are laid out like the one that the client keeps for a project."""
+    """Replace each shortened tool result in the conversation with its saved output, if found.
+
+    Each of `folders` is laid out like the client's folder for a project, and may have a
+    `tool-outputs/` in it. The saved output passes through `condense`.
+    """
     for turn in conversation.turns:
         for call in turn.calls:
             paths = (
@@ -31,7 +40,8 @@ def complete(
             saved = max(map(_read_output, paths), key=len, default="")
             result = condense(results.unwrap(saved, call)[0]) if saved else ""
             if len(result) > len(recorded := _result_without_notices(call)):
-                # One that was cut off as it was being written lacks the end that the session has.
+                # A side file that was only half-written lacks the end that the session recorded. In
+                # that case both texts are shown.
                 is_complete = call.result.startswith(_MASK) or _includes_recorded_end(
                     result, recorded, call
                 )
@@ -40,16 +50,19 @@ def complete(
 
 
 def _includes_recorded_end(result: str, recorded: str, call: ToolCall) -> bool:
+    """Return True if the saved `result` has the last lines that the session recorded of it."""
     end = _OMISSION_LINE.split(recorded.rstrip()[-_COMPARED_CHARACTERS:])[-1].strip()
-    if _is_notice(call.result.rstrip().rpartition("\n")[2]):  # the session has only the start
+    # The notice comes last, so the session recorded only the start of the output.
+    if _is_notice(call.result.rstrip().rpartition("\n")[2]):
         return end in result
     return end in result[-len(end) - 200 :]
 
 
 def _output_file_names(call: ToolCall) -> Iterator[str]:
-    """Of the file that the call's notice points to. The rest of its path may be another machine's.
+    """Yield the paths, relative to `tool-outputs/`, that the notices in a call's result name.
 
-    A result may also quote the notice of another call, so the name must be this tool's.
+    The rest of each path is ignored, since it may be from another machine. A result may also quote
+    another call's notice, so the file name must include this call's tool name and id.
     """
     ends = f"{call.result[:_NOTICE_SEARCH_LENGTH]}\n{call.result[-_NOTICE_SEARCH_LENGTH:]}"
     tool, identifier = (re.sub(r"[^a-z0-9_-]", "_", each.lower()) for each in (call.name, call.id))
@@ -65,15 +78,17 @@ def _is_notice(line: str) -> bool:
 
 
 def _result_without_notices(call: ToolCall) -> str:
-    """What the session has of the output."""
+    """Return the part of a call's output that the session recorded, without the notice lines."""
     return "\n".join(line for line in call.result.split("\n") if not _is_notice(line))
 
 
 def _read_output(path: str) -> str:
+    """Return the tool output saved at a path, or "" if the path is a link or not a regular file."""
     if os.path.islink(path) or not os.path.isfile(path):
         return ""
     data = Path(path).read_bytes()
-    try:  # when it masks an old result, the client saves the response as JSON
+    # When the client masks an old result, it saves the whole response as JSON.
+    try:
         saved = codec.loads(data)
     except (ValueError, RecursionError):
         saved = None

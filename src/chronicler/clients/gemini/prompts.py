@@ -1,4 +1,4 @@
-"""Tell what a person typed from the other text in a message of the user's role."""
+"""Separate what the user typed from the other text in a Gemini CLI message of the user's role."""
 
 import re
 from collections.abc import Iterator
@@ -21,17 +21,27 @@ _ESCAPED = re.compile(r"\\([\\`])")
 
 
 class Prompt(Struct):
+    """Holds the text parts of one message of the user's role, grouped by kind."""
+
     texts: list[str] = field(default_factory=list)
+    """The texts that the user typed, and the reports of the user's shell commands."""
     files: list[Attachment] = field(default_factory=list)
+    """The contents of the files that the prompt names with `@`."""
     outputs: list[tuple[str, str]] = field(default_factory=list)
-    """Version 0.8 records responses as one string: each tool's name, and the parts beside it."""
+    """The name and output of each tool whose response was recorded as text.
+
+    Gemini CLI 0.8 records a message of tool responses as one string.
+    """
     summary: str = ""
+    """The summary of a compressed history, if the message holds one."""
     has_context: bool = False
+    """True if the message includes the client's `<session_context>` block."""
     may_be_client_text: bool = False
-    """Whether a text was kept that begins like a notice."""
+    """True if a text was kept although it begins like one of the client's notices."""
 
 
 def classify(parts: list[str]) -> Prompt:
+    """Group the text parts of a user message by kind, dropping the client's context and notices."""
     prompt = Prompt()
     file_parts: list[str] | None = None
     for text in parts:
@@ -50,7 +60,8 @@ def classify(parts: list[str]) -> Prompt:
             and not _FILE_HEADING.fullmatch(file_parts[-1])
             and not _FILE_HEADING.match(text)
         ):
-            # No end marker came, and this is no file's heading or body: it is a further prompt.
+            # The files had no end marker. This part is neither a file's heading nor its body, so it
+            # is a further prompt.
             prompt.files += _split_files("".join(file_parts))
             file_parts = None
             _classify_text(text, prompt)
@@ -62,11 +73,16 @@ def classify(parts: list[str]) -> Prompt:
 
 
 def trim(text: str) -> str:
+    """Remove leading line breaks and trailing whitespace, keeping the first line's indentation."""
     return text.rstrip().lstrip("\r\n")
 
 
 def without_steering(text: str) -> str:
-    """What was typed, out of the client's wrapping, in which it also reports a job's end."""
+    """Extract what the user typed from a steering message. Any other text is returned unchanged.
+
+    A steering message is the client's wrapper around what the user types while the model works. The
+    client reports the end of a background job in the same wrapper, and such reports are removed.
+    """
     opening = openings.find(text)
     if not opening or opening.kind is not TextKind.STEERING:
         return text
@@ -79,13 +95,14 @@ def without_steering(text: str) -> str:
         is_job = output.lstrip().startswith(_JOB_ENDED)
         kept.append(output.partition("</output>")[2] if is_job else f"<output>{output}")
     typed = "".join(kept).strip()
-    if opening.start == "User hints:":  # the client makes a list of them
+    # The client formats the hints as a bulleted list.
+    if opening.start == "User hints:":
         return "\n".join(hint.removeprefix("- ") for hint in typed.split("\n"))
     return "" if typed.startswith(_JOB_ENDED) else typed
 
 
 def shell_run(text: str) -> ShellRun | None:
-    """The `!` command that a text reports."""
+    """Parse the client's report of a `!` shell command, or return None for any other text."""
     opening = openings.find(text)
     if not opening or opening.kind is not TextKind.SHELL:
         return None
@@ -95,15 +112,18 @@ def shell_run(text: str) -> ShellRun | None:
         return None
     command, output = command.removeprefix(start), output.removesuffix(end)
     without_escapes = _ESCAPED.sub("", f"{command}\n{output}")
-    if (
-        "\\" not in without_escapes and "`" not in without_escapes
-    ):  # else it is from a client that did not escape yet
+    # A bare backslash or backtick means that an older client wrote the report, without escaping.
+    if "\\" not in without_escapes and "`" not in without_escapes:
         command, output = _ESCAPED.sub(r"\1", command), _ESCAPED.sub(r"\1", output)
     return ShellRun(command, without_overwritten(output))
 
 
 def _split_at_files(text: str) -> tuple[str, str | None]:
-    """@file contents begin in a part of their own, or are joined on by an old client."""
+    """Split a text at the line that introduces the contents of `@` files.
+
+    Returns the text before that line and the text after it, or `(text, None)` if there is no such
+    line. The line is a part of its own, except that old clients join it to the prompt.
+    """
     for start in _FILES_STARTS:
         if start not in text:
             continue
@@ -116,6 +136,7 @@ def _split_at_files(text: str) -> tuple[str, str | None]:
 
 
 def _split_files(text: str) -> Iterator[Attachment]:
+    """Yield an attachment for each file in the joined contents of a prompt's `@` files."""
     before, *named = _FILE_HEADING.split(text)
     if before.strip():
         yield Attachment("referenced files", trim(before))
@@ -124,6 +145,7 @@ def _split_files(text: str) -> Iterator[Attachment]:
 
 
 def _classify_text(text: str, prompt: Prompt) -> None:
+    """Store one text in `prompt` as typed text, a summary or tool output, or else drop it."""
     if "_context>" in text:
         prompt.has_context |= text.startswith("<session_context>")
         text = _without_context(text)
@@ -148,7 +170,10 @@ def _classify_text(text: str, prompt: Prompt) -> None:
 
 
 def _is_summary(text: str) -> bool:
-    """The model writes it, and may put it into a fence."""
+    """Return True if the text is the summary of a compressed history.
+
+    The model writes the summary, and may put it in a code fence.
+    """
     fence = _OPTIONAL_FENCE.match(text)
     opening = openings.find(text[fence.end() :] if fence else text)
     if not opening or opening.kind is not TextKind.SUMMARY:
@@ -157,6 +182,7 @@ def _is_summary(text: str) -> bool:
 
 
 def _without_context(text: str) -> str:
+    """Remove the context blocks that the client and its hooks have joined to a prompt."""
     opening = openings.find(text.lstrip())
     if opening and opening.kind is TextKind.CONTEXT and opening.start != "<hook_context>":
         is_all = text.rstrip().endswith(opening.followed_by)

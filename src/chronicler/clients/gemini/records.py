@@ -1,4 +1,4 @@
-"""Bytes to JSON values."""
+"""Parse Gemini CLI's files into JSON values: whole `.json` documents and `.jsonl` logs."""
 
 import json
 import re
@@ -16,6 +16,7 @@ _SHALLOW_DECODER = Decoder(dict[str, list[Raw] | dict[str, Raw] | str | float | 
 
 
 def parse_document(data: bytes) -> Any:
+    """Parse a whole JSON document. Raises Unparsable, with the reason, if it is invalid."""
     try:
         return codec.loads(data)
     except json.JSONDecodeError as error:
@@ -27,7 +28,11 @@ def parse_document(data: bytes) -> Any:
 
 
 def skim_document(data: bytes) -> Any:
-    """The same, and as strict; but a session's messages are left as `Raw`, at a third the cost."""
+    """Parse a JSON document, but leave a session's messages undecoded, as `msgspec.Raw`.
+
+    This rejects the same input as `parse_document`, at a third of the cost. Use `parsed` to decode
+    a message. A document that has no `messages` list is parsed in full.
+    """
     with suppress(ValueError, RecursionError):
         if isinstance((fields := _SHALLOW_DECODER.decode(data)).get("messages"), list):
             return fields
@@ -35,11 +40,13 @@ def skim_document(data: bytes) -> Any:
 
 
 def parsed(message: Any) -> Any:
-    """A message of a skimmed document, in full."""
+    """Return the JSON value of a message that `skim_document` may have left undecoded."""
     return parse_document(bytes(message)) if isinstance(message, Raw) else message
 
 
 class LineReader(JsonLinesReader):
+    """Reads the records of a Gemini CLI `.jsonl` log."""
+
     record_start = re.compile(
         r'\{\s*"(?:id|type|timestamp|sessionId|\$set|\$patch|\$rewindTo)"\s*:'
     )

@@ -1,7 +1,8 @@
-"""Recognise the turns that the client writes again under new ids.
+"""Recognise the turns that Gemini CLI reissues, that is, writes again under new message ids.
 
-It does so when it rebuilds its history, just before or while it drops the old ids. Only text that
-arrives then is compared, and only with turns that have gone, so a prompt typed twice stays twice.
+The client reissues turns when it rebuilds its history, as after `/compress`, just before or while
+it drops the old ids. Only text that arrives at that moment is compared, and only with dropped
+turns. A prompt that the user really typed twice therefore still appears twice.
 """
 
 from collections import Counter, defaultdict
@@ -16,16 +17,21 @@ _Index = defaultdict[tuple[Role, object], list[Turn]]
 
 
 class Addition(Struct, frozen=True):
-    """Text that a message brought to a turn; "" for one that only calls tools or sends media."""
+    """An addition records that a message added a text to a turn, perhaps as a reissue."""
 
     message_id: str
     turn: Turn
     text: str
+    """The added text, or "" if the message only calls tools or sends media."""
     looks_reissued: bool
+    """True if the record has the shape of a reissued reply: a list of parts, and no model name."""
 
 
 class DroppedTurns:
-    """The turns that the client has dropped, by what they say."""
+    """Remembers the turns that the client has dropped, and finds the originals of reissued text.
+
+    `retries` maps a prompt's turn to the texts with which the client or a hook retried that prompt.
+    """
 
     def __init__(self, retries: Mapping[Turn, list[str]]) -> None:
         self._retries = retries
@@ -33,17 +39,22 @@ class DroppedTurns:
         self._not_indexed: list[Turn] = []
 
     def add(self, dropped: Iterable[Turn]) -> None:
+        """Remember dropped turns, so that a later `/chat resume` can be matched with them."""
         self._not_indexed += dropped
 
     def match(
         self, additions: Sequence[Addition], dropped: list[Turn], is_live: Callable[[Turn], bool]
     ) -> list[tuple[Addition, Turn]]:
-        """Pair each addition that repeats a turn with that turn, in order."""
+        """Return each addition that repeats a dropped turn, paired with that turn, in order.
+
+        `dropped` are the turns that the client is dropping now. Turns that were dropped earlier are
+        considered only if every reply among the additions looks reissued.
+        """
         if not additions:
             return []
         just_dropped = self._add_to_index(dropped, defaultdict(list))
         replies = [addition for addition in additions if addition.turn.role is Role.MODEL]
-        # If nothing here is newly said, it may be `/chat resume`, which brings back older turns.
+        # If no reply here is new, this may be `/chat resume`, which brings back older turns.
         may_be_resume = bool(replies) and all(reply.looks_reissued for reply in replies)
         if may_be_resume:
             self._add_to_index(self._not_indexed, self._earlier)
@@ -70,6 +81,7 @@ class DroppedTurns:
         return pairs[::-1]
 
     def _add_to_index(self, turns: list[Turn], index: _Index) -> _Index:
+        """Add turns to `index` under the fingerprint of each of their texts, and return `index`."""
         for turn in dict.fromkeys(turns):
             for text in (*(turn.texts or [""]), *self._retries.get(turn, ())):
                 index[_fingerprint(turn, text)].append(turn)
@@ -77,6 +89,10 @@ class DroppedTurns:
 
 
 def _fingerprint(turn: Turn, text: str) -> tuple[Role, object]:
+    """Return a key that is equal for a turn's text and for a reissued copy of that text.
+
+    If the text is empty, the key is made from the turn's attachments and tool calls.
+    """
     if text := normalise(text, turn.role):
         return turn.role, text
     return turn.role, (*turn.attachments, *((c.name, c.command, c.paths) for c in turn.calls))

@@ -1,4 +1,4 @@
-"""Replay a session's records, keeping everything that the client would drop."""
+"""Replay the records of a Gemini CLI session, keeping everything that the client would drop."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ from chronicler.text import printable
 
 
 class FileShape(Struct):
-    """What the records of the current file have shown it to be."""
+    """Records what kind of file the current one is, judging by its records so far."""
 
     is_conversation: bool = False
     is_checkpoint: bool = False
@@ -20,7 +20,11 @@ class FileShape(Struct):
 
 
 class Replay:
-    """Applies the records of one conversation, file after file, to its history."""
+    """Builds one conversation from the records of its files, which are given oldest first.
+
+    This class interprets each record and keeps the header fields. `History` keeps the turns. Tool
+    results pass through `condense`, and `report` is called for records of an unknown kind.
+    """
 
     def __init__(
         self, condense: Callable[[str], str], report: Callable[[str], None], *, keeps_thoughts: bool
@@ -31,11 +35,15 @@ class Replay:
         self._report = report
 
     def begin_file(self) -> None:
+        """Prepare for the records of the conversation's next file."""
         self.shape = FileShape()
         self.history.begin_file()
 
     def document(self, value: Any) -> list[Any]:
-        """Take in the header of a whole JSON document, and return its messages."""
+        """Apply the header of a whole JSON document, and return its messages without applying them.
+
+        Returns an empty list if the document is not a conversation.
+        """
         messages: Any
         if isinstance(value, list):
             if value and not any(
@@ -56,6 +64,7 @@ class Replay:
         return list(messages)
 
     def message(self, record: Any) -> None:
+        """Apply one message to the history, or report the value if it is not a JSON object."""
         if isinstance(record, dict):
             if not self.shape.is_conversation:
                 self.shape.is_conversation = _is_message(record)
@@ -64,7 +73,7 @@ class Replay:
             self._report_unknown(record)
 
     def record(self, record: Any) -> None:
-        """Apply one line of a log. The tests are in the client's own order."""
+        """Apply one line of a `.jsonl` log, testing for its kind in the client's own order."""
         if not isinstance(record, dict):
             self._report_unknown(record)
         elif "$rewindTo" in record:
@@ -73,7 +82,8 @@ class Replay:
             self._apply_patch(record["$patch"])
         elif "$set" in record and isinstance(record["$set"], dict):
             changes = record["$set"]
-            if len(changes) == 1 and "lastUpdated" in changes:  # half of all records
+            # Half of all records only set this field, so they get a fast path.
+            if len(changes) == 1 and "lastUpdated" in changes:
                 self.conversation.updated = string(changes["lastUpdated"])
             else:
                 self._apply_set(changes)
@@ -86,6 +96,7 @@ class Replay:
             self._report_unknown(record)
 
     def _apply_set(self, changes: Json) -> None:
+        """Apply a `$set` record, which changes header fields and may replace all messages."""
         self._merge_header(changes)
         if isinstance(messages := changes.get("messages"), list):
             self.shape.is_conversation = True
@@ -94,6 +105,7 @@ class Replay:
                     self.message(message)
 
     def _apply_patch(self, patch: Json) -> None:
+        """Apply a `$patch` record, which updates, removes and reorders messages."""
         known = {"id", "content", "toolCalls", "updates", "removeIds", "orderIds"}
         if unknown := {key: value for key, value in patch.items() if key not in known}:
             self._report_unknown(unknown, "$patch")
@@ -104,6 +116,7 @@ class Replay:
         self.history.reorder(items(patch.get("orderIds"), str))
 
     def _merge_header(self, record: Json) -> None:
+        """Copy a record's header fields to the conversation, keeping the earliest start time."""
         header, started = self.conversation, string(record.get("startTime"))
         if string(record.get("sessionId")) and (started or "projectHash" in record):
             if not self.shape.has_header:
@@ -114,7 +127,8 @@ class Replay:
         header.updated = string(record.get("lastUpdated")) or header.updated
         header.started = min(filter(None, (header.started, started)), default="")
         summary = string(record.get("summary"))
-        if summary and not summary.startswith("{"):  # a subagent's is its result, as JSON
+        # A subagent's summary is its result as JSON, which is of no use as a title.
+        if summary and not summary.startswith("{"):
             header.summary = summary
 
     def _report_unknown(self, record: object, kind: str = "record") -> None:

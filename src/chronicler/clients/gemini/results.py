@@ -1,4 +1,4 @@
-"""What a tool returned, without the wrapping that the client adds for the model."""
+"""Extract a tool's own output from the text that Gemini CLI wraps around it for the model."""
 
 import json
 import re
@@ -7,13 +7,15 @@ from chronicler.clients.gemini.content import Response, dump
 from chronicler.conversation import Answer, ToolCall
 from chronicler.text import without_overwritten
 
-_FILE_READING_TOOLS = ("read_file", "read_many_files")  # return files, whatever those may look like
+_FILE_READING_TOOLS = ("read_file", "read_many_files")
+"""These tools return files, which must stay intact even if they resemble the client's text."""
 _UNTRUSTED = re.compile(r'^<untrusted_context(?: source="[\w-]*+")?>\n', re.MULTILINE)
 _UNTRUSTED_END = "\n</untrusted_context>"
 _APPENDED_CONTEXT = (
     ("\n\n<hook_context>", "</hook_context>"),
     ("\n\n--- Newly Discovered Project Context ---\n", "\n--- End Project Context ---"),
 )
+"""Each pair is the start and end of a context block that the client may append to a result."""
 _LOST_RESULT_PLACEHOLDERS = (
     "Response was lost or interrupted.",
     "The tool execution result was lost due to ",
@@ -24,12 +26,14 @@ _SHELL_START = re.compile(
     re.DOTALL,
 )
 _SHELL_FIELDS = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code", "Error")
+"""The client may append these fields to a command's output. They are listed last first."""
 _MCP_ERROR = "MCP tool '"
 _SHAPE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _FEEDBACK = "Plan rejected. User feedback: "
 
 
 def text_of(response: Response) -> str:
+    """Return a tool's response as text, using JSON for a body of an unknown shape."""
     body = response.body
     if response.texts:
         return "".join(response.texts)
@@ -41,7 +45,10 @@ def text_of(response: Response) -> str:
 
 
 def status_of(response: Response) -> str:
-    """For a call that was recorded without one."""
+    """Derive a status from a response, for a call that was recorded without one.
+
+    Returns "cancelled", "error", or "" if the response reports no error.
+    """
     error = response.body.get("error") if isinstance(response.body, dict) else None
     if not error:
         return ""
@@ -49,7 +56,7 @@ def status_of(response: Response) -> str:
 
 
 def is_placeholder(result: str) -> bool:
-    """Whether the client wrote this in place of the real result."""
+    """Return True if the client wrote this text in place of a masked, collapsed or lost result."""
     return (
         "<tool_output_masked>" in result[:30]
         or "to conserve memory" in result[-300:]
@@ -58,11 +65,11 @@ def is_placeholder(result: str) -> bool:
 
 
 def unwrap(result: str, call: ToolCall) -> tuple[str, tuple[Answer, ...]]:
-    """The tool's own output, and what in the result the user typed."""
+    """Return the tool's own output, and any dialog answers by the user that the result contains."""
     for start, end in _APPENDED_CONTEXT:
         if result.endswith(end) and start in result:
             result = result.rpartition(start)[0]
-    # A notice that the output was cut, or a heading of the tool's, may come before the first tag.
+    # The first tag may come after a truncation notice, or after a heading that the tool wrote.
     if (
         _UNTRUSTED.match(result)
         if call.name in _FILE_READING_TOOLS
@@ -90,7 +97,10 @@ def unwrap(result: str, call: ToolCall) -> tuple[str, tuple[Answer, ...]]:
 
 
 def _without_untrusted_tags(result: str) -> str:
-    """Each block has its own pair of tags, and the client may have cut off the last."""
+    """Remove the `<untrusted_context>` tags from a result, keeping the text between them.
+
+    Each block has its own pair of tags, and the client may have cut off the last closing tag.
+    """
     kept: list[str] = []
     position = 0
     while start := _UNTRUSTED.search(result, position):
@@ -104,6 +114,10 @@ def _without_untrusted_tags(result: str) -> str:
 
 
 def _answers(result: str, topics: list[str]) -> tuple[Answer, ...]:
+    """Parse the result of `ask_user` into answers, or return () if it has another shape.
+
+    `topics` are the topics of the questions, in the order in which they were asked.
+    """
     try:
         given = json.loads(result)["answers"].items()
     except _SHAPE_ERRORS:
@@ -116,7 +130,10 @@ def _answers(result: str, topics: list[str]) -> tuple[Answer, ...]:
 
 
 def _mcp_error(result: str) -> str:
-    """The server's own words, out of the call and the reply that the client quotes as JSON."""
+    """Extract an MCP server's error message from the JSON that the client quotes around it.
+
+    The result is returned unchanged if it does not have the expected shape.
+    """
     try:
         (part,) = json.loads(result.partition("} with response: ")[2])
         blocks = part["functionResponse"]["response"]["content"]
@@ -126,13 +143,17 @@ def _mcp_error(result: str) -> str:
 
 
 def _without_updated_code(result: str) -> str:
-    """The report of an edit goes on to print what the diff shows."""
+    """Shorten the report of an edit by removing the new code, which the diff already shows."""
     report = result.partition(" Here is the updated code:")[0].partition(" User modified the `")[0]
     is_modified = " modified the `new_string` " in result or " modified the `content` " in result
     return f"{report} The user changed the edit." if is_modified else report
 
 
 def _shell_output(result: str) -> str:
+    """Return a shell command's output without the client's labels and empty fields.
+
+    An error, a signal, an exit code or background process ids are kept if they have a real value.
+    """
     start = _SHELL_START.match(result)
     if not start and "\nProcess Group PGID: " not in result[-60:]:
         return result

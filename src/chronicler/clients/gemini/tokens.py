@@ -1,4 +1,4 @@
-"""The tokens that a reply cost."""
+"""Read the token counts that Gemini CLI records with each reply."""
 
 from chronicler.clients.gemini.content import Json, string
 from chronicler.conversation import Usage, token_counts
@@ -7,7 +7,11 @@ _TOKEN_FIELDS = ("input", "cached", "output", "thoughts", "tool", "total")
 
 
 def record_usage(record: Json, usage: dict[str, Usage]) -> None:
-    """A message is written several times. One that is issued again has no count."""
+    """Store a message's token counts in `usage`, under its id or else its timestamp.
+
+    The client writes a message several times, and the latest counts replace earlier ones. A message
+    that the client reissues under a new id has no counts, so nothing is counted twice.
+    """
     tokens, key = record["tokens"], record.get("id") or record.get("timestamp")
     if not (isinstance(tokens, dict) and isinstance(key, str)):
         return

@@ -1,4 +1,9 @@
-"""Keep each tool call once, however often the client repeats it, and give it its own result."""
+"""Track a session's tool calls, so that each appears once and gets its own result.
+
+Gemini CLI writes a call several times. A copy may lack the id, and an id may be used again for a
+different call. Calls are therefore matched by id where possible, and otherwise by their name,
+arguments and order.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
@@ -9,40 +14,60 @@ from chronicler.clients.gemini import arguments, results
 from chronicler.clients.gemini.content import Json, Response, string
 from chronicler.conversation import Attachment, ToolCall, Turn
 
-_SYNTHETIC_ID_PREFIX = (
-    "synth_"  # given later to a call that had none; its response may have another
-)
+_SYNTHETIC_ID_PREFIX = "synth_"
+"""This prefix marks an id that the client gave afterwards to a call that had none.
+
+The call's response may have a different id.
+"""
 
 
 class CallEntry(Struct, eq=False):
+    """A call entry holds one tool call with the state needed to match later records to it."""
+
     turn: Turn
     call: ToolCall
     fingerprint: int
+    """A hash of the call's name and arguments."""
     is_waiting: bool = False
-    """For a response that cannot name it by an id."""
+    """True while a call without a usable id waits for a response with its tool's name."""
     result_quality: tuple[bool, int] = (False, -1)
-    """Whether the result is the real one, and its length before it was condensed."""
+    """Ranks the current result, so that only a better one replaces it.
+
+    The fields are whether the result is the real output rather than a placeholder, and its length
+    before it was condensed.
+    """
     original: "CallEntry | None" = None
-    """The call that this one turned out to repeat."""
+    """The entry of the earlier call, if this call turned out to be a reissued copy of it."""
 
 
 class CallTracker:
+    """Adds tool calls to their turns without duplicates, and matches responses to the calls.
+
+    Each result passes through `condense` before it is stored.
+    """
+
     def __init__(self, condense: Callable[[str], str]) -> None:
         self._condense = condense
         self._by_id: dict[str, CallEntry] = {}
-        """An id may be used again, and then means the later call."""
+        """Maps a call id to its entry. An id that is used again refers to the later call."""
         self._by_turn_and_id: dict[tuple[Turn, str], CallEntry] = {}
         self._by_fingerprint: defaultdict[tuple[Turn, int], list[CallEntry]] = defaultdict(list)
         self._entries: dict[ToolCall, CallEntry] = {}
         self._waiting: defaultdict[str, deque[CallEntry]] = defaultdict(deque)
+        """Maps a tool's name to its calls that wait for a response, oldest first."""
         self._lacking_media: deque[CallEntry] = deque()
+        """Holds the calls whose responses announced media that have not arrived yet."""
         self._last: CallEntry | None = None
 
     def turn_of(self, record: Json) -> Turn | None:
-        """The turn that made this very call, if one did."""
+        """Return the turn that already has the call in `record`, or None if the call is new.
+
+        Both the id and the arguments must match.
+        """
         entry = self._entry_for_id(string(record.get("id")))
         if not entry and record.get("name") == "activate_skill" and not _real_id(record):
-            entry = self._last  # a skill that the user runs is written with its id, then without
+            # A skill that the user runs is written twice: first with its id, then without.
+            entry = self._last
         return (
             entry.turn
             if entry and entry.fingerprint == _fingerprint(arguments.new_call(record))
@@ -50,7 +75,7 @@ class CallTracker:
         )
 
     def add(self, turn: Turn, records: Iterable[Json]) -> list[CallEntry]:
-        """Take in the calls that one writing of a message lists, or updates."""
+        """Add or update the calls that one record of a message lists, and return their entries."""
         entries = []
         occurrences: dict[int, int] = {}
         for record in records:
@@ -78,7 +103,11 @@ class CallTracker:
         return entries
 
     def match_response(self, response: Response) -> CallEntry | None:
-        """The call that a response answers: by id, or else the oldest unanswered of its name."""
+        """Return the entry of the call that a response answers, or None if there is no such call.
+
+        The call is found by id, or else it is the oldest waiting call of the same tool. It stops
+        waiting.
+        """
         entry = self._entry_for_id(response.id)
         while not entry and self._waiting.get(response.name):
             if (oldest := self._waiting[response.name].popleft()).is_waiting:
@@ -91,7 +120,11 @@ class CallTracker:
         return entry
 
     def stop_waiting(self) -> None:
-        """A new prompt has come, so earlier calls get nothing any more that does not name them."""
+        """Stop matching the calls so far with responses by tool name, and with late media.
+
+        This is called when a new prompt or file begins. A response can still reach a call by its
+        id.
+        """
         for entries in self._waiting.values():
             for entry in entries:
                 entry.is_waiting = False
@@ -101,7 +134,11 @@ class CallTracker:
     def apply_own_response(
         self, entry: CallEntry, responses: Sequence[Response], position: int
     ) -> None:
-        """Once the client has synced its history, each call holds the responses of its batch."""
+        """Pick a call's own response from those in its `result` field, and apply it to the call.
+
+        Once the client has synced its history, each call holds the responses of its whole batch.
+        The response is picked by id, or else by the call's `position` in the batch.
+        """
         is_matched_by_id = False
         for response in responses:
             if self._entry_for_id(response.id) is entry:
@@ -113,6 +150,7 @@ class CallTracker:
                     self.apply_response(entry, response)
 
     def apply_response(self, entry: CallEntry, response: Response) -> None:
+        """Update a call's status, media and result from its response."""
         call, text = entry.call, results.text_of(response)
         if not call.status and (status := results.status_of(response)):
             call.status = status
@@ -124,7 +162,11 @@ class CallTracker:
         self.offer_result(entry, text)
 
     def attach_late_media(self, media: Iterable[Attachment]) -> None:
-        """Sound and video follow the responses that announce them, in a message of their own."""
+        """Attach media to the calls whose responses announced them, in order.
+
+        The client sends audio and video after the responses, in a message of their own. Any surplus
+        goes to the last of those calls.
+        """
         shares: defaultdict[CallEntry, list[Attachment]] = defaultdict(list)
         entry = None
         for item in media:
@@ -134,7 +176,11 @@ class CallTracker:
             self._attach(entry, share)
 
     def offer_result(self, entry: CallEntry, result: str, *, is_real: bool = True) -> None:
-        """Make this the call's result if it is the fullest so far."""
+        """Store `result` as the call's result if it is better than the one that the call has.
+
+        Real output is better than a placeholder, and otherwise longer is better. `is_real` is False
+        for text that the client only showed on the screen.
+        """
         if entry.result_quality >= (True, len(result)):
             return
         result_quality = (
@@ -147,7 +193,7 @@ class CallTracker:
             entry.turn.revision += 1
 
     def merge(self, duplicate: Turn, original: Turn) -> None:
-        """Hand the calls of a re-issued turn over to the turn that it repeats."""
+        """Move the calls of a reissued turn to the original turn, merging those that both have."""
         occurrences: dict[int, int] = {}
         for call in duplicate.calls:
             entry = self._entries[call]
@@ -170,6 +216,7 @@ class CallTracker:
         duplicate.calls = []
 
     def _entry_for_id(self, identifier: str) -> CallEntry | None:
+        """Return the entry for a call id, or that of its original if the call was reissued."""
         entry = self._by_id.get(identifier)
         while entry and entry.original:
             entry = entry.original
@@ -183,7 +230,12 @@ class CallTracker:
         *,
         is_duplicate: bool = False,
     ) -> CallEntry:
-        """The turn's like call of the same rank, as `met` counts; or else this, added to it."""
+        """Return the turn's existing entry for this call, or append `entry` and return it.
+
+        A turn can have several identical calls. `occurrences` counts, by fingerprint, those that
+        the current record has listed so far, so that its nth copy matches the turn's nth. Two calls
+        that both have an id match only if `is_duplicate` says that the turn was reissued.
+        """
         alike = self._by_fingerprint[turn, entry.fingerprint]
         occurrence = occurrences.get(entry.fingerprint, 0)
         occurrences[entry.fingerprint] = occurrence + 1
@@ -199,6 +251,7 @@ class CallTracker:
         return entry
 
     def _update_state(self, entry: CallEntry, record: Json) -> None:
+        """Copy the status, the timestamp and the displayed diff or result from a call's record."""
         turn, call = entry.turn, entry.call
         if (status := string(record.get("status"))) and status != call.status:
             call.status = status
@@ -221,10 +274,14 @@ class CallTracker:
 
 
 def _real_id(record: Json) -> str:
+    """Return a call's id, or "" if it has none or the client made one up afterwards."""
     identifier = string(record.get("id"))
     return "" if identifier.startswith(_SYNTHETIC_ID_PREFIX) else identifier
 
 
 def _fingerprint(call: ToolCall) -> int:
-    """Leaves out the text of an edit, which the user may change before it is made."""
+    """Hash a call's name and arguments, to recognise copies of the call.
+
+    The text of an edit is left out, because the user may change it before the edit is made.
+    """
     return hash((call.name, call.command, call.todos, frozenset(call.arguments.items())))

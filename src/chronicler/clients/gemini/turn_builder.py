@@ -1,4 +1,8 @@
-"""Fill turns with what messages say. A message may be written many times; a turn only gains."""
+"""Build turns from Gemini CLI's messages.
+
+The client may write a message many times, and a later record may hold less than an earlier one.
+Each record therefore only adds to its turn. `history.py` handles order, rewinds and reissues.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -22,47 +26,62 @@ ROLES = {
     "error": Role.ERROR,
 }
 GENERATED_ID_PREFIX = "\0"
-"""Starts the id that a message without one is given."""
+"""This prefix starts the id that chronicler generates for a message that has none."""
 
-_USER, _MODEL = Role.USER, Role.MODEL  # an enum's members are slow to look up
+# These aliases exist because an enum's members are slow to look up.
+_USER, _MODEL = Role.USER, Role.MODEL
 _PROMPT_OR_COMPRESSION = (Role.USER, Role.COMPRESSION)
 _CANCELLATIONS = openings.starts(openings.TextKind.CANCELLATION)
 _REISSUE_WINDOW = timedelta(seconds=0.5)
-_TEMPLATE_LENGTH = (
-    20  # characters that two expansions of one command share, at one end or the other
-)
+"""A prompt that was written this close to a reissued reply was reissued with it."""
+_TEMPLATE_LENGTH = 20
+"""Two expansions of one slash command share this many characters at their start or end."""
 
 
 class Message(Struct, eq=False):
-    """What one message id stands for: as a rule one turn, and none if the client added it."""
+    """Holds what is known about one message id, across all records with that id.
+
+    A message usually has one turn. It has none if it holds only text that the client made up.
+    """
 
     key: str
+    """The message's id, which chronicler generates if the record has none."""
     kind: str
+    """The record's `type` or `role`, such as "user", "gemini" or "info"."""
     file_number: int
+    """The number of the last file in which the message appeared."""
     may_be_client_text: bool
-    """Or may be. The context has the same id in every session, even with a prompt joined to it."""
+    """True if the message holds the session context, or resembles another text of the client's.
+
+    The context message has the same id in every session, even when a prompt is joined to it.
+    """
     turns: list[Turn] = field(default_factory=list)
     seen_hashes: set[int] = field(default_factory=set)
-    """The hashes of the texts and attachments that it has had."""
+    """The hashes of the texts and attachments that the message's records have had so far."""
 
     def has_identity(self, key: str) -> bool:
-        """Whether another file with this id must be of the same conversation."""
+        """Return True if any other file with the message id `key` must be the same conversation."""
         is_unique = not key.startswith(GENERATED_ID_PREFIX) and not self.may_be_client_text
         return bool(self.turns) and is_unique and self.kind != "info"
 
 
 class TurnBuilder:
+    """Creates turns from message records, and adds to a turn when its message is written again.
+
+    Tool results pass through `condense`, and `report` is called for content of an unknown kind.
+    """
+
     def __init__(
         self, condense: Callable[[str], str], report: Callable[[str], None], *, keeps_thoughts: bool
     ) -> None:
         self.turns: list[Turn] = []
         self.calls = CallTracker(condense)
         self.additions: list[Addition] = []
-        """Since the history last dropped anything."""
+        """The texts that were added to turns since the client last dropped any messages."""
         self.turn_messages: dict[Turn, list[Message]] = {}
-        """The messages that stand for each turn, oldest first."""
+        """Maps each turn to its messages, oldest first. A reissued turn has more than one."""
         self.retries: defaultdict[Turn, list[str]] = defaultdict(list)
-        """The words with which hooks sent the model back to a prompt."""
+        """Maps a prompt's turn to the texts with which the client or a hook retried that prompt."""
         self._report = report
         self._keeps_thoughts = keeps_thoughts
         self._prompts: list[Turn] = []
@@ -70,6 +89,10 @@ class TurnBuilder:
         self._expects_media = False
 
     def apply(self, message: Message, parts: Content, record: Json) -> None:
+        """Add what is new in one record of a message to the message's turns and tool calls.
+
+        `parts` is the record's content, as `content.split` returns it.
+        """
         role = ROLES.get(message.kind)
         if parts.may_be_client_text and not message.turns:
             message.may_be_client_text = True
@@ -92,14 +115,15 @@ class TurnBuilder:
             parts.responses = [Response(identifier, name, parts.texts[0], [], [])]
         for response in parts.responses:
             entry = self.calls.match_response(response)
-            if entry is None:  # its call was lost with the start of the file
+            # The response's call was lost with the start of the file, so make one for it.
+            if entry is None:
                 turn = self._turn_for(message, _MODEL, record)
                 (entry,) = self.calls.add(turn, [{"id": response.id, "name": response.name}])
                 self.calls.match_response(response)
             self.calls.apply_response(entry, response)
 
     def link(self, message: Message, turn: Turn) -> None:
-        """From now on the message stands for this turn too, which therefore is not rewound."""
+        """Record that a message represents an existing turn, and clear the turn's rewound mark."""
         messages = self.turn_messages[turn]
         if not messages or messages[-1] is not message:
             messages.append(message)
@@ -108,17 +132,26 @@ class TurnBuilder:
             set_rewound([turn], rewound=False)
 
     def mark_compression(self, record: Json) -> None:
-        """An empty notice is all that older clients leave of /compress; newer ones leave both."""
+        """Add a compression turn for an empty `info` message, which `/compress` leaves behind.
+
+        Older clients leave no other trace. Newer ones also record the summary, so nothing is added
+        unless there has been a prompt since the last compression.
+        """
         last = self._latest(self._prompts_and_compressions)
         if last and last.role is _USER:
             self._new_turn(Role.COMPRESSION, record).texts.append("")
 
     def _apply_notice(self, message: Message, parts: Content, record: Json) -> None:
+        """Add a cancellation turn for an `info` message that reports one, unless one is there."""
         is_marked = message.turns or (self.turns and self.turns[-1].role is Role.CANCELLATION)
         if parts.texts and parts.texts[0] in _CANCELLATIONS and not is_marked:
             self._turn_for(message, Role.CANCELLATION, record)
 
     def _apply_prompt(self, message: Message, parts: Content, record: Json) -> None:
+        """Add a user message's summary, texts and attachments to its turns.
+
+        A message that only retries the previous prompt is linked to that prompt's turn instead.
+        """
         if parts.summary:
             self._add_texts(message, Role.COMPRESSION, (parts.summary,), record)
         is_new, typed = not message.turns, ""
@@ -149,6 +182,7 @@ class TurnBuilder:
             turn.revision += 1
 
     def _apply_reply(self, message: Message, parts: Content, record: Json) -> None:
+        """Add a model message's text, thoughts, attachments and tool calls to its turn."""
         if parts.thoughts and parts.thoughts == [openings.MEDIA_ACKNOWLEDGEMENT]:
             self._expects_media, parts.thoughts = True, []
         listed = record.get("toolCalls") or record.get("tool_calls")
@@ -182,7 +216,11 @@ class TurnBuilder:
             self._apply_calls(turn, listed)
 
     def _clear_ids_of_reissued_prompts(self, time: str) -> None:
-        """They are issued again with this reply, and were counted where they were typed."""
+        """Clear the ids of the prompts written just before a reissued reply at this time.
+
+        Those prompts were reissued too. The usage statistics have counted their originals, and do
+        not count a prompt that has no id.
+        """
         now = moment(time)
         for turn in takewhile(lambda turn: turn.role is _USER and turn.id, reversed(self.turns)):
             if not (now and (then := moment(turn.time)) and abs(now - then) < _REISSUE_WINDOW):
@@ -190,7 +228,10 @@ class TurnBuilder:
             turn.id = ""
 
     def _new_calls(self, message: Message, parts: Content) -> Sequence[Json]:
-        """The calls in a message's content, but for those that an earlier message made."""
+        """Return the calls in a message's content, except those that an earlier message made.
+
+        A message that only repeats an earlier call is linked to that call's turn.
+        """
         if message.key.startswith(GENERATED_ID_PREFIX):
             return parts.calls
         new = []
@@ -203,6 +244,7 @@ class TurnBuilder:
         return new
 
     def _apply_calls(self, turn: Turn, records: Sequence[Json]) -> None:
+        """Add or update a turn's tool calls, and apply the results that their records hold."""
         for position, entry in enumerate(self.calls.add(turn, records)):
             if result := records[position].get("result"):
                 parts = content.split(result, self._report)
@@ -215,7 +257,10 @@ class TurnBuilder:
                     )
 
     def _add_texts(self, message: Message, role: Role, texts: Sequence[str], record: Json) -> None:
-        """Add what is new in `texts`. An earlier wording gives way only to a fuller one."""
+        """Add the texts that are new to the message's turn of this role.
+
+        Another wording of a known text replaces that text only if it is longer.
+        """
         new = _new_texts(message, role, texts) if message.turns else texts
         message.seen_hashes.update(map(hash, texts))
         for text in new:
@@ -227,17 +272,21 @@ class TurnBuilder:
             self.additions.append(Addition(message.key, turn, text, _is_reissue(record)))
 
     def _turn_for(self, message: Message, role: Role, record: Json) -> Turn:
+        """Return the message's turn of this role, creating the turn if there is none."""
         for turn in reversed(message.turns):
             if turn.role is role:
                 return turn
         turn = self._new_turn(role, record)
         self.turn_messages[turn].append(message)
         message.turns.append(turn)
-        if role is _USER:  # the time is the next best thing, and a checkpoint's copies have none
+        # Without a unique message id, the timestamp identifies the prompt. The copies in a
+        # checkpoint have neither, and so are not counted.
+        if role is _USER:
             turn.id = message.key if message.has_identity(message.key) else turn.time
         return turn
 
     def _new_turn(self, role: Role, record: Json) -> Turn:
+        """Append an empty turn with the record's timestamp to the conversation, and return it."""
         turn = Turn(role, string(record.get("timestamp")))
         self.turns.append(turn)
         self.turn_messages[turn] = []
@@ -248,13 +297,20 @@ class TurnBuilder:
         return turn
 
     def _latest(self, turns: list[Turn]) -> Turn | None:
-        """The last of these that has not turned out to be a repeat."""
+        """Return the last of `turns` that was not merged away as a duplicate, or None.
+
+        Merged turns are removed from the end of the list on the way.
+        """
         while turns and turns[-1] not in self.turn_messages:
             turns.pop()
         return turns[-1] if turns else None
 
 
 def _apply_thoughts(turn: Turn, listed: object, parts: Content) -> None:
+    """Set a turn's thoughts from the record's `thoughts` list, if it is longer than before.
+
+    Thoughts in the message's content are used only if the turn has none yet.
+    """
     if isinstance(listed, list) and len(listed) > len(turn.thoughts):
         turn.thoughts = content.thoughts(listed)
         turn.revision += 1
@@ -264,6 +320,10 @@ def _apply_thoughts(turn: Turn, listed: object, parts: Content) -> None:
 
 
 def _new_texts(message: Message, role: Role, texts: Sequence[str]) -> list[str]:
+    """Return the texts that a message has not had in any wording.
+
+    As a side effect, a longer wording of a known text replaces that text in its turn.
+    """
     known = [turn for turn in message.turns[-2:] if turn.role is role]
     unseen = (text for text in texts if hash(text) not in message.seen_hashes)
     return [
@@ -272,12 +332,19 @@ def _new_texts(message: Message, role: Role, texts: Sequence[str]) -> list[str]:
 
 
 def _is_reissue(record: Json) -> bool:
-    """A reply as it first arrives has its text in one string, and names its model."""
+    """Return True if a reply's record looks like a copy that the client wrote under a new id.
+
+    An original reply has its text in one string and names its model. A copy does neither.
+    """
     return "model" not in record and isinstance(record.get("content"), list)
 
 
 def _is_retry(parts: Content, displayed: Content, typed: str, last: Turn) -> bool:
-    """Whether the client or a hook sent the model back, and shows what it last sent itself."""
+    """Return True if a user message is a retry of the prompt `last`, by the client or a hook.
+
+    A retry has new content, but its `displayContent` repeats what the client sent before. `parts`
+    is the content, `displayed` is the `displayContent`, and `typed` is the text of `displayed`.
+    """
     if parts.responses or parts.attachments:
         return False
     if displayed.responses:
@@ -296,6 +363,7 @@ def _is_retry(parts: Content, displayed: Content, typed: str, last: Turn) -> boo
 
 
 def set_rewound(turns: Iterable[Turn], *, rewound: bool) -> None:
+    """Mark turns as rewound or not, raising the revision of those that change."""
     for turn in turns:
         if turn.rewound != rewound:
             turn.rewound = rewound

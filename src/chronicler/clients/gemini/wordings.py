@@ -1,14 +1,24 @@
-"""A reply is first recorded without its HTML comments and invisible characters, later with."""
+"""Recognise different wordings of the same text in a Gemini CLI session.
+
+The client first records a reply without its HTML comments and invisible characters, and may later
+record it again with them. A text may also be recorded in part first, and in full later.
+"""
 
 from chronicler.conversation import Role, Turn
 
 _INVISIBLE = "\u200b\u200c\u200d\u200e\u200f\ufeff"
-_COMMENT_PASSES = 3  # taking out a comment can join the halves of another
-_RECENT_TEXTS = 8  # wordings that a new one is compared with
+_COMMENT_PASSES = 3
+"""Comments are removed several times, as removing one can join the halves of another."""
+_RECENT_TEXTS = 8
+"""A new text is compared with at most this many of a turn's latest texts."""
 
 
 def normalise(text: str, role: Role) -> str:
-    """What all wordings of a text have in common."""
+    """Return a text in a form that is equal for all of its wordings.
+
+    Surrounding whitespace is removed. A reply also loses its HTML comments and invisible
+    characters.
+    """
     if role is Role.MODEL:
         for character in _INVISIBLE:
             text = text.replace(character, "")
@@ -18,7 +28,10 @@ def normalise(text: str, role: Role) -> str:
 
 
 def merge_wording(turn: Turn, text: str) -> bool:
-    """Whether the turn has this text, now that a wording has given way if this one is fuller."""
+    """Return True if the turn already has a wording of `text`, and keep the longer of the two.
+
+    If the turn has no such wording, it is left unchanged and False is returned.
+    """
     for position in reversed(range(len(turn.texts))[-_RECENT_TEXTS:]):
         known = turn.texts[position]
         if text in known:
