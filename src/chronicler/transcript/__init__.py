@@ -1,1 +1,8 @@
-"""From a conversation to Markdown. Nothing here reads or writes a file."""
+"""Render a `Conversation` as a Markdown transcript, and as passages for the search index.
+
+`render.Renderer` is the entry point. The package also chooses the title, redacts secrets, removes
+noise, truncates long blocks, and decides whether a conversation should get no transcript.
+
+The output depends only on the conversation, its `Origin` and the settings. Nothing here reads or
+writes a file, or knows the format of a client's files.
+"""

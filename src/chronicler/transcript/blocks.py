@@ -1,15 +1,24 @@
-"""Follow the block structure of CommonMark, a line at a time.
+"""Follow the block structure of a CommonMark text, one line at a time.
 
-A full parser is ten times too slow for a first import, and all we need to know is which lines are
-code, which are headings and where paragraphs end. A property test holds this to a real parser.
+A full parser is ten times too slow for a first import. The callers only need to know which lines
+are code, which are headings, and where paragraphs end. Property tests check the resulting
+transcripts with real parsers.
+
+The terms are CommonMark's: a container is a block quote or a list item, and a leaf is a block that
+holds no other blocks.
 """
 
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
 
-_QUOTE = 0  # among the containers; any other number is the width of a list item's marker
-_MAX_DEPTH = 8  # parsers give up on deep nesting, some of them on the rest of the document too
+_QUOTE = 0
+"""This value stands for a block quote in `BlockScanner.containers`."""
+_MAX_DEPTH = 8
+"""Deeper containers are not opened.
+
+Parsers give up on deep nesting, and some then give up on the rest of the document too.
+"""
 
 _ITEM = re.compile(r"([-+*]|[0-9]{1,9}[.)])( +|$)")
 _RULE = re.compile(r"([-*_])(?: *\1){2,} *$")
@@ -18,38 +27,54 @@ _HEADING = re.compile(r"#{1,6}(?: |$)")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
 _BULLETS = ("- ", "* ")
 _MAY_BE_SYNTAX = frozenset(" \t>-+*_=#`~0123456789")
+"""A line that starts with any other character cannot open a block other than a paragraph."""
 
 
 class LineKind(Enum):
-    OTHER = auto()  # blank, or a rule
-    TEXT = auto()  # opens a paragraph
+    """A line kind says what part a line plays in the block structure of a Markdown text."""
+
+    OTHER = auto()
+    """The line is blank, or is a horizontal rule."""
+    TEXT = auto()
+    """The line opens a paragraph."""
     MORE_TEXT = auto()
+    """The line continues a paragraph."""
     HEADING = auto()
     UNDERLINE = auto()
-    FENCE = auto()  # opens one
+    """The line is a row of `=` or `-` that turns the paragraph above it into a heading."""
+    FENCE = auto()
+    """The line opens a fenced code block."""
     CODE = auto()
+    """The line is indented code, is inside a fenced code block, or closes one."""
 
 
-# An enum's members are slow to look up, and these are needed for every line.
+# These aliases exist because an enum's members are slow to look up, and every line needs them.
 _OTHER, _TEXT, _MORE_TEXT, _CODE = LineKind.OTHER, LineKind.TEXT, LineKind.MORE_TEXT, LineKind.CODE
 
 
 class BlockScanner:
+    """Classifies the lines of one Markdown text, which must be passed to `scan` in order."""
+
     def __init__(self) -> None:
         self.containers: list[int] = []
+        """The open containers, outermost first: `_QUOTE`, or the indentation of a list item."""
         self.fence = ""
-        """The marker of the open fence."""
+        """The backticks or tildes that opened the current code fence, or "" outside a fence."""
         self.left_container = False
-        """Whether the last line lacked the prefix of a container that was open."""
+        """True if the last line lacked the prefix of a container that was open."""
         self._in_paragraph = False
         self._item_is_empty = False
 
     def prefix(self) -> str:
-        """What a line must start with to stay inside the open containers."""
+        """Return the prefix that a line must start with to stay inside the open containers."""
         return "".join(" " * width or "> " for width in self.containers)
 
     def scan(self, line: str) -> tuple[LineKind, int]:
-        """What kind of line this is, and the index at which its own content starts."""
+        """Classify the next line. Return its kind, and the index at which its own content starts.
+
+        The content starts after the markers of any block quotes and list items.
+        """
+        # The most common lines are handled here, for speed. `_scan` gives the same answers.
         if not self.containers:
             self.left_container = False
             if self.fence:
@@ -85,7 +110,10 @@ class BlockScanner:
         return kind, index
 
     def read_fence(self, lines: Iterator[str]) -> list[str]:
-        """The rest of a fence that is in no container; quicker than to scan each line."""
+        """Consume and return the remaining lines of the open code fence, with its closing line.
+
+        The fence must not be inside a container. This is quicker than calling `scan` for each line.
+        """
         code, fence = [], self.fence
         for line in lines:
             code.append(line)
@@ -96,6 +124,7 @@ class BlockScanner:
         return code
 
     def _scan(self, line: str) -> tuple[LineKind, int]:
+        """Classify any line whose tabs have been expanded. Returns the same as `scan`."""
         position, matched = self._continue_containers(line)
         inside = matched == len(self.containers)
         self.left_container = not inside
@@ -139,6 +168,10 @@ class BlockScanner:
         return self._paragraph_line(), start
 
     def _continue_containers(self, line: str) -> tuple[int, int]:
+        """Match a line against the prefixes of the open containers.
+
+        Returns the index after the matching prefixes, and the number of containers that matched.
+        """
         position = 0
         for matched, width in enumerate(self.containers):
             start = _skip_spaces(line, position)
@@ -156,21 +189,24 @@ class BlockScanner:
         return position, len(self.containers)
 
     def _start_leaf(self, kind: LineKind, matched: int) -> LineKind:
+        """End the paragraph, close all but the first `matched` containers, and return `kind`."""
         del self.containers[matched:]
         self._in_paragraph = False
         return kind
 
     def _paragraph_line(self) -> LineKind:
+        """Open or continue a paragraph, and return TEXT or MORE_TEXT accordingly."""
         kind = _MORE_TEXT if self._in_paragraph else _TEXT
         self._in_paragraph = True
         return kind
 
     def stay_in_paragraph(self) -> None:
-        """The last line, an underline, was escaped."""
+        """Keep the paragraph open, because the caller escaped the underline that would end it."""
         self._in_paragraph = True
 
 
 def looks_like_a_block(content: str) -> bool:
+    """Return True if a line begins like a quote, list item, rule, underline, heading or fence."""
     spaced = content.replace("\t", " ")
     return spaced.startswith(">") or any(
         pattern.match(spaced) for pattern in (_ITEM, _RULE, _UNDERLINE, _HEADING, _FENCE)
@@ -180,7 +216,12 @@ def looks_like_a_block(content: str) -> bool:
 def _opened_container(
     line: str, position: int, start: int, interrupts: bool
 ) -> tuple[int, int] | None:
-    """The container that opens at `start`, and where its content begins."""
+    """Detect a block quote or a list item whose marker is at `start`, or return None.
+
+    Returns the value for `BlockScanner.containers`, and the index at which the content begins.
+    `position` is where the enclosing container's content begins. `interrupts` says that a paragraph
+    is open, which an empty item or one numbered other than 1 cannot interrupt.
+    """
     if line[start] == ">":
         return _QUOTE, start + 1 + line.startswith(" ", start + 1)
     item = _ITEM.match(line, start)

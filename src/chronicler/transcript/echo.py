@@ -1,4 +1,8 @@
-"""Recognise calls to our own MCP tools, so that what was recalled is not archived as new."""
+"""Recognise calls to chronicler's own MCP tools, which recall earlier conversations.
+
+The results of such calls are left out of transcripts, so that old text is not indexed again as if
+it were new.
+"""
 
 import re
 
@@ -6,16 +10,24 @@ from chronicler.conversation import RECALLED, ToolCall
 
 _RECALL_TOOL = re.compile(r"chronicler[\W_]+(?:search|read|list)$", re.IGNORECASE)
 _RECALL_MARKER = re.compile(rf"^(?:1: )?{re.escape(RECALLED)}$", re.MULTILINE)
-_MAX_PREAMBLE = 200  # characters that a client may put before a result
+_MAX_PREAMBLE = 200
+"""A client may put up to this many characters of its own before a tool's result."""
 
 
 def is_recall_result(result: str) -> bool:
-    """Under whatever name the server was registered, and also if it was read back from a file."""
+    """Return True if a tool result is an answer from chronicler's MCP server.
+
+    The answer is recognised by its first line. That works whatever name the server was registered
+    under, and also when the model reads the answer back from a file.
+    """
     return RECALLED in (start := result[: _MAX_PREAMBLE + len(RECALLED)]) and bool(
         _RECALL_MARKER.search(start)
     )
 
 
 def is_recall_call(call: ToolCall) -> bool:
-    """Until there is an answer, only the name can tell."""
+    """Return True if a tool call went to chronicler's MCP server, judging by result or name.
+
+    Until the call has a result, only the tool's name can tell.
+    """
     return call.result == RECALLED or bool(_RECALL_TOOL.search(call.name))

@@ -1,4 +1,4 @@
-"""What happens to a block of text on its way into a transcript: noise, secrets, truncation."""
+"""Filter text on its way into a transcript: redact secrets, remove noise, truncate long blocks."""
 
 import re
 from collections.abc import Callable
@@ -11,16 +11,26 @@ from chronicler.transcript.secrets import redact, redact_matches
 
 
 class Filters:
+    """Applies the redaction, noise and truncation settings to single blocks of text."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._patterns = [re.compile(each, re.MULTILINE) for each in settings.redact_patterns]
 
     def safe(self, text: str) -> str:
-        """All of the text that may be shown or indexed."""
+        """Return the text without control characters, and with secrets redacted as the settings
+        say.
+
+        The result is not truncated. All text must pass through here before it is shown or indexed.
+        """
         text = redact(text) if self._settings.redact else clean(text)
         return redact_matches(text, self._patterns) if self._patterns else text
 
     def without_noise(self, text: str, *, keep_fences: bool = False) -> str:
+        """Remove the lines that contain one of the strings in the `noise` setting.
+
+        With `keep_fences`, lines in fenced code blocks are kept.
+        """
         found = [noise for noise in self._settings.noise if noise in text]
         if not found:
             return text
@@ -32,7 +42,11 @@ class Filters:
         return "\n".join(kept)
 
     def prose(self, text: str, render: Callable[[str], str]) -> str:
-        """Safe text, cut to length and rendered. A fence that is cut is opened again."""
+        """Truncate a text that has passed through `safe`, and turn it into Markdown with `render`.
+
+        The two ends of a truncated text are rendered separately. If the second starts inside a code
+        fence, that fence is opened again.
+        """
         if not (cut := self._truncate(text)):
             return render(text)
         head, marker, tail = cut
@@ -41,11 +55,12 @@ class Filters:
         return f"{render(head)}\n\n{marker}\n\n{render(tail)}"
 
     def code(self, text: str) -> str:
-        """Any text, made safe and cut to length, for a fence."""
+        """Clean, redact and truncate a raw text, for the caller to put in a code fence."""
         text = self.safe(text)
         return ("\n".join(cut) if (cut := self._truncate(text)) else text).strip("\n")
 
     def _truncate(self, text: str) -> tuple[str, str, str] | None:
+        """Return the start, a truncation marker and the end of a long text, or None if it fits."""
         limit = self._settings.max_block_characters
         if not limit or len(text) <= limit:
             return None

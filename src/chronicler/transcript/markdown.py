@@ -1,4 +1,4 @@
-"""Let a message render as Markdown without letting it reach outside its turn."""
+"""Escape and fence text so that it renders as Markdown without affecting other turns."""
 
 import re
 
@@ -8,9 +8,12 @@ from chronicler.transcript.spans import CodeSpans
 _SIMPLE_TARGET = re.compile(
     r"""[^\s`<>()\\]*+(?:\([^\s`<>()\\]*+\)[^\s`<>()\\]*+)*(?: "[^"`<\\\n]*+")?\)"""
 )
-# Each alternative starts with a literal, so that the search can skip ahead.
+"""This pattern matches the rest of a link's target, if that has no backtick or other markup."""
+# This pattern finds the inline marks that may need escaping. Each alternative starts with a
+# literal, so that the search can skip ahead.
 _INLINE = re.compile(
-    r"\\[!-/:-@\[-`{-~]|<https?://[^\s<>`|%\\!]*+>"  # harmless
+    # Escapes and autolinks are harmless, and are matched only so that they are skipped.
+    r"\\[!-/:-@\[-`{-~]|<https?://[^\s<>`|%\\!]*+>"
     r"|<(?=[A-Za-z/!?]|[^\s<>@]*+@)|!(?=\[)|%(?<=%%)|\$(?<=\$\$)"
     r"|``*+|\((?<=\]\()|:(?=//)|\.(?<=www\.)"
 )
@@ -22,14 +25,20 @@ _DEFINITION_OR_HTML = re.compile(
 _TABLE_RULE = re.compile(r"[|: \t]*-[-|: \t]*")
 _FIRST_MARK = re.compile("[^0-9]")
 _CELL = re.compile(r"[^|\n]++(?:(?<=\\)\|[^|\n]*+)*")
-_LONGEST_FENCE = 250  # GitHub's parser counts no further than 255
-_DEMOTION = 2  # below the title and the turns' headings
-# An enum's members are slow to look up, and these are needed for every line.
+_LONGEST_FENCE = 250
+"""Runs of fence characters are broken at this length, as GitHub counts only up to 255."""
+_DEMOTION = 2
+"""A message's headings move down this many levels, below the title and the turn headings."""
+# These aliases exist because an enum's members are slow to look up, and every line needs them.
 _TEXT, _MORE_TEXT, _UNDERLINE = LineKind.TEXT, LineKind.MORE_TEXT, LineKind.UNDERLINE
 
 
 def contain(text: str) -> str:
-    """Close fences, demote headings, and disarm HTML, images, definitions and comments."""
+    """Rewrite a message's Markdown so that it cannot affect the rest of the transcript.
+
+    Open code fences are closed and headings are demoted. HTML, images, link definitions, Obsidian's
+    `%%` comments and an unpaired `$$` are escaped. Code is not escaped.
+    """
     scanner, lines = BlockScanner(), []
     paragraph: list[str] = []
     first_start, is_table = 0, False
@@ -41,7 +50,8 @@ def contain(text: str) -> str:
     remaining = iter(_break_runs(text).split("\n"))
     for line in remaining:
         kind, start = scanner.scan(line)
-        if start and ">" in (prefix := line[:start]):  # parsers count tabs in a quote differently
+        # Tabs in a block quote's prefix are expanded, because parsers count them differently.
+        if start and ">" in (prefix := line[:start]):
             line, start = prefix.expandtabs(4) + line[start:], len(prefix.expandtabs(4))
         if kind is _UNDERLINE:
             if len(paragraph) == 1:
@@ -58,7 +68,8 @@ def contain(text: str) -> str:
             if not paragraph:
                 first_start, is_table = start, False
             if not line[start].isalpha():
-                # Parsers disagree on such lines in lists, quotes and tables. Escaped, they cannot.
+                # In lists, quotes and tables, parsers disagree about a line that looks like the
+                # start of a block. Escaping the line makes it plain text for all of them.
                 is_ambiguous = is_table or bool(scanner.containers)
                 is_rule = "|" in line and bool(_TABLE_RULE.fullmatch(line, start))
                 has_head = bool(paragraph) and not scanner.left_container
@@ -73,12 +84,14 @@ def contain(text: str) -> str:
             level = min(6, len(line) - start - len(title) + _DEMOTION)
             lines.append(line[:start] + "#" * level + _escape_inline(title))
         elif kind is LineKind.FENCE:
-            lines.append(line.replace("|", " "))  # or it could be taken for the head of a table
+            # With a "|" in it, the opening line could be taken for the header of a table.
+            lines.append(line.replace("|", " "))
             if not scanner.containers:
                 lines += scanner.read_fence(remaining)
         else:
             if kind is LineKind.CODE and scanner.left_container and line.startswith(">", start):
-                lines.append(scanner.prefix())  # some parsers would go on with the quote
+                # Without a blank line here, some parsers would continue the block quote.
+                lines.append(scanner.prefix())
             lines.append(line)
     if paragraph:
         end_paragraph()
@@ -88,12 +101,15 @@ def contain(text: str) -> str:
 
 
 def escape_line(text: str) -> str:
-    """One line in which nothing is Markdown."""
+    """Collapse a text to one line, and escape every character that is inline Markdown."""
     return _NOT_LITERAL.sub(lambda mark: f"\\{mark[0]}", " ".join(text.split()))
 
 
 def code_span(line: str) -> str:
-    """For a short line. The delimiter is the shortest run of backticks that is not in it."""
+    """Wrap a short line in backticks as inline code.
+
+    The delimiter is the shortest run of backticks that does not occur in the line.
+    """
     if "`" not in line:
         return f"`{line}`"
     runs, marker = set(re.findall("`+", line)), "`"
@@ -103,15 +119,17 @@ def code_span(line: str) -> str:
 
 
 def fenced(code: str, language: str) -> str:
+    """Wrap code in a fence that is longer than any run of backticks in the code."""
     fence = "```"
-    if "`" in code and fence in code:  # one character is found many times as quickly
+    # Searching for one backtick first is many times as quick as searching for three.
+    if "`" in code and fence in code:
         code = _break_runs(code)
         fence = "`" * (max(map(len, re.findall("```+", code))) + 1)
     return f"{fence}{language}\n{code}\n{fence}"
 
 
 def open_fence(text: str) -> str:
-    """The line that would reopen the fence in which `text` ends; "" if it ends in none."""
+    """Return the opening line of the code fence that is still open at the end of `text`, or ""."""
     if "```" not in text and "~~~" not in text:
         return ""
     scanner, opener = BlockScanner(), ""
@@ -123,13 +141,20 @@ def open_fence(text: str) -> str:
 
 
 def _needs_escaping(content: str, is_ambiguous: bool) -> bool:
+    """Return True if a paragraph's line could be parsed as a link definition or an HTML block.
+
+    With `is_ambiguous`, a line that looks like the start of any other block counts too.
+    """
     return bool(_DEFINITION_OR_HTML.match(content)) or (
         is_ambiguous and looks_like_a_block(content)
     )
 
 
 def _break_runs(text: str) -> str:
-    """Put an invisible joiner into runs that no fence could outdo."""
+    """Insert an invisible character into very long runs of backticks or tildes.
+
+    No fence could otherwise be longer than such a run, since fences have a maximum length.
+    """
     for mark in "`~":
         if mark in text:
             text = text.replace(mark * _LONGEST_FENCE, mark * _LONGEST_FENCE + "\u2060")
@@ -137,16 +162,23 @@ def _break_runs(text: str) -> str:
 
 
 def _escape_inline(text: str, *, is_table: bool = False) -> str:
-    """Disarm what is active in one paragraph, leaving its code spans as they are."""
-    open_formula = "$" in text and text.count("$$") % 2 == 1  # would run on in Obsidian
+    """Escape the HTML, images, `%%` and unpaired `$$` in one paragraph, except in code spans."""
+    # In Obsidian, an unpaired "$$" starts a formula that runs on past the paragraph.
+    open_formula = "$" in text and text.count("$$") % 2 == 1
     if "<" not in text and "![" not in text and "%%" not in text and not open_formula:
         return text
-    if is_table:  # a cell ends a code span
+    # A code span cannot extend past its table cell, so each cell is escaped on its own.
+    if is_table:
         return _CELL.sub(lambda cell: _escape_active_markup(cell[0], open_formula), text)
     return _escape_active_markup(text, open_formula)
 
 
 def _escape_active_markup(text: str, open_formula: bool) -> str:
+    """Put a backslash before each mark that could start HTML, an image or a `%%` comment.
+
+    Code spans are skipped. Unmatched backticks are escaped, as are links and URLs that would change
+    where a code span starts. `$$` is escaped only if `open_formula` is set.
+    """
     spans = CodeSpans(text) if "`" in text else None
     kept: list[str] = []
     done = position = url_end = 0
@@ -155,9 +187,11 @@ def _escape_active_markup(text: str, open_formula: bool) -> str:
         if spans and mark[0] == "`":
             end = spans.end(found)
             is_active, position = not end, end or position
-        elif mark == "(":  # a backtick in a link's target opens no code span
+        elif mark == "(":
+            # A backtick in a link's target opens no code span, so such a link is escaped.
             is_active = bool(spans) and not _SIMPLE_TARGET.match(text, position)
-        elif mark in ":.":  # on GitHub a bare URL takes in a backtick, or the backslash of "\<"
+        elif mark in ":.":
+            # On GitHub, a bare URL swallows a following backtick, or the backslash of "\<".
             if url_end < position and (rest := _URL_REST.match(text, position)):
                 url_end = rest.end()
             is_active = text.startswith(("<", "`"), url_end)

@@ -1,4 +1,7 @@
-"""Recognise a meta-session: one whose work is to digest other sessions."""
+"""Recognise a meta-session: a session whose task is to summarise other sessions.
+
+Such a session gets no transcript. It is recognised by a marker phrase from the settings.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,15 +25,23 @@ _GIVES_A_ROLE = re.compile(
     r"\W+(?:now\W+)?(?:(?:the|an?|our|my)\W+(?:[\w'’-]+\s+){0,2})?$",
     re.IGNORECASE,
 )
+"""This pattern matches a text that ends by assigning a role, such as "you are the "."""
 
 
 class Marker(NamedTuple):
+    """A marker records which phrase made a conversation a meta-session, and where it was found."""
+
     marker: str
     turn: int
-    """Counted from 1."""
+    """The number of the turn that contains the phrase, starting at 1."""
 
 
 def find_marker(turns: Sequence[Turn], settings: Settings) -> Marker | None:
+    """Return the first meta-session marker in the first `meta_turns` turns, or None.
+
+    A marker counts only if the user gives it as an instruction, typed or in an attached file. With
+    the setting `meta_any_occurrence`, any mention counts, even in a reply or a tool result.
+    """
     counted = (turn for turn in turns if turn.role is not Role.CANCELLATION)
     for number, turn in enumerate(islice(counted, min(settings.meta_turns, len(turns))), 1):
         if settings.meta_any_occurrence:
@@ -50,6 +61,11 @@ def find_marker(turns: Sequence[Turn], settings: Settings) -> Marker | None:
 
 
 def _is_instruction(text: str, marker: str) -> bool:
+    """Return True if the text uses the marker as an instruction, and does not merely mention it.
+
+    The marker must be in capitals, open a line, or be assigned as a role. It does not count in
+    quotation marks, code, a block quote or a question.
+    """
     pattern = re.compile(rf"(?<![^\W_]){re.escape(marker)}(?![^\W_])", re.IGNORECASE)
     for line in _statements(clean(text)):
         if not pattern.search(line):
@@ -67,7 +83,7 @@ def _is_instruction(text: str, marker: str) -> bool:
 
 
 def _statements(text: str) -> Iterator[str]:
-    """The lines that are neither code, block quotes nor questions."""
+    """Yield the lines of a text that are prose, leaving out code, block quotes and questions."""
     scanner = BlockScanner()
     for line in text.split("\n"):
         kind, start = scanner.scan(line)

@@ -1,4 +1,4 @@
-"""Render a whole conversation."""
+"""Render a whole conversation: its front matter, title, turns and search passages."""
 
 import os
 import re
@@ -29,66 +29,90 @@ from chronicler.transcript.meta import Marker, find_marker
 from chronicler.transcript.sections import BodyRenderer
 
 VERSION = 4
-"""Raise this when the same input comes to give other Markdown; all transcripts are then rebuilt."""
+"""Raise this number whenever the same input renders differently. That rebuilds all transcripts."""
 
-_MAX_PATHS_BYTES = 32_000  # bytes: a transcript is known by its front matter, in one read
+_MAX_PATHS_BYTES = 32_000
+"""The list of changed files is limited, so that one read gets all of the front matter.
+
+chronicler recognises a transcript by its front matter.
+"""
 _ACTIVE = re.compile(r"<|\[(?<=!\[)|%(?<=%%)")
+"""This pattern matches the characters that would start HTML, an image or a `%%` comment."""
 _SETTINGS = (
     *("timezone", "thoughts", "attachments", "max_document_mb", "max_jsonl_mb", "meta_markers"),
     *("meta_turns", "meta_any_occurrence", "always_keep", "noise", "redact"),
     *("max_block_characters", "min_characters", "tool_calls", "redact_patterns"),
 )
+"""These are the settings that affect a transcript."""
 
 
 class Origin(NamedTuple):
-    """What is known about a conversation from outside its records."""
+    """An origin holds the facts about a conversation that do not come from its own records."""
 
     source: str
+    """The name of the file that the transcript gives as its source."""
     project: str = ""
     parent: str = ""
+    """The id of the session that ran this conversation as a subagent, or ""."""
     names: tuple[str, ...] = ()
-    """Every name that its files have had."""
+    """The names of all of the conversation's files, to be checked against `always_keep`."""
     client: str = ""
     is_checkpoint: bool = False
     title: str = ""
-    """That the client keeps elsewhere."""
+    """The conversation's title, if the client stores one outside the log."""
     model: str = ""
-    """For a conversation whose records name none."""
+    """The model's name, which is used only if the conversation's records name no model."""
 
 
 class Transcript(Struct):
+    """A transcript holds a conversation's Markdown, with the data that the search index needs."""
+
     title: str
     started: datetime | None
     updated: datetime | None
-    """When something was last said."""
+    """The time of the last prompt, reply or tool call, or else the start time."""
     parts: list[bytes]
-    """The Markdown, in pieces."""
+    """The Markdown in UTF-8: first the front matter and title, then one part for each heading."""
     numbers: list[int]
-    """For each piece but the first, which is the head: the number of its turn."""
+    """The turn number of each entry of `parts[1:]`."""
     passages: list[Passage]
+    """The texts for the search index. The first is always the title."""
     turns: int
+    """The number of headings that belong to the user or the model."""
     in_hand: tuple[int, ...]
-    """If the last answer is unfinished: the last prompt's turn, and the last of all."""
+    """The turn numbers of the last prompt and of the last turn, if the model is still answering.
+
+    This is empty once the answer is finished.
+    """
     changed: tuple[str, ...]
+    """The files that successful tool calls wrote or edited."""
     tokens: int | None
+    """The total tokens of all requests, or None if the records have no counts."""
     skipped: str = ""
-    """Why the Markdown is not to be kept: "meta_session" or "too_short"."""
+    """The reason to write no transcript file: "meta_session" or "too_short". "" means write it."""
     marker: Marker | None = None
+    """The phrase that made the conversation a meta-session, if it is one."""
 
 
 def recipe(settings: Settings) -> str:
-    """Everything besides the input that a transcript depends on."""
+    """Return a string that changes whenever the renderer's version or a relevant setting does.
+
+    A transcript that was made with a different recipe is out of date.
+    """
     values = (getattr(settings, key) for key in _SETTINGS)
     return repr([VERSION, *(float(v) if isinstance(v, int) else v for v in values)])
 
 
 def is_transcript(start: bytes) -> bool:
-    """Whether a file that starts with these bytes was written by this module."""
+    """Return True if a file that starts with these bytes is a transcript written by chronicler."""
     return bool(re.match(rb'---\ntitle: ".*\n(?:\w+: .*\n)*source: ".*\n---\n\n# Session: ', start))
 
 
 class Renderer:
-    """Renders one conversation again as it grows, redoing only the turns that changed."""
+    """Renders one conversation, and on later calls renders only the turns that may have changed.
+
+    `speaker` is the name that the model has in the headings.
+    """
 
     def __init__(self, settings: Settings, speaker: str) -> None:
         self._settings = settings
@@ -97,10 +121,15 @@ class Renderer:
         self._absolute_path = cache(partial(_absolute_path, self._filters))
 
     def condense(self, result: str) -> str:
-        """What the reader is to keep of a tool's result."""
+        """Reduce a tool's result to what the transcript will show, for a reader to store.
+
+        The result is cleaned, redacted and truncated. An answer from chronicler's own MCP server is
+        reduced to its marker line.
+        """
         return RECALLED if echo.is_recall_result(result) else self._filters.code(result)
 
     def render(self, conversation: Conversation, origin: Origin) -> Transcript:
+        """Render the conversation in its current state, and decide whether it should be skipped."""
         turns = conversation.turns
         body = self._body_renderer.render(turns)
         times = (conversation.started, *(turn.time for turn in turns[:1] + turns[-1:]))
@@ -121,7 +150,7 @@ class Renderer:
             ),
             sum(map(attrgetter("total"), conversation.usage.values())) or None,
         )
-        # Also when it is empty, for the index knows a passage by its position.
+        # The title is added even when it is empty, because the index finds passages by position.
         transcript.passages.insert(0, (1, TITLE, "", False, chosen))
         kept = {os.path.splitext(name)[0] for name in self._settings.always_keep}
         if not any(os.path.splitext(name)[0] in kept for name in (origin.source, *origin.names)):
@@ -137,6 +166,7 @@ class Renderer:
     def _header(
         self, session: str, models: Iterable[str], origin: Origin, transcript: Transcript
     ) -> str:
+        """Return the transcript's YAML front matter, without empty fields, and its title."""
         names = ", ".join(self._quoted(model) for model in models if model)
         names = names or self._quoted(origin.model)
         fields = {
@@ -158,7 +188,7 @@ class Renderer:
         return f"---\n{front}---\n\n# Session: {heading}\n"
 
     def _path_list(self, paths: Iterable[str]) -> str:
-        """A YAML list of as many as there is room for."""
+        """Format as many of the paths as fit in the front matter as a YAML list, or return ""."""
         quoted, room = [], _MAX_PATHS_BYTES
         for path in map(self._quoted, paths):
             if (room := room - len(path.encode()) - 2) < 0:
@@ -167,7 +197,10 @@ class Renderer:
         return f"[{', '.join(quoted)}]" if quoted else ""
 
     def _quoted(self, text: str) -> str:
-        """A YAML string, inert also for a viewer that takes the front matter for Markdown."""
+        """Redact a text and quote it as a YAML string. An empty text gives "".
+
+        HTML, images and comments are escaped, since some viewers render front matter as Markdown.
+        """
         if not text:
             return ""
         quoted = codec.dumps(self._filters.safe(text)).decode()
@@ -178,11 +211,12 @@ class Renderer:
 
 
 def _absolute_path(filters: Filters, project: str, path: str) -> str:
+    """Resolve a path against the project folder, if that is known, and redact the result."""
     return filters.safe(os.path.normpath(os.path.join(project, path)))
 
 
 def _is_answer_unfinished(turns: Sequence[Turn]) -> bool:
-    """Whether the model has yet to give its last word, and has not been stopped."""
+    """Return True if the model still owes a final reply, with no cancellation or error since."""
     for turn in reversed(turns):
         if turn.role is Role.MODEL:
             return bool(turn.calls) or not turn.texts
@@ -192,6 +226,7 @@ def _is_answer_unfinished(turns: Sequence[Turn]) -> bool:
 
 
 def _is_shorter(parts: list[bytes], characters: int) -> bool:
+    """Return True if the UTF-8 parts together have fewer than this many characters."""
     for part in parts:
         if characters <= 0:
             break

@@ -1,4 +1,8 @@
-"""Replace the well-known shapes of keys and passwords."""
+"""Redact secrets, such as API keys, private keys and passwords, from a text.
+
+This module finds secrets by their well-known formats. `named_secrets` finds those that can only be
+recognised by the name that they are assigned to.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,11 +15,18 @@ _KEY_CHAR = "[A-Za-z0-9_-]"
 _PEM = re.compile(r"-----(BEGIN|END) (?:[A-Z0-9]{1,20} ){0,3}PRIVATE KEY(?: BLOCK)?-----")
 _MAX_PEM_LENGTH = 20_000
 _PEM_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")
-_MAX_PEM_GAP = 200  # between two lines of a key: a diff's or grep's prefix, a line number, headers
+_MAX_PEM_GAP = 200
+"""Up to this many characters may separate two lines of a private key.
+
+That leaves room for the prefix of a diff or of grep, a line number, or PEM headers.
+"""
 
 
 def _at_word_start(start: str) -> str:
-    """A literal that does not end a longer word, unless that is an escape such as \\n or %3D."""
+    """Return a pattern that matches the literal `start`, unless a letter or digit precedes it.
+
+    An escape such as \\n or %3D may precede it, although that ends in a letter or digit.
+    """
     literal = re.escape(start)
     return rf"{literal}(?:(?<![A-Za-z0-9]{literal})|(?<=\\[nrt]{literal})|(?<=%..{literal}))"
 
@@ -24,13 +35,14 @@ _URL_PASSWORD = re.compile(
     r"""(:\\?/\\?/[^\s:/"'<>\[]{0,200}+:)(?!\d{1,5}[?#]|\$[{(]|\$[A-Z_]{1,99}@|\{)"""
     r"""(?:[^\s/"<>]{1,200}|(?!\d{1,5}\\?/)[^\s"<>@]{1,200}+(?<![/=]))(?=@[\w\[])"""
 )
-# Takes the whole of a first segment even if no others follow, so that none is read twice.
+# This pattern consumes a JWT's first segment even if no others follow, so no text is read twice.
 _JWT = re.compile(
     _at_word_start("eyJ") + rf"{_KEY_CHAR}{{12,}}+(\.{_KEY_CHAR}{{8,}}+\.{_KEY_CHAR}*+)?"
 )
-# The kind, a literal that every match holds, and the pattern. Looking for a literal is far quicker
-# than trying a pattern. The group `keep`, where there is one, comes first and is no secret.
-# Each of these holds a run of 15 key characters, which most text does not.
+# Each entry has the kind of secret, a literal that every match contains, and the pattern. The
+# literal is searched for first, which is far quicker than trying the pattern. A group named `keep`
+# matches text before the secret, which is not redacted. Every match must contain a run of 15 key
+# characters, because `redact` skips this table for a text that has no such run.
 _TOKENS = [
     ("Google API key", "AIza", rf"AIza{_KEY_CHAR}{{35,}}"),
     ("Google token", "ya29.", rf"ya29\.(?:\w\.)?{_KEY_CHAR}{{20,}}(?:\.{_KEY_CHAR}+)*"),
@@ -64,12 +76,18 @@ _BYTE_CLASSES = bytes(
     bool(re.fullmatch(_KEY_CHAR, chr(byte))) if byte in PLAIN_ASCII else _UNUSUAL
     for byte in range(256)
 )
+"""This table maps a key character to 1, other plain ASCII to 0, and the rest to `_UNUSUAL`."""
 _KEY_RUN = b"\1" * 15
 
 
 def redact(text: str) -> str:
-    """Cleans the text too, since an escape could hide a secret. One pass tells if either is due."""
-    encoded = bytearray(text, "utf-8", "surrogatepass")  # a third quicker to translate than bytes
+    """Replace each secret with `[redacted: kind]`, after removing escapes and control characters.
+
+    The text is cleaned first because a terminal escape could hide a secret. One pass over the bytes
+    shows both whether the text needs cleaning and whether it may contain a token.
+    """
+    # A bytearray is a third quicker to translate than bytes.
+    encoded = bytearray(text, "utf-8", "surrogatepass")
     classes = encoded.translate(_BYTE_CLASSES)
     if _UNUSUAL in classes and (cleaned := clean(text)) != text:
         text, encoded = cleaned, bytearray(cleaned, "utf-8")
@@ -84,16 +102,21 @@ def redact(text: str) -> str:
 
 
 def redact_matches(text: str, patterns: Iterable[re.Pattern[str]]) -> str:
-    """For the user's own patterns. An empty match hides nothing, and is passed over."""
+    """Replace each match of the user's own patterns with `[redacted: pattern]`.
+
+    Empty matches are ignored.
+    """
     matches = (match for pattern in patterns for match in pattern.finditer(text) if match[0])
     return _replace(text, [(*match.span(), "pattern") for match in matches])
 
 
 def _without_tokens(text: str) -> str:
+    """Redact the private keys, the JWTs and the tokens in `_TOKENS`."""
     if "PRIVATE KEY" in text:
         text = _replace(text, _private_keys(text))
     for kind, literal, pattern in _TOKENS:
-        if literal[0] in text and literal in text:  # one character is found quicker still
+        # Searching for one character first is quicker still than searching for the literal.
+        if literal[0] in text and literal in text:
             kept = r"\g<keep>" if "?P<keep>" in pattern else ""
             text = re.sub(pattern, f"{kept}[redacted: {kind}]", text)
     if "eyJ" in text:
@@ -102,7 +125,7 @@ def _without_tokens(text: str) -> str:
 
 
 def _private_keys(text: str) -> Iterator[tuple[int, int, str]]:
-    """Whole blocks, and those that have lost their start or their end."""
+    """Yield the start, end and kind of each PEM private key, even one that lacks BEGIN or END."""
     delimiters = list(_PEM.finditer(text))
     for before, after in pairwise([None, *delimiters, None]):
         start, end = before.end() if before else 0, after.start() if after else len(text)
@@ -118,7 +141,7 @@ def _private_keys(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _key_length(text: str) -> int:
-    """How far the lines of a key go."""
+    """Return how many characters at the start of `text` belong to the lines of a private key."""
     length = 0
     for line in _PEM_LINE.finditer(text):
         if line.start() - length > _MAX_PEM_GAP:
@@ -129,7 +152,7 @@ def _key_length(text: str) -> int:
 
 
 def _replace(text: str, spans: Iterable[tuple[int, int, str]]) -> str:
-    """Spans that overlap become one."""
+    """Replace each `(start, end, kind)` span with `[redacted: kind]`, merging any overlaps."""
     kept: list[str] = []
     done = 0
     for start, end, kind in sorted(spans):

@@ -1,4 +1,7 @@
-"""Group turns under headings, redoing only what has changed since the last time."""
+"""Group a conversation's turns into sections, each under one heading, and cache the rendering.
+
+Consecutive model turns share a section. Most other turns have one each.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,44 +25,65 @@ _SPEAKERS = {
     Role.CANCELLATION: "Cancelled",
 }
 _LIST_LINE = re.compile(rb"[-+*] |[0-9]{1,9}[.)] | ")
+"""This pattern matches the start of a list item, or of an indented line that may continue one."""
 _UTC_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 _SPEAKING_ROLES = (Role.USER, Role.MODEL)
-_UNCACHED_GROUPS = 2  # the last sections, which the client is likely to change again
+_UNCACHED_GROUPS = 2
+"""This many groups at the end stay out of the cached body, as they are likely to change."""
 _revision = attrgetter("revision")
 _answers = attrgetter("answers")
 
 
 class Body(Struct):
+    """A body holds a transcript's rendered sections, and the facts collected from its turns."""
+
     sections: list[bytes] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
-    """Of each section's turn."""
+    """The turn number of each entry of `sections`."""
     passages: list[Passage] = field(default_factory=list)
     models: dict[str, None] = field(default_factory=dict)
+    """The names of the models, as keys in order of first use."""
     changed: dict[str, None] = field(default_factory=dict)
+    """The files that successful tool calls changed, as keys in order of first change."""
     turns: int = 0
-    """The headings of the user and the model."""
+    """The number of headings that belong to the user or the model."""
     last_number: int = 0
-    """Of the last turn. No filter changes it, and a note counts with the turn before it."""
+    """The turn number of the latest prompt or answer, counting from 1.
+
+    The numbering does not depend on the filter settings. Any other section, such as an error,
+    shares the number of the turn before it.
+    """
     last_prompt: int = 0
+    """The turn number of the latest prompt."""
     updated: datetime | None = None
-    """When the user or the model last said or did something."""
+    """The time of the last prompt, reply or tool call."""
 
     def copy(self) -> "Body":
+        """Return a copy that can be added to without changing this body."""
         return Body(*map(copy, astuple(self)))
 
 
 class BodyRenderer:
+    """Renders everything below a transcript's title, reusing earlier work as the turns grow."""
+
     def __init__(self, settings: Settings, speaker: str) -> None:
         self._speakers = _SPEAKERS | {Role.MODEL: speaker}
         self._zone = settings.zone
         self._renderer = TurnRenderer(settings)
         self._cached_body = Body()
+        """Holds the rendering of all groups of turns but the last few."""
         self._cache_key: tuple[list[Turn], list[int]] = [], []
-        """The turns in `_settled`, and the next, which must not join them; and their revisions."""
+        """Holds the turns in `_cached_body` and the turn after them, with their revisions.
+
+        The following turn is included because a change to it could make it join the last cached
+        group.
+        """
         self._recent_renderings: dict[Turn, tuple[int, RenderedTurn]] = {}
-        """The renderings of the later turns, each with the revision that it shows."""
+        """Maps each turn after the cached ones to its revision and its rendering at that revision.
+        """
 
     def render(self, turns: list[Turn]) -> Body:
+        """Render all of a conversation's turns. A change to a cached turn resets the cache."""
         if _with_revisions(turns[: len(self._cache_key[0])]) != self._cache_key:
             self._cached_body, self._cache_key = Body(), ([], [])
         done = max(0, len(self._cache_key[0]) - 1)
@@ -77,6 +101,10 @@ class BodyRenderer:
         return body
 
     def _add_group(self, body: Body, group: Sequence[Turn]) -> None:
+        """Add a group of turns to `body` as one section, and update the body's facts.
+
+        If the user answered a dialog in the last turn, the answers follow as a user section.
+        """
         renderings, first, last = [], group[0], group[-1]
         times: list[str] = []
         for turn in group:
@@ -91,7 +119,8 @@ class BodyRenderer:
                     body.changed.update(dict.fromkeys(call.changed_files))
         if first.role in _SPEAKING_ROLES:
             body.last_number += any(map(_has_more_than_thoughts, group))
-            times.sort(reverse=True)  # one client, so one format
+            # The timestamps come from one client and have one format, so they sort as text.
+            times.sort(reverse=True)
             for timestamp in times:
                 if time := moment(timestamp):
                     if not body.updated or time >= body.updated:
@@ -110,6 +139,10 @@ class BodyRenderer:
     def _add_section(
         self, body: Body, role: Role, timestamp: str, rewound: bool, renderings: list[RenderedTurn]
     ) -> None:
+        """Append a heading with the rendered turns to `body`, and add their search passages.
+
+        No heading is added if the filters left no Markdown.
+        """
         time, number = moment(timestamp), body.last_number or 1
         markdown: list[bytes] = []
         texts: list[str] = []
@@ -134,13 +167,15 @@ class BodyRenderer:
         body.passages += [(number, TOOL, timestamp, rewound, output) for output in outputs]
 
     def _heading_time(self, time: datetime, timestamp: str) -> str:
-        if self._zone is UTC and _UTC_TIMESTAMP.fullmatch(timestamp):  # several times quicker
+        """Format a time for a heading, in the configured zone. `timestamp` is its original text."""
+        # Slicing the client's text is several times quicker than formatting the time.
+        if self._zone is UTC and _UTC_TIMESTAMP.fullmatch(timestamp):
             return f"{timestamp[:10]} {timestamp[11:19]}"
         return time.astimezone(self._zone).isoformat(" ")[:19]
 
 
 def _could_join(before: bytes, after: bytes) -> bool:
-    """Whether a step could become part of a list in which the one before it ended."""
+    """Return True if the Markdown `after` could continue a list at the end of `before`."""
     return after[1] in b" \t" or bool(
         _LIST_LINE.match(after, 1) and _LIST_LINE.match(before, before.rfind(b"\n", 0, -1) + 1)
     )
@@ -155,9 +190,10 @@ def _with_revisions(turns: list[Turn]) -> tuple[list[Turn], list[int]]:
 
 
 def _groups(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
-    """The steps of one answer, tool calls and then the reply, go together.
+    """Yield the turns in groups, each of which shares one heading.
 
-    A dialog that the user answers ends the group.
+    Consecutive model turns form one group, unless only some of them are rewound. A dialog that the
+    user answers ends the group. Every other turn is a group of its own.
     """
     group: list[Turn] = []
     model = Role.MODEL

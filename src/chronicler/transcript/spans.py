@@ -1,21 +1,28 @@
-"""Find code spans in time that is linear in the text, which no regular expression does."""
+"""Find Markdown code spans in linear time, which a regular expression cannot do."""
 
 import re
 from bisect import bisect_left
 from collections import defaultdict
 
 _BACKTICK_RUN = re.compile("`+")
-_LONGEST_DELIMITER = 80  # GitHub's parser takes a longer run for plain text
+_LONGEST_DELIMITER = 80
+"""GitHub's parser treats a longer run of backticks as plain text."""
 
 
 class CodeSpans:
+    """Indexes the runs of backticks in a text by length, to find the end of a code span quickly."""
+
     def __init__(self, text: str) -> None:
         self._starts: defaultdict[int, list[int]] = defaultdict(list)
         for run in _BACKTICK_RUN.finditer(text):
             self._starts[len(run[0])].append(run.start())
 
     def end(self, opener: re.Match[str]) -> int | None:
-        """Where the span ends that these backticks open, if they open one."""
+        """Return the index just after the code span that `opener` starts, or None if it starts
+        none.
+
+        `opener` is a match of a run of backticks.
+        """
         starts = self._starts[len(opener[0])]
         index = bisect_left(starts, opener.end())
         if index == len(starts) or len(opener[0]) > _LONGEST_DELIMITER:
@@ -24,7 +31,7 @@ class CodeSpans:
 
 
 def replace_spans(text: str, substitute: str) -> str:
-    """Backticks that open no span stay."""
+    """Replace each code span in the text with `substitute`. Unmatched backticks are kept."""
     if "`" not in text:
         return text
     kept: list[str] = []

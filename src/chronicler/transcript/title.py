@@ -8,10 +8,14 @@ from chronicler.conversation import Role, Turn
 from chronicler.transcript.filters import Filters
 
 _MAX_LENGTH = 100
-_CANDIDATE_PROMPTS = 10  # so many of the first are candidates
+_CANDIDATE_PROMPTS = 10
+"""Only this many of the first prompts are considered for the title."""
 _CANDIDATE_LINES = 20
-_SHORT_REPLY = 400  # characters
-# Scripts without spaces, and how much of a word a character is: ideographs, kana, Thai and its kin.
+"""Only this many of a prompt's first lines are considered for the title."""
+_SHORT_REPLY = 400
+"""A reply of up to this many characters may be small talk."""
+# Each entry is the range of a script that has no spaces, and the fraction of a word that one of its
+# characters counts for. They cover ideographs, kana, Thai and related scripts, and Khmer.
 _UNSPACED_SCRIPTS = [
     ("\u3400", "\u9fff", 0.6),
     ("\u3040", "\u30ff", 0.3),
@@ -19,11 +23,16 @@ _UNSPACED_SCRIPTS = [
     ("\u1780", "\u17ff", 0.2),
 ]
 _GREETING_PUNCTUATION = re.compile("[,!，、！،]")
+"""A comma or an exclamation mark in a short line suggests a greeting, as in "Hi, Gemini!"."""
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
 def choose(summary: str, turns: Sequence[Turn], filters: Filters) -> str:
-    """The client's summary, or the first prompt that asks for something, or the longest."""
+    """Return a one-line title of at most 100 characters, or "" if there is no text for one.
+
+    The title comes from the client's summary, or else from the first prompt that asks for
+    something. If the first prompts are all small talk, the longest of them is used.
+    """
     title = _best_line(summary, filters)
     if not title:
         for prompt, answer in islice(_exchanges(turns), _CANDIDATE_PROMPTS):
@@ -36,7 +45,7 @@ def choose(summary: str, turns: Sequence[Turn], filters: Filters) -> str:
 
 
 def _exchanges(turns: Sequence[Turn]) -> Iterator[tuple[str, list[Turn]]]:
-    """What was typed in each prompt, and the first steps of its answer."""
+    """Yield the typed text of each prompt, with up to three model turns that follow it."""
     for index, turn in enumerate(turns):
         if turn.role is Role.USER:
             typed = turn.typed or "\n".join(
@@ -48,7 +57,10 @@ def _exchanges(turns: Sequence[Turn]) -> Iterator[tuple[str, list[Turn]]]:
 
 
 def _best_line(text: str, filters: Filters) -> str:
-    """The first, unless it is only a word or two and a longer one follows."""
+    """Return the line of a text that makes the best title, with secrets and noise removed.
+
+    That is the first line of more than a few words, or else the first line that is not blank.
+    """
     first = ""
     for line in (
         filters.without_noise(filters.safe(text))
@@ -67,7 +79,11 @@ def _best_line(text: str, filters: Filters) -> str:
 
 
 def _is_request(prompt: str, answer: list[Turn]) -> bool:
-    """Judged by shape, in any language: small talk is short, and gets a short reply and no work."""
+    """Return True if a prompt asks for something, and False if it is small talk.
+
+    Only lengths and punctuation are used, so that this works in any language. Small talk is short,
+    and gets a short reply with no tool call.
+    """
     words = _word_count(prompt)
     if words < 2:
         return prompt.startswith(("/", "@"))
@@ -82,6 +98,10 @@ def _is_request(prompt: str, answer: list[Turn]) -> bool:
 
 
 def _word_count(line: str) -> int:
+    """Estimate the number of words in a line, even in scripts that have no spaces.
+
+    Only the first ten space-separated groups are counted.
+    """
     count = 0.0
     for word in line.split()[:10]:
         weights = [

@@ -1,4 +1,4 @@
-"""Render what is under a turn's heading."""
+"""Render the content of one turn, without its heading, as Markdown and as text for search."""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -20,8 +20,10 @@ from chronicler.settings import Settings
 from chronicler.transcript import echo, markdown, verbatim
 from chronicler.transcript.filters import Filters
 
-_MAX_INLINE_LENGTH = 120  # characters; more get a fence of their own, or in brief are cut
+_MAX_INLINE_LENGTH = 120
+"""Longer tool arguments get a code fence of their own, or are cut in brief mode."""
 _MARKDOWN_ROLES = (Role.MODEL, Role.MESSAGE)
+"""The texts of these roles are Markdown. Other texts are shown as they were typed."""
 _NOTES = {
     Role.COMPRESSION: "*The history was compressed here: the model went on from a summary.*",
     Role.CANCELLATION: "*The request was cancelled here.*",
@@ -29,14 +31,19 @@ _NOTES = {
 
 
 class RenderedTurn(Struct):
+    """A rendered turn holds one turn's Markdown and its texts for the search index."""
+
     markdown: bytes
-    """Empty if the filters left nothing."""
+    """The Markdown in UTF-8, which is empty if the filters left nothing."""
     searchable: str
+    """The turn's untruncated text, with the commands and paths of its tool calls."""
     outputs: Sequence[str] = ()
-    """What each call shows besides its command."""
+    """One text for each call that has output: its arguments, diff, to-do list and result."""
 
 
 class TurnRenderer:
+    """Renders single turns according to the settings."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._is_brief = settings.tool_calls == "brief"
@@ -44,6 +51,7 @@ class TurnRenderer:
         self._label = cache(partial(_label, self._filters))
 
     def render(self, turn: Turn) -> RenderedTurn:
+        """Render a turn's thoughts, text, attachments and tool calls, in that order."""
         filters = self._filters
         blocks: list[str] = []
         searchable: list[str] = []
@@ -72,6 +80,7 @@ class TurnRenderer:
         return _rendered(blocks, searchable, outputs)
 
     def render_answers(self, answers: list[Answer]) -> RenderedTurn:
+        """Render what the user typed into a tool's dialog, with the topics if there are several."""
         blocks: list[str] = []
         searchable: list[str] = []
         for topic, text in answers:
@@ -81,6 +90,10 @@ class TurnRenderer:
         return _rendered(blocks, searchable)
 
     def _add_prompt(self, turn: Turn, blocks: list[str], searchable: list[str]) -> None:
+        """Append a prompt's typed text and shell commands to `blocks` and `searchable`.
+
+        Warnings and errors are rendered in the same way.
+        """
         for run, texts in groupby([turn.typed] if turn.typed else turn.texts, turn.shell_runs.get):
             if run:
                 blocks += self._shell_run(run) * len(list(texts))
@@ -91,27 +104,32 @@ class TurnRenderer:
             blocks += self._attachment(Attachment("the prompt as it was sent", sent))
 
     def _add_typed_text(self, text: str, blocks: list[str], searchable: list[str]) -> None:
+        """Append a text to `searchable`, and to `blocks` as Markdown that reads as it was typed."""
         searchable.append(text := self._filters.safe(text))
         if (text := self._filters.without_noise(text).strip("\n")).strip():
             blocks.append(self._filters.prose(text, verbatim.verbatim))
 
     def _shell_run(self, run: ShellRun) -> list[str]:
+        """Return the Markdown blocks for a shell command that the user ran."""
         if self._is_brief:
             return [f"*Ran in the shell:* {self._excerpt(run.command)}".rstrip()]
         texts = (run.command, "sh"), (run.output, "text")
         return ["*Ran in the shell:*", *(self._fence(text, kind) for text, kind in texts if text)]
 
     def _attachment(self, attachment: Attachment) -> list[str]:
+        """Return a note that names an attachment, and its text if the settings ask for that."""
         blocks = [f"*Attached: {self._label(attachment.name) or 'a file'}*"]
         if attachment.text and self._settings.attachments:
             blocks.append(self._fence(attachment.text, "text"))
         return blocks
 
     def _brief_call(self, call: ToolCall) -> str:
+        """Render a tool call as one line, without its result."""
         subject = self._excerpt(_subject(call) or _arguments(call))
         return f"{self._call_title(call)} · {subject}" if subject else self._call_title(call)
 
     def _full_call(self, call: ToolCall, outputs: list[str]) -> list[str]:
+        """Return the Markdown blocks of a tool call, and append its search text to `outputs`."""
         code, raw_arguments = self._filters.code, _arguments(call)
         arguments, diff = raw_arguments and code(raw_arguments), call.diff and code(call.diff)
         is_short = len(raw_arguments) < _MAX_INLINE_LENGTH and "`" not in raw_arguments
@@ -136,6 +154,7 @@ class TurnRenderer:
         return blocks
 
     def _call_title(self, call: ToolCall) -> str:
+        """Return the tool's name in bold, followed by the call's status unless it succeeded."""
         name = f"**{self._label(call.name) or 'tool'}**"
         return name if call.status in SUCCEEDED else f"{name} ({self._label(call.status)})"
 
@@ -147,9 +166,11 @@ class TurnRenderer:
         return item
 
     def _fence(self, text: str, language: str) -> str:
+        """Clean, redact and truncate a text, and wrap it in a code fence."""
         return markdown.fenced(self._filters.code(text), language)
 
     def _excerpt(self, text: str) -> str:
+        """Return the redacted start of a text as a one-line code span, or "" if it is blank."""
         line = " ".join(self._filters.safe(text)[: 10 * _MAX_INLINE_LENGTH].split())
         if len(line) > _MAX_INLINE_LENGTH:
             line = line[: _MAX_INLINE_LENGTH - 1] + "…"
@@ -157,18 +178,21 @@ class TurnRenderer:
 
 
 def _label(filters: Filters, text: str) -> str:
+    """Redact, shorten and escape a name, for use within a line of Markdown."""
     return markdown.escape_line(filters.safe(text)[:200])
 
 
 def _rendered(
     blocks: list[str], searchable: list[str], outputs: Sequence[str] = ()
 ) -> RenderedTurn:
-    body = b"\n\n".join(map(str.encode, blocks))  # most are ASCII, which is only copied
+    """Join Markdown blocks and search texts into a RenderedTurn."""
+    # Each block is encoded on its own, because most are ASCII, which only needs copying.
+    body = b"\n\n".join(map(str.encode, blocks))
     return RenderedTurn(b"\n%b\n" % body if blocks else b"", "\n".join(searchable), outputs)
 
 
 def _subject(call: ToolCall) -> str:
-    """What best tells a call from others of its tool."""
+    """Return a short description of a call: its to-do progress, its command or its paths."""
     if call.todos:
         done = sum(todo.status == "completed" for todo in call.todos)
         return f"{done} of {len(call.todos)} done"
@@ -176,12 +200,14 @@ def _subject(call: ToolCall) -> str:
 
 
 def _arguments(call: ToolCall) -> str:
+    """Format a call's arguments as YAML-like `key: value` lines."""
     return "\n".join(starmap(_argument, call.arguments.items()))
 
 
 def _argument(key: str, value: str) -> str:
     if "\n" in value:
         return f"{key}: |\n  " + value.rstrip("\n").replace("\n", "\n  ")
-    if key.lower().endswith(("password", "passphrase")):  # unquoted, it could pass for a sentence
+    # A password is quoted so that redaction sees a literal, and does not take it for a sentence.
+    if key.lower().endswith(("password", "passphrase")):
         return f'{key}: "{value}"'
     return f"{key}: {value}"

@@ -1,6 +1,7 @@
-"""Markdown for text that is not Markdown: rendered or searched, it reads as it was typed.
+"""Turn plain text, such as a prompt, into Markdown that reads exactly as it was typed.
 
-Nothing is escaped, for `grep` would then miss it. What rendering would change goes into a fence.
+Characters are not escaped, because `grep` would then miss the text. Instead, a paragraph that a
+Markdown renderer would change is put in a code fence.
 """
 
 import re
@@ -11,11 +12,13 @@ from chronicler.transcript import markdown
 from chronicler.transcript.blocks import looks_like_a_block
 from chronicler.transcript.spans import replace_spans
 
-_SPAN_PLACEHOLDER = "\0"  # stands for a code span
+_SPAN_PLACEHOLDER = "\0"
+"""This character replaces each code span while a paragraph is checked for other markup."""
 _FENCE_OPENER = re.compile(r"( {0,3})(`{3,}+(?=[^`]*+$)|~{3,}+)(.*)")
 _LANGUAGE = re.compile(r"[\w+#.-]{0,30}")
 _TABLE_RULE = re.compile(r"[|: ]*+-[-|: ]*+")
-# Each is tried only if the text has its first character.
+# These patterns match text that a renderer would change. Each is paired with its first character,
+# and is tried only if the text has that character.
 _MARKUP = [
     (pattern.removeprefix("\\")[0], re.compile(pattern))
     for pattern in (
@@ -24,14 +27,16 @@ _MARKUP = [
         r"&#?\w{1,32};",
         r"\][(:]",
         r"\[(?:(?<=!\[)|[\[^])",
-        r":(?<!\w:)[a-z0-9_+-]{1,40}:",  # GitHub draws an emoji
+        # GitHub turns a name between colons into an emoji.
+        r":(?<!\w:)[a-z0-9_+-]{1,40}:",
         r"\$\$",
         "%%",
         "\t",
         "   ",
     )
 ]
-# Emphasis, striking out and formulas take a mark that can open, and a later one that can close.
+# Emphasis, strikethrough and formulas need an opening mark and a later closing mark. Each entry has
+# the mark, a pattern for where it can open, and a pattern for where it can close.
 _PAIRED_MARKUP = [
     *((m, re.compile(rf"\{m}(?=[^\s{m}])"), re.compile(rf"\{m}(?<=[^\s{m}].)")) for m in "*~$"),
     ("_", re.compile(r"_(?<!\w_)_*+(?=\S)"), re.compile(r"_(?<=\S_)(?!\w)")),
@@ -39,9 +44,14 @@ _PAIRED_MARKUP = [
 
 
 def verbatim(text: str) -> str:
+    """Return Markdown that renders with the same characters and line breaks as the plain text.
+
+    Code spans and code fences that the user typed are still rendered as code.
+    """
     blocks = []
     for is_code, group in groupby(_blocks(text), key=lambda block: block[0] is None):
-        if is_code:  # one fence for all, so that a pasted program stays in one piece
+        # Consecutive paragraphs share one fence, so that a pasted program stays in one piece.
+        if is_code:
             code = "\n".join(line for _, lines in group for line in lines)
             blocks.append(markdown.fenced(code.rstrip(), "text"))
         else:
@@ -50,13 +60,19 @@ def verbatim(text: str) -> str:
 
 
 def line(text: str) -> str:
-    """For a place that has no room for a fence, such as a heading."""
+    """Collapse a text to one line of Markdown, escaping it if a renderer would change it.
+
+    This is for places where a code fence is not possible, such as a heading.
+    """
     text = " ".join(text.split())
     return text if _is_plain([text]) else markdown.escape_line(text)
 
 
 def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
-    """The lines of each paragraph or fence, after its Markdown, or None if it needs a fence."""
+    """Split a text into paragraphs and code fences, and yield `(markdown, lines)` for each.
+
+    `markdown` is None if the caller has to put the original `lines` in a code fence.
+    """
     paragraph: list[str] = []
     lines = iter(text.split("\n"))
     for current in lines:
@@ -74,17 +90,19 @@ def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
 
 
 def _paragraph(lines: list[str]) -> str | None:
+    """Return a paragraph as Markdown, or None if a renderer would change its text."""
     lines = [stripped for each in lines if (stripped := each.rstrip())]
     for each in lines:
         if not each[0].isalpha() and (
             each[0].isspace() or looks_like_a_block(each) or _TABLE_RULE.fullmatch(each)
         ):
             return None
-    return "  \n".join(lines) if _is_plain(lines) else None  # two spaces keep a line break
+    # Two spaces at the end of a line make Markdown keep the line break.
+    return "  \n".join(lines) if _is_plain(lines) else None
 
 
 def _fence(opener: re.Match[str], lines: Iterator[str]) -> tuple[str | None, list[str]]:
-    """Read the user's own fence to its end."""
+    """Consume a code fence that the user typed, and return it as `_blocks` yields it."""
     indent, marker, language = opener[1], opener[2], opener[3].strip()
     code, closer = [], []
     for each in lines:
@@ -93,19 +111,19 @@ def _fence(opener: re.Match[str], lines: Iterator[str]) -> tuple[str | None, lis
             closer.append(each)
             break
         code.append(each)
-    if not _LANGUAGE.fullmatch(language) or not code:  # words on the first line would be hidden
+    # A renderer would hide words on the opening line, and would show nothing of an empty fence.
+    if not _LANGUAGE.fullmatch(language) or not code:
         return None, [opener[0], *code, *closer]
     return markdown.fenced("\n".join(each.removeprefix(indent) for each in code), language), code
 
 
 def _is_plain(lines: list[str]) -> bool:
-    """Whether rendering finds nothing in these lines but code spans."""
+    """Return True if the lines have no inline Markdown other than code spans."""
     text = "\n".join([replace_spans(each, _SPAN_PLACEHOLDER) for each in lines])
     if "`" in text and (_SPAN_PLACEHOLDER in text or text.count("`") > 1):
         return False
-    if _SPAN_PLACEHOLDER in text and (
-        "://" in text or "www." in text
-    ):  # a bare URL takes in a backtick
+    # A bare URL swallows a backtick that follows it, which would break the code span.
+    if _SPAN_PLACEHOLDER in text and ("://" in text or "www." in text):
         for word in text.replace("\n", " ").split(" "):
             before = word.rpartition(_SPAN_PLACEHOLDER)[0]
             if "://" in before or "www." in before:
