@@ -1,4 +1,4 @@
-"""Builders for the steps and files that Antigravity writes."""
+"""Build the steps and files that Antigravity writes, and read or render them for a test."""
 
 import json
 import sqlite3
@@ -21,12 +21,14 @@ TIMES = "Created At: 2026-03-01T09:00:00Z\nCompleted At: 2026-03-01T09:00:01Z\n"
 
 
 def step(number, kind, source="MODEL", *, minute=0, **fields):
+    """Return a log record with this step number and type, timed `minute` minutes after 09:00."""
     time = f"2026-03-01T09:{minute:02}:{number % 60:02}Z"
     head = {"step_index": number, "source": source, "type": kind, "status": "DONE"}
     return head | {"created_at": time} | fields
 
 
 def prompt(number, text, model="", **fields):
+    """Return a prompt step in the client's wrapping. With `model`, it also selects that model."""
     content = f"<USER_REQUEST>\n{text}\n</USER_REQUEST>\n"
     content += "<ADDITIONAL_METADATA>\nThe current local time is: now.\n</ADDITIONAL_METADATA>"
     if model:
@@ -36,30 +38,35 @@ def prompt(number, text, model="", **fields):
 
 
 def reply(number, text="", *calls, **fields):
+    """Return a model step with this text and these tool calls."""
     said = {"content": text} if text else {}
     return step(number, "PLANNER_RESPONSE", **said, tool_calls=list(calls), **fields)
 
 
 def call(name, **args):
+    """Return a tool call for `reply`, including the arguments that are only for the screen."""
     return {"name": name, "args": args | {"toolAction": "Working", "toolSummary": "Step"}}
 
 
 def command(line, **args):
+    """Return a tool call that runs this command line."""
     return call("run_command", CommandLine=line, **args)
 
 
 def result(number, text, kind="GENERIC", **fields):
+    """Return a step with a tool's result."""
     return step(number, kind, content=TIMES + text, **fields)
 
 
 def message(number, sender, text, **fields):
+    """Return a step with a message from `sender`: another agent, a task or "system"."""
     head = f"[Message] timestamp=2026-03-01T09:00:00Z sender={sender} priority=HIGH"
     content = f"Not from the user.\n\n<SYSTEM_MESSAGE>\n{head} content={text}\n</SYSTEM_MESSAGE>"
     return step(number, "SYSTEM_MESSAGE", "SYSTEM", content=content, **fields)
 
 
 def talk(*words, first=0, **fields):
-    """A prompt and a reply for each word, long enough for a transcript."""
+    """Return a prompt and a reply for each word, long enough to get a transcript."""
     return [
         each
         for n, word in enumerate(words)
@@ -71,7 +78,7 @@ def talk(*words, first=0, **fields):
 
 
 def shortened(record):
-    """As the short log has it."""
+    """Return a record as the short log has it: long texts cut, and arguments encoded as JSON."""
 
     def cut(text, end):
         return f"{text[:200]}\n<truncated 9 bytes>{end}" if len(text) > 400 else text
@@ -85,7 +92,10 @@ def shortened(record):
 
 
 def read(*logs, **changes):
-    """A reader that has replayed these lists of steps; one in a tuple is a short log."""
+    """Return a reader that has replayed these logs. Keyword arguments are settings.
+
+    A list of steps is read as a full log, a tuple of steps as a short log, and bytes as they are.
+    """
     settings = Settings(**changes)
     reader = Reader(settings, Renderer(settings, "Antigravity").condense)
     for steps in logs:
@@ -103,18 +113,19 @@ def read(*logs, **changes):
 
 
 def said(*logs):
-    """The text of each turn; a rewound one is in brackets."""
+    """Read the logs and return the text of each turn, in brackets if the turn was rewound."""
     return [f"[{t.text}]" if t.rewound else t.text for t in read(*logs).conversation.turns]
 
 
 def body(*logs, **changes):
+    """Render the logs, and return the Markdown below the title."""
     renderer = Renderer(Settings(**changes), "Antigravity")
     parts = renderer.render(read(*logs, **changes).conversation, Origin(NAME)).parts
     return b"".join(parts[1:]).decode()
 
 
 def protobuf_field(number, value):
-    """Of a protobuf message."""
+    """Encode a string or a nested message as the protobuf field with this number."""
     data, head = value.encode() if isinstance(value, str) else value, b""
     for varint in (number << 3 | 2, len(data)):
         while varint > 127:
@@ -124,7 +135,7 @@ def protobuf_field(number, value):
 
 
 class Conversation:
-    """The files of one, in a .gemini directory."""
+    """Writes the logs and the database of one conversation into a `.gemini` directory."""
 
     def __init__(self, gemini, id=ID, program="antigravity-cli"):
         self.id, self.folder = id, Path(gemini, program)
@@ -134,6 +145,7 @@ class Conversation:
         self.database = self.folder / f"conversations/{id}.db"
 
     def append(self, *steps):
+        """Append steps to both the full log and the short log."""
         self.full.parent.mkdir(parents=True, exist_ok=True)
         for record in steps:
             for path, written in (self.short, shortened(record)), (self.full, record):
@@ -142,14 +154,18 @@ class Conversation:
         return self
 
     def open(self, project="", *, parent="", model="", steps=()):
-        """A connection as the client holds it. What it writes stays in the WAL until it closes."""
+        """Create or open the database, insert `steps`, and return the open connection.
+
+        As with a running client, what was written stays in the WAL until the connection is closed.
+        """
         self.database.parent.mkdir(parents=True, exist_ok=True)
         is_new, db = (
             not self.database.exists(),
             sqlite3.connect(self.database, isolation_level=None),
         )
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF")
-        if is_new:  # the workspace comes only after the first checkpoint
+        # The client writes the workspace only after SQLite's first WAL checkpoint.
+        if is_new:
             db.execute("CREATE TABLE trajectory_metadata_blob AS SELECT X'' AS data")
             db.execute("PRAGMA wal_checkpoint")
             db.execute("CREATE TABLE steps (idx INTEGER PRIMARY KEY, step_payload BLOB)")
@@ -166,22 +182,27 @@ class Conversation:
         return db
 
     def save(self, *args, **options):
+        """Write the database as `open` does, and close it as a client does on exit."""
         self.open(*args, **options).close()
         return self
 
 
 def put(path, text):
+    """Write a text file, creating its folders first."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
 
 
 def tree(folder):
+    """Map each file under a folder to its bytes and modification time, to detect any change."""
     return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in folder.rglob("*") if p.is_file()}
 
 
 def steps_in(path):
+    """Return the payloads of the steps in the database at this path."""
     return [each for (each,) in database.rows(str(path), "SELECT step_payload FROM steps")]
 
 
 def listed(world, *flags):
+    """Run `chronicler list --all`, and return its JSON entries by session id."""
     return {each["session"]: each for each in world.json("list", "--all", *flags, status=None)}

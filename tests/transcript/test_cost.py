@@ -1,4 +1,4 @@
-"""Cost is linear in whatever a file can have much of."""
+"""Check that reading and rendering take linear time in anything that a file can have a lot of."""
 
 import json
 import sys
@@ -30,6 +30,7 @@ def render(data):
 
 
 def count_executed_lines(data):
+    """Count the Python trace events of rendering a log, as a repeatable measure of work."""
     count = 0
 
     def trace(*_):
@@ -118,11 +119,13 @@ def lines_of_an_edit(size):
     ],
 )
 def test_four_times_the_records_take_about_four_times_the_work(records):
-    render(log(*records(2)))  # compiles the patterns
+    # A first run compiles the regular expressions, which must not be counted.
+    render(log(*records(2)))
     assert count_executed_lines(log(*records(400))) < 4.4 * count_executed_lines(log(*records(100)))
 
 
-SIZE = 400_000  # its square is minutes of work at the least
+SIZE = 400_000
+"""A quadratic algorithm would need minutes for a text of this length."""
 BEGIN = "-----BEGIN PRIVATE " + "KEY-----"
 
 

@@ -1,3 +1,5 @@
+"""Check with real Markdown parsers that no message can affect the transcript outside its turn."""
+
 import re
 
 import cmarkgfm
@@ -82,9 +84,11 @@ PIECES = [
     *["http://a.b/", "www.a.b", "- [x] ", "[^1]", "[^1]: ", "`" * 81, "`" * 300, "\n  ", ":-"],
 ]
 hostile = st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.text(max_size=30)
+"""This strategy generates texts that are full of Markdown syntax."""
 
 
 def assert_contained_on_github(text, headings):
+    """Make the checks of `assert_contained` with GitHub's parser."""
     options = Options.CMARK_OPT_FOOTNOTES | Options.CMARK_OPT_SOURCEPOS
     extensions = ["table", "autolink", "strikethrough", "tasklist"]
     page = cmarkgfm.markdown_to_html_with_extensions(f"{text}\n[ref]\n", options, extensions)
@@ -95,6 +99,10 @@ def assert_contained_on_github(text, headings):
 
 
 def assert_contained(text, headings):
+    """Assert that the Markdown has exactly these top headings, and no HTML, image or definition.
+
+    The last paragraph must also still be "The end.", outside any other block.
+    """
     assert_contained_on_github(text, headings)
     for parser in PARSERS:
         environment = {}

@@ -7,7 +7,8 @@ from chronicler.settings.config import Options
 from chronicler.transcript.secrets import redact
 from tests.support.sessions import body, call, gemini, transcript, user
 
-BODY = "Sy7qLm2Xc" * 6  # keys are put together here, so that no scanner finds one in the source
+# The keys are assembled at run time, so that no secret scanner finds one in this file.
+BODY = "Sy7qLm2Xc" * 6
 PEM = "RSA PRIVATE KEY-----"
 
 

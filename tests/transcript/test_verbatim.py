@@ -1,3 +1,5 @@
+"""Check that a prompt reads as it was typed, both in the Markdown file and when it is rendered."""
+
 import html
 import re
 
@@ -29,13 +31,14 @@ PIECES = [
 
 
 def rendered(prompt):
+    """Return a prompt's Markdown as HTML, once from GitHub's parser and once from markdown-it."""
     text = body(user("1", prompt)).split("\n", 3)[3]
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     return cmarkgfm.github_flavored_markdown_to_html(text), parser.render(text)
 
 
 def visible_lines(page):
-    """As a browser shows it: outside code, only a tag ends a line."""
+    """Return the lines that a browser shows for the HTML. Outside code, only a tag ends a line."""
     pieces = re.split(r"(<pre.*?</pre>)", page, flags=re.DOTALL)
     pieces[::2] = [re.sub("<br />|</p>", "\n", piece.replace("\n", " ")) for piece in pieces[::2]]
     return non_blank_lines(html.unescape(re.sub("<[^>]*>", "", "".join(pieces))))
@@ -59,7 +62,8 @@ def test_a_prompt_reads_as_it_was_typed(prompt):
 @settings(max_examples=settings().max_examples * 3)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_prompt_reads_as_it_was_typed(text):
-    if "~~~" not in text:  # the user's own fence
+    # Three tildes are a fence that the user typed, which is rendered as code and not as typed.
+    if "~~~" not in text:
         assert_reads_as_typed(f"x\n\n{text}")
 
 

@@ -216,7 +216,7 @@ def test_the_short_log_is_decoded_and_the_full_log_takes_precedence():
 
 @st.composite
 def histories(draw):
-    """The lines of a log, and the turns that they stand for."""
+    """Generate a log with rewinds and shuffled steps, and the turns that it should give."""
     lines, turns, number = [], [], draw(st.integers(0, 3))
     for minute in range(draw(st.integers(1, 6))):
         prompts = [t for t in turns if t["text"].startswith("p") and not t["rewound"]]

@@ -28,6 +28,7 @@ def media(size, kind="image/png"):
 
 
 def function_call_part(made, id=True):
+    """Return the `functionCall` part for a call's record, with or without the call's id."""
     keys = ("id", "name", "args") if id else ("name", "args")
     return {"functionCall": {key: made[key] for key in keys}}
 
@@ -38,17 +39,19 @@ def calls_in(*files, **options):
 
 
 def checkpoint_turns(*messages):
+    """Read `(role, parts)` pairs as a checkpoint, and return its turns."""
     history = [{"role": role, "parts": content} for role, content in messages]
     return read(json.dumps(history).encode(), name="checkpoint.json").replay.conversation.turns
 
 
 def unwrapped_result(output, name=SHELL, args=None):
+    """Return what the reader keeps of a tool's raw output."""
     made = call("c", output, name, args or {"command": "make"})
     return calls_in(log(gemini("1", toolCalls=[made])))[0].result
 
 
 class Exchange:
-    """A prompt, a batch of calls and a reply, in each form in which the client writes them."""
+    """Builds a prompt, a batch of calls and a reply, in each form that the client writes."""
 
     def __init__(self, number, speaks, batch):
         self.prompt, self.reply = f"Prompt {number}", f"Reply {number}"
@@ -71,6 +74,7 @@ class Exchange:
         ]
 
     def first_written(self):
+        """Return the records that the client appends while the exchange happens."""
         id = self.prompt
         bare = [function_call_part(made)["functionCall"] for made in self.calls]
         return [
@@ -83,16 +87,19 @@ class Exchange:
         ]
 
     def patched(self):
+        """Return the `$patch` record that gives each call the responses of the whole batch."""
         held = [{"id": made["id"], "result": self.results} for made in self.calls]
         update = {"id": f"{self.prompt}c", "content": self.content(), "toolCalls": held}
         return {"$patch": {"updates": [update]}}
 
     def synced(self):
+        """Return the messages as a `$set` record lists them, each call with all the responses."""
         prompt, *_, results, reply = self.first_written()
         held = [made | {"result": self.results} for made in self.calls]
         return [prompt, gemini(f"{self.prompt}c", self.content(), toolCalls=held), results, reply]
 
     def history(self, ids):
+        """Return the exchange as the `(role, parts)` pairs of a checkpoint."""
         return [
             ("user", parts(self.prompt)),
             ("model", self.content(ids)),
@@ -101,6 +108,7 @@ class Exchange:
         ]
 
     def reissued(self, round, ids):
+        """Return the messages under new ids, as the client writes them after a compression."""
         return [
             notice(f"{self.prompt}/{round}/{n}", content, role.replace("model", "gemini"))
             for n, (role, content) in enumerate(self.history(ids))
@@ -108,6 +116,7 @@ class Exchange:
 
 
 def calls_with_prompts(turns):
+    """Return the prompt, tool name, path, result and media names of each call in the turns."""
     found, prompt = [], None
     for turn in turns:
         prompt = turn.text if turn.role == "user" else prompt
