@@ -20,9 +20,8 @@ def is_recall_result(result: str) -> bool:
     The answer is recognised by its first line. That works whatever name the server was registered
     under, and also when the model reads the answer back from a file.
     """
-    return RECALLED in (start := result[: _MAX_PREAMBLE + len(RECALLED)]) and bool(
-        _RECALL_MARKER.search(start)
-    )
+    start = result[: _MAX_PREAMBLE + len(RECALLED)]
+    return RECALLED in start and bool(_RECALL_MARKER.search(start))
 
 
 def is_recall_call(call: ToolCall) -> bool:

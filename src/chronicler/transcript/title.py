@@ -62,11 +62,8 @@ def _best_line(text: str, filters: Filters) -> str:
     That is the first line of more than a few words, or else the first line that is not blank.
     """
     first = ""
-    for line in (
-        filters.without_noise(filters.safe(text))
-        .lstrip()
-        .split("\n", _CANDIDATE_LINES)[:_CANDIDATE_LINES]
-    ):
+    text = filters.without_noise(filters.safe(text)).lstrip()
+    for line in text.split("\n", _CANDIDATE_LINES)[:_CANDIDATE_LINES]:
         line = " ".join(line[: 10 * _MAX_LENGTH].split())
         if line.startswith(("```", "~~~")):
             if first:

@@ -155,10 +155,8 @@ class History:
         if not self._before_prompt or number >= self._before_prompt[0].number:
             self._rewinds += 1
             self._before_prompt = []
-        position, before_prompt = (
-            bisect_left(self._live, number, key=_number),
-            set(self._before_prompt),
-        )
+        position = bisect_left(self._live, number, key=_number)
+        before_prompt = set(self._before_prompt)
         later = self._live[position:]
         self._live[position:] = [
             slot for slot in later if slot in before_prompt and slot.number > number

@@ -93,10 +93,8 @@ class TurnBuilder:
         # Each new call waits for the step with its result's number, unless that came first.
         for position in range(len(turn.calls), len(calls)):
             turn.calls.append(calls[position])
-            target = self._calls_by_result_number[number := step.number + 1 + position] = (
-                turn,
-                calls[position],
-            )
+            number = step.number + 1 + position
+            target = self._calls_by_result_number[number] = turn, calls[position]
             if (early := self.history.live_slot(number)) and early in self._unmatched_results:
                 self.history.set_turn(early, None)
                 self.unknown.pop(early, None)
@@ -115,9 +113,8 @@ class TurnBuilder:
             return
         self._unmatched_results[slot] = result
         if step.kind is Kind.ERROR:
-            self._set_text(
-                slot, step, Role.ERROR, tools.without_advice(tools.without_times(step.text))
-            )
+            text = tools.without_advice(tools.without_times(step.text))
+            self._set_text(slot, step, Role.ERROR, text)
         elif step.kind is Kind.RESULT:
             # The result's call comes later, or is not in the log.
             call = ToolCall("", step.field("type").lower().replace("generic", "tool"), {})
@@ -158,9 +155,8 @@ class TurnBuilder:
                 texts.append(text)
         # A message at step 0 is a subagent's task, which is shown as its prompt.
         if texts:
-            self._set_text(
-                slot, step, Role.MESSAGE if step.number else Role.USER, "\n\n".join(texts)
-            )
+            role = Role.MESSAGE if step.number else Role.USER
+            self._set_text(slot, step, role, "\n\n".join(texts))
 
     def _apply_task_report(self, slot: Slot, target: _TurnAndCall, message: str) -> None:
         """Add a background task's output to the result of the call that started the task."""

@@ -17,9 +17,8 @@ def new_call(record: Json) -> ToolCall:
     """
     name = string(record.get("name") or record.get("function_name")) or "tool"
     raw_arguments = record.get("args", record.get("arguments"))
-    raw_arguments = (
-        raw_arguments if isinstance(raw_arguments, dict) else {"arguments": raw_arguments}
-    )
+    if not isinstance(raw_arguments, dict):
+        raw_arguments = {"arguments": raw_arguments}
     arguments: dict[str, str] = {}
     paths: list[str] = []
     for key, value in raw_arguments.items():

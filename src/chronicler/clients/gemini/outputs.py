@@ -42,9 +42,8 @@ def complete(
             if len(result) > len(recorded := _result_without_notices(call)):
                 # A side file that was only half-written lacks the end that the session recorded. In
                 # that case both texts are shown.
-                is_complete = call.result.startswith(_MASK) or _includes_recorded_end(
-                    result, recorded, call
-                )
+                is_masked = call.result.startswith(_MASK)
+                is_complete = is_masked or _includes_recorded_end(result, recorded, call)
                 call.result = result if is_complete else f"{result}\n{call.result}"
                 turn.revision += 1
 

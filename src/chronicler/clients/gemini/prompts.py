@@ -159,9 +159,7 @@ def _classify_text(text: str, prompt: Prompt) -> None:
         return
     if (opening or text.endswith((">", "`"))) and _is_summary(text):
         prompt.summary = text
-    elif (flat := _FLATTENED_RESPONSE.match(text)) and not text[
-        flat.end() : flat.end() + 1
-    ].isspace():
+    elif (tag := _FLATTENED_RESPONSE.match(text)) and not text[tag.end() : tag.end() + 1].isspace():
         _, *named = _FLATTENED_RESPONSE.split(text)
         pairs = zip(named[::2], named[1::2], strict=True)
         prompt.outputs += (pair for pair in pairs if _FLATTENED_MEDIA.sub("", pair[1]))

@@ -356,9 +356,8 @@ def _is_retry(parts: Content, displayed: Content, typed: str, last: Turn) -> boo
     sent, before = "".join(parts.texts), "".join(last.texts[-len(parts.texts) :])
     if sent.startswith(typed):
         return False
-    is_expanded_again = sent[:_TEMPLATE_LENGTH] == before[:_TEMPLATE_LENGTH] or sent.endswith(
-        before[-_TEMPLATE_LENGTH:]
-    )
+    starts_alike = sent[:_TEMPLATE_LENGTH] == before[:_TEMPLATE_LENGTH]
+    is_expanded_again = starts_alike or sent.endswith(before[-_TEMPLATE_LENGTH:])
     return not (last.typed and is_expanded_again)
 
 
