@@ -4,8 +4,10 @@ import re
 from typing import Any
 
 _ESCAPES = re.compile(
-    r"\x1b(?:\[[0-?]*[ -/]*[@-~]"  # colours and cursor movement
-    r"|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # window titles, hyperlinks
+    # This alternative matches the escapes for colours and cursor movement.
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]"
+    # This alternative matches the escapes for window titles and hyperlinks.
+    r"|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"
     r"|[ -/]*[0-~])"
     r"|\x9b[0-?]*[ -/]*[@-~]"
 )

@@ -27,7 +27,7 @@ _HEADING = re.compile(r"#{1,6}(?: |$)")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
 _BULLETS = ("- ", "* ")
 _MAY_BE_SYNTAX = frozenset(" \t>-+*_=#`~0123456789")
-"""A line that starts with any other character cannot open a block other than a paragraph."""
+"""A line that starts with any other character is taken as paragraph text, outside a fence."""
 
 
 class LineKind(Enum):

@@ -59,7 +59,8 @@ def _exchanges(turns: Sequence[Turn]) -> Iterator[tuple[str, list[Turn]]]:
 def _best_line(text: str, filters: Filters) -> str:
     """Return the line of a text that makes the best title, with secrets and noise removed.
 
-    That is the first line of more than a few words, or else the first line that is not blank.
+    That is the first line of more than two words, or of more than three if it may be a greeting. If
+    no line is that long, it is the first line that is not blank.
     """
     first = ""
     text = filters.without_noise(filters.safe(text)).lstrip()

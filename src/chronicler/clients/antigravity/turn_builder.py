@@ -167,7 +167,10 @@ class TurnBuilder:
         turn.revision += 1
 
     def _apply_checkpoint(self, slot: Slot, step: Step) -> None:
-        """Add a compression turn, or only set the title if this is the title checkpoint."""
+        """Add a compression turn for a checkpoint step.
+
+        The checkpoint that early versions always write is no compression, and only sets the title.
+        """
         if not step.text.startswith(_TITLE_CHECKPOINT):
             self._set_text(slot, step, Role.COMPRESSION, step.text)
         elif title := _TITLE.search(step.text):
