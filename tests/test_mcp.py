@@ -108,6 +108,15 @@ def test_following_the_notes_gives_everything_within_the_limit(world, project):
     assert " ".join(words) in "".join(quoted) and "Asking last" in quoted
 
 
+@pytest.mark.parametrize("order", ["abc", "cab"])
+def test_equal_hits_come_in_one_order_however_the_files_were_archived(world, project, order):
+    for name in order:
+        write(world, name, *talk("anchor"))
+        world.sync()
+    with Server(world, project) as server:
+        assert found(server("search", query="anchor")) == found(server("list")) == ["c", "b", "a"]
+
+
 def test_it_shows_one_project_unless_it_is_told_otherwise(world, project):
     write(world, "ours", *talk("anchor")), write(world, "theirs", *talk("anchors"), project="shop")
     world.sync()

@@ -162,6 +162,19 @@ def test_beyond_the_leaders_each_conversation_still_comes_once(world):
     assert found[0] == "n7" and sorted(found) == sorted(f"n{number}" for number in range(45))
 
 
+@pytest.mark.parametrize("order", ["abcd", "dcba", "cadb"])
+def test_ties_go_to_the_last_updated_then_by_name_in_whatever_order_files_came(world, order):
+    days = {"a": 1, "b": 3, "c": 2, "d": 2}
+    for name in order:
+        chat(world, name, "bilge -> pump", time=f"2026-03-0{days[name]}T09:00:00.000Z")
+        world.sync()
+    search = Chronicle(config=world.config).search
+    for query, any_word in itertools.product(("bilge", "->"), (False, True)):
+        assert [hit.id for hit in search(query, any=any_word)] == ["b", "d", "c", "a"]
+        assert [hit.id for hit in search(query, any=any_word, limit=2)] == ["b", "d"]
+        assert [hit.id for hit in search(query, any=any_word, until="2026-03-02")] == [*"dca"]
+
+
 def test_on_a_terminal_the_closest_follow_under_a_heading(filled):
     shown = on_a_terminal(filled, "search", "fixed", "yubikey", NO_COLOR="1")
     assert shown.index("No exact match") < shown.index("Fix PAM") and "error" not in shown

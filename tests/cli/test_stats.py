@@ -142,3 +142,12 @@ def test_what_is_imported_stays_with_the_original_also_within_a_second(world, co
     world.write(imported, "session-copy.jsonl", copy)
     world.sync()
     assert totals(world, "--by", "project") == {"/projects/shop": 127, f"/projects/{copy}": 0}
+
+
+@pytest.mark.parametrize("order", [("blog", "zoo"), ("zoo", "blog")])
+def test_of_two_that_opened_together_the_first_by_name_owns_a_shared_message(world, order):
+    shared = exchange("a", "2026-03-01T09:00:00.000Z")
+    for name in order:
+        world.write(log(header(name), *shared), f"session-{name}.jsonl", name)
+        world.sync()
+    assert totals(world, "--by", "project") == {"/projects/blog": 127, "/projects/zoo": 0}

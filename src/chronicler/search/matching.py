@@ -4,6 +4,8 @@ import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 import msgspec
 
@@ -17,24 +19,36 @@ _TELLING_PROMPT = 12  # characters: "yes" and "go on" are in every conversation
 def best_first(
     db: sqlite3.Connection, terms: Sequence[Term], selection: Selection
 ) -> Iterator[int]:
-    """The best passage of each conversation that has one."""
+    """Yield the rowid of the best matching passage of each conversation, best match first.
+
+    Conversations that match equally well come in the order of `list`: by last update, then by
+    transcript name, both descending. Row numbers must not decide, because they depend on the
+    order in which files were archived. Within a conversation, the later of two equal passages wins.
+    """
     if not terms:
         return
-    query, values = _having_all(db, SAID, terms)
-    order = f"bm25({SAID}), id DESC" if terms[0].spellings else "id DESC"
-    wanted = f"SELECT 1 FROM conversations WHERE id = ? AND {selection.condition}"
+    if not terms[0].spellings:  # A query of only punctuation has no score, so all matches tie.
+        for number in _newest_first(db, selection):
+            if rowids := rowids_with(db, terms, SAID, *index.rowids(number)):
+                yield max(rowids)
+        return
+    query, values = _having_all(db, SAID, terms, f", bm25({SAID}) AS score")
+    rows = db.execute(f"{query} ORDER BY score, id DESC", values)
+    lookup = f"SELECT updated, name FROM conversations WHERE id = ? AND {selection.condition}"
     seen = set()
-    for (rowid,) in db.execute(f"{query} ORDER BY {order}", values):
-        if (number := rowid >> POSITION_BITS) not in seen:
-            seen.add(number)
-            if db.execute(wanted, [number, *selection.values]).fetchone():
-                yield rowid
+    for _, same_score in groupby(rows, key=itemgetter(1)):
+        tied = []
+        for rowid, _ in same_score:
+            if (number := rowid >> POSITION_BITS) not in seen:
+                seen.add(number)
+                if tie_break := db.execute(lookup, [number, *selection.values]).fetchone():
+                    tied.append((tie_break, rowid))
+        yield from (rowid for _, rowid in sorted(tied, reverse=True))
 
 
 def in_order(db: sqlite3.Connection, terms: Sequence[Term], selection: Selection) -> Iterator[int]:
     """Every passage."""
-    query = f"SELECT id FROM conversations WHERE {selection.condition}"
-    for (number,) in db.execute(query, selection.values).fetchall():
+    for number in _newest_first(db, selection):
         yield from sorted(rowids_with(db, terms, SAID, *index.rowids(number)))
 
 
@@ -51,12 +65,19 @@ def rowids_with(
     return msgspec.json.decode(f"[{rowids or ''}]", type=list[int])
 
 
-def _having_all(db: sqlite3.Connection, table: str, terms: Sequence[Term]) -> tuple[str, list[str]]:
+def _newest_first(db: sqlite3.Connection, selection: Selection) -> list[int]:
+    query = "SELECT id FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
+    return [number for (number,) in db.execute(query.format(selection.condition), selection.values)]
+
+
+def _having_all(
+    db: sqlite3.Connection, table: str, terms: Sequence[Term], more_columns: str = ""
+) -> tuple[str, list[str]]:
     literals = [term.literal for term in terms if term.literal]
     spelled = " AND instr(lower(texts.text), lower(?))" * len(literals)
     if not terms[0].spellings:
         return f"SELECT id FROM texts WHERE {index.TABLES[table]}{spelled}", literals
-    query = f"SELECT rowid AS id FROM {table} WHERE {table} MATCH ?"
+    query = f"SELECT rowid AS id{more_columns} FROM {table} WHERE {table} MATCH ?"
     if literals:
         query += f" AND EXISTS (SELECT 1 FROM texts WHERE texts.id = {table}.rowid{spelled})"
     indexed = words.spaced if index.version(db) == 1 else words.indexed

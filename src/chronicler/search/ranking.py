@@ -47,7 +47,10 @@ class Ranking:
         """The passages in `hidden` count for nothing."""
         self._db, self._terms, self._hidden = db, query.loose, hidden
         rows = f"FROM conversations WHERE {selection.condition}"
-        self._sizes: dict[int, int] = dict(db.execute(f"SELECT id, size {rows}", selection.values))
+        selected = db.execute(f"SELECT id, size, updated, name {rows}", selection.values).fetchall()
+        self._sizes: dict[int, int] = {number: size for number, size, _, _ in selected}
+        # Row numbers must not break ties: they depend on the order in which files were archived.
+        self._tie_breaks = {number: (updated, name) for number, _, updated, name in selected}
         dated = f"SELECT id {rows} AND (started LIKE ? OR updated LIKE ?)"
         self._dated = {
             number
@@ -82,10 +85,10 @@ class Ranking:
         def ordered(scores: Mapping[int, float]) -> list[int]:
             top = max(scores.values(), default=0) or 1
 
-            def merit(number: int) -> tuple[bool, bool, float, int]:
+            def merit(number: int) -> tuple[bool, bool, float, tuple[str, bytes]]:
                 shares = scores[number] / top + wholes[number] / top_whole
                 shares += _IN_THE_MONTH * (number in self._dated)
-                return number in exact, best[number] == full, shares, number
+                return number in exact, best[number] == full, shares, self._tie_breaks[number]
 
             return sorted(scores, key=merit, reverse=True)
 

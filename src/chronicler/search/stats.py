@@ -47,7 +47,7 @@ def add_up(
     any_time = selection._replace(since="", until="", everything=True)
     query = f"""
         SELECT id, {any_time.condition}, skipped = '', updated, {COLUMNS.get(by, "NULL")}
-        FROM conversations ORDER BY opened, id"""
+        FROM conversations ORDER BY opened, name"""
     counted: defaultdict[str, set[int]] = defaultdict(set)
     figures: defaultdict[str, list[Sequence[int]]] = defaultdict(list)
     for number, is_selected, is_listed, updated, value in db.execute(query, any_time.values):
