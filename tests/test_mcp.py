@@ -117,6 +117,14 @@ def test_equal_hits_come_in_one_order_however_the_files_were_archived(world, pro
         assert found(server("search", query="anchor")) == found(server("list")) == ["c", "b", "a"]
 
 
+def test_a_huge_offset_is_past_the_last_result(world, project):
+    write(world, "old", *talk("anchor"))
+    world.sync()
+    with Server(world, project) as server:
+        assert "Nothing more matches" in server("search", query="anchor", offset=10**30)
+        assert "No further conversation" in server("list", offset=10**30)
+
+
 def test_it_shows_one_project_unless_it_is_told_otherwise(world, project):
     write(world, "ours", *talk("anchor")), write(world, "theirs", *talk("anchors"), project="shop")
     world.sync()

@@ -259,3 +259,19 @@ def test_a_search_in_a_conversation_without_a_transcript_names_the_flag_that_it_
     updated_with = world.run("search", "--in", "0c85", "tiny", status=1).stderr
     assert "no turn of that" in updated_with and "Add --all: it has no transcript" in updated_with
     assert "tiny" in world.run("search", "--in", "0c85", "tiny", "--all").stdout
+
+
+@pytest.mark.parametrize("limit", [2**63, 10**30])
+@pytest.mark.parametrize("flags", [(), ("--any",), ("--in", "long")])
+def test_a_huge_limit_gives_every_hit(filled, limit, flags):
+    expected = filled.json("search", *flags, "moorage")
+    assert expected and filled.json("search", *flags, "moorage", "--limit", limit) == expected
+
+
+def test_a_huge_limit_gives_every_result_in_python(filled):
+    chronicle = Chronicle(config=filled.config)
+    for any_word in (False, True):
+        expected = chronicle.search("voucher", any=any_word, limit=None)
+        assert expected and chronicle.search("voucher", any=any_word, limit=10**30) == expected
+    for by in ("day", "project"):
+        assert chronicle.stats(by, limit=10**30) == chronicle.stats(by)

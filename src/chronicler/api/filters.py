@@ -2,8 +2,12 @@
 
 import os
 import re
+import sys
 from calendar import monthrange
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from itertools import islice
+from typing import TypeVar
 
 from chronicler import clients
 from chronicler.conversation import iso
@@ -11,6 +15,7 @@ from chronicler.errors import UsageError
 from chronicler.search.index import Selection
 from chronicler.settings.config import absolute
 
+_T = TypeVar("_T")
 StrPath = str | os.PathLike[str]
 When = str | date | datetime
 CLIENTS = sorted(client.name for client in clients.ALL)
@@ -41,6 +46,14 @@ def select(
 def check_limit(limit: int | None) -> None:
     if limit is not None and limit < 0:
         raise UsageError(f"the limit cannot be {limit}", "Give 0 or more, or None for no limit.")
+
+
+def take(results: Iterable[_T], limit: int | None) -> list[_T]:
+    """Return the first `limit` results, or all of them if `limit` is None.
+
+    The limit may be any size, although `islice` refuses a number above `sys.maxsize`.
+    """
+    return list(islice(results, None if limit is None else min(limit, sys.maxsize)))
 
 
 def _paths(given: str) -> set[str]:

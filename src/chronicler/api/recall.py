@@ -8,12 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cache, partial
-from itertools import islice
 from typing import TypeVar
 
 import msgspec
 
-from chronicler.api.filters import select
+from chronicler.api.filters import select, take
 from chronicler.api.list import Listing, listing, listings
 from chronicler.api.read import sections
 from chronicler.api.resolve_id import resolve
@@ -52,7 +51,7 @@ class Recall:
         def ask(db: sqlite3.Connection) -> list[Hit]:
             search = Search(db, self._view.root, query, selection)
             found = search.closest({*self._being_answered(db)}, self._screen)
-            return list(islice(self._safe(found), limit))
+            return take(self._safe(found), limit)
 
         return self._view.consult(ask)
 

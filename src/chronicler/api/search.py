@@ -4,10 +4,9 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from itertools import islice
 
 from chronicler import clients
-from chronicler.api.filters import check_limit
+from chronicler.api.filters import check_limit, take
 from chronicler.api.list import FOR_DISPLAY, Listing, listing
 from chronicler.api.view import ArchiveView, require_this_version
 from chronicler.conversation import Passage
@@ -39,7 +38,7 @@ def hits(
 
     def ask(db: sqlite3.Connection) -> list[Hit]:
         found = Search(db, view.root, query, selection)
-        return list(islice(found.closest() if closest else found.exact(), limit))
+        return take(found.closest() if closest else found.exact(), limit)
 
     return view.consult(ask)
 

@@ -20,7 +20,7 @@ Since = Annotated[
 ]
 Until = Annotated[str, Field(description="Last active until, inclusive; written like `since`.")]
 File = Annotated[str, Field(description="Only conversations that wrote or edited this file.")]
-Offset = Annotated[int, Field(ge=0, le=100_000, description="Skip this many, to get the next.")]
+Offset = Annotated[int, Field(ge=0, description="Skip this many, to get the next.")]
 
 
 def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
