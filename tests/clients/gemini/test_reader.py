@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chronicler.archive.records import State
 from chronicler.clients.base import Unparsable
 from chronicler.clients.gemini.reader import Reader
 from chronicler.clients.gemini.records import parse_document
@@ -27,6 +26,7 @@ from tests.support.sessions import (
     said,
     user,
 )
+from tests.support.world import events_in
 
 ONE, TWO = log(user("1", "one")), log(user("2", "two"))
 
@@ -93,27 +93,42 @@ def test_memory_follows_the_transcript_and_not_the_tool_output(tmp_path):
     assert peak < 4_000_000
 
 
+def sync_document(world, data):
+    """Sync a .json file with these contents, and return the events that were logged."""
+    world.configure(max_document_mb=10)
+    world.write(data, "session.json")
+    return events_in(world.run("sync", status=None).stderr)
+
+
+def outcome(events):
+    """Say what a sync made of its only file: "archived", "failed", or why it was not parsed."""
+    names = {event["event"] for event in events}
+    if "file.failed" in names:
+        return "archived, then failed" if "file.archived" in names else "failed"
+    if reasons := {event.get("reason") for event in events} & {"not_conversation", "too_large"}:
+        return reasons.pop()
+    return "archived" if "file.archived" in names else "nothing"
+
+
 @pytest.mark.parametrize(
-    ("data", "state"),
+    ("data", "expected"),
     [
-        (b"[]", State.PARSED),
-        (b'{"history": []}', State.PARSED),
-        (json.dumps(header()).encode(), State.PARSED),
-        ('{"messages": []}'.encode("utf-16"), State.PARSED),
-        (b'{"access_token": "x", "sessionId": "y"}', None),
-        (b'{"id": "x", "type": "oauth"}', None),
-        (b"[1, 2]", None),
-        (b'{"messages": [', State.BROKEN),
-        (b"[" * 100_000, State.BROKEN),
-        (b" " * 1_000_001 + b"{}\n", State.OVERSIZED),
-        (b" " * 1_000_001 + b"{", State.BROKEN),
+        (b"[]", "archived"),
+        (b'{"history": []}', "archived"),
+        (json.dumps(header()).encode(), "archived"),
+        ('{"messages": []}'.encode("utf-16"), "archived"),
+        (b'{"access_token": "x", "sessionId": "y"}', "not_conversation"),
+        (b'{"id": "x", "type": "oauth"}', "not_conversation"),
+        (b"[1, 2]", "not_conversation"),
+        (b'{"messages": [', "failed"),
+        (b"[" * 100_000, "failed"),
+        (b" " * 10_000_001 + b"{}\n", "too_large"),
+        (b" " * 10_000_001 + b"{", "failed"),
     ],
     ids=range(11),
 )
-def test_a_probe_tells_conversations_from_other_json(tmp_path, data, state):
-    (tmp_path / "s").write_bytes(data)
-    facts = Reader(Settings(max_document_mb=1)).probe(str(tmp_path / "s"), "session.json")
-    assert (facts and facts.state) == state
+def test_sync_tells_conversations_from_other_json(world, data, expected):
+    assert outcome(sync_document(world, data)) == expected
 
 
 def with_a_last_argument(value):
@@ -121,24 +136,27 @@ def with_a_last_argument(value):
     return json.dumps(header() | {"messages": messages}).encode().replace(b'"\\u00a7"', value)
 
 
+# Python 3.14 limits recursion by the size of the stack, and msgspec can skip 100,000 levels there.
+NESTED_TOO_DEEPLY = b"[" * 2_000_000 + b"]" * 2_000_000
+
+
 @pytest.mark.parametrize(
     "value",
-    [b"tru", b"01", b"1.", b'"\\x"', b'"a\nb"', b"[1,]", b'{"a"}', b"[" * 100_000 + b"]" * 100_000],
+    [b"tru", b"01", b"1.", b'"\\x"', b'"a\nb"', b"[1,]", b'{"a"}', NESTED_TOO_DEEPLY],
     ids=range(8),
 )
-def test_a_probe_finds_a_fault_in_a_message_that_it_does_not_need(tmp_path, value):
-    (tmp_path / "s").write_bytes(with_a_last_argument(value))
-    facts = Reader(Settings()).probe(str(tmp_path / "s"), "session.json")
-    assert facts.state is State.BROKEN and "JSON" in facts.error
+def test_a_document_with_a_fault_after_its_first_message_is_not_taken_as_sound(world, value):
+    events = sync_document(world, with_a_last_argument(value))
+    assert outcome(events) == "failed"
+    assert all("JSON" in event["error"] for event in events if event["event"] == "file.failed")
 
 
 @pytest.mark.parametrize(
     "value", [b"7" * 5000, b"1e999", b'"\\ud83d"', b'"\xff"', b"NaN"], ids=range(5)
 )
-def test_a_document_that_passes_the_probe_can_be_read(tmp_path, value):
-    (tmp_path / "s").write_bytes(data := with_a_last_argument(value))
-    facts = Reader(Settings()).probe(str(tmp_path / "s"), "session.json")
-    assert (facts.state, facts.first_message) == (State.PARSED, "1")
+def test_a_document_with_an_unusual_value_is_archived_and_read(world, value):
+    data = with_a_last_argument(value)
+    assert outcome(sync_document(world, data)) == "archived"
     assert read(data, name="session.json").conversation.turns[1].calls[0].arguments["n"]
 
 
