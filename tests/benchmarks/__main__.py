@@ -1,324 +1,252 @@
-"""Measure what docs/performance.md reports. Linux only; it needs about 10 GB in the temp folder.
+"""Measure chronicler against its performance targets.
 
-    python -m tests.benchmarks [--agentsview PROGRAM] [MEASURE ...]
+    python -m tests.benchmarks [--scale FRACTION] [--baseline PROGRAM] [MEASUREMENT ...]
 
-Each ratio is of medians, taken side by side in this one run.
+The benchmark runs on Linux only, and needs about 7 GB in the temporary folder. It exits with
+status 1 if a target is missed.
 """
 
 import argparse
-import compileall
-import itertools
 import json
 import os
-import socket
-import subprocess
+import re
+import shutil
 import sys
 import tempfile
 import time
-from functools import cache
+from collections import Counter
 from pathlib import Path
 from statistics import median
 
-import chronicler
-from tests.benchmarks import antigravity, finding, workload
-from tests.benchmarks.rig import (
+from tests.benchmarks import antigravity, workload
+from tests.benchmarks.harness import (
     CHRONICLER,
-    Chronicler,
-    Meter,
-    Peer,
-    append_prompt,
-    clear,
-    memory_mb,
-    timed,
-    until,
+    Installation,
+    ends_with_word,
+    seconds_to_arrive,
+    wait_until,
 )
-from tests.support.releases import format_1
+from tests.support import releases
 
-RUNS = 5
-_seeds = itertools.count(10**6)
-FLOOR = Path(__file__).with_name("floor.py")
+MEASUREMENTS = ["latency", "backlog", "sync", "idle", "idle-antigravity", "delete", "queries"]
 
 
-def report(measure, figures):
-    print(f"{measure:46} {figures}", flush=True)
+class Benchmark:
+    """The measurements. Each is a method that writes its own data into an empty folder."""
 
-
-def lag(tool, source):
-    start = time.perf_counter()
-    word = append_prompt(source)
-    until(lambda: tool.has(source, word))
-    return time.perf_counter() - start
-
-
-def lags(tool, source, calm, runs):
-    """The median delay of an append to a quiet file, and of one 200 ms after the last."""
-    quiet, second = [], []
-    with tool.watching():
-        for _ in range(runs):
-            time.sleep(calm)
-            quiet.append(lag(tool, source))
-            time.sleep(calm)
-            append_prompt(source)
-            time.sleep(0.2)
-            second.append(lag(tool, source))
-    return median(quiet), median(second)
-
-
-def worst_wait(ours, is_over):
-    """Until then: write a new session, append to it, and do the same with a .json."""
-    delays, scratch = [], ours.home.with_name("scratch")
-    while not is_over():
-        seed = next(_seeds)
-        for legacy, size in itertools.product((False, True), (50_000, 200_000)):
-            made = workload.write_session(scratch, 2 * seed + legacy, size, legacy=legacy)
-            source, data = ours.home / made.relative_to(scratch), made.read_bytes()
-            source.parent.mkdir(parents=True, exist_ok=True)
-            copy, start = ours.output / source.name, time.perf_counter()
-            source.write_bytes(data)
-            until(lambda copy=copy, data=data: copy.exists() and copy.stat().st_size == len(data))
-            delays.append(time.perf_counter() - start)
-            if size == 200_000:
-                source.unlink()
-            time.sleep(0.05)
-    return f"within {max(delays):.2f} s; median of {len(delays)} {median(delays):.3f} s"
-
-
-def bare_write(data, folder):
-    time.sleep(0.5)
-    start = time.perf_counter()
-    with (folder / "new").open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    (folder / "new").rename(folder / "bare")
-    return time.perf_counter() - start
-
-
-class Measures:
-    def __init__(self, folder, peer):
-        self._folder, self._peer = folder, peer
-        self._home = cache(self._write_home)
-
-    def _write_home(self, sessions, legacy=False):
-        home = self._folder / f"home-{sessions}-{legacy}"
-        workload.write_home(home, sessions, legacy=legacy)
-        return home
-
-    def _session(self, size, **options):
-        home = Path(tempfile.mkdtemp(dir=self._folder))
-        source = workload.write_long_session(home, size, **options)
-        clear()
-        return Chronicler(home), source
+    def __init__(self, folder, scale, baseline):
+        self._folder, self._home = folder, folder / "home"
+        self._scale, self._baseline = scale, baseline
+        self.has_missed_a_target = False
 
     def latency(self):
-        ours, source = self._session(200_000)
-        times = lags(ours, source, 3, 9)
-        peers = lags(Peer(self._peer, ours.home), source, 7, RUNS) if self._peer else (0, 0)
-        for when, mine, theirs in zip(("quiet", "200 ms after"), times, peers, strict=True):
-            beside = f"; agentsview {theirs * 1000:.0f} ms: 1/{theirs / mine:.0f}" if theirs else ""
-            report(f"append, 200 KB, {when}", f"{mine * 1000:.1f} ms{beside}")
-        ours, source = self._session(20_000_000)
-        times = lags(ours, source, 3, 9)
-        data = (ours.output / "md" / f"{source.stem}.md").read_bytes()
-        bare = median(bare_write(data, ours.home) for _ in range(10))
-        for when, mine in zip(("quiet", "200 ms after"), times, strict=True):
-            beside = (
-                f"bare write of {len(data) / 1e6:.1f} MB {bare * 1000:.1f} ms: {mine / bare:.2f}x"
-            )
-            report(f"append, 20 MB, {when}", f"{mine * 1000:.1f} ms; {beside}")
+        """Measure how long an appended turn takes to reach its transcript."""
+        clients = {"Gemini CLI": workload.LiveSession, "Antigravity": antigravity.Conversation}
+        for client, write_conversation in clients.items():
+            for size, target in (200_000, 0.1), (self._scaled(20_000_000, 200_000), 0.25):
+                shutil.rmtree(self._home, ignore_errors=True)
+                first, quiet, busy = self._time_turns(write_conversation(self._home, 0, size))
+                label = f"Turn to transcript, {client}, {size / 1e6:g} MB"
+                for case, delays in ("after a pause", quiet), ("0.2 s after another", busy):
+                    note = f"median of {len(delays)}; worst {max(delays):.3f} s"
+                    self._report(f"{label}, {case}", median(delays), "s", target, note)
+                self._report(f"{label}, first after start", first, "s")
+
+    def _time_turns(self, conversation):
+        """Return the delay of the first turn, of turns after a pause, and of turns in quick pairs.
+
+        The first turn is kept apart, because the daemon may have to parse the whole log for it.
+        """
+        installation = self._install()
+
+        def delay_after(pause):
+            time.sleep(pause)
+            start, transcript = time.perf_counter(), installation.transcript(conversation.name)
+            return seconds_to_arrive(transcript, conversation.append_turn(), start)
+
+        with installation.watching():
+            first = delay_after(2)
+            pairs = [(delay_after(2), delay_after(0.2)) for _ in range(self._scaled(15))]
+        return first, *zip(*pairs, strict=True)
+
+    def backlog(self):
+        """Measure how long a live file waits for its raw copy during a first import."""
+        sessions, delays = self._write_sessions(1000), []
+        installation = self._install()
+        with installation.watching("daemon.ready") as daemon:
+            while not daemon.has_logged("scan.finished"):
+                start = time.perf_counter()
+                if len(delays) % 4 == 0:  # One sample is a new session, and three are appends.
+                    live = workload.LiveSession(self._home, sessions + len(delays), 50_000)
+                raw_copy = installation.raw_copy(live.name)
+                delays.append(seconds_to_arrive(raw_copy, live.append_turn(), start))
+                time.sleep(0.1)
+        if not delays:
+            raise SystemExit("The import ended before a live file was written. Raise --scale.")
+        note = f"worst of {len(delays)}; median {median(delays):.3f} s"
+        self._report(f"Live file copied, importing {sessions:,}", max(delays), "s", 0.5, note)
 
     def sync(self):
-        for legacy in (False, True):
-            home, rows = self._home(1000, legacy), []
-            ours, copies = Chronicler(home), self._folder / "floor"
-            peer = self._peer and Peer(self._peer, home)
-            for _ in range(RUNS + 2):
-                clear(copies, ours.output)
-                floor = timed([sys.executable, FLOOR, home, copies])
-                clear(copies)
-                rows.append((floor, ours.sync(), ours.sync()))
-            floor, first, again = map(median, zip(*rows, strict=True))
-            kind = ".json" if legacy else ".jsonl"
-            report(
-                f"first sync, 1,000 {kind}",
-                f"{first:.2f} s; floor {floor:.2f} s: {first / floor:.2f}x",
-            )
-            report("  again", f"{again:.2f} s: {again / first:.2f} of the first")
-            if peer:
-                theirs = median(clear(peer.output) or peer.sync() for _ in range(RUNS))
-                report("  agentsview", f"{theirs:.1f} s: {theirs / floor:.1f}x")
-
-    def scale(self):
-        small, large = Chronicler(self._home(1000)), Chronicler(self._home(10_000))
-        rows = [[clear(each.output) or each.sync() for each in (small, large)] for _ in range(RUNS)]
-        few, many = map(median, zip(*rows, strict=True))
-        report("first sync, 10,000", f"{many:.1f} s; 1,000 {few:.2f} s: {many / few:.1f}x")
-        self.search()
-
-    def search(self):
-        finding.measure(Chronicler(self._home(10_000)), report)
-
-    def release(self):
-        previous = format_1(self._folder / "previous")
-        compileall.compile_dir(self._folder / "previous", quiet=1)
-        for legacy in (False, True):
-            ours = Chronicler(self._home(1000, legacy))
-            flags = ["sync", "--root", ours.home, "--archive", ours.output]
-            rows = [
-                [
-                    clear(ours.output) or timed([*each, *flags], ours.env)
-                    for each in (previous, CHRONICLER)
-                ]
-                for _ in range(RUNS + 2)
-            ]
-            then, now = map(median, zip(*rows, strict=True))
-            report(
-                f"first sync, 1,000 {'.json' if legacy else '.jsonl'}",
-                f"{now:.2f} s; 0.1.0 {then:.2f} s: {now / then:.2f}x",
-            )
+        """Compare the time of a first `sync` with that of the baseline release."""
+        if self._baseline:
+            baseline = ["env", "-u", "PYTHONPATH", self._baseline]
+        else:
+            baseline = releases.unpack(releases.BASELINE, self._folder / "baseline")
+        if not baseline:
+            raise SystemExit(f"git cannot find commit {releases.BASELINE}. Give --baseline.")
+        for suffix in (".jsonl", ".json"):
+            shutil.rmtree(self._home, ignore_errors=True)
+            sessions = self._write_sessions(1000, legacy=suffix == ".json")
+            ours, theirs, transcript_counts = [], [], set()
+            programs = [(CHRONICLER, ours), (baseline, theirs)]
+            for _ in range(1 + self._scaled(5)):
+                for program, times in programs:
+                    installation = self._install(program)
+                    times.append(installation.time("sync"))
+                    transcript_counts.add(installation.count_transcripts())
+                programs.reverse()
+            if len(transcript_counts) > 1:
+                raise SystemExit(f"The numbers of transcripts differ: {transcript_counts}.")
+            # The first round is left out: it compiles the bytecode and fills the caches.
+            now, before = median(ours[1:]), median(theirs[1:])
+            note = f"{now:.2f} s against {before:.2f} s; medians of {len(ours) - 1}"
+            self._report(f"First sync of {sessions:,} {suffix}", now / before, "times", 1.5, note)
 
     def idle(self):
-        home = self._home(1000)
-        for tool in filter(None, (Chronicler(home), self._peer and Peer(self._peer, home))):
-            clear(tool.output)
-            with tool.watching() as process:
-                time.sleep(5)
-                meter = Meter(process)
-                time.sleep(125)
-                cpu, written = meter.rates()
-                figures = f"{memory_mb(process):.1f} MB, {cpu:.3f}% CPU, {written:.0f} B/s written"
-                report(f"idle after import, {type(tool).__name__}", figures)
+        """Measure the idle daemon after it has imported Gemini CLI sessions."""
+        self._measure_idle(self._write_sessions(1000), "Gemini CLI sessions")
 
-    def temporary(self):
-        ours, _ = self._session(200_000)
-        (folder := ours.home / "temporary").mkdir()
-        ours.sandboxes, costs, delays = folder, [], []
-        with ours.watching() as process:
-            time.sleep(5)
-            for files_a_second in (0, 500):
-                meter, start = Meter(process), time.monotonic()
-                for number in range(15 * files_a_second):
-                    (folder / str(number)).touch()
-                    time.sleep(max(0, start + number / files_a_second - time.monotonic()))
-                time.sleep(max(0, start + 15 - time.monotonic()))
-                costs.append(meter.rates()[0])
-            for number in range(10):
-                made = workload.write_session(ours.home / "made", number, 20_000)
-                source = folder / f"gemini-sandbox-{number}/tmp/shop/chats" / made.name
-                start = time.perf_counter()
-                source.parent.mkdir(parents=True)
-                made.rename(source)
-                until((ours.output / source.name).exists)
-                delays.append(time.perf_counter() - start)
-        report("a temporary folder, quiet and busy", "{:.3f}% and {:.3f}% CPU".format(*costs))
-        report("  a new sandbox's first copy", f"within {max(delays):.2f} s")
+    def idle_antigravity(self):
+        """Measure the idle daemon after it has imported Antigravity conversations."""
+        for seed in range(count := self._scaled(1000)):
+            antigravity.Conversation(self._home, seed, 200_000)
+        self._measure_idle(count, "Antigravity conversations")
 
-    def busy(self):
-        for size in (200_000, 20_000_000):
-            ours, source = self._session(size)
-            with ours.watching() as process:
-                meter, waiting, worst, start = Meter(process), [], 0, time.monotonic()
-                for number in range(2000):
-                    time.sleep(max(0, start + number / 100 - time.monotonic()))
-                    waiting.append((time.monotonic(), append_prompt(source).encode()))
-                    tail = ours.tail(source)
-                    shown = max(
-                        (n for n, (_, word) in enumerate(waiting, 1) if word in tail), default=0
-                    )
-                    worst = max(worst, time.monotonic() - waiting[0][0])
-                    del waiting[:shown]
-                cpu, written = meter.rates()
-            figures = f"{cpu:.1f}% CPU, {written / 1e6:.1f} MB/s, at most {worst:.2f} s behind"
-            report(f"100 appends a second, {size / 1e6:g} MB", figures)
+    def _measure_idle(self, count, kind):
+        installation = self._install()
+        with installation.watching() as daemon:
+            time.sleep(self._scaled(30))
+            start, cpu_before, memory = time.monotonic(), daemon.cpu_seconds(), []
+            # With the default settings, 240 s cover four scans and one search for new folders.
+            for _ in range(self._scaled(240)):
+                time.sleep(1)
+                memory.append(daemon.memory_mb())
+            seconds = time.monotonic() - start
+            percent = 100 * (daemon.cpu_seconds() - cpu_before) / seconds
+        if (found := installation.count_transcripts()) != count:
+            raise SystemExit(f"The daemon wrote {found} transcripts for {count} {kind}.")
+        label = f"Idle with {count:,} {kind}"
+        self._report(f"{label}, memory", max(memory), "MB", 60, f"highest in {seconds:.0f} s")
+        self._report(f"{label}, CPU", percent, "% of a core", 0.5, f"mean of {seconds:.0f} s")
 
-    def antigravity(self):
-        antigravity.many(self._folder, report)
-        antigravity.large(self._folder, report)
+    def delete(self):
+        """Count the turns that are archived although their session is deleted at once."""
+        self._write_sessions(1)
+        installation, tries, turns = self._install(), 15, []
 
-    def huge(self):
-        ours, live = self._session(200_000)
-        session, messages = workload.Session(7, "/projects/huge"), {}
-        source = live.with_name(f"{session.stem}.jsonl")
-        with source.open("w") as file:
-            file.write(workload.dump(session.header))
-            while file.tell() < 900e6:
-                messages |= {record["id"]: record for record in session.turn()}
-                file.write(workload.dump({"$set": {"messages": [*messages.values()]}}))
-        clear()
-        with ours.watching("daemon.ready") as process:
-            start, delays = time.monotonic(), []
-            while not ours.tail(source):
-                time.sleep(0.2)
-                delays.append(lag(ours, live))
-            figures = f"{time.monotonic() - start:.1f} s, peak {memory_mb(process, 'VmHWM'):.0f} MB"
-        report(
-            "900 MB of snapshots", f"{figures}; a live session at most {max(delays):.2f} s behind"
-        )
-        clear(ours.home, ours.output)
+        def count_kept():
+            return sum(
+                ends_with_word(installation.raw_copy(name), word)
+                and ends_with_word(installation.transcript(name), word)
+                for name, word in turns
+            )
 
-    def oversized(self):
-        ours, source = self._session(400_000_000, legacy=True)
-        with ours.watching() as process:
-            assert (ours.output / source.name).exists() and "too_large" in (
-                ours.home / "log"
-            ).read_text()
-            peak = memory_mb(process, "VmHWM")
-        report(f"a .json of {source.stat().st_size / 1e6:.0f} MB", f"peak {peak:.0f} MB")
-        clear(ours.home, ours.output)
+        with installation.watching():
+            for number in range(tries):
+                live = workload.LiveSession(self._home, 1000 + number, 50_000)
+                seconds_to_arrive(installation.transcript(live.name), live.append_turn(), 0)
+                time.sleep(0.5)
+                word = live.append_turn()
+                live.path.unlink()
+                turns.append((live.name, word))
+            wait_until(lambda: count_kept() == tries, timeout=10, interval=0.1)
+        kept = count_kept()
+        verdict = self._verdict(kept == tries, f"{tries} of {tries}")
+        print(f"Turn kept, when a delete follows at once: {kept} of {tries}{verdict}", flush=True)
 
-    def waits(self):
-        """The worst delay of a copy, beside each kind of slow work."""
-        ours = Chronicler(self._home(1000))
-        clear(ours.output)
-        with ours.watching("daemon.ready"):
-            worst = worst_wait(ours, lambda: "scan.finished" in (ours.home / "log").read_text())
-        report("a copy, during a first import", worst)
+    def queries(self):
+        """Time `list`, `search`, `show` and `stats` on a large archive. These have no target."""
+        sessions, installation = self._write_sessions(10_000), self._install()
+        installation.run("sync")
+        newest = json.loads(installation.run("list", "--limit", "1", "--json"))[0]["id"]
+        ranked = Counter(re.findall(r"[a-z]{2,}", workload.PROSE)).most_common()
+        six_words = [ranked[rank][0] for rank in (50, 100, 200, 400, 800, 1600)]
+        commands = {
+            "list": ["list"],
+            "list --limit 20": ["list", "--limit", "20"],
+            "search, the 500th most common word": ["search", ranked[499][0]],
+            "search, the most common word": ["search", ranked[0][0]],
+            "search --any, six words": ["search", "--any", *six_words],
+            "show": ["show", newest],
+            "stats": ["stats"],
+        }
+        for label, args in commands.items():
+            times = [installation.time(*args) for _ in range(self._scaled(15))]
+            note = f"median of {len(times)}"
+            self._report(f"{label}, {sessions:,} sessions", median(times), "s", note=note)
 
-        ours, source = self._session(50_000_000)
-        with ours.watching():
-            word = append_prompt(source)
-            worst = worst_wait(ours, lambda: ours.has(source, word))
-        report("  the first parse of a 50 MB session", worst)
+    def _scaled(self, amount, minimum=1):
+        return max(minimum, round(amount * self._scale))
 
-        ours, source = self._session(53_000_000, legacy=True)
-        document = json.loads(source.read_bytes())
-        document["messages"][-2:] = [{"id": "new", "type": "user", "content": "needle"}]
-        data = json.dumps(document, ensure_ascii=False, indent=2).encode()
-        with ours.watching():
-            source.write_bytes(data)
-            worst = worst_wait(ours, lambda: ours.has(source, "needle"))
-        report(f"  a comparison of two {len(data) / 1e6:.0f} MB .json", worst)
+    def _write_sessions(self, count, *, legacy=False):
+        """Write `count` Gemini CLI sessions, less at a small scale, and return how many."""
+        count = self._scaled(count, minimum=min(count, 20))
+        workload.write_home(self._home, count, legacy=legacy)
+        return count
 
-        ours = Chronicler(self._home(10_000))
-        ours.sync()
-        name = next(ours.output.glob("*.jsonl")).name
-        with ours.watching():
-            start, command = time.monotonic(), ours.command("forget", name, "--yes")
-            with subprocess.Popen(command, env=ours.env, stdout=subprocess.DEVNULL) as forget:
-                worst = worst_wait(ours, lambda: forget.poll() is not None)
-        assert forget.returncode == 0
-        report(f"  forget on 10,000 ({time.monotonic() - start:.0f} s)", worst)
+    def _install(self, program=CHRONICLER):
+        return Installation(self._home, self._folder / "installation", program)
+
+    def _report(self, label, value, unit, target=None, note=""):
+        line = f"{label}: {value:.3g} {unit}" + (f" ({note})" if note else "")
+        if target is not None:
+            line += self._verdict(value <= target, f"at most {target:g} {unit}")
+        print(line, flush=True)
+
+    def _verdict(self, is_met, target):
+        self.has_missed_a_target |= not is_met
+        return f". Target {target}: {'met' if is_met else 'MISSED'}"
 
 
 def main():
-    names = ["latency", "sync", "release", "idle", "temporary", "antigravity", "busy", "huge"]
-    names += ["oversized", "scale", "waits"]
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        prog="python -m tests.benchmarks",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--agentsview", metavar="PROGRAM", help="measure the peer too; needs root")
-    parser.add_argument("measures", nargs="*", default=names, help=", ".join([*names, "search"]))
+    parser.add_argument(
+        "--scale",
+        type=float,
+        default=1,
+        metavar="FRACTION",
+        help="Shrink the data, the repeats and the waits, to check that the benchmark works.",
+    )
+    parser.add_argument(
+        "--baseline",
+        type=os.path.abspath,
+        metavar="PROGRAM",
+        help="Compare `sync` with this installed chronicler. The default is commit "
+        f"{releases.BASELINE}, taken from git and run with this Python.",
+    )
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="MEASUREMENT",
+        help=f"Run only these, of: {', '.join(MEASUREMENTS)}.",
+    )
     args = parser.parse_args()
-    if args.agentsview:  # it gets a network of its own, with nothing in it but loopback
-        if [name for _, name in socket.if_nameindex()] != ["lo"]:
-            os.execvp("unshare", ["unshare", "-n", sys.executable, *sys.orig_argv[1:]])
-        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    compileall.compile_dir(chronicler.__path__[0], quiet=1)  # as an install does
-    with tempfile.TemporaryDirectory() as folder:
-        measures = Measures(Path(folder), args.agentsview)
-        for name in args.measures:
-            getattr(measures, name)()
+    if unknown := [name for name in args.names if name not in MEASUREMENTS]:
+        parser.error(f"there is no measurement {unknown[0]!r}; give {', '.join(MEASUREMENTS)}")
+    if args.scale != 1:
+        print(f"The scale is {args.scale:g}, so these figures say nothing about the targets.")
+    has_missed_a_target = False
+    for name in args.names or MEASUREMENTS:
+        with tempfile.TemporaryDirectory(prefix="chronicler-benchmark-") as folder:
+            benchmark = Benchmark(Path(folder), args.scale, args.baseline)
+            getattr(benchmark, name.replace("-", "_"))()
+            has_missed_a_target |= benchmark.has_missed_a_target
+    return int(has_missed_a_target)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
