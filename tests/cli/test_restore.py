@@ -1,6 +1,7 @@
 import json
 import shlex
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -264,3 +265,49 @@ def test_a_checkpoint_comes_back_under_its_own_tag_or_a_free_one(world):
     assert "--tag" in world.run("restore", f"shop_{name}", status=1).stderr
     world.run("restore", f"shop_{name}", "--tag", "../old")
     assert source.with_name("checkpoint-..%2Fold.json").read_bytes() == checkpoint("b")
+
+
+def hours_ago(hours):
+    return (datetime.now(UTC) - timedelta(hours=hours)).isoformat(timespec="milliseconds")
+
+
+def file_that_the_client_resumes(chats):
+    """Apply Gemini CLI's rule: of the files with one session ID, the last updated one wins."""
+
+    def last_updated(path):
+        updated = read(path.read_bytes(), name=path.name).conversation.updated
+        return datetime.fromisoformat(updated)
+
+    paths = [path for path in sorted(chats.iterdir()) if path.suffix in (".json", ".jsonl")]
+    return max(paths, key=last_updated)
+
+
+@pytest.mark.parametrize("other_name", ["session-2026-03-02T09-00-0c85ff30", "session-renamed"])
+@pytest.mark.parametrize("other_age", [1, -1], ids=["recent", "from a fast clock"])
+@pytest.mark.parametrize("extension", [".json", ".jsonl"])
+def test_the_restored_one_of_two_conversations_with_one_session_id_is_resumed(
+    world, extension, other_age, other_name
+):
+    def contents(word, age):
+        if extension == ".json":
+            return document(*talk(word), time=hours_ago(age))
+        return session(word, time=hours_ago(age))
+
+    first = world.write(contents("a", 2), NAME + extension)
+    other = world.write(contents("b", other_age), other_name + extension)
+    world.run("sync")
+    for wanted, hidden in (first, other), (other, first), (first, other):
+        result = world.run("restore", wanted.name)
+        assert f"gemini --resume {SESSION}\n" in result.stdout
+        assert file_that_the_client_resumes(first.parent) == wanted
+        assert "same session ID" in result.stderr and str(hidden) in result.stderr
+    world.run("sync")
+    assert len(world.transcripts()) == 2 and not world.versions()
+
+
+def test_a_log_that_continues_the_restored_json_file_is_still_the_one_resumed(world):
+    old = world.write(document(*talk("a"), time=hours_ago(2)), f"{NAME}.json")
+    world.run("sync")
+    continued = world.write(session("a", "b", time=hours_ago(1)))
+    assert "same session ID" not in world.run("restore", "0c85").stderr
+    assert file_that_the_client_resumes(old.parent) == continued

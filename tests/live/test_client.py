@@ -168,3 +168,17 @@ def test_the_client_recalls_a_conversation_that_it_has_deleted(world, client):
     assert world.text().count("noonish") == 1 and world.text().count("**mcp_chronicler_") == 2
     assert [hit["id"] for hit in world.json("search", "--any", "springtide")] == [old["id"]]
     assert world.json("stats", "--by", "client")[0]["total"] == 4 * 147
+
+
+def test_each_of_two_conversations_with_one_session_id_is_resumed_after_its_restore(world, client):
+    names = {"ebbing": NAME, "flowing": "session-2026-03-02T09-00-0c85ff30"}
+    for word, name in names.items():
+        source = world.write(session(word, project=client.project), f"{name}.jsonl", "tide-tables")
+        (world.gemini / "tmp/tide-tables/.project_root").write_text(str(client.project))
+        world.run("sync")
+        source.unlink()
+    for word in ("ebbing", "flowing", "ebbing"):
+        sent = client.restore_and_resume(names[word])
+        assert [each for each in names if f"Re {each}." in sent] == [word]
+        world.run("sync")
+    assert len(client.sessions()) == len(world.transcripts()) == 2

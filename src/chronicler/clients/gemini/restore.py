@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -52,7 +53,7 @@ class Restorer:
         except Unparsable as error:
             condition.blame_damage(error)
             raise
-        caveats = [*condition.caveats(results[0].path)]
+        caveats = [*results[0].caveats, *condition.caveats(results[0].path)]
         was_there = all(each.was_there for each in results)
         return results[0]._replace(was_there=was_there, caveats=caveats)
 
@@ -110,13 +111,45 @@ class Restorer:
             files.create(target, data)
         elif not further and not resume.is_fresh(self._replay_live(target).conversation):
             _refresh(target)
+        caveats = [
+            f"Another conversation has the same session ID: {other}. Gemini CLI resumes whichever "
+            "was updated last, which is now the restored one. To go back to the other "
+            "conversation, restore it."
+            for other in self._take_precedence(target, session)
+        ]
         for subagent in subagents:
             for log in subagent.raws[-1:]:
                 self._put_back(log, resume.subagent_path(target.parent, log.parent, log.base_name))
         for side in (side for each in (self._held, *subagents) for side in each.sides):
             self._put_back(side, folder / side.relative)
-        restored = self._restored(target, session)
+        restored = self._restored(target, session)._replace(caveats=caveats)
         return restored._replace(was_there=was_there, moved=[str(path) for path in moved if path])
+
+    def _take_precedence(self, target: Path, session: str) -> list[Path]:
+        """Make `gemini --resume` choose `target` over other conversations with its session ID.
+
+        Of the files with one ID, Gemini CLI resumes the one with the latest `lastUpdated`. Returns
+        the files of the other conversations. A file that shares a message with `target` belongs to
+        the same conversation and may continue it, so it does not count.
+        """
+        paths = [path for path in resume.files_mentioning(target.parent, session) if path != target]
+        if not paths:
+            return []
+        own, now = self._replay_live(target), datetime.now(UTC)
+        own_ids, own_time = _message_ids(own), resume.last_updated(own.conversation)
+        others, is_outranked = [], False
+        for path in paths:
+            other = self._replay_live(path)
+            is_listed = other.conversation.session == session and resume.is_resumable(other)
+            if is_listed and own_ids.isdisjoint(_message_ids(other)):
+                others.append(path)
+                time = resume.last_updated(other.conversation)
+                is_outranked |= not (time and own_time and time < own_time)
+                if time and time >= now:  # A date in the future would win after every new turn.
+                    _refresh(path, now - timedelta(seconds=1))
+        if is_outranked:
+            _refresh(target)
+        return others
 
     def _disarm(self, sibling: Path, session: str) -> Path | None:
         """The client is about to delete it, and with it the session, its subagents and side files.
@@ -186,16 +219,20 @@ def _is_seatbelts(home: str) -> bool:
     return home.endswith(f"/{layout.SEATBELT}")
 
 
+def _message_ids(replay: Replay) -> set[str]:
+    return {key for key, message in replay.history.messages.items() if message.has_identity(key)}
+
+
 def _move_aside(path: Path) -> Path:
     """To a name that the client does not look at."""
     names = (path.with_name(f"{path.name[:230]}.aside-{n}") for n in itertools.count(1))
     return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
-def _refresh(live: Path) -> None:
+def _refresh(live: Path, time: datetime | None = None) -> None:
     """The client still has the session, but would expire it at its next start."""
     if layout.is_log(live.name):
         with live.open("ab") as file:
-            file.write(b"\n" + resume.touch_record())
+            file.write(b"\n" + resume.touch_record(time))
     else:
-        files.replace(live, b"".join(resume.refreshed(str(live))))
+        files.replace(live, b"".join(resume.refreshed(str(live), time)))

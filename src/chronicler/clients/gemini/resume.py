@@ -9,6 +9,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -20,6 +21,7 @@ from chronicler.clients.gemini.replay import Replay
 from chronicler.conversation import Conversation, Role, iso, moment
 
 _SHORT_ID = re.compile(r"-([a-zA-Z0-9]{8})\.jsonl?$")
+_HEADER_BYTES = 4096
 _KINDS = {Role.USER: "user", Role.MODEL: "gemini"}
 
 
@@ -50,9 +52,13 @@ def is_resumable(replay: Replay) -> bool:
     return replay.shape.has_header and any(t.role in _KINDS for m in live for t in m.turns)
 
 
+def last_updated(conversation: Conversation) -> datetime | None:
+    return moment(conversation.updated or conversation.started)
+
+
 def is_fresh(conversation: Conversation) -> bool:
     """Whether even the shortest retention that the client allows would keep it."""
-    updated = moment(conversation.updated or conversation.started)
+    updated = last_updated(conversation)
     return updated is not None and datetime.now(UTC) - updated < timedelta(hours=12)
 
 
@@ -65,6 +71,20 @@ def siblings(path: Path) -> list[Path]:
     short = _SHORT_ID.search(path.name)
     others = path.parent.glob(f"session*-{short[1]}.json*") if short else ()
     return [other for other in others if other != path and _SHORT_ID.search(other.name)]
+
+
+def files_mentioning(chats: Path, session: str) -> list[Path]:
+    """Return the session files in a folder that have this session ID near their start.
+
+    The ID is the first field that Gemini CLI writes, so this spares parsing every file.
+    """
+    wanted, found = json.dumps(session, ensure_ascii=False).encode(errors="backslashreplace"), []
+    for path in sorted(chats.glob("session-*")):
+        if path.suffix in (".json", ".jsonl") and path.is_file():
+            with suppress(OSError), path.open("rb") as file:
+                if wanted in file.read(_HEADER_BYTES):
+                    found.append(path)
+    return found
 
 
 def session_path(chats: Path, name: str, session: str, extension: str) -> Path:
@@ -90,15 +110,15 @@ def checkpoint_name(tag: str) -> str:
     return "checkpoint-{}.json".format(quote(os.fsencode(tag), safe="!'()*"))
 
 
-def touch_record() -> bytes:
+def touch_record(time: datetime | None = None) -> bytes:
     """A line that makes a log recent."""
-    return _line({"$set": {"lastUpdated": _now()}})
+    return _line({"$set": {"lastUpdated": _timestamp(time)}})
 
 
-def refreshed(path: str) -> Iterator[bytes]:
+def refreshed(path: str, time: datetime | None = None) -> Iterator[bytes]:
     """A session file's bytes, with `lastUpdated` made now."""
     if not layout.is_log(os.path.basename(path)):
-        document = parse_document(Path(path).read_bytes()) | {"lastUpdated": _now()}
+        document = parse_document(Path(path).read_bytes()) | {"lastUpdated": _timestamp(time)}
         yield json.dumps(document, ensure_ascii=False, indent=2).encode(errors="backslashreplace")
         return
     chunk = b"\n"
@@ -106,7 +126,7 @@ def refreshed(path: str) -> Iterator[bytes]:
         start = 3 if os.pread(file, 3, 0) == "\ufeff".encode() else 0
         for chunk in files.chunks(file, start, os.fstat(file).st_size):
             yield chunk
-    yield (b"" if chunk.endswith(b"\n") else b"\n") + touch_record()
+    yield (b"" if chunk.endswith(b"\n") else b"\n") + touch_record(time)
 
 
 def new_session_id(name: str) -> str:
@@ -118,7 +138,7 @@ def new_session_id(name: str) -> str:
 
 def rebuilt(replay: Replay, session: str, project_hash: str) -> Iterator[bytes]:
     """A log of the prompts and replies, for a conversation that has no file fit to resume."""
-    conversation, now = replay.conversation, _now()
+    conversation, now = replay.conversation, _timestamp()
     started = conversation.started or now
     yield _line(
         {
@@ -148,5 +168,5 @@ def _line(record: object) -> bytes:
     return json.dumps(record, separators=(",", ":")).encode() + b"\n"
 
 
-def _now() -> str:
-    return iso(datetime.now(UTC), timespec="milliseconds")
+def _timestamp(time: datetime | None = None) -> str:
+    return iso(time or datetime.now(UTC), timespec="milliseconds")
