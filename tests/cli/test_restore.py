@@ -11,8 +11,10 @@ from tests.support.sessions import (
     CONTEXT,
     NAME,
     SESSION,
+    call,
     checkpoint,
     document,
+    gemini,
     header,
     log,
     read,
@@ -311,3 +313,56 @@ def test_a_log_that_continues_the_restored_json_file_is_still_the_one_resumed(wo
     continued = world.write(session("a", "b", time=hours_ago(1)))
     assert "same session ID" not in world.run("restore", "0c85").stderr
     assert file_that_the_client_resumes(old.parent) == continued
+
+
+def rewind(word):
+    return {"$rewindTo": f"u-{word}"}
+
+
+def remembered(path):
+    """Return the prompts that Gemini CLI would send to the model when it resumes this file."""
+    return [text for text in said(path.read_bytes()) if text.startswith("Asking")]
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        ([header(), *talk("a", "b"), rewind("a")], "ab"),
+        ([header(), *talk("a", "b"), rewind("b"), *talk("c"), rewind("a")], "ac"),
+        ([header(), *talk("a"), rewind("a"), *talk("b"), rewind("b")], "b"),
+        ([header(), *talk("a"), rewind("a"), talk("b")[0], rewind("b")], "a"),
+        ([header(), talk("a")[0], rewind("a")], "a"),
+        ([*talk("a", "b"), rewind("a")], "ab"),
+    ],
+    ids=["once", "in two steps", "twice", "then an API error", "only an API error", "no header"],
+)
+def test_a_log_that_was_rewound_to_its_start_comes_back_as_it_was_before(world, records, expected):
+    source = archive_and_delete(world, log(*records))
+    assert "rewind has been undone" in world.run("restore", NAME).stderr
+    assert remembered(source) == [f"Asking {word}" for word in expected]
+
+
+@pytest.mark.parametrize("is_deleted", [True, False])
+def test_undoing_a_rewind_keeps_the_tool_calls_and_repeats_no_turn(world, is_deleted):
+    tool_use = gemini("g-tool", toolCalls=[call("c", "The cart is empty.")])
+    source = world.write(log(header(), *talk("a"), tool_use, rewind("a")))
+    world.run("sync")
+    if is_deleted:
+        source.unlink()
+    world.run("restore", "0c85")
+    turns = read(source.read_bytes()).conversation.turns
+    assert [each.name for turn in turns if not turn.rewound for each in turn.calls] == ["read_file"]
+    for _ in range(2):
+        again = world.run("restore", "0c85")
+        assert "already has it" in again.stdout and "undone" not in again.stderr
+        assert "goes further" not in again.stderr
+        world.run("sync")
+    assert not world.versions()
+    assert [world.text().count(text) for text in ("Re a.", "The cart is empty.")] == [1, 1]
+
+
+def test_a_session_without_a_prompt_or_a_reply_is_not_restored(world):
+    error = {"id": "e", "type": "error", "content": "The quota is used up."}
+    source = archive_and_delete(world, log(header(), error))
+    assert "nothing to resume" in world.run("restore", NAME, status=1).stderr
+    assert not source.exists()

@@ -182,3 +182,20 @@ def test_each_of_two_conversations_with_one_session_id_is_resumed_after_its_rest
         assert [each for each in names if f"Re {each}." in sent] == [word]
         world.run("sync")
     assert len(client.sessions()) == len(world.transcripts()) == 2
+
+
+def test_a_log_that_was_rewound_to_its_start_is_resumed_with_its_tool_calls(world, client):
+    (client.project / "tides.txt").write_text("High water at quaypoint.")
+    read = {"functionCall": {"name": "read_file", "args": {"file_path": "tides.txt"}}}
+    client.run("-p", "When is the springtide?", replies=[read, f"At noonish. {FILLER}"])
+    (source,) = client.sessions()
+    records = map(json.loads, source.read_bytes().splitlines())
+    prompt = next(each for each in records if "id" in each and "springtide" in json.dumps(each))
+    source.write_bytes(source.read_bytes() + log({"$rewindTo": prompt["id"]}))
+    world.run("sync")
+    client.run("--list-sessions")
+    assert not client.sessions()
+    sent = client.restore_and_resume(source.name)
+    assert [sent.count(word) for word in ("springtide", "quaypoint", "noonish")] == [1, 1, 1]
+    world.run("sync")
+    assert [world.text().count(word) for word in ("quaypoint", "noonish")] == [1, 1]

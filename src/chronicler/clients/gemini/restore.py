@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -83,15 +83,9 @@ class Restorer:
         copy, replay = self._path(raw), self._replay([raw])
         is_fit = resume.is_resumable(replay)
         if is_fit:
-            session, data = replay.conversation.session, resume.refreshed(copy)
+            session, data, note = replay.conversation.session, resume.refreshed(copy), ""
         else:
-            replay = self._replay(self._raws)
-            if not replay.conversation.turns:
-                raise ChroniclerError(
-                    f"{self._held.name} has no turns, so there is nothing to resume"
-                )
-            session = replay.conversation.session or resume.new_session_id(raw.base_name)
-            data = resume.rebuilt(replay, session, raw.project_hash or project_hash(self._project))
+            session, data, note = self._resumable_log()
         extension = ".json" if is_fit and not layout.is_log(raw.entry) else ".jsonl"
         target = resume.session_path(folder / "chats", raw.base_name, session, extension)
         if (
@@ -111,7 +105,8 @@ class Restorer:
             files.create(target, data)
         elif not further and not resume.is_fresh(self._replay_live(target).conversation):
             _refresh(target)
-        caveats = [
+        caveats = [note] if note and not was_there else []
+        caveats += [
             f"Another conversation has the same session ID: {other}. Gemini CLI resumes whichever "
             "was updated last, which is now the restored one. To go back to the other "
             "conversation, restore it."
@@ -124,6 +119,43 @@ class Restorer:
             self._put_back(side, folder / side.relative)
         restored = self._restored(target, session)._replace(caveats=caveats)
         return restored._replace(was_there=was_there, moved=[str(path) for path in moved if path])
+
+    def _resumable_log(self) -> tuple[str, Iterator[bytes], str]:
+        """Make a log for a conversation whose latest file Gemini CLI would delete as it stands.
+
+        Returns the session ID, the bytes of the log, and a note for the user, which may be empty.
+        """
+        raw, replay = self._raws[-1], self._replay(self._raws)
+        session = replay.conversation.session or resume.new_session_id(raw.base_name)
+        turns = resume.prompts_and_replies(replay.conversation)
+        if not turns:
+            raise ChroniclerError(
+                f"{self._held.name} has no prompt or reply, so there is nothing to resume"
+            )
+        kept, note = [turn for turn in turns if not turn.rewound], ""
+        if not kept:
+            note = "The conversation had been rewound to its start, so the rewind has been undone."
+            if offset := self._rewind_to_undo(raw):
+                return session, resume.with_rewind_undone(self._path(raw), offset), note
+        hashed = raw.project_hash or project_hash(self._project)
+        return session, resume.rebuilt(replay, kept or turns, session, hashed), note
+
+    def _rewind_to_undo(self, raw: RawRecord) -> int:
+        """Return the offset of the last rewind before which a log was resumable, or 0 if none was.
+
+        Gemini CLI also rewinds a prompt that got an API error. So a rewind that dropped a reply is
+        preferred to a later one that dropped only a prompt.
+        """
+        if not layout.is_log(raw.entry):
+            return 0
+        path, reader = self._path(raw), Reader(self._settings, lambda _: "")
+        reader.begin(raw.entry)
+        best = False, 0
+        for offset in resume.rewind_offsets(path):
+            reader.read_on(path, offset)
+            if resume.is_resumable(reader.replay):
+                best = max(best, (resume.has_reply(reader.replay), offset))
+        return best[1]
 
     def _take_precedence(self, target: Path, session: str) -> list[Path]:
         """Make `gemini --resume` choose `target` over other conversations with its session ID.

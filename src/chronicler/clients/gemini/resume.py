@@ -8,7 +8,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -18,9 +18,10 @@ from chronicler import files
 from chronicler.clients.gemini import layout, projects
 from chronicler.clients.gemini.records import parse_document
 from chronicler.clients.gemini.replay import Replay
-from chronicler.conversation import Conversation, Role, iso, moment
+from chronicler.conversation import Conversation, Role, Turn, iso, moment
 
 _SHORT_ID = re.compile(r"-([a-zA-Z0-9]{8})\.jsonl?$")
+_REWIND = re.compile(rb'\s*\{\s*"\$rewindTo"')
 _HEADER_BYTES = 4096
 _KINDS = {Role.USER: "user", Role.MODEL: "gemini"}
 
@@ -50,6 +51,16 @@ def project_folder(gemini: Path, project: str) -> Path:
 def is_resumable(replay: Replay) -> bool:
     live = replay.history.live.values()
     return replay.shape.has_header and any(t.role in _KINDS for m in live for t in m.turns)
+
+
+def has_reply(replay: Replay) -> bool:
+    """Return whether Gemini CLI would remember a reply of the model after this replay."""
+    live = replay.history.live.values()
+    return any(turn.role is Role.MODEL for message in live for turn in message.turns)
+
+
+def prompts_and_replies(conversation: Conversation) -> list[Turn]:
+    return [turn for turn in conversation.turns if turn.role in _KINDS and turn.texts]
 
 
 def last_updated(conversation: Conversation) -> datetime | None:
@@ -123,10 +134,31 @@ def refreshed(path: str, time: datetime | None = None) -> Iterator[bytes]:
         return
     chunk = b"\n"
     with files.opened(path) as file:
-        start = 3 if os.pread(file, 3, 0) == "\ufeff".encode() else 0
-        for chunk in files.chunks(file, start, os.fstat(file).st_size):
+        for chunk in files.chunks(file, _text_start(file), os.fstat(file).st_size):
             yield chunk
     yield (b"" if chunk.endswith(b"\n") else b"\n") + touch_record(time)
+
+
+def rewind_offsets(path: str) -> Iterator[int]:
+    """Yield the byte offset of each line of a log that rewinds the conversation."""
+    offset = 0
+    with open(path, "rb") as file:
+        for line in file:
+            if _REWIND.match(line):
+                yield offset
+            offset += len(line)
+
+
+def with_rewind_undone(path: str, offset: int) -> Iterator[bytes]:
+    """Yield a log that ends with no messages, followed again by its lines before `offset`.
+
+    Replaying those lines a second time gives the conversation as it was at `offset`, with its tool
+    calls. The log is extended instead of cut, so the archive sees a file that has only grown.
+    """
+    yield from refreshed(path)
+    with files.opened(path) as file:
+        yield from files.chunks(file, _text_start(file), offset)
+    yield touch_record()
 
 
 def new_session_id(name: str) -> str:
@@ -136,7 +168,9 @@ def new_session_id(name: str) -> str:
     return short[1] + made[8:] if short else made
 
 
-def rebuilt(replay: Replay, session: str, project_hash: str) -> Iterator[bytes]:
+def rebuilt(
+    replay: Replay, turns: Iterable[Turn], session: str, project_hash: str
+) -> Iterator[bytes]:
     """A log of the prompts and replies, for a conversation that has no file fit to resume."""
     conversation, now = replay.conversation, _timestamp()
     started = conversation.started or now
@@ -150,18 +184,22 @@ def rebuilt(replay: Replay, session: str, project_hash: str) -> Iterator[bytes]:
     )
     messages = reversed(replay.history.messages.items())
     ids = {m.turns[0]: key for key, m in messages if m.has_identity(key)}
-    for turn in conversation.turns:
-        if turn.role in _KINDS and turn.texts and not turn.rewound:
-            yield _line(
-                {
-                    "id": ids.get(turn) or str(uuid.uuid4()),
-                    "timestamp": turn.time or now,
-                    "type": _KINDS[turn.role],
-                    "content": [
-                        {"text": t} for t in turn.texts[-1 if turn.role is Role.MODEL else 0 :]
-                    ],
-                }
-            )
+    for turn in turns:
+        yield _line(
+            {
+                "id": ids.get(turn) or str(uuid.uuid4()),
+                "timestamp": turn.time or now,
+                "type": _KINDS[turn.role],
+                "content": [
+                    {"text": t} for t in turn.texts[-1 if turn.role is Role.MODEL else 0 :]
+                ],
+            }
+        )
+
+
+def _text_start(file: int) -> int:
+    """Return the offset after a file's byte-order mark, or 0 if it has none."""
+    return 3 if os.pread(file, 3, 0) == "\ufeff".encode() else 0
 
 
 def _line(record: object) -> bytes:
