@@ -16,7 +16,7 @@ from tests.support.sessions import document, session, talk
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_printed_settings_are_those_in_force_and_read_back_the_same(world):
+def test_config_prints_the_effective_settings_as_valid_toml(world):
     world.configure(thoughts=True, noise=['a "quoted"\nline'])
     printed = world.run("config", "--archive", "there", "--root", "..").stdout
     settings = msgspec.convert(tomllib.loads(printed), Settings)
@@ -24,7 +24,7 @@ def test_the_printed_settings_are_those_in_force_and_read_back_the_same(world):
     assert (settings.archive, settings.roots) == (str(world.home / "there"), (str(world.root),))
 
 
-def test_init_writes_the_file_and_never_over_one(world):
+def test_init_writes_the_config_file_but_never_overwrites_one(world):
     places = ["--archive", world.archive, "--root", world.home]
     world.env["CHRONICLER_CONFIG"] = str(path := world.root / "new/config.toml")
     assert "no such config file" in world.run("config", status=2).stderr

@@ -15,7 +15,7 @@ from tests.support.sessions import (
 from tests.support.world import World, on_a_terminal
 
 TOKENS = {"input": 100, "cached": 30, "output": 20, "thoughts": 5, "tool": 2, "total": 127}
-NOTHING = dict.fromkeys(TOKENS, 0)
+NO_TOKENS = dict.fromkeys(TOKENS, 0)
 
 
 def exchange(name, time, **more):
@@ -23,12 +23,12 @@ def exchange(name, time, **more):
     return [each | {"timestamp": time} for each in (user(f"u-{name}", f"Asking {name}"), reply)]
 
 
-def times(count):
+def tokens_times(count):
     return {key: count * value for key, value in TOKENS.items()}
 
 
 @pytest.fixture(scope="module")
-def filled(tmp_path_factory):
+def sample_world(tmp_path_factory):
     """Five replies of Gemini CLI's, each written more than once, and one of Antigravity's."""
     world = World(tmp_path_factory.mktemp("filled"))
     first = exchange("first", "2026-02-28T23:30:00.000Z")
@@ -59,14 +59,14 @@ def totals(world, *flags):
     return {row["key"]: row["total"] for row in world.json("stats", *flags)}
 
 
-def test_each_message_counts_once_in_the_whole_archive(filled):
-    theirs = NOTHING | {"input": 100, "cached": 30, "output": 47, "total": 147}
-    assert filled.json("stats", "--by", "client") == [
-        {"key": "gemini", "conversations": 3, "prompts": 5, **times(5)},
-        {"key": "antigravity", "conversations": 1, "prompts": 1, **theirs},
+def test_each_message_counts_once_in_the_whole_archive(sample_world):
+    antigravity_tokens = NO_TOKENS | {"input": 100, "cached": 30, "output": 47, "total": 147}
+    assert sample_world.json("stats", "--by", "client") == [
+        {"key": "gemini", "conversations": 3, "prompts": 5, **tokens_times(5)},
+        {"key": "antigravity", "conversations": 1, "prompts": 1, **antigravity_tokens},
     ]
-    assert sorted(each["tokens"] for each in filled.json("list")) == [127, 147, 254, 381]
-    assert "\ntokens: 381\n" in filled.text()
+    assert sorted(each["tokens"] for each in sample_world.json("list")) == [127, 147, 254, 381]
+    assert "\ntokens: 381\n" in sample_world.text()
 
 
 @pytest.mark.parametrize(
@@ -82,11 +82,11 @@ def test_each_message_counts_once_in_the_whole_archive(filled):
         ("--by client --since 2026-03 --until 2026-03-01", {"antigravity": 147, "gemini": 127}),
     ],
 )
-def test_rows_and_filters(filled, flags, wanted):
-    assert list(totals(filled, *flags.split()).items()) == list(wanted.items())
+def test_rows_are_grouped_and_filtered_as_the_flags_say(sample_world, flags, wanted):
+    assert list(totals(sample_world, *flags.split()).items()) == list(wanted.items())
 
 
-def test_a_day_is_that_of_the_zone_even_within_an_hour(world):
+def test_a_day_ends_at_local_midnight_even_in_a_half_hour_time_zone(world):
     said = (m for n in ("20", "40") for m in exchange(n, f"2026-03-01T18:{n}:00.000Z"))
     world.write(log(header(), *said))
     world.configure(timezone="Asia/Kolkata")
@@ -94,27 +94,27 @@ def test_a_day_is_that_of_the_zone_even_within_an_hour(world):
     assert totals(world) == {"2026-03-01": 127, "2026-03-02": 127}
 
 
-def test_it_is_a_table_with_bars_on_a_terminal_and_fields_in_a_pipe(filled):
-    lines = on_a_terminal(filled, "stats", NO_COLOR="1", COLUMNS="80").splitlines()
+def test_stats_prints_a_table_with_bars_on_a_terminal_and_fields_in_a_pipe(sample_world):
+    lines = on_a_terminal(sample_world, "stats", NO_COLOR="1", COLUMNS="80").splitlines()
     bars = [line.count("█") for line in lines[1:4]]
     assert bars == sorted(set(bars)) and max(map(len, lines)) <= 80
     assert any("lower bound" in line for line in lines)
-    piped = filled.run("stats", "--limit", "1")
+    piped = sample_world.run("stats", "--limit", "1")
     assert piped.stdout == "2026-03-02\t3\t3\t300\t90\t60\t15\t6\t381\n"
     assert "lower bound" in piped.stderr
 
 
-def test_odd_counts_and_a_checkpoint_add_nothing(world):
+def test_invalid_token_counts_and_checkpoints_add_no_tokens(world):
     odd = {"input": "many", "output": -1, "tool": 10**30, "thoughts": 5, "cached": True}
     world.write(log(header(), *exchange("odd", "2026-03-01T09:00:00.000Z", tokens=odd)))
     world.write(checkpoint("saved"), "checkpoint-wip.json")
     world.sync()
     (row,) = world.json("stats", "--by", "client")
-    assert row == row | NOTHING | {"conversations": 2, "prompts": 1, "thoughts": 5, "total": 5}
+    assert row == row | NO_TOKENS | {"conversations": 2, "prompts": 1, "thoughts": 5, "total": 5}
     assert [each["tokens"] for each in world.json("list")] == [None, 5]
 
 
-def test_it_follows_a_live_session_and_a_forgotten_one(world):
+def test_the_totals_follow_a_session_as_it_grows_and_is_forgotten(world):
     many = (m for number in range(299) for m in exchange(number, "2026-03-01T09:00:00.000Z"))
     world.write(log(header(), *many))
     daemon = world.watch()
@@ -128,14 +128,14 @@ def test_it_follows_a_live_session_and_a_forgotten_one(world):
 def test_a_history_that_is_resumed_from_a_checkpoint_is_not_counted_again(world):
     world.write(log(header(), *exchange("a", "2026-03-01T09:00:00.000Z")))
     again = user("stopped", "Stopped"), user("again", "Asking a"), reissued("re", f"Re a. {FILLER}")
-    going_on = exchange("b", "2026-03-01T10:00:00.000Z")
-    world.write(log(header("resumed"), *again, *going_on), "session-resumed.jsonl")
+    continuation = exchange("b", "2026-03-01T10:00:00.000Z")
+    world.write(log(header("resumed"), *again, *continuation), "session-resumed.jsonl")
     world.sync()
     assert [(row["prompts"], row["total"]) for row in world.json("stats")] == [(2, 254)]
 
 
 @pytest.mark.parametrize("copy", ["blog", "zoo"])
-def test_what_is_imported_stays_with_the_original_also_within_a_second(world, copy):
+def test_imported_messages_count_for_the_original_even_within_the_same_second(world, copy):
     first = exchange("a", "2026-03-01T09:00:00.700Z")
     world.write(log(header(time="2026-03-01T09:00:00.100Z"), *first))
     imported = log(header("copy", time="2026-03-01T09:00:05.000Z"), *first)
@@ -145,7 +145,7 @@ def test_what_is_imported_stays_with_the_original_also_within_a_second(world, co
 
 
 @pytest.mark.parametrize("order", [("blog", "zoo"), ("zoo", "blog")])
-def test_of_two_that_opened_together_the_first_by_name_owns_a_shared_message(world, order):
+def test_a_shared_message_counts_for_the_first_name_if_start_times_are_equal(world, order):
     shared = exchange("a", "2026-03-01T09:00:00.000Z")
     for name in order:
         world.write(log(header(name), *shared), f"session-{name}.jsonl", name)

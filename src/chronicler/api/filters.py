@@ -34,12 +34,12 @@ def select(
     everything: bool = False,
 ) -> Selection:
     return Selection(
-        _projects(os.fspath(project)) if project else (),
-        _time("--since", str(since), time.min, zone) if since else "",
-        _time("--until", str(until), time.max, zone) if until else "",
+        _project_keys(os.fspath(project)) if project else (),
+        _parse_time("--since", str(since), time.min, zone) if since else "",
+        _parse_time("--until", str(until), time.max, zone) if until else "",
         everything,
-        () if client is None else _clients(client),
-        _files(os.fspath(file)) if file else (),
+        () if client is None else _stored_client_names(client),
+        _file_patterns(os.fspath(file)) if file else (),
     )
 
 
@@ -56,30 +56,30 @@ def take(results: Iterable[_T], limit: int | None) -> list[_T]:
     return list(islice(results, None if limit is None else min(limit, sys.maxsize)))
 
 
-def _paths(given: str) -> set[str]:
+def _absolute_paths(given: str) -> set[str]:
     if "\0" in given:
         raise UsageError("a path cannot hold a NUL", "Leave it out.")
     return {absolute(given), os.path.realpath(absolute(given))}
 
 
-def _projects(given: str) -> tuple[str, ...]:
-    paths = _paths(given)
+def _project_keys(given: str) -> tuple[str, ...]:
+    paths = _absolute_paths(given)
     return tuple({given, *paths, *(each.hash_project(p) for each in clients.ALL for p in paths)})
 
 
-def _clients(name: str) -> tuple[str, ...]:
+def _stored_client_names(name: str) -> tuple[str, ...]:
     if name not in CLIENTS:
         raise UsageError(f"no client is called {name!r}", f"Give one of: {', '.join(CLIENTS)}.")
     return tuple(stored for stored in (name, "") if clients.named(stored).name == name)
 
 
-def _files(given: str) -> tuple[str, ...]:
+def _file_patterns(given: str) -> tuple[str, ...]:
     """A bare path that names nothing here stands for the end of one, in any project."""
-    is_placed = given.startswith(("/", "~", "./", "../")) or os.path.lexists(given)
-    return tuple(_paths(given)) if is_placed else (os.path.normpath(given),)
+    is_local_path = given.startswith(("/", "~", "./", "../")) or os.path.lexists(given)
+    return tuple(_absolute_paths(given)) if is_local_path else (os.path.normpath(given),)
 
 
-def _time(flag: str, text: str, time_of_day: time, zone: tzinfo) -> str:
+def _parse_time(flag: str, text: str, time_of_day: time, zone: tzinfo) -> str:
     now, word = datetime.now(zone), text.strip().lower()
     try:
         if age := re.fullmatch(r"(\d+) ?([hdw])", word):

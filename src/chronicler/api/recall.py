@@ -27,7 +27,7 @@ from chronicler.transcript.filters import Filters
 from chronicler.writer.exclusion import covers
 
 _L = TypeVar("_L", bound=Listing)
-_PATIENCE = 900  # seconds, for which a silent conversation is taken to be running
+_RUNNING_SECONDS = 900  # seconds, for which a silent conversation is taken to be running
 
 
 class Recall:
@@ -38,7 +38,7 @@ class Recall:
         self._is_excluded = cache(partial(covers, view.settings.exclude_projects))
 
     def listings(self, *, since: str, until: str, file: str) -> list[Listing]:
-        return [*self._safe(listings(self._view, self._select(since, until, file)))]
+        return [*self._filter_listings(listings(self._view, self._select(since, until, file)))]
 
     def hits(
         self, query: str, limit: int, *, within: str, since: str, until: str, file: str
@@ -48,12 +48,12 @@ class Recall:
         if within:
             selection = selection._replace(name=self._find(within).name)
 
-        def ask(db: sqlite3.Connection) -> list[Hit]:
+        def run_query(db: sqlite3.Connection) -> list[Hit]:
             search = Search(db, self._view.root, query, selection)
-            found = search.closest({*self._being_answered(db)}, self._screen)
-            return take(self._safe(found), limit)
+            found = search.closest({*self._unanswered_passages(db)}, self._filter_text)
+            return take(self._filter_listings(found), limit)
 
-        return self._view.consult(ask)
+        return self._view.consult(run_query)
 
     def turns(self, identifier: str, *, brief: bool) -> tuple[Listing, list[tuple[int, str]]]:
         """A conversation, and the Markdown of each section after the number of its turn.
@@ -61,7 +61,7 @@ class Recall:
         Unless it is brief nothing is truncated, as a hit may be in the middle of a long text.
         """
         summary, view = self._find(identifier), self._view
-        (found,) = self._safe([listing(summary, view.root)])
+        (found,) = self._filter_listings([listing(summary, view.root)])
         if not brief:
             view = ArchiveView(msgspec.structs.replace(view.settings, max_block_characters=0))
         return found, sections(view, summary, brief=brief)[1:]
@@ -81,41 +81,43 @@ class Recall:
                 "Use an ID that `search` or `list` gave.",
             ) from None
 
-    def _being_answered(self, db: sqlite3.Connection) -> Iterator[int]:
+    def _unanswered_passages(self, db: sqlite3.Connection) -> Iterator[int]:
         """The passages of each prompt in hand, of the reply so far, and of a title made from it.
 
         A client does not tell which session is asking: it is the latest, or one that has gone on
         since the agent started.
         """
         newest = index.newest_first(db, self._select()._replace(everything=True))
-        for place, (number, summary) in enumerate(each for each in newest if each[1].turns):
-            if place and summary.updated < self._started:
+        for position, (conversation_id, summary) in enumerate(
+            each for each in newest if each[1].turns
+        ):
+            if position and summary.updated < self._started:
                 break
             if summary.in_hand and any(map(_is_recent, summary.sources)):
-                (title, *_), *rest = index.outline(db, number)
-                said = [r for r, turn, role in rest if turn in summary.in_hand and role != TOOL]
-                yield from said
-                prompt = " ".join(index.passage(db, said[0])[-1].split()) if said else ""
+                (title, *_), *rest = index.outline(db, conversation_id)
+                rowids = [r for r, turn, role in rest if turn in summary.in_hand and role != TOOL]
+                yield from rowids
+                prompt = " ".join(index.passage(db, rowids[0])[-1].split()) if rowids else ""
                 if " ".join(summary.title.rstrip("…").split()) in prompt:
                     yield title
 
-    def _screen(self, role: str, text: str) -> str:
+    def _filter_text(self, role: str, text: str) -> str:
         text = self._filters.safe(text)
         if role == TOOL:
             return text
         return self._filters.without_noise(text, keep_fences=role == "model")
 
-    def _safe(self, listings: Iterable[_L]) -> Iterator[_L]:
+    def _filter_listings(self, listings: Iterable[_L]) -> Iterator[_L]:
         """The index may be older than the settings."""
         safe = self._filters.safe
         for each in listings:
             if not self._is_excluded(each.project or ""):
-                title, label = self._screen(TITLE, each.title), safe(each.project_label)
+                title, label = self._filter_text(TITLE, each.title), safe(each.project_label)
                 changed = [*map(safe, each.changed)]
                 yield replace(each, title=title, project_label=label, changed=changed)
 
 
 def _is_recent(source: str) -> bool:
     with suppress(OSError):
-        return time.time() - os.path.getmtime(source) < _PATIENCE
+        return time.time() - os.path.getmtime(source) < _RUNNING_SECONDS
     return False

@@ -36,11 +36,11 @@ def hits(
 ) -> list[Hit]:
     check_limit(limit)
 
-    def ask(db: sqlite3.Connection) -> list[Hit]:
-        found = Search(db, view.root, query, selection)
-        return take(found.closest() if closest else found.exact(), limit)
+    def run_query(db: sqlite3.Connection) -> list[Hit]:
+        search = Search(db, view.root, query, selection)
+        return take(search.closest() if closest else search.exact(), limit)
 
-    return view.consult(ask)
+    return view.consult(run_query)
 
 
 class Search:
@@ -54,16 +54,16 @@ class Search:
         self._listing = lru_cache(1)(partial(_listing, db, root))
 
     def exact(self) -> Iterator[Hit]:
-        find = matching.in_order if self._selection.name else matching.best_first
+        find = matching.in_turn_order if self._selection.name else matching.best_first
         for rowid in find(self._db, self._terms, self._selection):
             passage = index.passage(self._db, rowid)
             yield self._hit(rowid, passage, snippet.pieces(passage[-1], self._terms), is_exact=True)
 
     def closest(
-        self, hidden: Collection[int] = (), screen: Callable[[str, str], str] | None = None
+        self, hidden: Collection[int] = (), filter_text: Callable[[str, str], str] | None = None
     ) -> Iterator[Hit]:
         """`screen` is given a passage's role and text, and returns what may be shown of it."""
-        query = terms.Query.of(self._query, partial(forms, self._db))
+        query = terms.Query.parse(self._query, partial(forms, self._db))
         ranking = Ranking(self._db, query, self._selection, hidden)
         for rowids in ranking.best_first():
             turns = set()
@@ -71,8 +71,11 @@ class Search:
                 turn, role, _, _, text = passage = index.passage(self._db, rowid)
                 if turn and turn in turns:
                     continue
-                is_exact, shown = rowid in ranking.exact, screen(role, text) if screen else text
-                pieces = snippet.pieces(shown, query.loose)
+                is_exact, shown = (
+                    rowid in ranking.exact,
+                    filter_text(role, text) if filter_text else text,
+                )
+                pieces = snippet.pieces(shown, query.any_terms)
                 if shown == text or len(pieces) > 1:
                     yield self._hit(rowid, passage, pieces, is_exact=is_exact)
                     turns.add(turn)
@@ -81,16 +84,16 @@ class Search:
 
     def _hit(self, rowid: int, passage: Passage, pieces: list[str], *, is_exact: bool) -> Hit:
         turn, role, time, rewound, _ = passage
-        found = self._listing(rowid >> POSITION_BITS)
+        conversation = self._listing(rowid >> POSITION_BITS)
         return Hit(
-            **vars(found),
+            **vars(conversation),
             turn=turn or None,
             exact=is_exact,
             role=role,
             time=time or None,
             rewound=rewound,
             snippet="".join(pieces),
-            speaker=clients.named(found.client).speaker if role == "model" else role.title(),
+            speaker=clients.named(conversation.client).speaker if role == "model" else role.title(),
             pieces=pieces,
         )
 

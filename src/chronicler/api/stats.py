@@ -34,11 +34,13 @@ def totals(view: ArchiveView, by: str, selection: Selection, limit: int | None) 
     if by not in (known := [*stats.PERIODS, *stats.COLUMNS]):
         raise UsageError(f"usage cannot be added up by {by!r}", f"Give one of: {', '.join(known)}.")
 
-    def ask(db: sqlite3.Connection) -> dict[str, list[int]]:
+    def run_query(db: sqlite3.Connection) -> dict[str, list[int]]:
         require_this_version(db)
         return stats.add_up(db, selection, by, view.settings.zone)
 
-    rows = [Totals(key or "unknown", *sums) for key, sums in sorted(view.consult(ask).items())]
+    rows = [
+        Totals(key or "unknown", *sums) for key, sums in sorted(view.consult(run_query).items())
+    ]
     if by in stats.PERIODS:
         return rows[::-1][:limit][::-1]
     return sorted(rows, key=lambda row: row.total, reverse=True)[:limit]

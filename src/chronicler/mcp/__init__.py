@@ -13,7 +13,7 @@ from chronicler.api.chronicle import Chronicle
 from chronicler.errors import ChroniclerError, as_problem
 from chronicler.mcp import answers
 
-_HITS = 10
+_HITS_PER_PAGE = 10
 
 Since = Annotated[
     str, Field(description="Last active since: 2026-12-24, 2026-12, today, 7d or 2w.")
@@ -41,9 +41,9 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
         and ranks by any of the words. Follow a hit with `read`."""
 
         def answer() -> str:
-            recall, limit = open_chronicle().recall(project, started), offset + _HITS + 1
+            recall, limit = open_chronicle().recall(project, started), offset + _HITS_PER_PAGE + 1
             found = recall.hits(query, limit, within=id, since=since, until=until, file=file)
-            return answers.hits(found[offset:], offset, _HITS, scope)
+            return answers.hits(found[offset:], offset, _HITS_PER_PAGE, scope)
 
         return _result(answer)
 

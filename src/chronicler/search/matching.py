@@ -13,7 +13,7 @@ from chronicler.search import index, words
 from chronicler.search.index import POSITION_BITS, SAID, Selection
 from chronicler.search.terms import Term, phrase
 
-_TELLING_PROMPT = 12  # characters: "yes" and "go on" are in every conversation
+_MIN_DISTINCTIVE_PROMPT = 12  # characters: "yes" and "go on" are in every conversation
 
 
 def best_first(
@@ -28,28 +28,30 @@ def best_first(
     if not terms:
         return
     if not terms[0].spellings:  # A query of only punctuation has no score, so all matches tie.
-        for number in _newest_first(db, selection):
-            if rowids := rowids_with(db, terms, SAID, *index.rowids(number)):
+        for conversation_id in _newest_first(db, selection):
+            if rowids := rowids_with(db, terms, SAID, *index.rowids(conversation_id)):
                 yield max(rowids)
         return
-    query, values = _having_all(db, SAID, terms, f", bm25({SAID}) AS score")
+    query, values = _query_for_all_terms(db, SAID, terms, f", bm25({SAID}) AS score")
     rows = db.execute(f"{query} ORDER BY score, id DESC", values)
     lookup = f"SELECT updated, name FROM conversations WHERE id = ? AND {selection.condition}"
     seen = set()
     for _, same_score in groupby(rows, key=itemgetter(1)):
         tied = []
         for rowid, _ in same_score:
-            if (number := rowid >> POSITION_BITS) not in seen:
-                seen.add(number)
-                if tie_break := db.execute(lookup, [number, *selection.values]).fetchone():
+            if (conversation_id := rowid >> POSITION_BITS) not in seen:
+                seen.add(conversation_id)
+                if tie_break := db.execute(lookup, [conversation_id, *selection.values]).fetchone():
                     tied.append((tie_break, rowid))
         yield from (rowid for _, rowid in sorted(tied, reverse=True))
 
 
-def in_order(db: sqlite3.Connection, terms: Sequence[Term], selection: Selection) -> Iterator[int]:
+def in_turn_order(
+    db: sqlite3.Connection, terms: Sequence[Term], selection: Selection
+) -> Iterator[int]:
     """Every passage."""
-    for number in _newest_first(db, selection):
-        yield from sorted(rowids_with(db, terms, SAID, *index.rowids(number)))
+    for conversation_id in _newest_first(db, selection):
+        yield from sorted(rowids_with(db, terms, SAID, *index.rowids(conversation_id)))
 
 
 def rowids_with(
@@ -58,7 +60,7 @@ def rowids_with(
     """The passages from rowid `first` to `last` that have all the terms."""
     if not terms:
         return []
-    query, values = _having_all(db, table, terms)
+    query, values = _query_for_all_terms(db, table, terms)
     # As one text, for a row costs Python several times what it costs FTS5.
     query = f"SELECT group_concat(id) FROM ({query} AND id BETWEEN ? AND ?)"
     (rowids,) = db.execute(query, [*values, first, last]).fetchone()
@@ -67,19 +69,22 @@ def rowids_with(
 
 def _newest_first(db: sqlite3.Connection, selection: Selection) -> list[int]:
     query = "SELECT id FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
-    return [number for (number,) in db.execute(query.format(selection.condition), selection.values)]
+    return [
+        conversation_id
+        for (conversation_id,) in db.execute(query.format(selection.condition), selection.values)
+    ]
 
 
-def _having_all(
-    db: sqlite3.Connection, table: str, terms: Sequence[Term], more_columns: str = ""
+def _query_for_all_terms(
+    db: sqlite3.Connection, table: str, terms: Sequence[Term], extra_columns: str = ""
 ) -> tuple[str, list[str]]:
     literals = [term.literal for term in terms if term.literal]
-    spelled = " AND instr(lower(texts.text), lower(?))" * len(literals)
+    literal_tests = " AND instr(lower(texts.text), lower(?))" * len(literals)
     if not terms[0].spellings:
-        return f"SELECT id FROM texts WHERE {index.TABLES[table]}{spelled}", literals
-    query = f"SELECT rowid AS id{more_columns} FROM {table} WHERE {table} MATCH ?"
+        return f"SELECT id FROM texts WHERE {index.TABLES[table]}{literal_tests}", literals
+    query = f"SELECT rowid AS id{extra_columns} FROM {table} WHERE {table} MATCH ?"
     if literals:
-        query += f" AND EXISTS (SELECT 1 FROM texts WHERE texts.id = {table}.rowid{spelled})"
+        query += f" AND EXISTS (SELECT 1 FROM texts WHERE texts.id = {table}.rowid{literal_tests})"
     indexed = words.spaced if index.version(db) == 1 else words.indexed
     return query, [" AND ".join(f"({term.expression(indexed)})" for term in terms), *literals]
 
@@ -91,20 +96,20 @@ def sharing_prompts(db: sqlite3.Connection, names: Iterable[str]) -> set[str]:
         ON texts.id >= conversations.id << {POSITION_BITS}
         AND texts.id < (conversations.id + 1) << {POSITION_BITS}
         WHERE name = ? AND role = 'user'"""
-    by_start = defaultdict(set)
+    prompts_by_opening = defaultdict(set)
     for name in names:
         prompts = {text for (text,) in db.execute(query, [os.fsencode(name)])}
-        shortest = min(_TELLING_PROMPT, max(map(len, prompts), default=0))
+        min_length = min(_MIN_DISTINCTIVE_PROMPT, max(map(len, prompts), default=0))
         for prompt in prompts:
-            if len(prompt) >= shortest:
-                start = " ".join(prompt.split(None, 20)[:20])
-                by_start[phrase(words.indexed(start))].add(prompt)
+            if len(prompt) >= min_length:
+                opening = " ".join(prompt.split(None, 20)[:20])
+                prompts_by_opening[phrase(words.indexed(opening))].add(prompt)
     query = f"""
         SELECT name, texts.text FROM {SAID}(?) JOIN texts ON texts.id = {SAID}.rowid
         JOIN conversations ON conversations.id = texts.id >> {POSITION_BITS} WHERE role = 'user'"""
     return {
-        os.fsdecode(other)
-        for start, prompts in by_start.items()
-        for other, text in db.execute(query, [start])
+        os.fsdecode(other_name)
+        for opening, prompts in prompts_by_opening.items()
+        for other_name, text in db.execute(query, [opening])
         if text in prompts or any(prompt in text for prompt in prompts)
     }

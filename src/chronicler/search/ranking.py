@@ -23,15 +23,19 @@ from chronicler.search.index import POSITION_BITS, SAID, SHOWN, TITLES, Selectio
 from chronicler.search.terms import Query, Term
 
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.5  # BM25's k1 and b
-_LEADERS, _READ = 40, 4  # conversations; passages of each
-_BREVITY, _IN_A_ROW, _IN_THE_MONTH, _IN_A_RESULT = 0.15, 0.25, 0.5, 0.25
+_RERANKED_CONVERSATIONS = 40
+_RERANKED_PASSAGES = 4
+_LENGTH_PENALTY = 0.15
+_ADJACENCY_BONUS = 0.25
+_MONTH_BONUS = 0.5
+_TOOL_RESULT_FACTOR = 0.25
 
 
-class _Having(NamedTuple):
+class _Postings(NamedTuple):
     """The passages of one kind that have one term."""
 
     rowids: list[int]
-    share: float
+    factor: float
     """What that kind counts for."""
     weight: float
 
@@ -45,28 +49,38 @@ class Ranking:
         hidden: Collection[int] = (),
     ) -> None:
         """The passages in `hidden` count for nothing."""
-        self._db, self._terms, self._hidden = db, query.loose, hidden
-        rows = f"FROM conversations WHERE {selection.condition}"
-        selected = db.execute(f"SELECT id, size, updated, name {rows}", selection.values).fetchall()
-        self._sizes: dict[int, int] = {number: size for number, size, _, _ in selected}
+        self._db, self._terms, self._hidden = db, query.any_terms, hidden
+        from_clause = f"FROM conversations WHERE {selection.condition}"
+        select = f"SELECT id, size, updated, name {from_clause}"
+        selected = db.execute(select, selection.values).fetchall()
+        self._sizes: dict[int, int] = {
+            conversation_id: size for conversation_id, size, _, _ in selected
+        }
         # Row numbers must not break ties: they depend on the order in which files were archived.
-        self._tie_breaks = {number: (updated, name) for number, _, updated, name in selected}
-        dated = f"SELECT id {rows} AND (started LIKE ? OR updated LIKE ?)"
-        self._dated = {
-            number
+        self._tie_breaks = {
+            conversation_id: (updated, name) for conversation_id, _, updated, name in selected
+        }
+        month_query = f"SELECT id {from_clause} AND (started LIKE ? OR updated LIKE ?)"
+        self._in_named_month = {
+            conversation_id
             for month in query.months
-            for (number,) in db.execute(dated, [*selection.values, *[f"{month}-%"] * 2])
+            for (conversation_id,) in db.execute(
+                month_query, [*selection.values, *[f"{month}-%"] * 2]
+            )
         }
         self.exact = set(self._matching(query.exact, [SAID]))
         """The passages that a plain search finds."""
-        self._quoted = self._matching(query.whole, [SHOWN])
-        total, said, shown = sum(self._sizes.values()), [], []
+        self._results_with_phrase = self._matching(query.as_phrase, [SHOWN])
+        total, message_postings, result_postings = sum(self._sizes.values()), [], []
         for term in self._terms:
-            rowids, others = self._matching([term], [SAID, TITLES]), self._matching([term], [SHOWN])
-            said.append(_Having(rowids, 1, _rarity(len(rowids), total)))
-            weight = _IN_A_RESULT * _rarity(len(rowids) + len(others), total)
-            shown.append(_Having(others, _IN_A_RESULT, weight))
-        self._weights, self._having = [each.weight for each in said], said + shown
+            rowids = self._matching([term], [SAID, TITLES])
+            result_rowids = self._matching([term], [SHOWN])
+            message_postings.append(_Postings(rowids, 1, _inverse_frequency(len(rowids), total)))
+            matches = len(rowids) + len(result_rowids)
+            weight = _TOOL_RESULT_FACTOR * _inverse_frequency(matches, total)
+            result_postings.append(_Postings(result_rowids, _TOOL_RESULT_FACTOR, weight))
+        self._weights = [postings.weight for postings in message_postings]
+        self._postings = message_postings + result_postings
 
     def best_first(self) -> Iterator[list[int]]:
         """The passages of each conversation that has any; both best first.
@@ -74,33 +88,56 @@ class Ranking:
         Before all others come those with an exact match, then those that have said all terms
         in one turn, or have the whole query in a result.
         """
-        best, wholes = self._best_scores(), self._whole_scores()
+        best_passage_scores = self._best_passage_scores()
+        conversation_scores = self._conversation_scores()
         exact: defaultdict[int, list[int]] = defaultdict(list)
         for rowid in self.exact:
             exact[rowid >> POSITION_BITS].append(rowid)
-        best = dict.fromkeys(exact, 0.0) | best
-        full, top_whole = sum(self._weights), max(wholes.values(), default=1)
-        best |= {rowid >> POSITION_BITS: full for rowid in self._quoted}
+        best_passage_scores = dict.fromkeys(exact, 0.0) | best_passage_scores
+        full_score = sum(self._weights)
+        top_conversation_score = max(conversation_scores.values(), default=1)
+        best_passage_scores |= {
+            rowid >> POSITION_BITS: full_score for rowid in self._results_with_phrase
+        }
 
         def ordered(scores: Mapping[int, float]) -> list[int]:
-            top = max(scores.values(), default=0) or 1
+            top_passage_score = max(scores.values(), default=0) or 1
 
-            def merit(number: int) -> tuple[bool, bool, float, tuple[str, bytes]]:
-                shares = scores[number] / top + wholes[number] / top_whole
-                shares += _IN_THE_MONTH * (number in self._dated)
-                return number in exact, best[number] == full, shares, self._tie_breaks[number]
+            def sort_key(conversation_id: int) -> tuple[bool, bool, float, tuple[str, bytes]]:
+                score = (
+                    scores[conversation_id] / top_passage_score
+                    + conversation_scores[conversation_id] / top_conversation_score
+                )
+                score += _MONTH_BONUS * (conversation_id in self._in_named_month)
+                return (
+                    conversation_id in exact,
+                    best_passage_scores[conversation_id] == full_score,
+                    score,
+                    self._tie_breaks[conversation_id],
+                )
 
-            return sorted(scores, key=merit, reverse=True)
+            return sorted(scores, key=sort_key, reverse=True)
 
-        def passages(number: int) -> dict[int, float]:
-            scores = dict.fromkeys(exact.get(number, ()), 0.0) | self._passages(number)
-            return scores | dict.fromkeys(_of(number, self._quoted), full)
+        def passage_scores(conversation_id: int) -> dict[int, float]:
+            scores = dict.fromkeys(exact.get(conversation_id, ()), 0.0)
+            scores |= self._passage_scores(conversation_id)
+            with_phrase = _rowids_in(conversation_id, self._results_with_phrase)
+            return scores | dict.fromkeys(with_phrase, full_score)
 
-        order = ordered(best)
-        leaders = self._read({number: passages(number) for number in order[:_LEADERS]})
-        order[:_LEADERS] = ordered({n: max(scores.values()) for n, scores in leaders.items()})
-        for number in order:
-            yield self._in_order(leaders.get(number) or passages(number))
+        order = ordered(best_passage_scores)
+        reranked = self._rerank(
+            {
+                conversation_id: passage_scores(conversation_id)
+                for conversation_id in order[:_RERANKED_CONVERSATIONS]
+            }
+        )
+        order[:_RERANKED_CONVERSATIONS] = ordered(
+            {n: max(scores.values()) for n, scores in reranked.items()}
+        )
+        for conversation_id in order:
+            yield self._sorted_passages(
+                reranked.get(conversation_id) or passage_scores(conversation_id)
+            )
 
     def _matching(self, terms: Sequence[Term], tables: Collection[str]) -> list[int]:
         """In the order of their rowids."""
@@ -113,86 +150,99 @@ class Ranking:
             found = [rowid for rowid in found if rowid >> POSITION_BITS in self._sizes]
         return sorted([r for r in found if r not in self._hidden] if self._hidden else found)
 
-    def _best_scores(self) -> dict[int, float]:
+    def _best_passage_scores(self) -> dict[int, float]:
         """Of each conversation's passages. Merging sorted lists is far quicker than a dict."""
-        weights, bits = [each.weight for each in self._having], len(self._having).bit_length()
-        merged = [r << bits | n for n, each in enumerate(self._having) for r in each.rowids]
+        weights = [postings.weight for postings in self._postings]
+        bits = len(self._postings).bit_length()
+        merged = [
+            r << bits | n for n, postings in enumerate(self._postings) for r in postings.rowids
+        ]
         merged.sort()
         best: dict[int, float] = {}
-        passage, number, score, most, mask = -1, -1, 0.0, 0.0, (1 << bits) - 1
+        passage, conversation_id, score, highest, mask = -1, -1, 0.0, 0.0, (1 << bits) - 1
         for key in merged:
             if key >> bits != passage:
                 passage, score = key >> bits, 0.0
-                if passage >> POSITION_BITS != number:
-                    number, most = passage >> POSITION_BITS, 0.0
+                if passage >> POSITION_BITS != conversation_id:
+                    conversation_id, highest = passage >> POSITION_BITS, 0.0
             score += weights[key & mask]
-            if score > most:
-                best[number] = most = score
+            if score > highest:
+                best[conversation_id] = highest = score
         return best
 
-    def _whole_scores(self) -> defaultdict[int, float]:
+    def _conversation_scores(self) -> defaultdict[int, float]:
         sizes, scores = self._sizes, defaultdict[int, float](float)
-        usual = sum(sizes.values()) / (len(sizes) or 1) or 1
-        halfway = {
-            number: _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * size / usual)
-            for number, size in sizes.items()
+        mean_size = sum(sizes.values()) / (len(sizes) or 1) or 1
+        half_saturation = {
+            conversation_id: _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * size / mean_size)
+            for conversation_id, size in sizes.items()
         }
-        for rowids, share, _ in self._having:
+        for rowids, factor, _ in self._postings:
             counts = Counter([rowid >> POSITION_BITS for rowid in rowids])
-            weight = share * _rarity(len(counts), len(sizes))
-            for number, count in counts.items():
-                scores[number] += weight * count / (count + halfway[number])
+            weight = factor * _inverse_frequency(len(counts), len(sizes))
+            for conversation_id, count in counts.items():
+                scores[conversation_id] += (
+                    weight * count / (count + half_saturation[conversation_id])
+                )
         return scores
 
-    def _passages(self, number: int) -> dict[int, float]:
+    def _passage_scores(self, conversation_id: int) -> dict[int, float]:
         scores: defaultdict[int, float] = defaultdict(float)
-        for rowids, _, weight in self._having:
-            for rowid in _of(number, rowids):
+        for rowids, _, weight in self._postings:
+            for rowid in _rowids_in(conversation_id, rowids):
                 scores[rowid] += weight
         return scores
 
-    def _in_order(self, scores: Mapping[int, float]) -> list[int]:
+    def _sorted_passages(self, scores: Mapping[int, float]) -> list[int]:
         """A title comes after its equals, which have a place to go to."""
-        position = (1 << POSITION_BITS) - 1
-        return sorted(scores, key=lambda r: (r not in self.exact, -scores[r], not r & position, r))
+        position_mask = (1 << POSITION_BITS) - 1
+        return sorted(
+            scores, key=lambda r: (r not in self.exact, -scores[r], not r & position_mask, r)
+        )
 
-    def _read(self, leaders: Mapping[int, dict[int, float]]) -> dict[int, dict[int, float]]:
+    def _rerank(self, candidates: Mapping[int, dict[int, float]]) -> dict[int, dict[int, float]]:
         """Their scores, judged by the texts. Those that are not read come after those that are."""
         texts = {
             rowid: index.passage(self._db, rowid)
-            for scores in leaders.values()
-            for rowid in self._in_order(scores)[:_READ]
+            for scores in candidates.values()
+            for rowid in self._sorted_passages(scores)[:_RERANKED_PASSAGES]
         }
-        usual = sum(len(passage[-1]) for passage in texts.values()) / (len(texts) or 1) or 1
-        rows = [
-            (re.compile(rf"{_any(first)}\W+{_any(second)}\b"), _IN_A_ROW * (one + other))
-            for (first, one), (second, other) in pairwise(
+        mean_length = sum(len(passage[-1]) for passage in texts.values()) / (len(texts) or 1) or 1
+        adjacent_pairs = [
+            (
+                re.compile(rf"{_spellings_pattern(first)}\W+{_spellings_pattern(second)}\b"),
+                _ADJACENCY_BONUS * (first_weight + second_weight),
+            )
+            for (first, first_weight), (second, second_weight) in pairwise(
                 zip(self._terms, self._weights, strict=True)
             )
             if first.spellings
         ]
 
-        def judged(rowid: int, score: float) -> float:
+        def adjusted(rowid: int, score: float) -> float:
             if rowid not in texts:
                 return -1 / (1 + score)
-            text, share = texts[rowid][-1].lower(), _IN_A_RESULT if texts[rowid][1] == TOOL else 1
-            score += share * sum(gain for row, gain in rows if row.search(text))
-            return score / (1 + _BREVITY * (len(text) / usual - 1))
+            text = texts[rowid][-1].lower()
+            factor = _TOOL_RESULT_FACTOR if texts[rowid][1] == TOOL else 1
+            score += factor * sum(
+                bonus for pattern, bonus in adjacent_pairs if pattern.search(text)
+            )
+            return score / (1 + _LENGTH_PENALTY * (len(text) / mean_length - 1))
 
         return {
-            number: {rowid: judged(rowid, score) for rowid, score in scores.items()}
-            for number, scores in leaders.items()
+            conversation_id: {rowid: adjusted(rowid, score) for rowid, score in scores.items()}
+            for conversation_id, scores in candidates.items()
         }
 
 
-def _of(number: int, rowids: list[int]) -> list[int]:
-    first, last = index.rowids(number)
+def _rowids_in(conversation_id: int, rowids: list[int]) -> list[int]:
+    first, last = index.rowids(conversation_id)
     return rowids[bisect_left(rowids, first) : bisect_left(rowids, last + 1)]
 
 
-def _any(term: Term) -> str:
-    return f"(?:{'|'.join(re.escape(each.lower()) for each in term.spellings)})"
+def _spellings_pattern(term: Term) -> str:
+    return f"(?:{'|'.join(re.escape(spelling.lower()) for spelling in term.spellings)})"
 
 
-def _rarity(having: int, total: int) -> float:
-    return math.log(1 + (max(0, total - having) + 0.5) / (having + 0.5))
+def _inverse_frequency(matches: int, total: int) -> float:
+    return math.log(1 + (max(0, total - matches) + 0.5) / (matches + 0.5))

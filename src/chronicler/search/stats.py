@@ -17,9 +17,9 @@ COLUMNS = {
     "model": "NULL",  # which is each message's own
     "client": "client",
 }
-_QUARTER = 900  # seconds; in every zone a day begins at a multiple of this
-_NOTHING = (0,) * len(FIGURES)
-_Part = tuple[int, str, Sequence[int]]
+_QUARTER_HOUR = 900  # seconds; in every zone a day begins at a multiple of this
+_ZEROS = (0,) * len(FIGURES)
+_Entry = tuple[int, str, Sequence[int]]
 """A time, a model, and FIGURES."""
 
 
@@ -38,54 +38,56 @@ def add_up(
     def period(quarter: int) -> str:
         if by not in PERIODS:
             return ""
-        return str(datetime.fromtimestamp(quarter * _QUARTER, zone).date())[: PERIODS[by]]
+        return str(datetime.fromtimestamp(quarter * _QUARTER_HOUR, zone).date())[: PERIODS[by]]
 
-    def stretch(time: int) -> tuple[bool, bool, str]:
-        return time < since, time > until, period(time // _QUARTER)
+    def bucket(time: int) -> tuple[bool, bool, str]:
+        return time < since, time > until, period(time // _QUARTER_HOUR)
 
-    blocks = _Blocks(db, lambda first, last: stretch(first) == stretch(last))
-    any_time = selection._replace(since="", until="", everything=True)
+    reader = _UsageReader(db, lambda first, last: bucket(first) == bucket(last))
+    without_times = selection._replace(since="", until="", everything=True)
     query = f"""
-        SELECT id, {any_time.condition}, skipped = '', updated, {COLUMNS.get(by, "NULL")}
+        SELECT id, {without_times.condition}, skipped = '', updated, {COLUMNS.get(by, "NULL")}
         FROM conversations ORDER BY opened, name"""
-    counted: defaultdict[str, set[int]] = defaultdict(set)
+    conversations: defaultdict[str, set[int]] = defaultdict(set)
     figures: defaultdict[str, list[Sequence[int]]] = defaultdict(list)
-    for number, is_selected, is_listed, updated, value in db.execute(query, any_time.values):
-        for time, model, new in blocks.parts(number, updated):
+    for row in db.execute(query, without_times.values):
+        conversation_id, is_selected, has_transcript, updated, column_value = row
+        for time, model, counts in reader.entries(conversation_id, updated):
             if is_selected and since <= time <= until:
-                key = period(time // _QUARTER) or (model if value is None else value)
-                figures[key].append(new)
-                if is_listed or selection.everything:
-                    counted[key].add(number)
+                column = model if column_value is None else column_value
+                key = period(time // _QUARTER_HOUR) or column
+                figures[key].append(counts)
+                if has_transcript or selection.everything:
+                    conversations[key].add(conversation_id)
     return {
-        key: [len(counted[key]), *map(sum, zip(*rows, strict=True))]
+        key: [len(conversations[key]), *map(sum, zip(*rows, strict=True))]
         for key, rows in figures.items()
-        if counted[key] or any(map(any, rows))
+        if conversations[key] or any(map(any, rows))
     }
 
 
-class _Blocks:
-    def __init__(self, db: sqlite3.Connection, go_together: Callable[[int, int], bool]) -> None:
+class _UsageReader:
+    def __init__(self, db: sqlite3.Connection, in_same_bucket: Callable[[int, int], bool]) -> None:
         """`go_together` says whether all between two times is counted in the same place."""
-        self._db, self._go_together = db, go_together
+        self._db, self._in_same_bucket = db, in_same_bucket
         self._seen: set[int] = set()
         self._rows = defaultdict(list)
         for row in db.execute("SELECT id, model, first, last, sums, keys FROM usage"):
             self._rows[row[0] >> POSITION_BITS].append(row)
 
-    def parts(self, number: int, updated: str) -> Iterator[_Part]:
+    def entries(self, conversation_id: int, updated: str) -> Iterator[_Entry]:
         """A conversation's usage: a block at once where that will do, or else each message."""
-        if number not in self._rows:
-            yield seconds(updated) or 0, "", _NOTHING
-        for rowid, model, first, last, sums, hashes in self._rows.get(number, ()):
+        if conversation_id not in self._rows:
+            yield seconds(updated) or 0, "", _ZEROS
+        for rowid, model, first, last, sums, hashes in self._rows.get(conversation_id, ()):
             keys = array("q", hashes).tolist()
-            if first and last and self._go_together(first, last) and self._seen.isdisjoint(keys):
+            if first and last and self._in_same_bucket(first, last) and self._seen.isdisjoint(keys):
                 yield first, model, array("q", sums)
             else:
                 (data,) = self._db.execute(
                     "SELECT messages FROM usage WHERE id = ?", [rowid]
                 ).fetchone()
                 for key, (time, figures) in zip(keys, codec.loads(data), strict=True):
-                    new = _NOTHING if key in self._seen else figures
-                    yield seconds(time) or seconds(updated) or 0, model, new
+                    counts = _ZEROS if key in self._seen else figures
+                    yield seconds(time) or seconds(updated) or 0, model, counts
             self._seen.update(keys)

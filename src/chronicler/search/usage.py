@@ -12,9 +12,9 @@ from chronicler.conversation import Conversation, Role, Usage, moment
 FIGURES = ("prompts", "input", "cached", "output", "thoughts", "tool", "total")
 _Message = tuple[str, str, Sequence[int]]
 """Its id, its time and its FIGURES."""
-_Stretch = tuple[list[str], list[Usage], list[tuple[str, str, str]]]
-_STRETCH = 256  # requests, and as many prompts
-_PROMPT = (1, 0, 0, 0, 0, 0, 0)
+_Chunk = tuple[list[str], list[Usage], list[tuple[str, str, str]]]
+_CHUNK_SIZE = 256  # requests, and as many prompts
+_ONE_PROMPT = (1, 0, 0, 0, 0, 0, 0)
 
 
 class Block(NamedTuple):
@@ -35,29 +35,37 @@ class Packer:
     """Packs one conversation again as it grows, redoing only the stretches that changed."""
 
     def __init__(self, safe: Callable[[str], str]) -> None:
-        self._safe = safe
-        self._packed: dict[int, tuple[_Stretch, list[Block]]] = {}
+        self._redact = safe
+        self._packed: dict[int, tuple[_Chunk, list[Block]]] = {}
 
     def pack(self, conversation: Conversation, model: str) -> list[Block]:
         """`model` is for the messages that name none."""
         ids, usage = [*conversation.usage], [*conversation.usage.values()]
         prompts, blocks = [*_prompts(conversation)][::-1], []
-        for start in range(0, max(len(usage), len(prompts)), _STRETCH):
-            part = slice(start, start + _STRETCH)
-            stretch = ids[part], usage[part], prompts[part]
-            if start not in self._packed or self._packed[start][0] != stretch:
-                self._packed[start] = stretch, _blocks(*stretch)
+        for start in range(0, max(len(usage), len(prompts)), _CHUNK_SIZE):
+            part = slice(start, start + _CHUNK_SIZE)
+            chunk = ids[part], usage[part], prompts[part]
+            if start not in self._packed or self._packed[start][0] != chunk:
+                self._packed[start] = chunk, _blocks(*chunk)
             blocks += self._packed[start][1]
-        return [block._replace(model=self._safe(block.model or model)) for block in blocks]
+        return [block._replace(model=self._redact(block.model or model)) for block in blocks]
 
 
 def _blocks(ids: list[str], usage: list[Usage], prompts: list[tuple[str, str, str]]) -> list[Block]:
     groups: defaultdict[tuple[str, str], list[_Message]] = defaultdict(list)
-    for identifier, each in zip(ids, usage, strict=True):
-        figures = 0, each.input, each.cached, each.output, each.thoughts, each.tool, each.total
-        groups[each.time[:13], each.model].append((identifier, each.time, figures))
+    for identifier, request in zip(ids, usage, strict=True):
+        figures = (
+            0,
+            request.input,
+            request.cached,
+            request.output,
+            request.thoughts,
+            request.tool,
+            request.total,
+        )
+        groups[request.time[:13], request.model].append((identifier, request.time, figures))
     for identifier, time, model in prompts:
-        groups[time[:13], model].append((identifier, time, _PROMPT))
+        groups[time[:13], model].append((identifier, time, _ONE_PROMPT))
     return [_block(model, messages) for (_, model), messages in groups.items()]
 
 

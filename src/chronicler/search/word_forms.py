@@ -8,7 +8,7 @@ from contextlib import closing
 
 from chronicler.search.index import TABLES
 
-_SHORTEST = 3  # letters; the stemmer leaves shorter words alone
+_MIN_STEMMED_LENGTH = 3  # letters; the stemmer leaves shorter words alone
 _IRREGULAR = """
 begin-began-begun break-broke-broken bring-brought build-built buy-bought catch-caught
 child-children choose-chose-chosen come-came draw-drew-drawn drive-drove-driven eat-ate-eaten
@@ -28,30 +28,32 @@ CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance);
 
 def forms(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
     """`word` is in lower case, and is among them."""
-    found = set(_regular(db, word))
-    for kin in (each.split("-") for each in _IRREGULAR.split()):
-        if found.intersection(kin):
-            found.update(kin, _regular(db, kin[0]))
+    found = set(_regular_forms(db, word))
+    for irregular_forms in (each.split("-") for each in _IRREGULAR.split()):
+        if found.intersection(irregular_forms):
+            found.update(irregular_forms, _regular_forms(db, irregular_forms[0]))
     return tuple(sorted(found))
 
 
-def _regular(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
-    if len(word) < _SHORTEST or not word.isascii():
+def _regular_forms(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
+    if len(word) < _MIN_STEMMED_LENGTH or not word.isascii():
         return (word,)
     stem = _stems([word])[word]
-    start = stem
-    if len(stem) >= _SHORTEST and stem.endswith(("e", "i", "l")):
-        start = stem[:-1]  # the stemmer may have put that there: "hoping", "happy", "ability"
+    prefix = stem
+    if len(stem) >= _MIN_STEMMED_LENGTH and stem.endswith(("e", "i", "l")):
+        prefix = stem[:-1]  # the stemmer may have put that there: "hoping", "happy", "ability"
     query = " UNION ".join(
         f"SELECT term FROM {table}_words WHERE term BETWEEN :start AND :start || '~'"
         for table in TABLES
     )
-    near = _stems([word, *(term for (term,) in db.execute(query, {"start": start}))])
-    return tuple(other for other in near if near[other] == stem)
+    candidates = _stems([word, *(term for (term,) in db.execute(query, {"start": prefix}))])
+    return tuple(other for other in candidates if candidates[other] == stem)
 
 
 def _stems(words: list[str]) -> dict[str, str]:
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript(_STEMMER)
         db.executemany("INSERT INTO words (rowid, word) VALUES (?, ?)", enumerate(words))
-        return {words[place]: stem for place, stem in db.execute("SELECT doc, term FROM stems")}
+        return {
+            words[position]: stem for position, stem in db.execute("SELECT doc, term FROM stems")
+        }

@@ -30,10 +30,10 @@ def indexed(text: str) -> str:
     """The text as FTS5 is given it. To change this is to change the index's version."""
     if text.isascii():
         return text
-    rest = text.encode().translate(None, _ASCII).decode()  # far quicker to search
-    if re.search(_ANY_ACCENTED, rest):
-        text = text.translate(_bare_letters())
-    return spaced(text) if re.search(f"[{_UNSPACED}]", rest) else text
+    non_ascii = text.encode().translate(None, _ASCII).decode()  # far quicker to search
+    if re.search(_ANY_ACCENTED, non_ascii):
+        text = text.translate(_unaccented_letters())
+    return spaced(text) if re.search(f"[{_UNSPACED}]", non_ascii) else text
 
 
 def spaced(text: str) -> str:
@@ -51,17 +51,17 @@ def is_unspaced(word: str) -> bool:
     return not word.isascii() and bool(re.match(f"[{_UNSPACED}]", word))
 
 
-def plain(word: str) -> str:
+def normalize(word: str) -> str:
     """The same for all spellings that search does not tell apart."""
-    return word.lower() if word.isascii() else _bare(word.lower()).replace("ς", "σ")
+    return word.lower() if word.isascii() else _without_accents(word.lower()).replace("ς", "σ")
 
 
-def _bare(text: str) -> str:
-    apart = unicodedata.normalize("NFD", text)
-    return unicodedata.normalize("NFC", re.sub(f"[{_MARKS}]", "", apart))
+def _without_accents(text: str) -> str:
+    decomposed = unicodedata.normalize("NFD", text)
+    return unicodedata.normalize("NFC", re.sub(f"[{_MARKS}]", "", decomposed))
 
 
 @cache
-def _bare_letters() -> dict[int, str]:
+def _unaccented_letters() -> dict[int, str]:
     letters = (chr(code) for low, high in _ACCENTED for code in range(low, high + 1))
-    return {ord(letter): bare for letter in letters if (bare := _bare(letter)) != letter}
+    return {ord(letter): bare for letter in letters if (bare := _without_accents(letter)) != letter}

@@ -19,7 +19,7 @@ def unit_path() -> Path:
 
 
 def require_systemd() -> None:
-    if _ask("systemctl", "--user", "show", "--property=Version") is None:
+    if _output_of("systemctl", "--user", "show", "--property=Version") is None:
         raise ChroniclerError(
             "there is no systemd user manager here, so there is no service",
             "Run `chronicler watch` instead. docs/without-systemd.md shows how to keep it running "
@@ -29,12 +29,17 @@ def require_systemd() -> None:
 
 def main_pid() -> int:
     """Of the running service; 0 if it is not running."""
-    return int(_ask("systemctl", "--user", "show", "--value", "--property=MainPID", UNIT) or 0)
+    return int(
+        _output_of("systemctl", "--user", "show", "--value", "--property=MainPID", UNIT) or 0
+    )
 
 
 def is_lingering() -> bool:
     """Whether the user's services run while they are logged out."""
-    return _ask("loginctl", "show-user", "--value", "--property=Linger", str(os.getuid())) == "yes"
+    return (
+        _output_of("loginctl", "show-user", "--value", "--property=Linger", str(os.getuid()))
+        == "yes"
+    )
 
 
 def unit_text(python: str, config: Path) -> str:
@@ -43,10 +48,10 @@ def unit_text(python: str, config: Path) -> str:
     shipped = package / UNIT  # in a wheel; an editable install has it in the checkout
     text = (shipped if shipped.exists() else package.parents[1] / "systemd" / UNIT).read_text()
     # -P keeps the working directory, which is the home directory, off the module path.
-    words = [python, "-P", "-m", "chronicler", "watch", "--config", str(config)]
+    arguments = [python, "-P", "-m", "chronicler", "watch", "--config", str(config)]
     if not re.fullmatch(r"[\w /.,:@%+=~-]+", python):  # systemd refuses such an executable
-        words = ["/bin/sh", "-c", 'exec "$0" "$@"', *words]
-    lines = ["ExecStart=" + " ".join(_quote(word.replace("$", "$$")) for word in words)]
+        arguments = ["/bin/sh", "-c", 'exec "$0" "$@"', *arguments]
+    lines = ["ExecStart=" + " ".join(_quote(argument.replace("$", "$$")) for argument in arguments)]
     if state := os.environ.get("XDG_STATE_HOME"):  # so that `logs` and `status` find its files
         lines.insert(0, "Environment=" + _quote(f"XDG_STATE_HOME={state}"))
     body = text[text.index("[Unit]") :]
@@ -61,7 +66,7 @@ def install(config: Path) -> None:
     files.replace(path, unit_text(sys.executable, config).encode())
     _systemctl("daemon-reload")
     _systemctl("enable", str(path))  # by path, in case the manager has another XDG_CONFIG_HOME
-    _ask("systemctl", "--user", "reset-failed", UNIT)
+    _output_of("systemctl", "--user", "reset-failed", UNIT)
     _systemctl("restart", UNIT)
 
 
@@ -73,19 +78,19 @@ def uninstall() -> bool:
     _systemctl("disable", UNIT)
     files.remove(unit_path())
     _systemctl("daemon-reload")
-    _ask("systemctl", "--user", "reset-failed", UNIT)
+    _output_of("systemctl", "--user", "reset-failed", UNIT)
     return True
 
 
-def _quote(word: str) -> str:
+def _quote(argument: str) -> str:
     escaped = "".join(
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\x{byte:02x}"
-        for byte in os.fsencode(word.replace("%", "%%"))
+        for byte in os.fsencode(argument.replace("%", "%%"))
     )
     return escaped if re.fullmatch(r"[\w/.=-]+", escaped) else f'"{escaped}"'
 
 
-def _ask(*command: str) -> str | None:
+def _output_of(*command: str) -> str | None:
     try:
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     except OSError:

@@ -14,10 +14,10 @@ Count = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(gt=0, le=1e9)]
 _Mask = Literal[0, 0o002, 0o007, 0o022, 0o027, 0o077]  # any other number is a slip: 27 for "027"
 
-_TEXTS = "a list of non-empty strings"
-_COUNT = "a whole number, 0 or more"
-_AMOUNT = "a number above 0"
-_SWITCH = "true or false"
+_ALLOWED_TEXTS = "a list of non-empty strings"
+_ALLOWED_COUNT = "a whole number, 0 or more"
+_ALLOWED_AMOUNT = "a number above 0"
+_ALLOWED_BOOLEAN = "true or false"
 
 
 def _doc(description: str, allowed: str) -> Meta:
@@ -55,7 +55,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = ()
     prune: Annotated[
         Texts,
-        _doc("Folder names that the search does not enter, besides virtual environments.", _TEXTS),
+        _doc(
+            "Folder names that the search does not enter, besides virtual environments.",
+            _ALLOWED_TEXTS,
+        ),
     ] = (
         *("node_modules", ".git", ".venv", "venv", "site-packages", "__pycache__", ".tox"),
         *(".cache", ".mypy_cache", ".npm", ".cargo", ".rustup", ".gradle", ".m2", "Caches"),
@@ -84,19 +87,20 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             'a zone name such as "UTC" or "Europe/Rome"',
         ),
     ] = "UTC"
-    thoughts: Annotated[bool, _doc("Show the model's thoughts.", _SWITCH)] = False
+    thoughts: Annotated[bool, _doc("Show the model's thoughts.", _ALLOWED_BOOLEAN)] = False
     attachments: Annotated[
-        bool, _doc("Show the contents of @files and the summaries of /compress.", _SWITCH)
+        bool, _doc("Show the contents of @files and the summaries of /compress.", _ALLOWED_BOOLEAN)
     ] = False
     tool_calls: Annotated[
         Literal["full", "brief"],
         _doc('"brief" gives each tool call one line, without its result.', '"full" or "brief"'),
     ] = "full"
     max_document_mb: Annotated[
-        Amount, _doc("A larger .json file or .jsonl line is copied but not parsed.", _AMOUNT)
+        Amount,
+        _doc("A larger .json file or .jsonl line is copied but not parsed.", _ALLOWED_AMOUNT),
     ] = 50
     max_jsonl_mb: Annotated[
-        Amount, _doc("A .jsonl file is copied whole, and parsed this far.", _AMOUNT)
+        Amount, _doc("A .jsonl file is copied whole, and parsed this far.", _ALLOWED_AMOUNT)
     ] = 2000
     max_side_file_mb: Annotated[
         Annotated[float, Meta(ge=0, le=1e9)],
@@ -107,19 +111,24 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = 200
     meta_markers: Annotated[
         Texts,
-        _doc("A session that gives one of these as an instruction has no transcript.", _TEXTS),
+        _doc(
+            "A session that gives one of these as an instruction has no transcript.", _ALLOWED_TEXTS
+        ),
     ] = ("KNOWLEDGE EXTRACTION PROTOCOL", "CHIEF ARCHIVIST")
     meta_turns: Annotated[
-        Count, _doc("How many of the first turns are searched for the markers.", _COUNT)
+        Count, _doc("How many of the first turns are searched for the markers.", _ALLOWED_COUNT)
     ] = 5
     meta_any_occurrence: Annotated[
-        bool, _doc("Count a mere mention of a marker as well, by anyone.", _SWITCH)
+        bool, _doc("Count a mere mention of a marker as well, by anyone.", _ALLOWED_BOOLEAN)
     ] = False
     always_keep: Annotated[
-        Texts, _doc("Files that are never meta-sessions; a .jsonl twin counts too.", _TEXTS)
+        Texts, _doc("Files that are never meta-sessions; a .jsonl twin counts too.", _ALLOWED_TEXTS)
     ] = ("checkpoint-mnemosyne-bulk-upload.json", "session-2026-02-20T09-14-fee061f7.json")
     noise: Annotated[
-        Texts, _doc("Lines of a prompt, reply or title that hold one of these are dropped.", _TEXTS)
+        Texts,
+        _doc(
+            "Lines of a prompt, reply or title that hold one of these are dropped.", _ALLOWED_TEXTS
+        ),
     ] = (
         "TAZLAB KNOWLEDGE EXTRACTION PROTOCOL",
         "Chief Archivist",
@@ -130,7 +139,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         "[TRONCAMENTO CHIRURGICO:",
     )
     redact: Annotated[
-        bool, _doc("Replace well-known secrets in transcripts and the index.", _SWITCH)
+        bool, _doc("Replace well-known secrets in transcripts and the index.", _ALLOWED_BOOLEAN)
     ] = True
     redact_patterns: Annotated[
         Texts,
@@ -140,17 +149,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         ),
     ] = ()
     max_block_characters: Annotated[
-        Count, _doc("Truncate a longer block to its two ends; 0 never truncates.", _COUNT)
+        Count, _doc("Truncate a longer block to its two ends; 0 never truncates.", _ALLOWED_COUNT)
     ] = 5000
     min_characters: Annotated[
-        Count, _doc("A conversation that is shorter than this has no transcript.", _COUNT)
+        Count, _doc("A conversation that is shorter than this has no transcript.", _ALLOWED_COUNT)
     ] = 100
 
     scan_interval: Annotated[
-        Amount, _doc("Seconds between scans for changes that no event reported.", _AMOUNT)
+        Amount, _doc("Seconds between scans for changes that no event reported.", _ALLOWED_AMOUNT)
     ] = 60
     discovery_interval: Annotated[
-        Amount, _doc("Seconds between searches for .gemini directories deep in a root.", _AMOUNT)
+        Amount,
+        _doc("Seconds between searches for .gemini directories deep in a root.", _ALLOWED_AMOUNT),
     ] = 240
     retry_attempts: Annotated[
         Annotated[int, Meta(ge=1, le=100)],
@@ -166,7 +176,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         ),
     ] = "auto"
     log_file_mb: Annotated[
-        Amount, _doc("The most that the daemon's log files hold together.", _AMOUNT)
+        Amount, _doc("The most that the daemon's log files hold together.", _ALLOWED_AMOUNT)
     ] = 10
 
     @property

@@ -86,15 +86,15 @@ def default_roots(workspace: Path = WORKSPACE) -> list[str]:
 
 
 def default_archive(workspace: Path = WORKSPACE) -> Path:
-    places = [platformdirs.user_data_path("chronicler") / "chats"]
+    candidates = [platformdirs.user_data_path("chronicler") / "chats"]
     if workspace.is_dir() and os.access(workspace, os.W_OK):
-        places.insert(0, workspace / "chats")
-    for suits in (_is_archive, _is_old_archive, _is_vacant):
-        for place in places:
-            if suits(place):
-                return place
+        candidates.insert(0, workspace / "chats")
+    for is_suitable in (_is_archive, _has_session_files, _is_unused):
+        for candidate in candidates:
+            if is_suitable(candidate):
+                return candidate
     raise UsageError(
-        f"{places[-1]} holds other files, so it cannot become the archive",
+        f"{candidates[-1]} holds other files, so it cannot become the archive",
         "Choose a folder with --archive, or with `archive` in the config file.",
     )
 
@@ -103,13 +103,13 @@ def _is_archive(folder: Path) -> bool:
     return os.path.isdir(folder / ".chronicler")
 
 
-def _is_old_archive(folder: Path) -> bool:
+def _has_session_files(folder: Path) -> bool:
     return os.path.isdir(folder) and any(
         any(folder.glob(pattern)) for pattern in ("session*.json*", "checkpoint*.json")
     )
 
 
-def _is_vacant(folder: Path) -> bool:
+def _is_unused(folder: Path) -> bool:
     try:
         return set(os.listdir(folder)) <= {"md", ".gitignore", ".gitkeep", "lost+found"}
     except OSError as error:

@@ -19,7 +19,10 @@ def as_toml(settings: Settings) -> str:
     for key in settings.__struct_fields__:
         description, allowed = documentation(key)
         comment = textwrap.wrap(f"{description} Allowed: {allowed}.", 96)
-        lines = [*(f"# {line}" for line in comment), f"{key} = {_value(getattr(settings, key))}"]
+        lines = [
+            *(f"# {line}" for line in comment),
+            f"{key} = {_toml_value(getattr(settings, key))}",
+        ]
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks) + "\n"
 
@@ -38,13 +41,13 @@ def pin_places(path: Path, settings: Settings) -> None:
     document = tomlkit.parse(codec.text(path.read_bytes()) if path.exists() else "")
     document["roots"] = list(settings.roots)
     document["archive"] = settings.archive
-    given = document.unwrap().get("sandboxes", [temporary_folder()])
-    if given := [given] if isinstance(given, str) else given:
-        document["sandboxes"] = list(dict.fromkeys([*given, temporary_folder()]))
+    sandboxes = document.unwrap().get("sandboxes", [temporary_folder()])
+    if sandboxes := [sandboxes] if isinstance(sandboxes, str) else sandboxes:
+        document["sandboxes"] = list(dict.fromkeys([*sandboxes, temporary_folder()]))
     _write(path, tomlkit.dumps(document))
 
 
-def _value(value: object) -> str:
+def _toml_value(value: object) -> str:
     if isinstance(value, tuple):
         array = tomlkit.array()
         array.extend(value)
