@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -7,6 +8,7 @@ import pytest
 
 from chronicler.clients.gemini import resume
 from chronicler.clients.gemini.projects import project_hash
+from tests.support import antigravity
 from tests.support.sessions import (
     CONTEXT,
     NAME,
@@ -366,3 +368,58 @@ def test_a_session_without_a_prompt_or_a_reply_is_not_restored(world):
     source = archive_and_delete(world, log(header(), error))
     assert "nothing to resume" in world.run("restore", NAME, status=1).stderr
     assert not source.exists()
+
+
+def cut_short(path):
+    os.truncate(path, path.stat().st_size // 2)
+
+
+def overwrite_a_word(path):
+    rot(path, "created_at")
+
+
+def archive_antigravity_conversation(world):
+    """Archive one from a synced folder, and return it with the path of its raw copy."""
+    chat = antigravity.Conversation(world.home / "synced/.gemini")
+    chat.append(*antigravity.talk("a", "b")).save(steps=range(10))
+    world.run("sync")
+    return chat, world.archive / f"{antigravity.NAME}.jsonl"
+
+
+@pytest.mark.parametrize("damage", [cut_short, overwrite_a_word])
+def test_a_damaged_antigravity_copy_is_not_restored_while_a_source_can_mend_it(world, damage):
+    chat, copy = archive_antigravity_conversation(world)
+    damage(copy)
+    error = world.run("restore", antigravity.ID, status=1).stderr
+    assert f"{copy} is damaged" in error and "verify --repair" in error
+    restored = antigravity.Conversation(world.gemini)
+    assert not restored.folder.exists()
+    world.run("verify", "--repair")
+    assert not world.run("restore", antigravity.ID).stderr
+    assert restored.full.read_bytes() == chat.full.read_bytes()
+
+
+@pytest.mark.parametrize("damage", [cut_short, overwrite_a_word])
+def test_a_damaged_antigravity_copy_without_a_source_is_restored_with_a_warning(world, damage):
+    chat, copy = archive_antigravity_conversation(world)
+    shutil.rmtree(chat.folder)
+    damage(copy)
+    assert f"{copy} is damaged" in world.run("restore", antigravity.ID).stderr
+    world.run("sync", status=None)
+    assert "Asking b" in "".join([world.text(), *world.asides().values()])
+
+
+def test_an_older_raw_copy_is_not_silently_restored_in_place_of_a_missing_one(world):
+    old = world.write(document(*talk("a")), f"{NAME}.json")
+    source = world.write(session("a", "b"))
+    world.run("sync")
+    (copy := world.archive / source.name).unlink()
+    assert "verify --repair" in world.run("restore", "0c85", status=1).stderr
+    old.unlink(), source.unlink()
+    assert f"{copy} is missing" in world.run("restore", "0c85").stderr
+
+
+def test_damage_is_named_when_a_cut_has_left_nothing_to_resume(world):
+    source = archive_and_delete(world, session("a"))
+    os.truncate(copy := world.archive / source.name, 20)
+    assert f"{copy} is damaged" in world.run("restore", "0c85", status=1).stderr

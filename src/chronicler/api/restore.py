@@ -1,12 +1,15 @@
 """Hand a conversation back to its client."""
 
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from chronicler import clients
 from chronicler.api.dependants import with_dependants
 from chronicler.api.view import ArchiveView
-from chronicler.clients.base import ArchivedConversation, Restored
-from chronicler.errors import ChroniclerError, UsageError
+from chronicler.archive.records import RawRecord
+from chronicler.clients.base import ArchivedConversation, Restored, Unparsable
+from chronicler.errors import REPAIR, ChroniclerError, UsageError
 from chronicler.writer import side_files
 from chronicler.writer.draft import RenderInputs
 
@@ -23,12 +26,61 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
         raise UsageError(f"{identifier} is a session, and only a checkpoint has a --tag")
     subagents = [each for each in with_dependants(summary, summaries, shared=True) if each.parent]
     plans = view.plans([each.name for each in (summary, *subagents)])
+    damage = [problem for plan in plans for problem in _check_damage(plan, view.root)]
     held, *others = (_held(plan, view.root) for plan in plans)
     if not held.raws:
         raise ChroniclerError(
             f"the archive has no readable copy of {held.name}", "Run `chronicler verify`."
         )
-    return client.product, client.restore(held, others, view.settings, project=project, tag=tag)
+    warnings = [
+        f"{problem}, so text may be wrong or lost. Run `chronicler verify`." for problem in damage
+    ]
+    try:
+        restored = client.restore(held, others, view.settings, project=project, tag=tag)
+    except ChroniclerError as error:
+        if damage and isinstance(error, Unparsable):
+            problem = f"{'; '.join(damage)}, and the conversation was not restored: {error}"
+            raise ChroniclerError(problem, REPAIR) from error
+        error.details = [*error.details, *warnings]
+        raise
+    return client.product, restored._replace(caveats=[*restored.caveats, *warnings])
+
+
+def _check_damage(plan: RenderInputs, root: str) -> Iterator[str]:
+    """Describe each raw copy or version of a conversation that is missing or fails its checksum.
+
+    Raises ChroniclerError if a source can still repair the file. Once a damaged file has been
+    restored and archived again, the damage would pass for what was said.
+    """
+    for raw in plan.readable:
+        path = f"{root}/{raw.path}"
+        if not os.path.isfile(path):
+            problem = f"{path} is missing"
+        elif _is_damaged(raw, path):
+            problem = f"{path} is damaged"
+        else:
+            continue
+        if source := _source_that_repairs(raw, plan.sources):
+            raise ChroniclerError(f"{problem}, and can be repaired from {source}", REPAIR)
+        yield problem
+
+
+def _is_damaged(raw: RawRecord, path: str) -> bool:
+    with suppress(OSError):
+        return not raw.is_start_of(path)
+    return False
+
+
+def _source_that_repairs(raw: RawRecord, sources: Iterable[str]) -> str:
+    """Return a source that `verify --repair` would copy the file's bytes from, or "" if none is."""
+    name = os.path.basename(raw.origin)
+    for source in sources:
+        # Another log of the conversation may start with the same bytes, but a repair ignores it.
+        if name in ("", os.path.basename(source)) and os.path.isfile(source):
+            with suppress(OSError):
+                if raw.is_start_of(source):
+                    return source
+    return ""
 
 
 def _held(plan: RenderInputs, root: str) -> ArchivedConversation:

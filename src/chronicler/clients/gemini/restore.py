@@ -39,20 +39,15 @@ class Restorer:
     def restore(self, tag: str, subagents: Sequence[ArchivedConversation]) -> Restored:
         """Under macOS's Seatbelt the client has a second home, and looks for a session in both."""
         condition = Condition(self._held, subagents, self._settings.archive, self._contains)
-        condition.refuse_if_mendable()
         raw, homes = self._raws[-1], [self._gemini]
         if self._has_two_homes:
             homes.append(self._gemini.parent / layout.SEATBELT)
-        try:
-            results = [
-                self._checkpoint(raw, tag, folder)
-                if raw.checkpoint
-                else self._session(subagents, folder)
-                for folder in map(self._folder, homes)
-            ]
-        except Unparsable as error:
-            condition.blame_damage(error)
-            raise
+        results = [
+            self._checkpoint(raw, tag, folder)
+            if raw.checkpoint
+            else self._session(subagents, folder)
+            for folder in map(self._folder, homes)
+        ]
         caveats = [*results[0].caveats, *condition.caveats(results[0].path)]
         was_there = all(each.was_there for each in results)
         return results[0]._replace(was_there=was_there, caveats=caveats)
