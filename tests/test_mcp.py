@@ -1,4 +1,4 @@
-"""The server as a process, spoken to as a client does."""
+"""Tests the MCP server as a process, by sending it the requests that a client would send."""
 
 import json
 import re
@@ -145,7 +145,7 @@ def test_what_is_redacted_filtered_or_forgotten_is_never_returned(world, project
     with Server(world, project) as server:
         assert "gone" in ids_in(server("list"))
         world.run("forget", "gone", "--yes")
-        world.configure(redact_patterns=[r"ACME-\d+"])  # which the index has yet to hear of
+        world.configure(redact_patterns=[r"ACME-\d+"])  # The index is not updated after this.
         answers = [server("list"), server("search", query="anchor"), server("read", id="kept")]
         assert [ids_in(answer) for answer in answers] == [["kept"]] * 3
         assert not re.search("ghp_|123456|noisy", "".join(answers))

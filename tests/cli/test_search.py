@@ -1,4 +1,4 @@
-"""Finding a conversation by any of its words, and going to the place."""
+"""Tests `search`: matching, ranking, filters, and opening the turn that a hit names."""
 
 import itertools
 
@@ -13,7 +13,7 @@ _ids = (f"m{number}" for number in itertools.count())
 
 
 def write_chat(world, name, *texts, project="shop", time="2026-03-01T09:00:00.000Z", **fields):
-    """Prompts and replies by turns; a list is a reply's calls."""
+    """Write a session whose texts alternate between prompt and reply. A list is a reply's calls."""
     messages = [
         gemini(next(_ids), toolCalls=text)
         if isinstance(text, list)

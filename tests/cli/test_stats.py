@@ -29,7 +29,7 @@ def tokens_times(count):
 
 @pytest.fixture(scope="module")
 def sample_world(tmp_path_factory):
-    """Five replies of Gemini CLI's, each written more than once, and one of Antigravity's."""
+    """Archive five Gemini CLI replies, some logged more than once, and one Antigravity reply."""
     world = World(tmp_path_factory.mktemp("filled"))
     first = exchange("first", "2026-02-28T23:30:00.000Z")
     world.write(document(*first, time="2026-02-28T23:00:00.000Z"), "session-a.json")

@@ -1,4 +1,4 @@
-"""From the filters as a person gives them to a selection in the index."""
+"""Checks the filters of `list`, `search` and `stats`, and turns them into an index selection."""
 
 import os
 import re
@@ -20,6 +20,7 @@ StrPath = str | os.PathLike[str]
 When = str | date | datetime
 CLIENTS = sorted(client.name for client in clients.ALL)
 FORMS = "2026-12-24, '2026-12-24 09:30', 2026-12, today, yesterday, or an age such as 12h, 7d or 2w"
+"""Help texts and errors show this list of the ways to write `--since` and `--until`."""
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -33,6 +34,11 @@ def select(
     *,
     everything: bool = False,
 ) -> Selection:
+    """Return the selection for a user's filters, or raise `UsageError` if one is invalid.
+
+    A time that names no zone is taken to be in `zone`. With `everything`, conversations without a
+    transcript are selected too.
+    """
     return Selection(
         _project_keys(os.fspath(project)) if project else (),
         _parse_time("--since", str(since), time.min, zone) if since else "",
@@ -44,6 +50,7 @@ def select(
 
 
 def check_limit(limit: int | None) -> None:
+    """Raise `UsageError` if the limit is negative. None means no limit."""
     if limit is not None and limit < 0:
         raise UsageError(f"the limit cannot be {limit}", "Give 0 or more, or None for no limit.")
 
@@ -57,29 +64,41 @@ def take(results: Iterable[_T], limit: int | None) -> list[_T]:
 
 
 def _absolute_paths(given: str) -> set[str]:
+    """Return the absolute path, both as given and with symbolic links resolved."""
     if "\0" in given:
         raise UsageError("a path cannot hold a NUL", "Leave it out.")
     return {absolute(given), os.path.realpath(absolute(given))}
 
 
 def _project_keys(given: str) -> tuple[str, ...]:
+    """Return each value by which the index may know a project: its name, paths and path hashes."""
     paths = _absolute_paths(given)
     return tuple({given, *paths, *(each.hash_project(p) for each in clients.ALL for p in paths)})
 
 
 def _stored_client_names(name: str) -> tuple[str, ...]:
+    """Return the values of the index's `client` column for a client. Old rows have an empty one."""
     if name not in CLIENTS:
         raise UsageError(f"no client is called {name!r}", f"Give one of: {', '.join(CLIENTS)}.")
     return tuple(stored for stored in (name, "") if clients.named(stored).name == name)
 
 
 def _file_patterns(given: str) -> tuple[str, ...]:
-    """A bare path that names nothing here stands for the end of one, in any project."""
+    """Return the paths that `--file` should match.
+
+    A path that exists, or that starts with `/`, `~`, `./` or `../`, is made absolute. Any other
+    path stays relative, and so matches the end of a path in any project.
+    """
     is_local_path = given.startswith(("/", "~", "./", "../")) or os.path.lexists(given)
     return tuple(_absolute_paths(given)) if is_local_path else (os.path.normpath(given),)
 
 
 def _parse_time(flag: str, text: str, time_of_day: time, zone: tzinfo) -> str:
+    """Convert the value of `--since` or `--until` to ISO 8601 in UTC.
+
+    `time_of_day` completes a date that has no time. `time.min` gives the start of the day or month,
+    and `time.max` gives its end.
+    """
     now, word = datetime.now(zone), text.strip().lower()
     try:
         if age := re.fullmatch(r"(\d+) ?([hdw])", word):

@@ -1,4 +1,8 @@
-"""What an agent may recall: only what has a transcript, filtered as the settings now say."""
+"""Gives the MCP server the part of the archive that a coding agent may see.
+
+An agent sees only conversations that have a transcript. The current settings for redaction, noise
+and excluded projects are applied to every answer, because the index may predate them.
+"""
 
 import os
 import sqlite3
@@ -27,12 +31,18 @@ from chronicler.transcript.filters import Filters
 from chronicler.writer.exclusion import covers
 
 _L = TypeVar("_L", bound=Listing)
-_RUNNING_SECONDS = 900  # seconds, for which a silent conversation is taken to be running
+_RUNNING_SECONDS = 900
+"""A conversation counts as still running for this long after its source file last changed."""
 
 
 class Recall:
+    """Lists, searches and reads conversations on behalf of one agent."""
+
     def __init__(self, view: ArchiveView, project: str | None, started: datetime) -> None:
-        """It sees only that project; with None, all. `started` is when the agent did."""
+        """Show the agent only `project`, or every project if that is None.
+
+        `started` is the time at which the agent started. It helps to find the agent's own session.
+        """
         self._view, self._project, self._started = view, project, iso(started)
         self._filters = Filters(view.settings)
         self._is_excluded = cache(partial(covers, view.settings.exclude_projects))
@@ -43,7 +53,7 @@ class Recall:
     def hits(
         self, query: str, limit: int, *, within: str, since: str, until: str, file: str
     ) -> list[Hit]:
-        """As `search --any` gives them, but for the prompts that are being answered."""
+        """Return the hits of `search --any`, without the prompt that the agent is answering now."""
         selection = self._select(since, until, file)
         if within:
             selection = selection._replace(name=self._find(within).name)
@@ -56,9 +66,10 @@ class Recall:
         return self._view.consult(run_query)
 
     def turns(self, identifier: str, *, brief: bool) -> tuple[Listing, list[tuple[int, str]]]:
-        """A conversation, and the Markdown of each section after the number of its turn.
+        """Return a conversation's listing, and its sections as pairs of turn number and Markdown.
 
-        Unless it is brief nothing is truncated, as a hit may be in the middle of a long text.
+        Unless `brief` is true, nothing is truncated, because a hit may be in the middle of a long
+        text.
         """
         summary, view = self._find(identifier), self._view
         (found,) = self._filter_listings([listing(summary, view.root)])
@@ -70,7 +81,7 @@ class Recall:
         return select(self._view.settings.zone, self._project, since, until, file=file)
 
     def _find(self, identifier: str) -> Summary:
-        """Among those that it sees, so that not even an error tells of the others."""
+        """Resolve an ID among the visible conversations, so that no error reveals a hidden one."""
         summaries = self._view.consult(lambda db: index.summaries(db, self._select()))
         summaries = [each for each in summaries if not self._is_excluded(each.project)]
         try:
@@ -82,10 +93,12 @@ class Recall:
             ) from None
 
     def _unanswered_passages(self, db: sqlite3.Connection) -> Iterator[int]:
-        """The passages of each prompt in hand, of the reply so far, and of a title made from it.
+        """Yield the rowids that a search must hide, so that an agent does not find its own
+        question.
 
-        A client does not tell which session is asking: it is the latest, or one that has gone on
-        since the agent started.
+        They are the prompt that is being answered, the reply so far, and the title if it was made
+        from that prompt. A client does not say which session is calling, so the latest session and
+        every session updated since the agent started are treated as the caller.
         """
         newest = index.newest_first(db, self._select()._replace(everything=True))
         for position, (conversation_id, summary) in enumerate(
@@ -102,13 +115,14 @@ class Recall:
                     yield title
 
     def _filter_text(self, role: str, text: str) -> str:
+        """Redact secrets from a text, and remove its noise lines unless it is a tool result."""
         text = self._filters.safe(text)
         if role == TOOL:
             return text
         return self._filters.without_noise(text, keep_fences=role == "model")
 
     def _filter_listings(self, listings: Iterable[_L]) -> Iterator[_L]:
-        """The index may be older than the settings."""
+        """Drop excluded projects and redact the rest, since the index may predate the settings."""
         safe = self._filters.safe
         for each in listings:
             if not self._is_excluded(each.project or ""):

@@ -1,4 +1,4 @@
-"""Search: for the words as they were typed, or for the closest that there is."""
+"""Answers `search`: finds the turns that match a query exactly, or that match it most closely."""
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
@@ -18,7 +18,10 @@ from chronicler.search.word_forms import forms
 
 @dataclass(frozen=True, kw_only=True)
 class Hit(Listing):
-    """A conversation, and a turn of it that matches."""
+    """A conversation that a search found, with the turn that matched.
+
+    docs/commands.md explains the fields that `search --json` prints.
+    """
 
     turn: int | None
     exact: bool
@@ -28,12 +31,13 @@ class Hit(Listing):
     snippet: str
     speaker: str = field(repr=False, metadata=FOR_DISPLAY)
     pieces: list[str] = field(repr=False, metadata=FOR_DISPLAY)
-    """Of the snippet; every second one is a match."""
+    """This is the snippet split for highlighting: plain text and matches alternate."""
 
 
 def hits(
     view: ArchiveView, query: str, selection: Selection, limit: int | None, *, closest: bool
 ) -> list[Hit]:
+    """Return up to `limit` hits. With `closest`, a hit needs only some of the query's words."""
     check_limit(limit)
 
     def run_query(db: sqlite3.Connection) -> list[Hit]:
@@ -44,7 +48,11 @@ def hits(
 
 
 class Search:
-    """It gives a hit for each conversation; if the selection names one, for each of its turns."""
+    """Runs one query against an open index.
+
+    A search gives one hit for each matching conversation. If the selection names a single
+    conversation, it gives one hit for each matching turn instead.
+    """
 
     def __init__(self, db: sqlite3.Connection, root: str, query: str, selection: Selection) -> None:
         if selection.files:
@@ -54,6 +62,7 @@ class Search:
         self._listing = lru_cache(1)(partial(_listing, db, root))
 
     def exact(self) -> Iterator[Hit]:
+        """Yield the hits that have all the query's words in one prompt or reply."""
         find = matching.in_turn_order if self._selection.name else matching.best_first
         for rowid in find(self._db, self._terms, self._selection):
             passage = index.passage(self._db, rowid)
@@ -62,7 +71,12 @@ class Search:
     def closest(
         self, hidden: Collection[int] = (), filter_text: Callable[[str, str], str] | None = None
     ) -> Iterator[Hit]:
-        """`screen` is given a passage's role and text, and returns what may be shown of it."""
+        """Yield the hits that have any of the query's words, best first.
+
+        The passages whose rowids are in `hidden` are ignored. `filter_text` takes a passage's role
+        and text, and returns the text that may be shown. A passage is skipped if that filter
+        removes all of its matches.
+        """
         query = terms.Query.parse(self._query, partial(forms, self._db))
         ranking = Ranking(self._db, query, self._selection, hidden)
         for rowids in ranking.best_first():

@@ -1,4 +1,4 @@
-"""Tokens, prompts and conversations."""
+"""Answers `stats`: totals of tokens, prompts and conversations, grouped as the user asks."""
 
 import sqlite3
 from dataclasses import asdict, dataclass
@@ -13,7 +13,7 @@ from chronicler.search.index import Selection
 
 @dataclass(frozen=True)
 class Totals:
-    """docs/commands.md explains the fields, which are those of `stats --json`."""
+    """One row of `stats`. docs/commands.md explains the fields, which `stats --json` prints."""
 
     key: str
     conversations: int
@@ -30,6 +30,11 @@ class Totals:
 
 
 def totals(view: ArchiveView, by: str, selection: Selection, limit: int | None) -> list[Totals]:
+    """Return a row for each day, month, project, model or client, as `by` says.
+
+    Days and months come in time order, and `limit` keeps the latest. Other rows come with the most
+    tokens first, then by key, and `limit` keeps the first.
+    """
     check_limit(limit)
     if by not in (known := [*stats.PERIODS, *stats.COLUMNS]):
         raise UsageError(f"usage cannot be added up by {by!r}", f"Give one of: {', '.join(known)}.")

@@ -1,4 +1,9 @@
-"""The MCP server: three tools that parse, make one call and answer. Only this imports the SDK."""
+"""The MCP server, through which a coding agent can search, read and list earlier conversations.
+
+Each of its three tools makes one call to `chronicler.api`, and formats the result with
+`answers.py`. This package never opens the archive's files itself, and it is the only one that may
+import the MCP SDK.
+"""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -24,7 +29,11 @@ Offset = Annotated[int, Field(ge=0, description="Skip this many, to get the next
 
 
 def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
-    """The archive is opened for each call, so that a change of the settings holds at once."""
+    """Serve on standard input and output until the client disconnects.
+
+    The tools show only `project`, or every project if that is None. `open_chronicle` is called for
+    each request, so that a change to the settings applies at once.
+    """
     scope, started = answers.scope(project), datetime.now(UTC)
 
     def search(
@@ -86,6 +95,7 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
 
 
 def _result(answer: Callable[[], str]) -> CallToolResult:
+    """Call `answer` and wrap its text as a tool result. An expected error gives an error result."""
     try:
         text, is_error = answer(), False
     except (ChroniclerError, OSError) as error:

@@ -1,4 +1,8 @@
-"""Find the turns that have all of a query's terms, just as they were typed."""
+"""Finds the passages that contain all of a query's terms, exactly as they were typed.
+
+A passage is one indexed text, such as a prompt or a reply. Its rowid is its conversation's row
+number in the high bits, and its position in that conversation in the low bits.
+"""
 
 import os
 import sqlite3
@@ -13,7 +17,8 @@ from chronicler.search import index, words
 from chronicler.search.index import POSITION_BITS, SAID, Selection
 from chronicler.search.terms import Term, phrase
 
-_MIN_DISTINCTIVE_PROMPT = 12  # characters: "yes" and "go on" are in every conversation
+_MIN_DISTINCTIVE_PROMPT = 12
+"""A prompt with fewer characters than this, such as "yes" or "go on", is in every conversation."""
 
 
 def best_first(
@@ -49,7 +54,7 @@ def best_first(
 def in_turn_order(
     db: sqlite3.Connection, terms: Sequence[Term], selection: Selection
 ) -> Iterator[int]:
-    """Every passage."""
+    """Yield the rowid of every matching passage: newest conversation first, then in turn order."""
     for conversation_id in _newest_first(db, selection):
         yield from sorted(rowids_with(db, terms, SAID, *index.rowids(conversation_id)))
 
@@ -57,11 +62,15 @@ def in_turn_order(
 def rowids_with(
     db: sqlite3.Connection, terms: Sequence[Term], table: str, first: int, last: int
 ) -> list[int]:
-    """The passages from rowid `first` to `last` that have all the terms."""
+    """Return the passages of a full-text table that contain all the terms, as rowids.
+
+    Only the rowids from `first` to `last`, inclusive, are searched.
+    """
     if not terms:
         return []
     query, values = _query_for_all_terms(db, table, terms)
-    # As one text, for a row costs Python several times what it costs FTS5.
+    # The rowids are fetched as one string, because Python takes several times as long to fetch a
+    # row as FTS5 takes to find it.
     query = f"SELECT group_concat(id) FROM ({query} AND id BETWEEN ? AND ?)"
     (rowids,) = db.execute(query, [*values, first, last]).fetchone()
     return msgspec.json.decode(f"[{rowids or ''}]", type=list[int])
@@ -78,6 +87,10 @@ def _newest_first(db: sqlite3.Connection, selection: Selection) -> list[int]:
 def _query_for_all_terms(
     db: sqlite3.Connection, table: str, terms: Sequence[Term], extra_columns: str = ""
 ) -> tuple[str, list[str]]:
+    """Build the SQL and its parameters that select the `id` of each passage with all the terms.
+
+    The SQL ends inside its WHERE clause, so that the caller can add conditions.
+    """
     literals = [term.literal for term in terms if term.literal]
     literal_tests = " AND instr(lower(texts.text), lower(?))" * len(literals)
     if not terms[0].spellings:
@@ -90,7 +103,11 @@ def _query_for_all_terms(
 
 
 def sharing_prompts(db: sqlite3.Connection, names: Iterable[str]) -> set[str]:
-    """The names of the conversations that hold a prompt of one of these, themselves included."""
+    """Return the names of the conversations that contain a prompt of the named conversations.
+
+    The named conversations are included. A very short prompt is ignored, unless its conversation
+    has no longer one.
+    """
     query = f"""
         SELECT text FROM conversations JOIN texts
         ON texts.id >= conversations.id << {POSITION_BITS}

@@ -1,11 +1,14 @@
-"""Rank conversations by any of a query's terms.
+"""Ranks conversations by how well they match any of a query's terms, for `search --any`.
 
-A conversation's score is that of its best passage plus its own BM25, each as a share of the
-highest. Both count passages and not words, so FTS5 need only say which passages have a term. They
-count only those of the selection, so a word that fills one project tells nothing within it.
+A passage is one indexed text: a title, a prompt, a reply or a tool result. A conversation's score
+is the score of its best passage plus the BM25 score of the whole conversation, each divided by the
+highest such score. Both scores count passages and not words, so FTS5 only has to report which
+passages contain a term. Only the selected conversations are counted, so a word that is common in
+one project has little weight in a search of that project.
 
-A file that a tool has read has many words by chance, so results count for far less than what was
-said. The leaders' best passages are then read, and gain for being short and for terms in a row.
+A file that a tool has read contains many words by chance, so a tool result counts for much less
+than a prompt or reply. Finally, the best passages of the leading conversations are reranked by
+their text: a passage gains for being short, and for having the query's terms next to each other.
 """
 
 import math
@@ -22,9 +25,11 @@ from chronicler.search import index, matching
 from chronicler.search.index import POSITION_BITS, SAID, SHOWN, TITLES, Selection
 from chronicler.search.terms import Query, Term
 
-_SATURATION, _LENGTH_WEIGHT = 1.2, 0.5  # BM25's k1 and b
+_SATURATION, _LENGTH_WEIGHT = 1.2, 0.5  # These are BM25's parameters k1 and b.
 _RERANKED_CONVERSATIONS = 40
+"""This many of the leading conversations are reranked by their text."""
 _RERANKED_PASSAGES = 4
+"""This many passages are read from each conversation that is reranked."""
 _LENGTH_PENALTY = 0.15
 _ADJACENCY_BONUS = 0.25
 _MONTH_BONUS = 0.5
@@ -32,15 +37,18 @@ _TOOL_RESULT_FACTOR = 0.25
 
 
 class _Postings(NamedTuple):
-    """The passages of one kind that have one term."""
+    """The passages that contain one term, among either messages and titles, or tool results."""
 
     rowids: list[int]
     factor: float
-    """What that kind counts for."""
+    """The factor is 1 for messages and titles, and less for tool results."""
     weight: float
+    """The term adds this much to the score of each of these passages."""
 
 
 class Ranking:
+    """Scores the selected conversations and their passages against one query."""
+
     def __init__(
         self,
         db: sqlite3.Connection,
@@ -48,7 +56,7 @@ class Ranking:
         selection: Selection,
         hidden: Collection[int] = (),
     ) -> None:
-        """The passages in `hidden` count for nothing."""
+        """Look up the query's terms in the index, ignoring the rowids in `hidden`."""
         self._db, self._terms, self._hidden = db, query.any_terms, hidden
         from_clause = f"FROM conversations WHERE {selection.condition}"
         select = f"SELECT id, size, updated, name {from_clause}"
@@ -69,7 +77,7 @@ class Ranking:
             )
         }
         self.exact = set(self._matching(query.exact, [SAID]))
-        """The passages that a plain search finds."""
+        """These are the rowids of the passages that a search without `--any` also finds."""
         self._results_with_phrase = self._matching(query.as_phrase, [SHOWN])
         total, message_postings, result_postings = sum(self._sizes.values()), [], []
         for term in self._terms:
@@ -83,10 +91,12 @@ class Ranking:
         self._postings = message_postings + result_postings
 
     def best_first(self) -> Iterator[list[int]]:
-        """The passages of each conversation that has any; both best first.
+        """Yield a list of rowids for each matching conversation, with the best conversation first.
 
-        Before all others come those with an exact match, then those that have said all terms
-        in one turn, or have the whole query in a result.
+        Each list has the conversation's matching passages, best first. Conversations with an exact
+        match come before all others. Next come those that have all the terms in one passage, or the
+        whole query as a phrase in a tool result. Ties go to the conversation that was updated last,
+        and then to the greater transcript name.
         """
         best_passage_scores = self._best_passage_scores()
         conversation_scores = self._conversation_scores()
@@ -140,18 +150,22 @@ class Ranking:
             )
 
     def _matching(self, terms: Sequence[Term], tables: Collection[str]) -> list[int]:
-        """In the order of their rowids."""
+        """Return the sorted rowids of the selected passages in `tables` that have all the terms."""
         first, last = min(self._sizes, default=0), max(self._sizes, default=0)
         span = index.rowids(first)[0], index.rowids(last)[1]
         found = []
         for table in tables:
             found += matching.rowids_with(self._db, terms, table, *span)
-        if len(self._sizes) <= last - first:
+        if len(self._sizes) <= last - first:  # The range includes unselected conversations.
             found = [rowid for rowid in found if rowid >> POSITION_BITS in self._sizes]
         return sorted([r for r in found if r not in self._hidden] if self._hidden else found)
 
     def _best_passage_scores(self) -> dict[int, float]:
-        """Of each conversation's passages. Merging sorted lists is far quicker than a dict."""
+        """Return the score of each conversation's best passage, by conversation ID.
+
+        Each rowid is packed into one integer with the number of its postings list, because sorting
+        those integers is much faster than adding up the scores in a dict.
+        """
         weights = [postings.weight for postings in self._postings]
         bits = len(self._postings).bit_length()
         merged = [
@@ -171,6 +185,7 @@ class Ranking:
         return best
 
     def _conversation_scores(self) -> defaultdict[int, float]:
+        """Return the BM25 score of each whole conversation, by conversation ID."""
         sizes, scores = self._sizes, defaultdict[int, float](float)
         mean_size = sum(sizes.values()) / (len(sizes) or 1) or 1
         half_saturation = {
@@ -187,6 +202,7 @@ class Ranking:
         return scores
 
     def _passage_scores(self, conversation_id: int) -> dict[int, float]:
+        """Return the score of each matching passage of one conversation, by rowid."""
         scores: defaultdict[int, float] = defaultdict(float)
         for rowids, _, weight in self._postings:
             for rowid in _rowids_in(conversation_id, rowids):
@@ -194,14 +210,23 @@ class Ranking:
         return scores
 
     def _sorted_passages(self, scores: Mapping[int, float]) -> list[int]:
-        """A title comes after its equals, which have a place to go to."""
+        """Return the rowids with exact matches first, then by descending score.
+
+        The title, which has position 0, comes after other passages with the same score, because
+        those have a turn that the user can open.
+        """
         position_mask = (1 << POSITION_BITS) - 1
         return sorted(
             scores, key=lambda r: (r not in self.exact, -scores[r], not r & position_mask, r)
         )
 
     def _rerank(self, candidates: Mapping[int, dict[int, float]]) -> dict[int, dict[int, float]]:
-        """Their scores, judged by the texts. Those that are not read come after those that are."""
+        """Adjust the candidates' passage scores for length and for adjacent terms.
+
+        Both the argument and the result map a conversation ID to its scores by rowid. Only the best
+        few passages of each conversation are read. The others get a negative score, which keeps
+        their order and puts them last.
+        """
         texts = {
             rowid: index.passage(self._db, rowid)
             for scores in candidates.values()
@@ -236,13 +261,16 @@ class Ranking:
 
 
 def _rowids_in(conversation_id: int, rowids: list[int]) -> list[int]:
+    """Return those of the sorted `rowids` that belong to one conversation."""
     first, last = index.rowids(conversation_id)
     return rowids[bisect_left(rowids, first) : bisect_left(rowids, last + 1)]
 
 
 def _spellings_pattern(term: Term) -> str:
+    """Return a regular expression that matches any spelling of the term in lower-case text."""
     return f"(?:{'|'.join(re.escape(spelling.lower()) for spelling in term.spellings)})"
 
 
 def _inverse_frequency(matches: int, total: int) -> float:
+    """Return BM25's weight for a term that is in `matches` of `total` documents."""
     return math.log(1 + (max(0, total - matches) + 0.5) / (matches + 0.5))

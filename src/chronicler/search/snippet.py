@@ -1,4 +1,4 @@
-"""The stretch of a text that shows best why it was found."""
+"""Cuts a short excerpt from a matching text, to show why a search found that text."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,18 +8,25 @@ from typing import NamedTuple
 from chronicler.search import words
 from chronicler.search.terms import Term
 
-_SNIPPET_LENGTH = 150  # characters
-_LONGEST_WORD = 20  # that is kept whole at either end
+_SNIPPET_LENGTH = 150
+"""A snippet has this many characters, before it is extended to whole words."""
+_LONGEST_WORD = 20
+"""A snippet is extended by at most this many characters at each end to complete a word."""
 
 
 class _Span(NamedTuple):
+    """The character offsets of one match, and the index of the term that matched."""
+
     start: int
     end: int
     term: int
 
 
 def pieces(text: str, terms: Sequence[Term]) -> list[str]:
-    """One line in pieces, of which every second is a match."""
+    """Return a one-line snippet of `text`, split so that the matches can be highlighted.
+
+    The pieces alternate between plain text and a match, and the first piece is plain text.
+    """
     text = " ".join(text.split())
     spans = sorted(_find_matches(text, terms))
     start, end = _widen(text, *_densest_range(spans))
@@ -62,7 +69,7 @@ def _find_matches(text: str, terms: Sequence[Term]) -> Iterator[_Span]:
 
 
 def _densest_range(spans: Sequence[_Span]) -> tuple[int, int]:
-    """The first stretch that fits and has the most different terms."""
+    """Return the offsets of the first range that fits a snippet and has the most distinct terms."""
     term_counts: Counter[int] = Counter()
     first, most_terms, best = 0, 0, (0, 0)
     for last, span in enumerate(spans):
@@ -78,7 +85,7 @@ def _densest_range(spans: Sequence[_Span]) -> tuple[int, int]:
 
 
 def _widen(text: str, start: int, end: int) -> tuple[int, int]:
-    """To the full length, and to whole words."""
+    """Extend a range of `text` to the length of a snippet, and then to whole words."""
     spare = max(0, _SNIPPET_LENGTH - (end - start))
     start = max(0, min(start - spare // 3, len(text) - _SNIPPET_LENGTH))
     end = start + _SNIPPET_LENGTH

@@ -1,4 +1,4 @@
-"""Add up the usage in the index, counting each message once."""
+"""Adds up the prompts and tokens in the index for `stats`, counting each message once."""
 
 import sqlite3
 from array import array
@@ -12,25 +12,33 @@ from chronicler.search.index import POSITION_BITS, Selection
 from chronicler.search.usage import FIGURES, seconds
 
 PERIODS = {"day": len("2026-12-24"), "month": len("2026-12")}
+"""Each period by which usage can be grouped maps to the length of its prefix of an ISO date."""
 COLUMNS = {
     "project": "coalesce(nullif(project, ''), substr(project_hash, 1, 8))",
-    "model": "NULL",  # which is each message's own
+    "model": "NULL",  # The model belongs to each message, not to the conversation.
     "client": "client",
 }
-_QUARTER_HOUR = 900  # seconds; in every zone a day begins at a multiple of this
+"""Each other way to group usage maps to the SQL expression for a conversation's group."""
+_QUARTER_HOUR = 900
+"""In every time zone, a day begins at a multiple of this many seconds since 1970."""
 _ZEROS = (0,) * len(FIGURES)
 _Entry = tuple[int, str, Sequence[int]]
-"""A time, a model, and FIGURES."""
+"""An entry is a time in seconds since 1970, a model's name, and the counts named in `FIGURES`."""
 
 
 def add_up(
     db: sqlite3.Connection, selection: Selection, by: str, zone: tzinfo
 ) -> dict[str, list[int]]:
-    """The number of conversations, and the FIGURES, by one of PERIODS or COLUMNS.
+    """Return the totals of each group: the number of conversations, then the counts in `FIGURES`.
 
-    The selection's times are those of each message. What several conversations hold belongs to the
-    one that started first, whether that is selected or not. Tokens were spent even where there is
-    no transcript, so `everything` decides only which conversations are counted.
+    `by` is a key of `PERIODS` or `COLUMNS`. The selection's `since` and `until` are compared with
+    the time of each message, not of its conversation.
+
+    A message that is in several conversations counts for the one that started first, even if that
+    conversation is not selected. If they started together, the first transcript name wins.
+
+    A conversation without a transcript still spent its tokens, so those always count.
+    `selection.everything` decides only whether it adds to the number of conversations.
     """
     since, until = seconds(selection.since) or -(1 << 62), seconds(selection.until) or 1 << 62
 
@@ -67,8 +75,10 @@ def add_up(
 
 
 class _UsageReader:
+    """Reads the index's blocks of usage, and remembers each message so as to count it only once."""
+
     def __init__(self, db: sqlite3.Connection, in_same_bucket: Callable[[int, int], bool]) -> None:
-        """`go_together` says whether all between two times is counted in the same place."""
+        """`in_same_bucket` says whether two times share a period and pass the same filters."""
         self._db, self._in_same_bucket = db, in_same_bucket
         self._seen: set[int] = set()
         self._rows = defaultdict(list)
@@ -76,7 +86,11 @@ class _UsageReader:
             self._rows[row[0] >> POSITION_BITS].append(row)
 
     def entries(self, conversation_id: int, updated: str) -> Iterator[_Entry]:
-        """A conversation's usage: a block at once where that will do, or else each message."""
+        """Yield a conversation's usage, with zeros for the messages that were counted before.
+
+        A block gives one entry if all its messages are new and in the same bucket. Otherwise each
+        message gives an entry. `updated` is used as the time of a message that has none.
+        """
         if conversation_id not in self._rows:
             yield seconds(updated) or 0, "", _ZEROS
         for rowid, model, first, last, sums, hashes in self._rows.get(conversation_id, ()):

@@ -1,4 +1,4 @@
-"""From what was typed to what is looked for. Nothing is syntax but "a phrase" and a prefix*."""
+"""Parses a typed query into search terms. The only syntax is a "quoted phrase" and a prefix*."""
 
 import re
 import unicodedata
@@ -23,30 +23,42 @@ _MONTHS = "january february march april may june july august september october n
 
 
 class Term(NamedTuple):
+    """One word, phrase or piece of punctuation to search for."""
+
     spellings: tuple[str, ...]
-    """Any of these, each a word or words in a row. None if it is only punctuation."""
+    """The term matches any of these words or phrases. A term of only punctuation has none."""
     is_prefix: bool = False
     literal: str = ""
-    """FTS5 sees no punctuation, so `C++`, and `->` on its own, are looked for letter by letter."""
+    """If this text is set, a passage must contain it character for character.
+
+    FTS5 ignores punctuation, so it cannot find `C++`, or `->` on its own, without this check.
+    """
 
     def expression(self, indexed: Callable[[str], str]) -> str:
+        """Return the term as an FTS5 query. `indexed` prepares text as it was for the index."""
         return " OR ".join(phrase(indexed(each)) + "*" * self.is_prefix for each in self.spellings)
 
 
 class Query(NamedTuple):
-    """For ranking by any term."""
+    """A query for `search --any`, in each of the forms that the ranking needs."""
 
     exact: list[Term]
+    """These terms are the query as typed. A passage that has them all is an exact match."""
     any_terms: list[Term]
+    """These terms are scored one by one. They leave out stop words, and include word forms."""
     as_phrase: list[Term]
-    """All of it as a phrase, as an error message is pasted; none if it has under three words."""
+    """This is the whole query as one phrase, which finds a pasted error message.
+
+    The list is empty if the query has fewer than three words.
+    """
     months: list[str]
-    """Those that it names, each as `2026-03`, or with no year as `____-03`."""
+    """These are the months that the query names, as `2026-03`, or `____-03` for any year."""
 
     @classmethod
     def parse(cls, typed: str, forms: Callable[[str], tuple[str, ...]]) -> "Query":
-        """Each word counts in all its `forms`."""
-        typed_words = re.findall(r"\w+", typed.replace("may", ""))  # which is a month only as "May"
+        """Parse a typed query. `forms` returns all the forms of a word that should match it."""
+        # The word "may" names a month only when it has a capital letter.
+        typed_words = re.findall(r"\w+", typed.replace("may", ""))
         lowered = {word.lower() for word in typed_words}
         years = sorted(word for word in lowered if re.fullmatch(r"20\d\d", word)) or ["____"]
         months = [number for number, name in enumerate(_MONTHS.split(), 1) if name in lowered]
@@ -56,11 +68,15 @@ class Query(NamedTuple):
 
 
 def phrase(text: str) -> str:
+    """Quote text as an FTS5 phrase, so that nothing in it is taken as FTS5 syntax."""
     return '"{}"'.format(text.replace('"', " "))
 
 
 def exact(typed: str) -> list[Term]:
-    """A term is a run of words, as `foo-bar` is."""
+    """Return the terms of a query as typed, or raise an error if it has too many words.
+
+    Words that are joined by punctuation, as in `foo-bar`, make one term and must be adjacent.
+    """
     if (
         len({word[0] for word in words.find(typed)}) > _MAX_WORDS
         or len(set(typed.split())) > _MAX_WORDS
@@ -70,7 +86,10 @@ def exact(typed: str) -> list[Term]:
 
 
 def _any_terms(typed: str, forms: Callable[[str], tuple[str, ...]]) -> list[Term]:
-    """Each word counts by itself, unless it is quoted or only a filler."""
+    """Return a term for each word, except that phrases stay whole and stop words are dropped.
+
+    If that leaves no word, the terms of the query as typed are returned.
+    """
     stop_words, terms = _STOP_WORDS.split(), []
     for text, is_quoted in _split_query(typed):
         term_as_typed = _term(text)
@@ -79,12 +98,13 @@ def _any_terms(typed: str, forms: Callable[[str], tuple[str, ...]]) -> list[Term
             continue
         parts = [part for part in _split_words(text) if part not in stop_words]
         terms += [Term(forms(part)) for part in parts]
-        if len(parts) > 1:  # better still if they are in a row
+        if len(parts) > 1:  # A passage scores more if it has the parts next to each other.
             terms.append(term_as_typed)
     return _distinct([term for term in terms if term.spellings] or exact(typed))
 
 
 def _split_query(typed: str) -> Iterator[tuple[str, bool]]:
+    """Yield each quoted phrase or space-separated part of a query, and whether it was quoted."""
     for quoted, bare in _TERM.findall(unicodedata.normalize("NFC", clean(typed))):
         if text := (quoted or bare).strip():
             yield text, bool(quoted)
@@ -97,12 +117,15 @@ def _term(text: str) -> Term:
 
 
 def _distinct(terms: list[Term]) -> list[Term]:
-    """Punctuation counts only where there is nothing else."""
+    """Drop repeated terms, and drop terms of only punctuation unless there are no others."""
     return list(dict.fromkeys([term for term in terms if term.spellings] or terms))
 
 
 def _split_words(text: str) -> Iterator[str]:
-    """Its words. Where no spaces tell where those end, each two characters stand for one."""
+    """Yield the normalized words of a text.
+
+    In a script without spaces, such as Chinese, each pair of adjacent characters counts as a word.
+    """
     for is_unspaced, group in groupby((word[0] for word in words.find(text)), words.is_unspaced):
         run = list(group)
         if is_unspaced and len(run) > 1:

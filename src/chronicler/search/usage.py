@@ -1,4 +1,7 @@
-"""Prompts and tokens, in blocks: a year's messages are too many to add up one at a time."""
+"""Packs a conversation's counts of prompts and tokens into blocks for the index.
+
+Each block stores its sums, because a year's messages are too many for `stats` to add up one by one.
+"""
 
 import hashlib
 from array import array
@@ -10,36 +13,41 @@ from chronicler import codec
 from chronicler.conversation import Conversation, Role, Usage, moment
 
 FIGURES = ("prompts", "input", "cached", "output", "thoughts", "tool", "total")
+"""These are the names of a message's counts, in stored order. All but the first count tokens."""
 _Message = tuple[str, str, Sequence[int]]
-"""Its id, its time and its FIGURES."""
+"""A message is its ID, its time, and the counts named in `FIGURES`."""
 _Chunk = tuple[list[str], list[Usage], list[tuple[str, str, str]]]
-_CHUNK_SIZE = 256  # requests, and as many prompts
+"""A chunk is a run of request IDs, the usage of those requests, and a run of prompts."""
+_CHUNK_SIZE = 256
+"""A chunk has at most this many requests to the model, and at most this many prompts."""
 _ONE_PROMPT = (1, 0, 0, 0, 0, 0, 0)
 
 
 class Block(NamedTuple):
-    """Messages of one conversation, hour and model."""
+    """The usage of messages that have the same conversation, hour and model."""
 
     model: str
     first: int | None
-    """In seconds since 1970, like `last`; None if it is not known."""
+    """`first` and `last` bound the messages' times, in seconds since 1970. None means unknown."""
     last: int | None
     sums: bytes
+    """These are the totals of the counts named in `FIGURES`, as 64-bit integers."""
     keys: bytes
-    """A hash of each one's id."""
+    """These are 8-byte hashes of the messages' IDs, by which a repeated message is recognized."""
     messages: bytes
-    """Each one's time and figures, as JSON."""
+    """This JSON array has the time and the counts of each message, in the order of `keys`."""
 
 
 class Packer:
-    """Packs one conversation again as it grows, redoing only the stretches that changed."""
+    """Packs the usage of one growing conversation, and reuses the chunks that have not changed."""
 
     def __init__(self, safe: Callable[[str], str]) -> None:
+        """`safe` removes secrets from a model's name before the name is stored."""
         self._redact = safe
         self._packed: dict[int, tuple[_Chunk, list[Block]]] = {}
 
     def pack(self, conversation: Conversation, model: str) -> list[Block]:
-        """`model` is for the messages that name none."""
+        """Return the conversation's blocks. `model` is used for messages that name no model."""
         ids, usage = [*conversation.usage], [*conversation.usage.values()]
         prompts, blocks = [*_prompts(conversation)][::-1], []
         for start in range(0, max(len(usage), len(prompts)), _CHUNK_SIZE):
@@ -70,7 +78,7 @@ def _blocks(ids: list[str], usage: list[Usage], prompts: list[tuple[str, str, st
 
 
 def _prompts(conversation: Conversation) -> Iterator[tuple[str, str, str]]:
-    """The id and time of each, and the model that replied next."""
+    """Yield the ID and time of each prompt, and the model that replied next, last prompt first."""
     model, user = "", Role.USER
     for turn in reversed(conversation.turns):
         model = turn.model or model
@@ -92,4 +100,5 @@ def _block(model: str, messages: Sequence[_Message]) -> Block:
 
 
 def seconds(time: str) -> int | None:
+    """Convert an ISO 8601 time to seconds since 1970, or return None if it is not a valid time."""
     return int(parsed.timestamp()) if (parsed := moment(time)) else None

@@ -1,6 +1,7 @@
-"""The forms of a word: those in the index that have its Porter stem, or that of its irregular kin.
+"""Finds the other forms of an English word, such as "fixed" for "fix" and "wrote" for "write".
 
-The index itself is not stemmed, or it could not tell an exact match.
+The regular forms are the indexed words that have the same Porter stem, and the irregular forms come
+from a list. The index itself is not stemmed, because it then could not recognize an exact match.
 """
 
 import sqlite3
@@ -8,7 +9,7 @@ from contextlib import closing
 
 from chronicler.search.index import TABLES
 
-_MIN_STEMMED_LENGTH = 3  # letters; the stemmer leaves shorter words alone
+_MIN_STEMMED_LENGTH = 3  # The stemmer does not change a word with fewer letters than this.
 _IRREGULAR = """
 begin-began-begun break-broke-broken bring-brought build-built buy-bought catch-caught
 child-children choose-chose-chosen come-came draw-drew-drawn drive-drove-driven eat-ate-eaten
@@ -27,7 +28,7 @@ CREATE VIRTUAL TABLE stems USING fts5vocab(words, instance);
 
 
 def forms(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
-    """`word` is in lower case, and is among them."""
+    """Return all the forms of a lower-case word, including the word itself."""
     found = set(_regular_forms(db, word))
     for irregular_forms in (each.split("-") for each in _IRREGULAR.split()):
         if found.intersection(irregular_forms):
@@ -36,12 +37,15 @@ def forms(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
 
 
 def _regular_forms(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
+    """Return the word, and the words in the index that have the same Porter stem."""
     if len(word) < _MIN_STEMMED_LENGTH or not word.isascii():
         return (word,)
     stem = _stems([word])[word]
     prefix = stem
     if len(stem) >= _MIN_STEMMED_LENGTH and stem.endswith(("e", "i", "l")):
-        prefix = stem[:-1]  # the stemmer may have put that there: "hoping", "happy", "ability"
+        # The stemmer may have added the last letter, as it does for "hoping", "happy" and
+        # "ability", so a word with this stem need not have that letter.
+        prefix = stem[:-1]
     query = " UNION ".join(
         f"SELECT term FROM {table}_words WHERE term BETWEEN :start AND :start || '~'"
         for table in TABLES
@@ -51,6 +55,7 @@ def _regular_forms(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
 
 
 def _stems(words: list[str]) -> dict[str, str]:
+    """Return the Porter stem of each word, using SQLite's stemmer on a table in memory."""
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript(_STEMMER)
         db.executemany("INSERT INTO words (rowid, word) VALUES (?, ?)", enumerate(words))

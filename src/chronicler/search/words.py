@@ -1,7 +1,8 @@
-"""What search takes for a word, and for the same word.
+"""Splits text into words for search, and decides which spellings count as the same word.
 
-FTS5 ignores case, and the accents of Latin letters. The rest is done here, before it sees a text.
-The patterns are compiled when they are first needed, as each takes milliseconds.
+FTS5 itself ignores case and the accents of Latin letters. This module handles other scripts, before
+FTS5 sees the text. The regular expressions are not compiled at import, because each takes
+milliseconds.
 """
 
 import re
@@ -10,37 +11,44 @@ from collections.abc import Iterator
 from functools import cache
 
 GAP = "\x1f"
-"""Put around each character of the scripts that have no spaces, to make it a word for FTS5."""
+"""This separator goes around each character of a script without spaces, to make it an FTS5 word."""
 
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 )
-# Accents, Hebrew's points, and Arabic's vowels and the stroke that stretches its letters.
+# Search ignores these marks: accents, Hebrew points, Arabic vowels and the Arabic tatweel stroke.
 _MARKS = (
     "\u0300-\u036f\u0483-\u0487\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0610-\u061a\u0640"
     "\u064b-\u065f\u0670\u06d6-\u06dc\u06df-\u06e8\u06ea-\u06ed"
 )
-_ACCENTED = (0x300, 0x6FF), (0x1F00, 0x1FFF), (0xFB1D, 0xFB4F)  # Greek, Cyrillic, Hebrew, Arabic
+# These ranges of code points cover Greek, Cyrillic, Hebrew and Arabic.
+_ACCENTED = (0x300, 0x6FF), (0x1F00, 0x1FFF), (0xFB1D, 0xFB4F)
 _ANY_ACCENTED = "[{}]".format("".join(f"{chr(low)}-{chr(high)}" for low, high in _ACCENTED))
 _ASCII = bytes(range(128))
 
 
 def indexed(text: str) -> str:
-    """The text as FTS5 is given it. To change this is to change the index's version."""
+    """Return text as FTS5 must see it: without non-Latin accents, and with `GAP` inserted.
+
+    Any change to the result needs a new version of the index, because stored words would not match.
+    """
     if text.isascii():
         return text
-    non_ascii = text.encode().translate(None, _ASCII).decode()  # far quicker to search
+    # Searching only the non-ASCII characters is much faster than searching the whole text.
+    non_ascii = text.encode().translate(None, _ASCII).decode()
     if re.search(_ANY_ACCENTED, non_ascii):
         text = text.translate(_unaccented_letters())
     return spaced(text) if re.search(f"[{_UNSPACED}]", non_ascii) else text
 
 
 def spaced(text: str) -> str:
+    """Put `GAP` around each character of a script that has no spaces, such as Chinese or Thai."""
     return re.sub(f"[{_UNSPACED}]+", lambda run: GAP + GAP.join(run[0]) + GAP, text)
 
 
 def find(text: str) -> Iterator[re.Match[str]]:
+    """Yield a match for each word. Each character of a script without spaces is a word."""
     if text.isascii():
         return re.finditer("[0-9A-Za-z]+", text)
     letters = rf"[^\W_{_UNSPACED}]"
@@ -48,11 +56,12 @@ def find(text: str) -> Iterator[re.Match[str]]:
 
 
 def is_unspaced(word: str) -> bool:
+    """Return whether the word is in a script that has no spaces between words."""
     return not word.isascii() and bool(re.match(f"[{_UNSPACED}]", word))
 
 
 def normalize(word: str) -> str:
-    """The same for all spellings that search does not tell apart."""
+    """Return a word without case or accents, so that spellings which match compare equal."""
     return word.lower() if word.isascii() else _without_accents(word.lower()).replace("ς", "σ")
 
 
@@ -63,5 +72,6 @@ def _without_accents(text: str) -> str:
 
 @cache
 def _unaccented_letters() -> dict[int, str]:
+    """Return a `str.translate` table that removes the accents of the letters in `_ACCENTED`."""
     letters = (chr(code) for low, high in _ACCENTED for code in range(low, high + 1))
     return {ord(letter): bare for letter in letters if (bare := _without_accents(letter)) != letter}

@@ -1,4 +1,4 @@
-"""Tell systemd how the daemon is doing. Outside a unit these do nothing."""
+"""Reports the daemon's state to systemd. Outside a systemd service, nothing is sent."""
 
 import math
 import os
@@ -7,6 +7,7 @@ from contextlib import suppress
 
 
 def notify(message: str) -> None:
+    """Send an sd_notify message such as `READY=1`, without blocking and ignoring any failure."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             channel.setblocking(False)
@@ -14,10 +15,12 @@ def notify(message: str) -> None:
 
 
 def heartbeat_interval() -> float:
+    """Return the seconds between heartbeats: a third of systemd's watchdog timeout, or infinity."""
     microseconds = os.environ.get("WATCHDOG_USEC", "")
     return int(microseconds) / 3e6 if microseconds.strip("0").isdecimal() else math.inf
 
 
 def heartbeat(*, is_starting: bool) -> None:
-    # The first search of a large, cold home directory can outlast the start timeout.
+    """Tell systemd that the daemon is alive, and ask for more time if it is still starting."""
+    # The first search of a large home directory can take longer than systemd's start timeout.
     notify("WATCHDOG=1\nEXTEND_TIMEOUT_USEC=30000000" if is_starting else "WATCHDOG=1")

@@ -1,4 +1,4 @@
-"""Install and remove the systemd user unit."""
+"""Installs and removes chronicler's systemd user unit."""
 
 import os
 import re
@@ -19,6 +19,7 @@ def unit_path() -> Path:
 
 
 def require_systemd() -> None:
+    """Raise an error unless a systemd user manager is running."""
     if _output_of("systemctl", "--user", "show", "--property=Version") is None:
         raise ChroniclerError(
             "there is no systemd user manager here, so there is no service",
@@ -28,14 +29,14 @@ def require_systemd() -> None:
 
 
 def main_pid() -> int:
-    """Of the running service; 0 if it is not running."""
+    """Return the process ID of the service, or 0 if the service is not running."""
     return int(
         _output_of("systemctl", "--user", "show", "--value", "--property=MainPID", UNIT) or 0
     )
 
 
 def is_lingering() -> bool:
-    """Whether the user's services run while they are logged out."""
+    """Return whether systemd keeps the user's services running while the user is logged out."""
     return (
         _output_of("loginctl", "show-user", "--value", "--property=Linger", str(os.getuid()))
         == "yes"
@@ -43,16 +44,19 @@ def is_lingering() -> bool:
 
 
 def unit_text(python: str, config: Path) -> str:
-    """The shipped unit, made to run this Python with this config file."""
+    """Return the packaged unit file, edited to run the given Python with the given config file."""
     package = Path(__file__).parents[1]
-    shipped = package / UNIT  # in a wheel; an editable install has it in the checkout
+    # A wheel has the unit file inside the package. An editable install has it in the checkout.
+    shipped = package / UNIT
     text = (shipped if shipped.exists() else package.parents[1] / "systemd" / UNIT).read_text()
     # -P keeps the working directory, which is the home directory, off the module path.
     arguments = [python, "-P", "-m", "chronicler", "watch", "--config", str(config)]
-    if not re.fullmatch(r"[\w /.,:@%+=~-]+", python):  # systemd refuses such an executable
+    # systemd refuses an executable whose path has other characters, so a shell starts that one.
+    if not re.fullmatch(r"[\w /.,:@%+=~-]+", python):
         arguments = ["/bin/sh", "-c", 'exec "$0" "$@"', *arguments]
     lines = ["ExecStart=" + " ".join(_quote(argument.replace("$", "$$")) for argument in arguments)]
-    if state := os.environ.get("XDG_STATE_HOME"):  # so that `logs` and `status` find its files
+    # The service must use this shell's state directory, or `logs` and `status` would not find it.
+    if state := os.environ.get("XDG_STATE_HOME"):
         lines.insert(0, "Environment=" + _quote(f"XDG_STATE_HOME={state}"))
     body = text[text.index("[Unit]") :]
     body = re.sub(r"Environment=PATH.*\nExecStart=.*", lambda _: "\n".join(lines), body)
@@ -60,18 +64,19 @@ def unit_text(python: str, config: Path) -> str:
 
 
 def install(config: Path) -> None:
-    """Write, enable and start or restart the unit. Returns when the daemon is ready."""
+    """Write and enable the unit, start or restart it, and wait until the daemon is ready."""
     path = unit_path()
     path.parent.mkdir(parents=True, exist_ok=True)
     files.replace(path, unit_text(sys.executable, config).encode())
     _systemctl("daemon-reload")
-    _systemctl("enable", str(path))  # by path, in case the manager has another XDG_CONFIG_HOME
+    # The unit is enabled by its path, because systemd may have a different XDG_CONFIG_HOME.
+    _systemctl("enable", str(path))
     _output_of("systemctl", "--user", "reset-failed", UNIT)
     _systemctl("restart", UNIT)
 
 
 def uninstall() -> bool:
-    """Returns whether there was a unit to remove."""
+    """Stop the service and remove its unit. Return False if it was not installed."""
     if not unit_path().exists():
         return False
     _systemctl("stop", UNIT)
@@ -83,6 +88,7 @@ def uninstall() -> bool:
 
 
 def _quote(argument: str) -> str:
+    """Quote and escape one argument for a line of a systemd unit file."""
     escaped = "".join(
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\x{byte:02x}"
         for byte in os.fsencode(argument.replace("%", "%%"))
@@ -91,6 +97,7 @@ def _quote(argument: str) -> str:
 
 
 def _output_of(*command: str) -> str | None:
+    """Run a command and return its one line of output, or None if the command fails."""
     try:
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     except OSError:

@@ -1,4 +1,9 @@
-"""The schema of the settings. Validation, the sample file and the reference all come from it."""
+"""Defines chronicler's settings, and reads and writes the config file.
+
+The `Settings` class below is the schema: validation, the output of `chronicler config` and the
+reference page all come from it. `config.py` loads the file, and `writer.py` writes it. This package
+writes no other file, and looks into folders only to choose the default roots and archive.
+"""
 
 from datetime import UTC, tzinfo
 from typing import Annotated, Literal
@@ -12,7 +17,8 @@ Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 Texts = tuple[Text, ...]
 Count = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(gt=0, le=1e9)]
-_Mask = Literal[0, 0o002, 0o007, 0o022, 0o027, 0o077]  # any other number is a slip: 27 for "027"
+# Only the usual masks may be numbers. Any other number is likely a mistake, such as 27 for "027".
+_Mask = Literal[0, 0o002, 0o007, 0o022, 0o027, 0o077]
 
 _ALLOWED_TEXTS = "a list of non-empty strings"
 _ALLOWED_COUNT = "a whole number, 0 or more"
@@ -21,10 +27,13 @@ _ALLOWED_BOOLEAN = "true or false"
 
 
 def _doc(description: str, allowed: str) -> Meta:
+    """Attach a description, and the allowed values in words, to a setting."""
     return Meta(description=description, extra={"allowed": allowed})
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """The value of every setting. Each field is a key of the config file."""
+
     roots: Annotated[
         Texts,
         _doc(
@@ -189,10 +198,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def mask(self) -> int:
+        """The `umask` setting as a number."""
         return self.umask if isinstance(self.umask, int) else int(self.umask, 8)
 
     def unfiltered(self) -> "Settings":
-        """What `--full` renders with: everything is shown but secrets."""
+        """Return the settings for `--full`, which shows everything except redacted secrets."""
         return msgspec.structs.replace(
             self,
             thoughts=True,
@@ -206,6 +216,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def documentation(key: str) -> tuple[str, str]:
-    """What a setting does, and what values it allows."""
+    """Return a setting's description, and its allowed values in words."""
     meta = Settings.__annotations__[key].__metadata__[-1]
     return meta.description, meta.extra["allowed"]

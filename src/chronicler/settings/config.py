@@ -1,4 +1,4 @@
-"""Find, read and check the config file, and settle where the roots and the archive are."""
+"""Finds, reads and validates the config file, and chooses the default roots and archive."""
 
 import os
 import re
@@ -18,20 +18,28 @@ WORKSPACE = Path("/workspace")
 
 
 class Options(NamedTuple):
-    """What the command line said. It beats the file, at each reload too."""
+    """The config file and the settings that were given on the command line.
+
+    The overrides take precedence over the file, also when the daemon reloads the file.
+    """
 
     file: Path | None
     overrides: Mapping[str, object]
 
     @property
     def path(self) -> Path:
+        """The config file to use: the one given, or `$CHRONICLER_CONFIG`, or the default file."""
         named = self.file or os.environ.get("CHRONICLER_CONFIG")
         return Path(absolute(str(named))) if named else default_file()
 
     def load(self, *, missing_ok: bool = False) -> Settings:
-        """The settings in force, with absolute paths and the default places filled in."""
+        """Return the effective settings, with absolute paths and the default folders filled in.
+
+        A missing config file is an error, unless it is the default file or `missing_ok` is true.
+        """
         values = _read(self.path, missing_ok or self.path == default_file())
-        for key in ("clients", "sandboxes"):  # where there is seldom reason to name more than one
+        # These two lists usually have one item, so a plain string is accepted too.
+        for key in ("clients", "sandboxes"):
             if isinstance(values.get(key), str):
                 values[key] = [values[key]]
         settings = _validate(values, self.path)
@@ -67,16 +75,17 @@ def state_directory() -> Path:
 
 
 def log_files() -> tuple[Path, Path]:
-    """The daemon's older log file, and its current one."""
+    """Return the paths of the daemon's previous log file and its current log file."""
     return state_directory() / "log.1.jsonl", state_directory() / "log.jsonl"
 
 
 def absolute(path: str, folder: str = "") -> str:
+    """Expand `~` and make a path absolute, starting from `folder` or the working directory."""
     return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
 
 
 def temporary_folder() -> str:
-    """As Node finds it."""
+    """Return the temporary folder as Node.js chooses it, because Gemini CLI runs on Node.js."""
     return absolute(next(filter(None, map(os.environ.get, ("TMPDIR", "TMP", "TEMP"))), "/tmp"))
 
 
@@ -86,6 +95,11 @@ def default_roots(workspace: Path = WORKSPACE) -> list[str]:
 
 
 def default_archive(workspace: Path = WORKSPACE) -> Path:
+    """Choose between `/workspace/chats` and `chronicler/chats` in the user's data directory.
+
+    An existing archive is preferred, then a folder of session files, then an unused folder.
+    `/workspace/chats` wins a tie, but is considered only if `/workspace` is writable.
+    """
     candidates = [platformdirs.user_data_path("chronicler") / "chats"]
     if workspace.is_dir() and os.access(workspace, os.W_OK):
         candidates.insert(0, workspace / "chats")
@@ -110,6 +124,7 @@ def _has_session_files(folder: Path) -> bool:
 
 
 def _is_unused(folder: Path) -> bool:
+    """Return whether a folder is missing, or has only `md` and housekeeping files in it."""
     try:
         return set(os.listdir(folder)) <= {"md", ".gitignore", ".gitkeep", "lost+found"}
     except OSError as error:
@@ -137,6 +152,7 @@ def _read(path: Path, missing_ok: bool) -> dict[str, Any]:
 
 
 def _validate(values: dict[str, Any], path: Path) -> Settings:
+    """Convert TOML values to `Settings`, or raise an error that names the first invalid key."""
     keys = Settings.__struct_fields__
     for key, value in values.items():
         if key not in keys:
@@ -150,7 +166,7 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
             )
         try:
             _ = msgspec.convert({key: value}, Settings).zone
-        except (ValueError, LookupError, OSError):  # the last two are for an unknown zone
+        except (ValueError, LookupError, OSError):  # An unknown zone raises the last two.
             raise UsageError(
                 f"{path}: `{key}` cannot be {value!r}", f"Allowed: {documentation(key)[1]}."
             ) from None

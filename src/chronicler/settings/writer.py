@@ -1,4 +1,4 @@
-"""Write settings as TOML."""
+"""Formats settings as TOML, and writes the config file."""
 
 import textwrap
 from pathlib import Path
@@ -14,7 +14,7 @@ from chronicler.text import encodable
 
 
 def as_toml(settings: Settings) -> str:
-    """Every setting with its value, under a comment that explains it."""
+    """Return every setting and its value as TOML, each under a comment that explains it."""
     blocks = []
     for key in settings.__struct_fields__:
         description, allowed = documentation(key)
@@ -28,15 +28,17 @@ def as_toml(settings: Settings) -> str:
 
 
 def create(path: Path, settings: Settings) -> None:
+    """Write a new config file with these settings, or raise an error if the file exists."""
     if path.exists():
         raise UsageError(f"{path} exists already", "Edit it, or remove it first.")
     _write(path, as_toml(settings))
 
 
 def pin_places(path: Path, settings: Settings) -> None:
-    """Write the places into the file, keeping its other settings and comments.
+    """Write the roots and the archive into the config file, keeping its other content.
 
-    A service does not share the shell's $TMPDIR, so that joins the sandboxes, if there are any.
+    The current temporary folder is added to `sandboxes`, because a service does not inherit the
+    shell's $TMPDIR. If the file sets `sandboxes` to an empty list, the list stays empty.
     """
     document = tomlkit.parse(codec.text(path.read_bytes()) if path.exists() else "")
     document["roots"] = list(settings.roots)
