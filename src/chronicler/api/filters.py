@@ -52,7 +52,9 @@ def select(
 def check_limit(limit: int | None) -> None:
     """Raise `UsageError` if the limit is negative. None means no limit."""
     if limit is not None and limit < 0:
-        raise UsageError(f"the limit cannot be {limit}", "Give 0 or more, or None for no limit.")
+        raise UsageError(
+            f"the limit cannot be {limit}", "Give a limit of 0 or more, or None for no limit."
+        )
 
 
 def take(results: Iterable[_T], limit: int | None) -> list[_T]:
@@ -66,7 +68,9 @@ def take(results: Iterable[_T], limit: int | None) -> list[_T]:
 def _absolute_paths(given: str) -> set[str]:
     """Return the absolute path, both as given and with symbolic links resolved."""
     if "\0" in given:
-        raise UsageError("a path cannot hold a NUL", "Leave it out.")
+        raise UsageError(
+            "a path cannot contain a NUL character", "Remove that character from the path."
+        )
     return {absolute(given), os.path.realpath(absolute(given))}
 
 
@@ -79,7 +83,10 @@ def _project_keys(given: str) -> tuple[str, ...]:
 def _stored_client_names(name: str) -> tuple[str, ...]:
     """Return the values of the index's `client` column for a client. Old rows have an empty one."""
     if name not in CLIENTS:
-        raise UsageError(f"no client is called {name!r}", f"Give one of: {', '.join(CLIENTS)}.")
+        raise UsageError(
+            f"there is no client called {name!r}",
+            f"Give one of these clients: {', '.join(CLIENTS)}.",
+        )
     return tuple(stored for stored in (name, "") if clients.named(stored).name == name)
 
 
@@ -115,4 +122,4 @@ def _parse_time(flag: str, text: str, time_of_day: time, zone: tzinfo) -> str:
             parsed = datetime.fromisoformat(word.upper())
         return iso(parsed.replace(tzinfo=parsed.tzinfo or zone), UTC)
     except (ValueError, OverflowError):
-        raise UsageError(f"{flag} {text!r} is not a time", f"Write it as {FORMS}.") from None
+        raise UsageError(f"{flag} {text!r} is not a time", f"Write the time as {FORMS}.") from None

@@ -88,8 +88,8 @@ class Recall:
             return resolve(identifier, summaries, is_retired=False)
         except ChroniclerError:
             raise ChroniclerError(
-                f"{identifier!r} is not the ID of one conversation here",
-                "Use an ID that `search` or `list` gave.",
+                f"{identifier!r} does not identify exactly one conversation that this server shows",
+                "Use an ID that the `search` or `list` tool returned.",
             ) from None
 
     def _unanswered_passages(self, db: sqlite3.Connection) -> Iterator[int]:

@@ -37,7 +37,9 @@ def totals(view: ArchiveView, by: str, selection: Selection, limit: int | None) 
     """
     check_limit(limit)
     if by not in (known := [*stats.PERIODS, *stats.COLUMNS]):
-        raise UsageError(f"usage cannot be added up by {by!r}", f"Give one of: {', '.join(known)}.")
+        raise UsageError(
+            f"stats cannot be grouped by {by!r}", f"Group them by one of these: {', '.join(known)}."
+        )
 
     def run_query(db: sqlite3.Connection) -> dict[str, list[int]]:
         require_this_version(db)

@@ -21,11 +21,21 @@ from chronicler.mcp import answers
 _HITS_PER_PAGE = 10
 
 Since = Annotated[
-    str, Field(description="Last active since: 2026-12-24, 2026-12, today, 7d or 2w.")
+    str,
+    Field(
+        description="Keep only conversations last active at or after this time. "
+        "Examples are 2026-12-24, 2026-12, today, 7d and 2w."
+    ),
 ]
-Until = Annotated[str, Field(description="Last active until, inclusive; written like `since`.")]
-File = Annotated[str, Field(description="Only conversations that wrote or edited this file.")]
-Offset = Annotated[int, Field(ge=0, description="Skip this many, to get the next.")]
+Until = Annotated[
+    str,
+    Field(
+        description="Keep only conversations last active at or before this time. "
+        "Write the time as for `since`."
+    ),
+]
+File = Annotated[str, Field(description="Keep only conversations that wrote or edited this file.")]
+Offset = Annotated[int, Field(ge=0, description="Skip this many results, to get the next page.")]
 
 
 def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
@@ -37,17 +47,22 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
     scope, started = answers.scope(project), datetime.now(UTC)
 
     def search(
-        query: Annotated[str, Field(description='Telling words, a question, or a "phrase".')],
-        id: Annotated[str, Field(description="Give each matching turn of this conversation.")] = "",
+        query: Annotated[
+            str, Field(description='Give distinctive words, a question, or a "quoted phrase".')
+        ],
+        id: Annotated[
+            str, Field(description="Search only this conversation, and list each matching turn.")
+        ] = "",
         file: File = "",
         since: Since = "",
         until: Until = "",
         offset: Offset = 0,
     ) -> CallToolResult:
-        """Search the user's earlier conversations with coding agents, also deleted ones, and what
-        was compressed out of this one. Use it when the user refers to past work, or to learn how
-        something was decided or fixed. It covers prompts, replies, tool results and written code,
-        and ranks by any of the words. Follow a hit with `read`."""
+        """Search the user's earlier conversations with coding agents, including deleted ones and
+        the parts of the current conversation that were compressed away. Use this tool when the user
+        refers to past work, or to learn how something was decided or fixed. The search covers
+        prompts, replies, tool results and written code, and a hit needs only some of the words.
+        Call `read` to see the text around a hit."""
 
         def answer() -> str:
             recall, limit = open_chronicle().recall(project, started), offset + _HITS_PER_PAGE + 1
@@ -57,11 +72,19 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
         return _result(answer)
 
     def read(
-        id: Annotated[str, Field(description="As `search` or `list` gave it.")],
-        turn: Annotated[int, Field(ge=0, description="Read around this turn.")] = 0,
-        query: Annotated[str, Field(description="Start near these words, in that turn.")] = "",
-        brief: Annotated[bool, Field(description="False adds tool results and all else.")] = True,
-        line: Annotated[int, Field(ge=0, description="Start here, as the last page said.")] = 0,
+        id: Annotated[
+            str, Field(description="Give the ID of a conversation from `search` or `list`.")
+        ],
+        turn: Annotated[int, Field(ge=0, description="Read the page around this turn number.")] = 0,
+        query: Annotated[
+            str, Field(description="Start near these words, within `turn` if that is given.")
+        ] = "",
+        brief: Annotated[
+            bool, Field(description="Set this to false to add tool results, diffs and long texts.")
+        ] = True,
+        line: Annotated[
+            int, Field(ge=0, description="Start at this line, which the previous page named.")
+        ] = 0,
     ) -> CallToolResult:
         """Read one page of an earlier conversation, from its start or around a turn."""
 

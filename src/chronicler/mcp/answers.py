@@ -56,7 +56,7 @@ def listings(found: Sequence[Listing], offset: int, scope: str) -> str:
     if not found:
         return _answer(f"No {'further ' * bool(offset)}conversation was found {scope}.")
     shown = _take_fitting(map(_format_listing, found))
-    note = "Call `read` with an id to see one."
+    note = "Call `read` with an id to see that conversation."
     if left := len(found) - len(shown):
         note += f" {left:,} more were left out: list again with offset={offset + len(shown)}."
     return _answer(f"The conversations {scope}, newest first:", *shown, note)
@@ -84,7 +84,7 @@ def page(
     if line > len(lines) or (turn > last and not line):
         raise ChroniclerError(
             f"the conversation ends with turn {last}, at line {len(lines)}",
-            "Ask for an earlier one.",
+            "Ask for an earlier turn or line.",
         )
     start = line - 1 if line else _page_start(lines, _best_line(turns, lines, turn, query))
     end = start + len(_take_fitting(lines[start:]))

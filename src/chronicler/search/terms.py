@@ -81,7 +81,9 @@ def exact(typed: str) -> list[Term]:
         len({word[0] for word in words.find(typed)}) > _MAX_WORDS
         or len(set(typed.split())) > _MAX_WORDS
     ):
-        raise ChroniclerError(f"a query has at most {_MAX_WORDS} different words", "Shorten it.")
+        raise ChroniclerError(
+            f"a query may have at most {_MAX_WORDS} different words", "Shorten the query."
+        )
     return _distinct([_term(text) for text, _ in _split_query(typed)])
 
 

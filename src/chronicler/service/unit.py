@@ -22,9 +22,10 @@ def require_systemd() -> None:
     """Raise an error unless a systemd user manager is running."""
     if _output_of("systemctl", "--user", "show", "--property=Version") is None:
         raise ChroniclerError(
-            "there is no systemd user manager here, so there is no service",
-            "Run `chronicler watch` instead. docs/without-systemd.md shows how to keep it running "
-            "in a dev container or on macOS, with the install and settings on a persistent volume.",
+            "no systemd user manager is running, so chronicler cannot run as a service",
+            "Run `chronicler watch` instead. docs/without-systemd.md shows how to keep that "
+            "command running on macOS, or in a dev container with the installation and the "
+            "settings on a persistent volume.",
         )
 
 
@@ -113,5 +114,5 @@ def _systemctl(*arguments: str) -> None:
     if result.returncode:
         raise ChroniclerError(
             f"systemctl {arguments[0]} failed: {' '.join(result.stderr.split())}",
-            "`journalctl --user -t chronicler` shows what the daemon said.",
+            "Run `journalctl --user -t chronicler` to see the daemon's log.",
         )

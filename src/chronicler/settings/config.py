@@ -138,16 +138,19 @@ def _read(path: Path, missing_ok: bool) -> dict[str, Any]:
         if missing_ok:
             return {}
         raise UsageError(
-            f"{path}: no such config file", "Correct the path, or create it with `config --init`."
+            f"{path}: there is no such config file",
+            "Correct the path, or create the file with `chronicler config --init`.",
         ) from None
     except OSError as error:
         raise UsageError(explain(error), "The config file must be a readable file.") from None
     except UnicodeError:
-        raise UsageError(f"{path}: not UTF-8 text", "Save it as UTF-8.") from None
+        raise UsageError(
+            f"{path}: the config file is not UTF-8 text", "Save the file as UTF-8."
+        ) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(
-            f"{path}: not valid TOML: {error}",
-            'Write one setting a line, with text in straight quotes: archive = "~/chats".',
+            f"{path}: the config file is not valid TOML: {error}",
+            'Write one setting on each line, with text in straight quotes: archive = "~/chats".',
         ) from None
 
 
@@ -162,13 +165,15 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
                 f"Did you mean `{k}`? " for k in get_close_matches(key.lower(), keys, 1)
             )
             raise UsageError(
-                f"{path}: unknown setting `{key}`", f"{guess}Allowed: {', '.join(keys)}."
+                f"{path}: there is no setting called `{key}`",
+                f"{guess}The settings are: {', '.join(keys)}.",
             )
         try:
             _ = msgspec.convert({key: value}, Settings).zone
         except (ValueError, LookupError, OSError):  # An unknown zone raises the last two.
             raise UsageError(
-                f"{path}: `{key}` cannot be {value!r}", f"Allowed: {documentation(key)[1]}."
+                f"{path}: `{key}` cannot be {value!r}",
+                f"The value must be {documentation(key)[1]}.",
             ) from None
     settings = msgspec.convert(values, Settings)
     for pattern in settings.redact_patterns:
@@ -177,6 +182,6 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
         except (re.error, ValueError, OverflowError, RecursionError) as error:
             raise UsageError(
                 f"{path}: `redact_patterns` cannot hold {pattern!r}: {error}",
-                f"Allowed: {documentation('redact_patterns')[1]}.",
+                f"The value must be {documentation('redact_patterns')[1]}.",
             ) from None
     return settings

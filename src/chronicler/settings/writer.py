@@ -30,7 +30,9 @@ def as_toml(settings: Settings) -> str:
 def create(path: Path, settings: Settings) -> None:
     """Write a new config file with these settings, or raise an error if the file exists."""
     if path.exists():
-        raise UsageError(f"{path} exists already", "Edit it, or remove it first.")
+        raise UsageError(
+            f"the config file {path} already exists", "Edit that file, or remove it and try again."
+        )
     _write(path, as_toml(settings))
 
 
@@ -59,6 +61,9 @@ def _toml_value(value: object) -> str:
 
 def _write(path: Path, text: str) -> None:
     if encodable(text) != text:
-        raise UsageError("TOML cannot hold a path that is not UTF-8", "Rename it, or link to it.")
+        raise UsageError(
+            "the config file cannot store a path that is not valid UTF-8",
+            "Rename the folder, or give the path of a symbolic link to it.",
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     replace(path.resolve(), text.encode())
