@@ -37,35 +37,39 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     roots: Annotated[
         Texts,
         _doc(
-            "Folders searched for .gemini directories. Empty means the home directory, "
-            "/workspace and $GEMINI_CLI_HOME.",
+            "chronicler searches these folders for .gemini directories. An empty list means the "
+            "home directory, /workspace and $GEMINI_CLI_HOME.",
             "a list of paths",
         ),
     ] = ()
     archive: Annotated[
         Annotated[str, Meta(pattern=r"^[^\x00]*$")],
         _doc(
-            "Where the copies and transcripts go. Empty means /workspace/chats, or else "
-            "chronicler/chats in the data directory.",
+            "Raw copies and transcripts are stored in this folder. An empty path means "
+            "/workspace/chats, or else chronicler/chats in your data directory.",
             "a path",
         ),
     ] = ""
     clients: Annotated[
         Annotated[tuple[Literal["gemini", "antigravity"], ...], Meta(min_length=1)],
-        _doc("Whose conversations are archived.", 'a list of "gemini", "antigravity" or both'),
+        _doc(
+            "chronicler archives the conversations of these clients.",
+            'a list of "gemini", "antigravity" or both',
+        ),
     ] = ("gemini", "antigravity")
     sandboxes: Annotated[
         Texts,
         _doc(
-            "Folders in which Gemini CLI makes the homes of its container sandboxes. A --root flag "
-            "leaves them out.",
+            "Gemini CLI creates the home folders of its container sandboxes in these folders. "
+            "They are not searched when --root is given.",
             "a list of paths",
         ),
     ] = ()
     prune: Annotated[
         Texts,
         _doc(
-            "Folder names that the search does not enter, besides virtual environments.",
+            "The search for .gemini directories skips folders with these names. It always skips "
+            "Python virtual environments.",
             _ALLOWED_TEXTS,
         ),
     ] = (
@@ -76,15 +80,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     exclude_projects: Annotated[
         Texts,
         _doc(
-            "Projects that are never archived: each a path, which covers all below it, or a "
-            'pattern such as "~/clients/*".',
+            "These projects are never archived. Each is a path, which also covers the folders "
+            'below it, or a pattern such as "~/clients/*".',
             "a list of paths",
         ),
     ] = ()
     umask: Annotated[
         Annotated[str, Meta(pattern=r"^(0o|0)?0[0-7]{2}$")] | _Mask,
         _doc(
-            'Permissions withheld from new files and folders; "027" lets your group read.',
+            'New files and folders do not get these permissions. Use "027" to let your group read '
+            "the archive.",
             'an octal mask in quotes, from "000" to "077"',
         ),
     ] = "077"
@@ -92,51 +97,90 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     timezone: Annotated[
         Text,
         _doc(
-            "The zone of the times in transcripts and listings.",
+            "Transcripts and listings show times in this time zone.",
             'a zone name such as "UTC" or "Europe/Rome"',
         ),
     ] = "UTC"
-    thoughts: Annotated[bool, _doc("Show the model's thoughts.", _ALLOWED_BOOLEAN)] = False
+    thoughts: Annotated[
+        bool, _doc("If this is true, transcripts include the model's thoughts.", _ALLOWED_BOOLEAN)
+    ] = False
     attachments: Annotated[
-        bool, _doc("Show the contents of @files and the summaries of /compress.", _ALLOWED_BOOLEAN)
+        bool,
+        _doc(
+            "If this is true, transcripts include the contents of @files and the summaries that "
+            "/compress writes.",
+            _ALLOWED_BOOLEAN,
+        ),
     ] = False
     tool_calls: Annotated[
         Literal["full", "brief"],
-        _doc('"brief" gives each tool call one line, without its result.', '"full" or "brief"'),
+        _doc(
+            'With "brief", a transcript shows each tool call as one line, without its result.',
+            '"full" or "brief"',
+        ),
     ] = "full"
     max_document_mb: Annotated[
         Amount,
-        _doc("A larger .json file or .jsonl line is copied but not parsed.", _ALLOWED_AMOUNT),
+        _doc(
+            "A .json file, or one line of a .jsonl file, that is larger than this many MB is "
+            "copied but left out of the transcript.",
+            _ALLOWED_AMOUNT,
+        ),
     ] = 50
     max_jsonl_mb: Annotated[
-        Amount, _doc("A .jsonl file is copied whole, and parsed this far.", _ALLOWED_AMOUNT)
+        Amount,
+        _doc(
+            "A transcript covers only this many MB of a .jsonl file. The raw copy is always "
+            "complete.",
+            _ALLOWED_AMOUNT,
+        ),
     ] = 2000
     max_side_file_mb: Annotated[
         Annotated[float, Meta(ge=0, le=1e9)],
         _doc(
-            "A larger side file, such as a database, is not copied; 0 keeps none.",
+            "A side file, such as a database, is not copied if it is larger than this many MB. "
+            "With 0, no side files are copied.",
             "a number, 0 or more",
         ),
     ] = 200
     meta_markers: Annotated[
         Texts,
         _doc(
-            "A session that gives one of these as an instruction has no transcript.", _ALLOWED_TEXTS
+            "A session in which the user gives one of these phrases as an instruction is a "
+            "meta-session, and gets no transcript.",
+            _ALLOWED_TEXTS,
         ),
     ] = ("KNOWLEDGE EXTRACTION PROTOCOL", "CHIEF ARCHIVIST")
     meta_turns: Annotated[
-        Count, _doc("How many of the first turns are searched for the markers.", _ALLOWED_COUNT)
+        Count,
+        _doc(
+            "This many turns at the start of a session are searched for the phrases in "
+            "`meta_markers`.",
+            _ALLOWED_COUNT,
+        ),
     ] = 5
     meta_any_occurrence: Annotated[
-        bool, _doc("Count a mere mention of a marker as well, by anyone.", _ALLOWED_BOOLEAN)
+        bool,
+        _doc(
+            "If this is true, any mention of a phrase in `meta_markers` makes a meta-session, "
+            "even a mention by the model.",
+            _ALLOWED_BOOLEAN,
+        ),
     ] = False
     always_keep: Annotated[
-        Texts, _doc("Files that are never meta-sessions; a .jsonl twin counts too.", _ALLOWED_TEXTS)
+        Texts,
+        _doc(
+            "Files with these names are never treated as meta-sessions. A .json name also covers "
+            "the .jsonl file of the same name.",
+            _ALLOWED_TEXTS,
+        ),
     ] = ("checkpoint-mnemosyne-bulk-upload.json", "session-2026-02-20T09-14-fee061f7.json")
     noise: Annotated[
         Texts,
         _doc(
-            "Lines of a prompt, reply or title that hold one of these are dropped.", _ALLOWED_TEXTS
+            "A line of a prompt, reply or title is left out of the transcript if it contains one "
+            "of these phrases.",
+            _ALLOWED_TEXTS,
         ),
     ] = (
         "TAZLAB KNOWLEDGE EXTRACTION PROTOCOL",
@@ -148,44 +192,71 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         "[TRONCAMENTO CHIRURGICO:",
     )
     redact: Annotated[
-        bool, _doc("Replace well-known secrets in transcripts and the index.", _ALLOWED_BOOLEAN)
+        bool,
+        _doc(
+            "If this is true, well-known kinds of secrets are replaced in transcripts and in the "
+            "index.",
+            _ALLOWED_BOOLEAN,
+        ),
     ] = True
     redact_patterns: Annotated[
         Texts,
         _doc(
-            "What these match is replaced as well, even if `redact` is false.",
+            "Text that matches one of these patterns is replaced in transcripts and in the index, "
+            "even if `redact` is false.",
             "a list of Python regular expressions, best in single quotes",
         ),
     ] = ()
     max_block_characters: Annotated[
-        Count, _doc("Truncate a longer block to its two ends; 0 never truncates.", _ALLOWED_COUNT)
+        Count,
+        _doc(
+            "A message or tool result with more characters than this keeps only its start and its "
+            "end in the transcript. With 0, nothing is truncated.",
+            _ALLOWED_COUNT,
+        ),
     ] = 5000
     min_characters: Annotated[
-        Count, _doc("A conversation that is shorter than this has no transcript.", _ALLOWED_COUNT)
+        Count,
+        _doc("A conversation with fewer characters than this gets no transcript.", _ALLOWED_COUNT),
     ] = 100
 
     scan_interval: Annotated[
-        Amount, _doc("Seconds between scans for changes that no event reported.", _ALLOWED_AMOUNT)
+        Amount,
+        _doc(
+            "The daemon waits this many seconds between scans for changes that no file event "
+            "reported.",
+            _ALLOWED_AMOUNT,
+        ),
     ] = 60
     discovery_interval: Annotated[
         Amount,
-        _doc("Seconds between searches for .gemini directories deep in a root.", _ALLOWED_AMOUNT),
+        _doc(
+            "The daemon waits this many seconds between searches for new .gemini directories deep "
+            "inside the roots.",
+            _ALLOWED_AMOUNT,
+        ),
     ] = 240
     retry_attempts: Annotated[
         Annotated[int, Meta(ge=1, le=100)],
-        _doc("Tries at a file that cannot be read or parsed.", "a whole number from 1 to 100"),
+        _doc(
+            "chronicler tries this many times to read or parse a file before it reports a failure.",
+            "a whole number from 1 to 100",
+        ),
     ] = 6
     log_level: Annotated[
-        LogLevel, _doc("The least level that is logged.", '"debug", "info", "warning" or "error"')
+        LogLevel,
+        _doc("Events below this level are not logged.", '"debug", "info", "warning" or "error"'),
     ] = "info"
     log_format: Annotated[
         LogFormat,
         _doc(
-            '"auto" is "console" on a terminal and "json" elsewhere.', '"auto", "json" or "console"'
+            'The log is written in this format. "auto" means "console" on a terminal and "json" '
+            "elsewhere.",
+            '"auto", "json" or "console"',
         ),
     ] = "auto"
     log_file_mb: Annotated[
-        Amount, _doc("The most that the daemon's log files hold together.", _ALLOWED_AMOUNT)
+        Amount, _doc("The daemon's log files take at most this many MB together.", _ALLOWED_AMOUNT)
     ] = 10
 
     @property
