@@ -18,7 +18,7 @@ from chronicler.search.word_forms import forms
 
 @dataclass(frozen=True, kw_only=True)
 class Hit(Listing):
-    """A conversation that a search found, with the turn that matched.
+    """A hit is a conversation that a search found, with the turn that matched.
 
     docs/commands.md explains the fields that `search --json` prints.
     """

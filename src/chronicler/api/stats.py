@@ -13,7 +13,7 @@ from chronicler.search.index import Selection
 
 @dataclass(frozen=True)
 class Totals:
-    """One row of `stats`. docs/commands.md explains the fields, which `stats --json` prints."""
+    """This is one row of `stats`. docs/commands.md explains its fields under `stats --json`."""
 
     key: str
     conversations: int

@@ -1,4 +1,4 @@
-"""The MCP server, through which a coding agent can search, read and list earlier conversations.
+"""This package is the MCP server, which lets an agent search, read and list earlier conversations.
 
 Each of its three tools makes one call to `chronicler.api`, and formats the result with
 `answers.py`. This package never opens the archive's files itself, and it is the only one that may

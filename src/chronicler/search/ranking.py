@@ -37,7 +37,10 @@ _TOOL_RESULT_FACTOR = 0.25
 
 
 class _Postings(NamedTuple):
-    """The passages that contain one term, among either messages and titles, or tool results."""
+    """A postings list has the passages of one kind that contain one term.
+
+    There are two kinds of passage: messages and titles, and tool results.
+    """
 
     rowids: list[int]
     factor: float

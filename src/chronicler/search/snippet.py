@@ -15,7 +15,7 @@ _LONGEST_WORD = 20
 
 
 class _Span(NamedTuple):
-    """The character offsets of one match, and the index of the term that matched."""
+    """A span has the character offsets of one match, and the index of the term that matched."""
 
     start: int
     end: int

@@ -23,7 +23,7 @@ _MONTHS = "january february march april may june july august september october n
 
 
 class Term(NamedTuple):
-    """One word, phrase or piece of punctuation to search for."""
+    """A term is one word, phrase or piece of punctuation to search for."""
 
     spellings: tuple[str, ...]
     """The term matches any of these words or phrases. A term of only punctuation has none."""
@@ -40,7 +40,7 @@ class Term(NamedTuple):
 
 
 class Query(NamedTuple):
-    """A query for `search --any`, in each of the forms that the ranking needs."""
+    """A parsed query for `search --any` has each of the forms that the ranking needs."""
 
     exact: list[Term]
     """These terms are the query as typed. A passage that has them all is an exact match."""

@@ -24,7 +24,7 @@ _ONE_PROMPT = (1, 0, 0, 0, 0, 0, 0)
 
 
 class Block(NamedTuple):
-    """The usage of messages that have the same conversation, hour and model."""
+    """A block has the usage of messages with the same conversation, hour and model."""
 
     model: str
     first: int | None

@@ -32,7 +32,7 @@ def _doc(description: str, allowed: str) -> Meta:
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    """The value of every setting. Each field is a key of the config file."""
+    """This holds the value of every setting. Each field is a key of the config file."""
 
     roots: Annotated[
         Texts,
@@ -269,7 +269,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def mask(self) -> int:
-        """The `umask` setting as a number."""
+        """Return the `umask` setting as a number."""
         return self.umask if isinstance(self.umask, int) else int(self.umask, 8)
 
     def unfiltered(self) -> "Settings":

@@ -18,7 +18,7 @@ WORKSPACE = Path("/workspace")
 
 
 class Options(NamedTuple):
-    """The config file and the settings that were given on the command line.
+    """The options are the config file and the settings that were given on the command line.
 
     The overrides take precedence over the file, also when the daemon reloads the file.
     """
@@ -28,7 +28,7 @@ class Options(NamedTuple):
 
     @property
     def path(self) -> Path:
-        """The config file to use: the one given, or `$CHRONICLER_CONFIG`, or the default file."""
+        """Return the config file: the one given, or `$CHRONICLER_CONFIG`, or the default file."""
         named = self.file or os.environ.get("CHRONICLER_CONFIG")
         return Path(absolute(str(named))) if named else default_file()
 
