@@ -37,7 +37,7 @@ def archive_and_delete(world, data, name=f"{NAME}.jsonl", **options):
 
 def assert_resumable(path, first="Asking a"):
     replay = read(path.read_bytes(), name=path.name).replay
-    assert resume.is_resumable(replay) and resume.is_fresh(replay.conversation)
+    assert resume.is_resumable(replay) and resume.is_recent(replay.conversation)
     assert said(path.read_bytes(), name=path.name)[0] == first
 
 
@@ -46,7 +46,9 @@ def assert_resumable(path, first="Asking a"):
     [(f"{NAME}.jsonl", session("a") + b'{"torn'), (f"{NAME}.json", document(*talk("a")))],
     ids=["log", "json"],
 )
-def test_a_session_comes_back_fresh_and_the_archive_keeps_one_conversation(world, name, data):
+def test_a_restored_session_is_made_recent_and_stays_one_conversation_in_the_archive(
+    world, name, data
+):
     source = archive_and_delete(world, data, name)
     result = world.run("restore", "0c85")
     assert f"cd /projects/shop && gemini --resume {SESSION}\n" in result.stdout
@@ -60,7 +62,7 @@ def test_a_session_comes_back_fresh_and_the_archive_keeps_one_conversation(world
 
 @pytest.mark.parametrize("project", ["shop", "backup"])
 @pytest.mark.parametrize(
-    ("name", "whole", "backup", "is_told"),
+    ("name", "whole", "backup", "is_named"),
     [
         (f"{NAME}.jsonl", session("a", "b"), session("a"), True),
         (f"{NAME}.json", document(*talk("a", "b")), document(*talk("a")), True),
@@ -68,8 +70,8 @@ def test_a_session_comes_back_fresh_and_the_archive_keeps_one_conversation(world
     ],
     ids=["log", "json", "gone on"],
 )
-def test_a_version_that_goes_further_than_an_old_backup_is_named(
-    world, project, name, whole, backup, is_told
+def test_restoring_an_old_backup_names_the_version_that_has_later_turns(
+    world, project, name, whole, backup, is_named
 ):
     archive_and_delete(world, whole, name)
     archive_and_delete(world, backup, name, project=project)
@@ -79,7 +81,7 @@ def test_a_version_that_goes_further_than_an_old_backup_is_named(
     assert said(target.read_bytes(), name=name) == said(backup, name=name)
     (version,) = (world.archive / "versions").glob("*.json*")
     assert version.read_bytes() == whole
-    assert (f"gemini --session-file`: it is {version}" in notes) == is_told
+    assert (f"gemini --session-file`: it is {version}" in notes) == is_named
 
 
 @pytest.mark.parametrize(
@@ -96,7 +98,7 @@ def test_a_damaged_copy_is_restored_with_a_warning_and_its_last_good_text_stays(
     assert "Asking b" in "".join([world.text(), *world.asides().values()])
 
 
-def test_nor_does_a_running_daemon_lose_that_text(world):
+def test_a_running_daemon_keeps_the_last_good_text_when_a_damaged_copy_is_restored(world):
     source = world.write(session("a"))
     daemon = world.watch()
     world.append(log(*talk("b")))
@@ -150,7 +152,7 @@ def test_damage_is_named_when_the_copy_no_longer_parses(world):
     assert f"{source.name} is damaged" in world.run("restore", "0c85", status=1).stderr
 
 
-def test_a_session_that_is_still_there_but_about_to_expire_is_made_fresh(world):
+def test_a_session_that_is_still_there_but_about_to_expire_is_made_recent(world):
     source = world.write(session("a"))
     world.sync()
     world.run("restore", "0c85")
@@ -178,19 +180,19 @@ def test_a_different_live_file_is_never_overwritten(world):
     [document(*talk("a")), document(), b'{"torn'],
     ids=["stale", "empty", "torn"],
 )
-def test_a_sibling_cannot_take_the_restored_session_with_it(world, sibling):
+def test_a_file_that_the_client_would_delete_along_with_the_session_is_moved_aside(world, sibling):
     source = archive_and_delete(world, session("a", "b"))
-    doomed = world.write(sibling, f"{NAME}.json")
-    assert doomed.name in world.run("restore", "0c85").stderr
+    sibling_path = world.write(sibling, f"{NAME}.json")
+    assert sibling_path.name in world.run("restore", "0c85").stderr
     assert_resumable(source)
     (moved,) = set(source.parent.iterdir()) - {source}
-    assert not resume.siblings(source) and moved.read_bytes() == sibling
+    assert not resume.files_with_same_short_id(source) and moved.read_bytes() == sibling
     world.sync()
     assert len(world.transcripts()) == 1
 
 
 @pytest.mark.parametrize("name", [f"{NAME}-recovered.jsonl", "session-1.jsonl"])
-def test_the_name_ends_in_the_short_id_or_the_client_could_not_delete_it(world, name):
+def test_the_restored_name_ends_in_the_short_id_so_that_the_client_can_delete_it(world, name):
     source = archive_and_delete(world, session("a"), name)
     world.run("restore", "0c85")
     assert [path.name[-15:] for path in source.parent.iterdir()] == ["-0c85ff30.jsonl"]

@@ -30,34 +30,34 @@ SETTINGS = {
 }
 
 
-def interact(command, keys, **where):
+def interact(command, keys, **process_options):
     with tempfile.TemporaryDirectory() as folder:
 
         def tmux(*args):
             prefix = ["tmux", "-u", "-f", os.devnull, "-S", f"{folder}/tmux"]
-            return subprocess.check_output([*prefix, *args], text=True, **where)
+            return subprocess.check_output([*prefix, *args], text=True, **process_options)
 
         def wait_for(text):
             """Until the text shows and the screen is still: a redraw swallows keys."""
-            deadline, before, since = time.monotonic() + 90, None, 0
+            deadline, previous_screen, changed_at = time.monotonic() + 90, None, 0
             while (
-                (screen := tmux("capture-pane", "-p", "-J")) != before
+                (screen := tmux("capture-pane", "-p", "-J")) != previous_screen
                 or text not in screen
-                or time.monotonic() < since + 1
+                or time.monotonic() < changed_at + 1
             ):
-                if screen != before:
-                    before, since = screen, time.monotonic()
+                if screen != previous_screen:
+                    previous_screen, changed_at = screen, time.monotonic()
                 assert time.monotonic() < deadline, f"no {text!r} on the screen:\n{screen}"
                 time.sleep(0.1)
 
         tmux("new-session", "-d", "-x", "160", "-y", "60", "exec " + shlex.join(command))
         try:
             wait_for(READY)
-            for line, outcome in keys:
+            for line, expected_text in keys:
                 tmux("send-keys", "-l", "--", line + " ")  # the space closes the completion menu
                 wait_for(line)
                 tmux("send-keys", "Enter")
-                wait_for(outcome)
+                wait_for(expected_text)
         finally:
             tmux("kill-server")
     return ""
@@ -88,12 +88,12 @@ def main():
     }
     model = [] if spec["args"][:1] == ["mcp"] else ["--model", "gemini-2.5-pro"]
     command = [spec["gemini"], *model, *spec["args"]]
-    where = {"cwd": spec["project"], "env": env}
+    process_options = {"cwd": spec["project"], "env": env}
     if spec["keys"]:
-        output = interact(command, spec["keys"], **where)
+        output = interact(command, spec["keys"], **process_options)
     else:
         output = subprocess.check_output(
-            command, input="", stderr=subprocess.STDOUT, text=True, timeout=120, **where
+            command, input="", stderr=subprocess.STDOUT, text=True, timeout=120, **process_options
         )
     print(
         json.dumps(

@@ -64,10 +64,10 @@ def test_a_conversation_is_archived_live_found_after_its_deletion_and_resumed(wo
     client.run("--resume", "latest", "-p", "And the neaptide?", replies=["At duskish."])
     (source,) = client.sessions()
     world.wait_for_text("At duskish.")
-    held = source.read_bytes()
+    original = source.read_bytes()
     client.run("--delete-session", "1")
     assert not client.sessions()
-    assert world.copies()[source.name].startswith(held)
+    assert world.copies()[source.name].startswith(original)
     body = world.transcripts()[f"{source.stem}.md"].partition("\n## ")[2]
     words = ["springtide", "read_file", "quaypoint", "noonish", "neaptide", "duskish"]
     assert sorted(words, key=body.index) == words and {body.count(word) for word in words} == {1}
@@ -94,7 +94,9 @@ def test_a_json_session_older_than_30_days_is_resumed_on_a_new_machine(world, cl
     assert "Re ebbing." in client.restore_and_resume(SESSION, "--project", client.project)
 
 
-def test_a_headerless_log_survives_beside_a_sibling_that_the_client_deletes(world, client):
+def test_a_log_that_has_lost_its_header_is_resumed_with_the_turns_of_its_earlier_version(
+    world, client
+):
     for data in (session("ebbing", time=LONG_AGO), log(*talk("flowing"))):
         world.write(data, project="tide-tables")
         (world.gemini / "tmp/tide-tables/.project_root").write_text(str(client.project))
@@ -103,11 +105,13 @@ def test_a_headerless_log_survives_beside_a_sibling_that_the_client_deletes(worl
     assert "Re ebbing." in sent and "Re flowing." in sent
 
 
-def test_a_stale_sibling_costs_neither_the_subagents_nor_the_clients_own_deletion(world, client):
-    said = {"time": LONG_AGO, "project": client.project}
+def test_a_session_restored_beside_an_expired_file_keeps_its_subagents_and_can_be_deleted(
+    world, client
+):
+    fields = {"time": LONG_AGO, "project": client.project}
     world.write(session("helper", session="sub"), f"{SESSION}/sub.jsonl", "tide-tables")
-    source = world.write(session("ebbing", "flowing", **said), project="tide-tables")
-    world.write(document(*talk("ebbing"), **said), f"{NAME}.json", "tide-tables")
+    source = world.write(session("ebbing", "flowing", **fields), project="tide-tables")
+    world.write(document(*talk("ebbing"), **fields), f"{NAME}.json", "tide-tables")
     (world.gemini / "tmp/tide-tables/.project_root").write_text(str(client.project))
     world.sync()
     source.unlink(), shutil.rmtree(source.parent / SESSION)
@@ -117,7 +121,7 @@ def test_a_stale_sibling_costs_neither_the_subagents_nor_the_clients_own_deletio
     assert not source.exists()
 
 
-def test_an_oversized_result_outlives_a_resume_and_goes_with_forget(world, client):
+def test_an_oversized_tool_result_is_kept_after_a_resume_and_erased_by_forget(world, client):
     daemon = world.watch()
     command = {"name": "run_shell_command", "args": {"command": "seq 100000 130000"}}
     client.run("--yolo", "-p", "Count the waves", replies=[{"functionCall": command}, "Counted."])

@@ -27,16 +27,18 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
     subagents = [each for each in with_dependants(summary, summaries, shared=True) if each.parent]
     plans = view.plans([each.name for each in (summary, *subagents)])
     damage = [problem for plan in plans for problem in _check_damage(plan, view.root)]
-    held, *others = (_held(plan, view.root) for plan in plans)
-    if not held.raws:
+    conversation, *archived_subagents = (_archived_conversation(plan, view.root) for plan in plans)
+    if not conversation.raws:
         raise ChroniclerError(
-            f"the archive has no readable copy of {held.name}", "Run `chronicler verify`."
+            f"the archive has no readable copy of {conversation.name}", "Run `chronicler verify`."
         )
     warnings = [
         f"{problem}, so text may be wrong or lost. Run `chronicler verify`." for problem in damage
     ]
     try:
-        restored = client.restore(held, others, view.settings, project=project, tag=tag)
+        restored = client.restore(
+            conversation, archived_subagents, view.settings, project=project, tag=tag
+        )
     except ChroniclerError as error:
         if damage and isinstance(error, Unparsable):
             problem = f"{'; '.join(damage)}, and the conversation was not restored: {error}"
@@ -83,6 +85,6 @@ def _source_that_repairs(raw: RawRecord, sources: Iterable[str]) -> str:
     return ""
 
 
-def _held(plan: RenderInputs, root: str) -> ArchivedConversation:
+def _archived_conversation(plan: RenderInputs, root: str) -> ArchivedConversation:
     raws = [raw for raw in plan.readable if os.path.isfile(f"{root}/{raw.path}")]
     return ArchivedConversation(plan.name, raws, plan.sources, side_files.sound(root, plan.sides))

@@ -47,7 +47,7 @@ ONE, TWO = log(user("1", "one")), log(user("2", "two"))
     ],
     ids=lambda data: repr(data[len(ONE) - 1 :][:20]),
 )
-def test_damage_costs_only_itself_and_is_reported(data):
+def test_a_damaged_record_is_reported_and_the_other_records_are_read(data):
     assert said(data) == ["one", "two"]
     assert len(read(data).damage) == 1
 
@@ -60,7 +60,7 @@ def test_damage_costs_only_itself_and_is_reported(data):
         ONE + TWO + '{"id":"3","content":"é'.encode()[:-1],
     ],
 )
-def test_line_ends_and_an_unfinished_tail_are_no_damage(data):
+def test_windows_line_ends_and_an_unfinished_last_line_are_not_damage(data):
     assert said(data) == ["one", "two"]
     assert not read(data).damage
 
@@ -70,7 +70,7 @@ def test_only_a_line_feed_ends_a_record():
     assert said(data) == ["a\u2028b\x85c"]
 
 
-def test_a_line_past_the_limit_is_stepped_over_without_being_held(tmp_path):
+def test_a_line_past_the_size_limit_is_skipped_without_being_loaded_into_memory(tmp_path):
     (tmp_path / "s").write_bytes(ONE + log(user("big", "x" * 20_000_000)) + TWO)
     reader = Reader(Settings(max_document_mb=10))
     tracemalloc.start()
@@ -82,7 +82,7 @@ def test_a_line_past_the_limit_is_stepped_over_without_being_held(tmp_path):
     assert peak < 5_000_000
 
 
-def test_memory_follows_the_transcript_and_not_the_tool_output(tmp_path):
+def test_memory_use_does_not_grow_with_the_size_of_tool_output(tmp_path):
     results = (gemini(str(n), toolCalls=[call(str(n), "x " * 100_000)]) for n in range(100))
     (tmp_path / "s").write_bytes(log(*results))
     reader = Reader(Settings(), Renderer(Settings(), "Gemini").condense)
@@ -250,7 +250,7 @@ def test_reading_in_pieces_equals_reading_at_once(data, cuts):
     assert in_pieces == render(fresh, read(data, condense=fresh.condense))
 
 
-@pytest.mark.parametrize("odd", ["", "\ud83d"])
-def test_a_large_document_read_in_pieces_is_the_same(odd):
-    value = header() | {"messages": [user(str(n), "é" * 500_000 + odd) for n in range(3)]}
+@pytest.mark.parametrize("suffix", ["", "\ud83d"])
+def test_a_large_document_is_parsed_without_loss(suffix):
+    value = header() | {"messages": [user(str(n), "é" * 500_000 + suffix) for n in range(3)]}
     assert parse_document(json.dumps(value).encode()) == value

@@ -14,7 +14,7 @@ from chronicler.archive.records import RawRecord, SideRecord, latest
 from chronicler.clients.base import ArchivedConversation, File, Restored, SourceFile, Unparsable
 from chronicler.clients.gemini import layout, resume
 from chronicler.clients.gemini.compare import contains
-from chronicler.clients.gemini.condition import Condition
+from chronicler.clients.gemini.longer_versions import LongerVersions
 from chronicler.clients.gemini.projects import project_hash
 from chronicler.clients.gemini.reader import Reader
 from chronicler.clients.gemini.replay import Replay
@@ -23,83 +23,102 @@ from chronicler.settings import Settings
 
 
 class Restorer:
-    def __init__(self, held: ArchivedConversation, settings: Settings, project: str) -> None:
+    def __init__(
+        self, conversation: ArchivedConversation, settings: Settings, project: str
+    ) -> None:
         """`project` is where it is to be resumed; "" for where it was held."""
-        self._held, self._raws = held, held.raws
+        self._conversation, self._raws = conversation, conversation.raws
         self._settings = replace(settings, max_document_mb=1e9, max_jsonl_mb=1e9)
-        self._project = project or latest(held.raws, "project")
+        self._project = project or latest(conversation.raws, "project")
         # A .gemini without settings is a synced folder, not a client's home.
-        origin = layout.locate(latest(held.raws, "origin"))[0]
-        is_sandbox = layout.is_sandbox(origin) or _is_seatbelts(origin)
-        is_home = os.path.isfile(f"{origin}/settings.json") and not is_sandbox
-        sources = (self._raws[-1].origin, *held.sources)
-        self._has_two_homes = any(_is_seatbelts(layout.locate(path)[0]) for path in sources)
-        self._gemini = Path(origin) if origin and is_home and not project else layout.client_home()
+        origin = layout.locate(latest(conversation.raws, "origin"))[0]
+        is_sandbox = layout.is_sandbox(origin) or _is_seatbelt_home(origin)
+        is_client_home = os.path.isfile(f"{origin}/settings.json") and not is_sandbox
+        sources = (self._raws[-1].origin, *conversation.sources)
+        self._uses_seatbelt = any(_is_seatbelt_home(layout.locate(path)[0]) for path in sources)
+        self._home = (
+            Path(origin) if origin and is_client_home and not project else layout.client_home()
+        )
 
     def restore(self, tag: str, subagents: Sequence[ArchivedConversation]) -> Restored:
         """Under macOS's Seatbelt the client has a second home, and looks for a session in both."""
-        condition = Condition(self._held, subagents, self._settings.archive, self._contains)
-        raw, homes = self._raws[-1], [self._gemini]
-        if self._has_two_homes:
-            homes.append(self._gemini.parent / layout.SEATBELT)
+        longer_versions = LongerVersions(
+            self._conversation, subagents, self._settings.archive, self._contains
+        )
+        raw, homes = self._raws[-1], [self._home]
+        if self._uses_seatbelt:
+            homes.append(self._home.parent / layout.SEATBELT)
         results = [
-            self._checkpoint(raw, tag, folder)
+            self._restore_checkpoint(raw, tag, folder)
             if raw.checkpoint
-            else self._session(subagents, folder)
-            for folder in map(self._folder, homes)
+            else self._restore_session(subagents, folder)
+            for folder in map(self._project_folder, homes)
         ]
-        caveats = [*results[0].caveats, *condition.caveats(results[0].path)]
+        caveats = [*results[0].caveats, *longer_versions.caveats(results[0].path)]
         was_there = all(each.was_there for each in results)
         return results[0]._replace(was_there=was_there, caveats=caveats)
 
-    def _restored(self, path: Path, session: str = "") -> Restored:
-        is_usual = os.path.realpath(self._gemini) == os.path.realpath(layout.client_home())
-        environment = {} if is_usual else {"GEMINI_CLI_HOME": str(self._gemini.parent)}
+    def _result(self, path: Path, session: str = "") -> Restored:
+        is_default_home = os.path.realpath(self._home) == os.path.realpath(layout.client_home())
+        environment = {} if is_default_home else {"GEMINI_CLI_HOME": str(self._home.parent)}
         flags = [f"--resume={session}"] if session.startswith("-") else ["--resume", session]
         return Restored(
             str(path), self._project, ["gemini", *(flags if session else ())], environment
         )
 
-    def _checkpoint(self, raw: RawRecord, tag: str, folder: Path) -> Restored:
+    def _restore_checkpoint(self, raw: RawRecord, tag: str, folder: Path) -> Restored:
         if not tag:  # the tag of an earlier save is taken by the later one
             tag = resume.tag_of(raw.base_name) + ("" if raw.is_copy else f"-{raw.sha256[:8]}")
         target = folder / resume.checkpoint_name(tag)
         was_there = os.path.lexists(target)
         if not was_there:
-            files.create(target, [Path(self._path(raw)).read_bytes()])
-        elif not self._contains(target, self._path(raw)):
+            files.create(target, [Path(self._archive_path(raw)).read_bytes()])
+        elif not self._contains(target, self._archive_path(raw)):
             raise ChroniclerError(
                 f"{target} exists, and holds something else", "Restore it under another --tag."
             )
-        return self._restored(target)._replace(then_type=f"/chat resume {tag}", was_there=was_there)
+        return self._result(target)._replace(then_type=f"/chat resume {tag}", was_there=was_there)
 
-    def _session(self, subagents: Sequence[ArchivedConversation], folder: Path) -> Restored:
+    def _restore_session(self, subagents: Sequence[ArchivedConversation], folder: Path) -> Restored:
         raw = self._raws[-1]
-        copy, replay = self._path(raw), self._replay([raw])
-        is_fit = resume.is_resumable(replay)
-        if is_fit:
-            session, data, note = replay.conversation.session, resume.refreshed(copy), ""
+        copy, replay = self._archive_path(raw), self._replay([raw])
+        is_resumable = resume.is_resumable(replay)
+        if is_resumable:
+            session, data, note = replay.conversation.session, resume.with_last_updated(copy), ""
         else:
             session, data, note = self._resumable_log()
-        extension = ".json" if is_fit and not layout.is_log(raw.entry) else ".jsonl"
+        extension = ".json" if is_resumable and not layout.is_log(raw.entry) else ".jsonl"
         target = resume.session_path(folder / "chats", raw.base_name, session, extension)
         if (
-            self._has_two_homes
+            self._uses_seatbelt
             and self._contains(copy, target)
             and not self._contains(target, copy)
         ):
             _move_aside(target)  # the session has gone on in the other home
-        self._refuse_another(target, copy)
-        lives = filter(Path.is_file, (target, *resume.siblings(target)) if is_fit else ())
-        further = [p for p in lives if self._contains(p, copy) and not self._contains(copy, p)]
-        target = further[0] if further else target
-        moved = [self._disarm(sibling, session) for sibling in resume.siblings(target)]
-        if target.exists() and not is_fit and not resume.is_resumable(self._replay_live(target)):
+        self._refuse_to_overwrite(target, copy)
+        live_files = filter(
+            Path.is_file, (target, *resume.files_with_same_short_id(target)) if is_resumable else ()
+        )
+        continuations = [
+            path
+            for path in live_files
+            if self._contains(path, copy) and not self._contains(copy, path)
+        ]
+        target = continuations[0] if continuations else target
+        moved = [
+            self._protect_from_sibling(sibling, session)
+            for sibling in resume.files_with_same_short_id(target)
+        ]
+        if (
+            target.exists()
+            and not is_resumable
+            and not resume.is_resumable(self._replay_live(target))
+        ):
             moved.append(_move_aside(target))
         if not (was_there := target.exists()):
             files.create(target, data)
-        elif not further and not resume.is_fresh(self._replay_live(target).conversation):
-            _refresh(target)
+        elif not continuations and not resume.is_recent(self._replay_live(target).conversation):
+            _set_last_updated(target)
         caveats = [note] if note and not was_there else []
         caveats += [
             f"Another conversation has the same session ID: {other}. Gemini CLI resumes whichever "
@@ -109,10 +128,12 @@ class Restorer:
         ]
         for subagent in subagents:
             for log in subagent.raws[-1:]:
-                self._put_back(log, resume.subagent_path(target.parent, log.parent, log.base_name))
-        for side in (side for each in (self._held, *subagents) for side in each.sides):
-            self._put_back(side, folder / side.relative)
-        restored = self._restored(target, session)._replace(caveats=caveats)
+                self._copy_if_absent(
+                    log, resume.subagent_path(target.parent, log.parent, log.base_name)
+                )
+        for side in (side for each in (self._conversation, *subagents) for side in each.sides):
+            self._copy_if_absent(side, folder / side.relative)
+        restored = self._result(target, session)._replace(caveats=caveats)
         return restored._replace(was_there=was_there, moved=[str(path) for path in moved if path])
 
     def _resumable_log(self) -> tuple[str, Iterator[bytes], str]:
@@ -125,15 +146,15 @@ class Restorer:
         turns = resume.prompts_and_replies(replay.conversation)
         if not turns:
             raise ChroniclerError(
-                f"{self._held.name} has no prompt or reply, so there is nothing to resume"
+                f"{self._conversation.name} has no prompt or reply, so there is nothing to resume"
             )
         kept, note = [turn for turn in turns if not turn.rewound], ""
         if not kept:
             note = "The conversation had been rewound to its start, so the rewind has been undone."
             if offset := self._rewind_to_undo(raw):
-                return session, resume.with_rewind_undone(self._path(raw), offset), note
-        hashed = raw.project_hash or project_hash(self._project)
-        return session, resume.rebuilt(replay, kept or turns, session, hashed), note
+                return session, resume.with_rewind_undone(self._archive_path(raw), offset), note
+        folder_hash = raw.project_hash or project_hash(self._project)
+        return session, resume.rebuilt_log(replay, kept or turns, session, folder_hash), note
 
     def _rewind_to_undo(self, raw: RawRecord) -> int:
         """Return the offset of the last rewind before which a log was resumable, or 0 if none was.
@@ -143,7 +164,7 @@ class Restorer:
         """
         if not layout.is_log(raw.entry):
             return 0
-        path, reader = self._path(raw), Reader(self._settings, lambda _: "")
+        path, reader = self._archive_path(raw), Reader(self._settings, lambda _: "")
         reader.begin(raw.entry)
         best = False, 0
         for offset in resume.rewind_offsets(path):
@@ -173,12 +194,12 @@ class Restorer:
                 time = resume.last_updated(other.conversation)
                 is_outranked |= not (time and own_time and time < own_time)
                 if time and time >= now:  # A date in the future would win after every new turn.
-                    _refresh(path, now - timedelta(seconds=1))
+                    _set_last_updated(path, now - timedelta(seconds=1))
         if is_outranked:
-            _refresh(target)
+            _set_last_updated(target)
         return others
 
-    def _disarm(self, sibling: Path, session: str) -> Path | None:
+    def _protect_from_sibling(self, sibling: Path, session: str) -> Path | None:
         """The client is about to delete it, and with it the session, its subagents and side files.
 
         Returns where it was moved, if it was.
@@ -186,19 +207,19 @@ class Restorer:
         replay = self._replay_live(sibling)
         if not resume.is_resumable(replay):
             return _move_aside(sibling)
-        if resume.is_fresh(replay.conversation):
+        if resume.is_recent(replay.conversation):
             return None
         if replay.conversation.session == session:
             return _move_aside(sibling)
-        _refresh(sibling)
+        _set_last_updated(sibling)
         return None
 
-    def _put_back(self, held: RawRecord | SideRecord, target: Path) -> None:
-        if not os.path.lexists(target) and os.path.isfile(self._path(held)):
-            with files.opened(self._path(held)) as file:
-                files.create(target, files.chunks(file, 0, held.size))
+    def _copy_if_absent(self, record: RawRecord | SideRecord, target: Path) -> None:
+        if not os.path.lexists(target) and os.path.isfile(self._archive_path(record)):
+            with files.opened(self._archive_path(record)) as file:
+                files.create(target, files.chunks(file, 0, record.size))
 
-    def _refuse_another(self, target: Path, copy: str) -> None:
+    def _refuse_to_overwrite(self, target: Path, copy: str) -> None:
         if os.path.lexists(target) and not self._contains(target, copy):
             raise ChroniclerError(
                 f"{target} exists, and differs from the archive's copy",
@@ -206,20 +227,21 @@ class Restorer:
                 f"`gemini --session-file`: it is {copy}",
             )
 
-    def _folder(self, home: Path) -> Path:
+    def _project_folder(self, home: Path) -> Path:
         if self._project:
             return resume.project_folder(home, self._project)
         origin = (layout.classify(latest(self._raws, "origin")) or SourceFile()).folder
-        hashed = latest(self._raws, "project_hash")
+        folder_hash = latest(self._raws, "project_hash")
         if origin.startswith(f"{home}/") and os.path.isdir(origin):
             return Path(origin)
-        if hashed.isalnum():
-            return home / "tmp" / hashed
+        if folder_hash.isalnum():
+            return home / "tmp" / folder_hash
         raise ChroniclerError(
-            f"nothing tells which project {self._held.name} was in", "Name one with --project DIR."
+            f"nothing tells which project {self._conversation.name} was in",
+            "Name one with --project DIR.",
         )
 
-    def _path(self, raw: RawRecord | SideRecord) -> str:
+    def _archive_path(self, raw: RawRecord | SideRecord) -> str:
         return f"{self._settings.archive}/{raw.path}"
 
     def _replay_live(self, path: Path) -> Replay:
@@ -232,17 +254,17 @@ class Restorer:
     def _replay(self, raws: Iterable[RawRecord]) -> Replay:
         reader = Reader(self._settings, lambda _: "")
         for raw in raws:
-            reader.read(self._path(raw), raw.entry)
+            reader.read(self._archive_path(raw), raw.entry)
         return reader.replay
 
-    def _contains(self, holder: str | Path, other: str | Path) -> bool:
-        if not (os.path.isfile(holder) and os.path.isfile(other)):
+    def _contains(self, container: str | Path, other: str | Path) -> bool:
+        if not (os.path.isfile(container) and os.path.isfile(other)):
             return False
-        first, second = (File(str(path), os.path.basename(path)) for path in (holder, other))
+        first, second = (File(str(path), os.path.basename(path)) for path in (container, other))
         return contains(first, second, self._settings)
 
 
-def _is_seatbelts(home: str) -> bool:
+def _is_seatbelt_home(home: str) -> bool:
     return home.endswith(f"/{layout.SEATBELT}")
 
 
@@ -256,10 +278,10 @@ def _move_aside(path: Path) -> Path:
     return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
-def _refresh(live: Path, time: datetime | None = None) -> None:
+def _set_last_updated(live: Path, time: datetime | None = None) -> None:
     """The client still has the session, but would expire it at its next start."""
     if layout.is_log(live.name):
         with live.open("ab") as file:
-            file.write(b"\n" + resume.touch_record(time))
+            file.write(b"\n" + resume.last_updated_line(time))
     else:
-        files.replace(live, b"".join(resume.refreshed(str(live), time)))
+        files.replace(live, b"".join(resume.with_last_updated(str(live), time)))

@@ -23,25 +23,25 @@ from chronicler.conversation import Conversation, Role, Turn, iso, moment
 _SHORT_ID = re.compile(r"-([a-zA-Z0-9]{8})\.jsonl?$")
 _REWIND = re.compile(rb'\s*\{\s*"\$rewindTo"')
 _HEADER_BYTES = 4096
-_KINDS = {Role.USER: "user", Role.MODEL: "gemini"}
+_MESSAGE_TYPES = {Role.USER: "user", Role.MODEL: "gemini"}
 
 
-def project_folder(gemini: Path, project: str) -> Path:
+def project_folder(home: Path, project: str) -> Path:
     """The folder in which the client will look for this project's files. It is made if need be."""
-    known = projects.folders(str(gemini))
+    known = projects.folders(str(home))
     name = next((name for name, path in known.items() if path == project), "")
-    if not name and (gemini / "tmp" / projects.project_hash(project)).is_dir():
-        return gemini / "tmp" / projects.project_hash(project)  # the client will copy it over
+    if not name and (home / "tmp" / projects.project_hash(project)).is_dir():
+        return home / "tmp" / projects.project_hash(project)  # the client will copy it over
     slug = (
         re.sub("[^a-z0-9]+", "-", os.path.basename(project).lower()).strip("-")[:100] or "project"
     )
     number = 0
     while not name:
         candidate = f"{slug}-{number}" if number else slug
-        if candidate not in known and not os.path.lexists(gemini / "tmp" / candidate):
+        if candidate not in known and not os.path.lexists(home / "tmp" / candidate):
             name = candidate
         number += 1
-    folder = gemini / "tmp" / name
+    folder = home / "tmp" / name
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / projects.MARKER).exists():
         files.replace(folder / projects.MARKER, os.fsencode(project))
@@ -50,7 +50,9 @@ def project_folder(gemini: Path, project: str) -> Path:
 
 def is_resumable(replay: Replay) -> bool:
     live = replay.history.live.values()
-    return replay.shape.has_header and any(t.role in _KINDS for m in live for t in m.turns)
+    return replay.shape.has_header and any(
+        turn.role in _MESSAGE_TYPES for message in live for turn in message.turns
+    )
 
 
 def has_reply(replay: Replay) -> bool:
@@ -60,14 +62,14 @@ def has_reply(replay: Replay) -> bool:
 
 
 def prompts_and_replies(conversation: Conversation) -> list[Turn]:
-    return [turn for turn in conversation.turns if turn.role in _KINDS and turn.texts]
+    return [turn for turn in conversation.turns if turn.role in _MESSAGE_TYPES and turn.texts]
 
 
 def last_updated(conversation: Conversation) -> datetime | None:
     return moment(conversation.updated or conversation.started)
 
 
-def is_fresh(conversation: Conversation) -> bool:
+def is_recent(conversation: Conversation) -> bool:
     """Whether even the shortest retention that the client allows would keep it."""
     updated = last_updated(conversation)
     return updated is not None and datetime.now(UTC) - updated < timedelta(hours=12)
@@ -77,10 +79,10 @@ def subagent_path(chats: Path, parent: str, name: str) -> Path:
     return chats / os.path.basename(parent) / name
 
 
-def siblings(path: Path) -> list[Path]:
+def files_with_same_short_id(path: Path) -> list[Path]:
     """The files that would take this one with them."""
-    short = _SHORT_ID.search(path.name)
-    others = path.parent.glob(f"session*-{short[1]}.json*") if short else ()
+    short_id = _SHORT_ID.search(path.name)
+    others = path.parent.glob(f"session*-{short_id[1]}.json*") if short_id else ()
     return [other for other in others if other != path and _SHORT_ID.search(other.name)]
 
 
@@ -121,12 +123,12 @@ def checkpoint_name(tag: str) -> str:
     return "checkpoint-{}.json".format(quote(os.fsencode(tag), safe="!'()*"))
 
 
-def touch_record(time: datetime | None = None) -> bytes:
+def last_updated_line(time: datetime | None = None) -> bytes:
     """A line that makes a log recent."""
-    return _line({"$set": {"lastUpdated": _timestamp(time)}})
+    return _json_line({"$set": {"lastUpdated": _timestamp(time)}})
 
 
-def refreshed(path: str, time: datetime | None = None) -> Iterator[bytes]:
+def with_last_updated(path: str, time: datetime | None = None) -> Iterator[bytes]:
     """A session file's bytes, with `lastUpdated` made now."""
     if not layout.is_log(os.path.basename(path)):
         document = parse_document(Path(path).read_bytes()) | {"lastUpdated": _timestamp(time)}
@@ -136,7 +138,7 @@ def refreshed(path: str, time: datetime | None = None) -> Iterator[bytes]:
     with files.opened(path) as file:
         for chunk in files.chunks(file, _text_start(file), os.fstat(file).st_size):
             yield chunk
-    yield (b"" if chunk.endswith(b"\n") else b"\n") + touch_record(time)
+    yield (b"" if chunk.endswith(b"\n") else b"\n") + last_updated_line(time)
 
 
 def rewind_offsets(path: str) -> Iterator[int]:
@@ -155,26 +157,26 @@ def with_rewind_undone(path: str, offset: int) -> Iterator[bytes]:
     Replaying those lines a second time gives the conversation as it was at `offset`, with its tool
     calls. The log is extended instead of cut, so the archive sees a file that has only grown.
     """
-    yield from refreshed(path)
+    yield from with_last_updated(path)
     with files.opened(path) as file:
         yield from files.chunks(file, _text_start(file), offset)
-    yield touch_record()
+    yield last_updated_line()
 
 
 def new_session_id(name: str) -> str:
     """For a file that never had one. The same name gives the same id."""
-    made = str(uuid.uuid5(uuid.NAMESPACE_URL, files.short_hash(name)))
-    short = _SHORT_ID.search(layout.parse(name).stem + ".json")
-    return short[1] + made[8:] if short else made
+    generated = str(uuid.uuid5(uuid.NAMESPACE_URL, files.short_hash(name)))
+    short_id = _SHORT_ID.search(layout.parse(name).stem + ".json")
+    return short_id[1] + generated[8:] if short_id else generated
 
 
-def rebuilt(
+def rebuilt_log(
     replay: Replay, turns: Iterable[Turn], session: str, project_hash: str
 ) -> Iterator[bytes]:
     """A log of the prompts and replies, for a conversation that has no file fit to resume."""
     conversation, now = replay.conversation, _timestamp()
     started = conversation.started or now
-    yield _line(
+    yield _json_line(
         {
             "sessionId": session,
             "projectHash": project_hash,
@@ -183,15 +185,15 @@ def rebuilt(
         }
     )
     messages = reversed(replay.history.messages.items())
-    ids = {m.turns[0]: key for key, m in messages if m.has_identity(key)}
+    message_ids = {message.turns[0]: key for key, message in messages if message.has_identity(key)}
     for turn in turns:
-        yield _line(
+        yield _json_line(
             {
-                "id": ids.get(turn) or str(uuid.uuid4()),
+                "id": message_ids.get(turn) or str(uuid.uuid4()),
                 "timestamp": turn.time or now,
-                "type": _KINDS[turn.role],
+                "type": _MESSAGE_TYPES[turn.role],
                 "content": [
-                    {"text": t} for t in turn.texts[-1 if turn.role is Role.MODEL else 0 :]
+                    {"text": text} for text in turn.texts[-1 if turn.role is Role.MODEL else 0 :]
                 ],
             }
         )
@@ -202,7 +204,7 @@ def _text_start(file: int) -> int:
     return 3 if os.pread(file, 3, 0) == "\ufeff".encode() else 0
 
 
-def _line(record: object) -> bytes:
+def _json_line(record: object) -> bytes:
     return json.dumps(record, separators=(",", ":")).encode() + b"\n"
 
 

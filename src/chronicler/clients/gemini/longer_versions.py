@@ -9,46 +9,47 @@ from chronicler.clients.base import ArchivedConversation
 from chronicler.clients.gemini import resume
 
 
-class Condition:
+class LongerVersions:
     def __init__(
         self,
-        held: ArchivedConversation,
+        conversation: ArchivedConversation,
         subagents: Sequence[ArchivedConversation],
         archive: str,
         contains: Callable[[str, str], bool],
     ) -> None:
-        self._held, self._subagents = held, subagents
+        self._conversation, self._subagents = conversation, subagents
         self._archive, self._contains = archive, contains
 
     def caveats(self, target: str) -> Iterator[str]:
         """`target` is the file that the client now has."""
-        for raw in self._further(self._held, target):
+        for raw in self._longer_versions(self._conversation, target):
             yield (
                 "An earlier version goes further. To go on from there, open it as a new "
-                f"session with `gemini --session-file`: it is {self._path(raw)}"
+                f"session with `gemini --session-file`: it is {self._archive_path(raw)}"
             )
         for subagent in self._subagents:
             for log in subagent.raws[-1:]:
                 live = resume.subagent_path(Path(target).parent, log.parent, log.base_name)
-                for raw in self._further(subagent, str(live)):
-                    yield f"An earlier version of a subagent's log goes further: {self._path(raw)}"
+                for raw in self._longer_versions(subagent, str(live)):
+                    path = self._archive_path(raw)
+                    yield f"An earlier version of a subagent's log goes further: {path}"
 
-    def _further(self, held: ArchivedConversation, live: str) -> list[RawRecord]:
+    def _longer_versions(self, conversation: ArchivedConversation, live: str) -> list[RawRecord]:
         """An old backup becomes the copy if its mtime is new, and the whole session a version."""
-        *versions, copy = held.raws
+        *versions, copy = conversation.raws
         return [
             version
             for version in versions
             if not copy.checkpoint
-            and self._holds(self._path(version), copy)
-            and not self._holds(self._path(copy), version)
-            and not self._holds(live, version)
+            and self._file_contains(self._archive_path(version), copy)
+            and not self._file_contains(self._archive_path(copy), version)
+            and not self._file_contains(live, version)
         ]
 
-    def _holds(self, holder: str, raw: RawRecord) -> bool:
+    def _file_contains(self, path: str, raw: RawRecord) -> bool:
         with suppress(OSError):
-            return self._contains(holder, self._path(raw))
+            return self._contains(path, self._archive_path(raw))
         return False
 
-    def _path(self, raw: RawRecord) -> str:
+    def _archive_path(self, raw: RawRecord) -> str:
         return f"{self._archive}/{raw.path}"
