@@ -1,3 +1,5 @@
+"""These tests check what `chronicler restore` writes and prints, without running a client."""
+
 import json
 import os
 import shlex
@@ -81,7 +83,7 @@ def test_restoring_an_old_backup_names_the_version_that_has_later_turns(
     assert said(target.read_bytes(), name=name) == said(backup, name=name)
     (version,) = (world.archive / "versions").glob("*.json*")
     assert version.read_bytes() == whole
-    assert (f"gemini --session-file`: it is {version}" in notes) == is_named
+    assert (f"gemini --session-file`. The version is {version}" in notes) == is_named
 
 
 @pytest.mark.parametrize(
@@ -119,9 +121,12 @@ def test_a_subagents_damage_and_its_longer_version_are_named(world):
     archive_and_delete(world, session("x", "y", session=child), name)
     archive_and_delete(world, session("x", session=child), name, project="backup")
     (copy,), (version,) = (world.archive.glob(f"{at}*helper*.jsonl") for at in ("", "versions/"))
-    assert f"log goes further: {version}" in world.run("restore", "0c85").stderr
+    assert (
+        f"longer than the restored one. The version is {version}"
+        in world.run("restore", "0c85").stderr
+    )
     world.path(name).write_bytes(version.read_bytes())
-    assert "goes further" not in world.run("restore", "0c85").stderr
+    assert "is longer" not in world.run("restore", "0c85").stderr
     world.path(name).unlink()
     rot(copy, "Asking x")
     assert f"{copy} is damaged" in world.run("restore", "0c85").stderr
@@ -133,7 +138,9 @@ def test_a_damaged_copy_is_not_restored_while_a_source_can_mend_it(world, flags)
     world.sync()
     rot(world.archive / source.name, "Asking b")
     error = world.run("restore", "0c85", *flags, status=1).stderr
-    assert "is damaged" in error and "verify --repair" in error and "Move it away" not in error
+    assert (
+        "is damaged" in error and "verify --repair" in error and "Move that file away" not in error
+    )
     assert list(world.gemini.rglob("*.jsonl")) == [source]
     world.run("verify", "--repair")
     assert "damaged" not in world.run("restore", "0c85", *flags).stderr
@@ -359,7 +366,7 @@ def test_undoing_a_rewind_keeps_the_tool_calls_and_repeats_no_turn(world, is_del
     for _ in range(2):
         again = world.run("restore", "0c85")
         assert "already has it" in again.stdout and "undone" not in again.stderr
-        assert "goes further" not in again.stderr
+        assert "is longer" not in again.stderr
         world.run("sync")
     assert not world.versions()
     assert [world.text().count(text) for text in ("Re a.", "The cart is empty.")] == [1, 1]
@@ -381,7 +388,7 @@ def overwrite_a_word(path):
 
 
 def archive_antigravity_conversation(world):
-    """Archive one from a synced folder, and return it with the path of its raw copy."""
+    """Archive a conversation from a synced folder, and return it with its raw copy's path."""
     chat = antigravity.Conversation(world.home / "synced/.gemini")
     chat.append(*antigravity.talk("a", "b")).save(steps=range(10))
     world.run("sync")

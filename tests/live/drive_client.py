@@ -1,9 +1,14 @@
-"""Run the real client once against the mock API, and print what the API received.
+"""Run the real Gemini CLI once against the mock API, and print what the API received.
 
     unshare -n python drive_client.py SPEC
 
-SPEC is JSON: `gemini`, `home`, `project`, `args`, `replies`, and for the interactive client `keys`,
-pairs of a line to type and the text that shows it has worked.
+SPEC is a JSON object with these keys:
+
+- `gemini` is the path of the program, and `args` are its arguments.
+- `home` is the home directory to give it, and `project` is the folder to run it in.
+- `replies` are the parts with which the mock API answers, in order.
+- `keys`, unless it is empty, makes the run interactive. Each item is a line to type, paired with
+  the text that appears on the screen once that line has taken effect.
 """
 
 import json
@@ -31,6 +36,7 @@ SETTINGS = {
 
 
 def interact(command, keys, **process_options):
+    """Run the command in tmux, type each line of `keys`, and wait for its expected text."""
     with tempfile.TemporaryDirectory() as folder:
 
         def tmux(*args):
@@ -38,7 +44,10 @@ def interact(command, keys, **process_options):
             return subprocess.check_output([*prefix, *args], text=True, **process_options)
 
         def wait_for(text):
-            """Until the text shows and the screen is still: a redraw swallows keys."""
+            """Wait until the text appears and the screen has not changed for a second.
+
+            Gemini CLI loses keys that are typed while it redraws the screen.
+            """
             deadline, previous_screen, changed_at = time.monotonic() + 90, None, 0
             while (
                 (screen := tmux("capture-pane", "-p", "-J")) != previous_screen
@@ -54,7 +63,8 @@ def interact(command, keys, **process_options):
         try:
             wait_for(READY)
             for line, expected_text in keys:
-                tmux("send-keys", "-l", "--", line + " ")  # the space closes the completion menu
+                # The trailing space closes the completion menu.
+                tmux("send-keys", "-l", "--", line + " ")
                 wait_for(line)
                 tmux("send-keys", "Enter")
                 wait_for(expected_text)
@@ -66,7 +76,7 @@ def interact(command, keys, **process_options):
 def main():
     spec = json.loads(sys.argv[1])
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("the client runs only where there is no network but loopback")
+        sys.exit("Gemini CLI may run only in a network namespace that has nothing but loopback.")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     api, home = MockApi(), Path(spec["home"])
     api.replies.extend(spec["replies"])

@@ -1,4 +1,4 @@
-"""With the real Gemini CLI 0.72.0, which CHRONICLER_TEST_GEMINI names."""
+"""These tests run the real Gemini CLI 0.72.0, whose path is in CHRONICLER_TEST_GEMINI."""
 
 import json
 import os
@@ -18,6 +18,8 @@ LONG_AGO = "2025-01-01T00:00:00.000Z"
 
 
 class Client:
+    """Runs Gemini CLI in a project under the test's home, against a mock API and offline."""
+
     def __init__(self, world):
         self.world, self.project = world, world.home / "Tide Tables"
         self.project.mkdir()
@@ -41,7 +43,7 @@ class Client:
         return sorted(self.world.gemini.glob("tmp/*/chats/session-*"))
 
     def restore_and_resume(self, identifier, *flags):
-        """Follow the printed command, and return what the API was sent."""
+        """Restore a session, run the printed command, and return what the mock API received."""
         printed = self.world.run("restore", identifier, *flags).stdout.splitlines()
         *start, session = shlex.split(printed[2])
         assert start == ["cd", str(self.project), "&&", "gemini", "--resume"]

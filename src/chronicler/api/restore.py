@@ -1,4 +1,4 @@
-"""Hand a conversation back to its client."""
+"""Restore an archived conversation, so that the client that wrote it can resume it."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -15,22 +15,30 @@ from chronicler.writer.draft import RenderInputs
 
 
 def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tuple[str, Restored]:
+    """Write a conversation back to its client's folders, with its subagents' logs and side files.
+
+    `project` and `tag` replace the conversation's own project folder and checkpoint tag, unless
+    they are empty. Returns the client's product name and a description of what was restored.
+    A damaged raw copy is refused while a source can repair it. Otherwise it is restored with a
+    warning in the result's `caveats`.
+    """
     summary, summaries = view.find(identifier)
     client = clients.named(summary.client)
     if summary.parent:
         raise ChroniclerError(
             f"{identifier} is a subagent's log, which {client.product} cannot resume",
-            f"Restore its parent, {summary.parent}, and it comes along.",
+            f"Restore its parent session, {summary.parent}. That restores this log too.",
         )
     if tag and not summary.checkpoint:
-        raise UsageError(f"{identifier} is a session, and only a checkpoint has a --tag")
+        raise UsageError(f"{identifier} is a session, and --tag applies only to a checkpoint")
     subagents = [each for each in with_dependants(summary, summaries, shared=True) if each.parent]
     plans = view.plans([each.name for each in (summary, *subagents)])
     damage = [problem for plan in plans for problem in _check_damage(plan, view.root)]
     conversation, *archived_subagents = (_archived_conversation(plan, view.root) for plan in plans)
     if not conversation.raws:
         raise ChroniclerError(
-            f"the archive has no readable copy of {conversation.name}", "Run `chronicler verify`."
+            f"the archive has no readable raw copy of {conversation.name}",
+            "Run `chronicler verify` to see what is wrong.",
         )
     warnings = [
         f"{problem}, so text may be wrong or lost. Run `chronicler verify`." for problem in damage
@@ -86,5 +94,6 @@ def _source_that_repairs(raw: RawRecord, sources: Iterable[str]) -> str:
 
 
 def _archived_conversation(plan: RenderInputs, root: str) -> ArchivedConversation:
+    """Collect what a client restores from: the raw files that exist, and undamaged side files."""
     raws = [raw for raw in plan.readable if os.path.isfile(f"{root}/{raw.path}")]
     return ArchivedConversation(plan.name, raws, plan.sources, side_files.sound(root, plan.sides))

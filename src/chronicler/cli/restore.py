@@ -1,3 +1,5 @@
+"""The `restore` command restores a conversation and prints the command that resumes it."""
+
 import os
 from typing import Annotated
 
@@ -16,13 +18,21 @@ def restore_command(
     options: Options,
     identifier: Identifier,
     project: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Restore into this project instead.")
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="Restore the conversation into this project folder instead of its original one.",
+        ),
     ] = None,
     tag: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Give a checkpoint this tag instead.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Restore a checkpoint under this tag instead of its original tag.",
+        ),
     ] = None,
 ) -> None:
-    """Put a conversation back, so that its client can resume it.
+    """Restore a conversation, so that its client can resume it.
 
     \b
     Examples:
@@ -37,7 +47,8 @@ def restore_command(
     output.say(f"{verb} {output.home_relative(restored.path)}")
     for path in restored.moved:
         output.note(
-            f"Moved aside, as {product} would have deleted it and the session with it: {path}"
+            f"A file was renamed, because {product} would have deleted it at its next start, "
+            f"together with the restored session. Its new name is {path}"
         )
     for caveat in restored.caveats:
         output.note(caveat)
@@ -49,4 +60,7 @@ def restore_command(
         output.say("and then type:")
         output.say(f"  {restored.then_type}")
     if restored.project and not os.path.isdir(restored.project):
-        output.note(f"{restored.project} does not exist. If it has moved, add --project DIR.")
+        output.note(
+            f"The project folder {restored.project} does not exist. "
+            "If the project has moved, run this command again with --project DIR."
+        )

@@ -1,4 +1,8 @@
-"""Hand a conversation back to Antigravity, which resumes from its database alone."""
+"""Restore an archived conversation to Antigravity's folders.
+
+Antigravity resumes a conversation from its SQLite database alone, and cannot resume from a log.
+The archive keeps a snapshot of that database as a side file.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -22,7 +26,12 @@ def restore(
     archive: str,
     project: str,
 ) -> Restored:
-    """Into this machine's own folder of the program that held it."""
+    """Write back the database, logs and side files of a conversation and of its subagents.
+
+    The files go to this machine's folder for the Antigravity program (such as the CLI or the IDE)
+    that wrote them, even if they were archived from another machine. No file is overwritten.
+    `archive` is the archive's path. `project`, unless it is empty, is the folder to resume in.
+    """
     origins = [side.origin for side in conversation.sides if side.origin.endswith(".db")]
     origin = layout.locate(origins[0] if origins else latest(conversation.raws, "origin"))
     program = os.path.basename(origin.folder) or _DEFAULT_PROGRAM
@@ -42,12 +51,14 @@ def restore(
         raise ChroniclerError(
             f"the archive has no snapshot of the database of {conversation.name}, and "
             "Antigravity cannot resume from a log",
-            "`chronicler show` still has the conversation. A database is kept only if it was there "
-            "to be copied, whole and within max_side_file_mb; a damaged copy is not used.",
+            "You can still read the conversation with `chronicler show`. A database is archived "
+            "as a side file only if it exists, is intact and is no larger than max_side_file_mb. "
+            "A damaged side file is not restored.",
         )
     for each in (*subagents, conversation):
         own_place = place._replace(id=latest(each.raws, "session"))
-        Path(own_place.brain).mkdir(parents=True, exist_ok=True)  # without which some versions hang
+        # Some releases of Antigravity hang if the conversation's folder under brain/ is missing.
+        Path(own_place.brain).mkdir(parents=True, exist_ok=True)
         for file, target in _files_with_targets(each, own_place):
             if not any(os.path.lexists(target + suffix) for suffix in ("", database.WAL)):
                 with files.opened(f"{archive}/{file.path}") as copy:
@@ -61,22 +72,30 @@ def restore(
 
 
 def _caveats(conversation: ArchivedConversation, snapshot: str, archive: str) -> Iterator[str]:
+    """Yield a warning if the log, or an earlier snapshot, has steps that `snapshot` lacks."""
     steps = map(Step.of, notes.records(f"{archive}/{conversation.raws[-1].path}"))
     prompts = [step.number for step in steps if step and step.kind is Kind.PROMPT]
     step_count = database.count(snapshot, layout.STEPS) or 0
     if prompts and prompts[-1] >= step_count:
         yield (
-            "The snapshot ends before the log does, so the model will not know the last turns. "
-            "The transcript keeps them, marked as rewound once you go on."
+            "The restored database ends before the log does, so the model will not know the last "
+            "turns. The transcript keeps those turns, and marks them as rewound once you continue "
+            "the conversation."
         )
     if (database.count(fuller := snapshot + database.FULLER, layout.STEPS) or 0) > step_count:
-        yield f"An earlier snapshot has more steps, as after a rewind: {fuller}"
+        yield (
+            "The archive also has an earlier database with more steps than the restored one, "
+            f"which happens after a rewind. That side file is {fuller}"
+        )
 
 
 def _files_with_targets(
     conversation: ArchivedConversation, place: Place
 ) -> Iterator[tuple[RawRecord | SideRecord, str]]:
-    """Each, with where it goes. The database is last, as that is what the client lists."""
+    """Yield the record of each file to restore, with the path that the file is restored to.
+
+    The database comes last, because Antigravity lists a conversation once its database exists.
+    """
     for raw in conversation.raws:
         if raw.is_copy and raw.size:
             yield raw, place.short_log if layout.is_short(raw.entry) else place.full_log
@@ -86,10 +105,21 @@ def _files_with_targets(
 
 
 def _refuse_conflicting_database(live: str, snapshot: str) -> None:
-    remedy = f"Close Antigravity, move {live}* away, and run this again."
+    """Raise ChroniclerError if Antigravity's files at `live` are in the way of the snapshot.
+
+    They are in the way if the database has fewer steps than the snapshot, or if the database is
+    gone but its write-ahead log is left. SQLite would apply that log to the restored database.
+    """
+    remedy = f"Close Antigravity, move {live}* away, and run this command again."
     query = f"SELECT count(*) FROM {layout.STEPS}"
     if not os.path.lexists(live):
         if os.path.lexists(live + database.WAL):
-            raise ChroniclerError(f"{live}{database.WAL} is left, and would corrupt it", remedy)
+            raise ChroniclerError(
+                f"{live}{database.WAL} is left over from a deleted database, and would corrupt "
+                "the restored one",
+                remedy,
+            )
     elif database.latest_rows(live, query) < database.rows(snapshot, query):
-        raise ChroniclerError(f"{live} exists, and has fewer steps than the archive's", remedy)
+        raise ChroniclerError(
+            f"{live} exists, and has fewer steps than the archived database", remedy
+        )

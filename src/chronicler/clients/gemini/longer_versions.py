@@ -1,4 +1,8 @@
-"""Find the versions that go further than the files that are restored."""
+"""Warn when the archive has a version of a session that is longer than the restored raw copy.
+
+This happens when an old backup of a session file gets a new mtime. The backup then replaces the
+raw copy, and the complete session is kept as a version.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -10,6 +14,12 @@ from chronicler.clients.gemini import resume
 
 
 class LongerVersions:
+    """Finds the versions that contain all of a restored raw copy, and more.
+
+    `archive` is the archive's path. `contains(first, second)` says whether the file at the first
+    path has all the records of the file at the second.
+    """
+
     def __init__(
         self,
         conversation: ArchivedConversation,
@@ -21,21 +31,30 @@ class LongerVersions:
         self._archive, self._contains = archive, contains
 
     def caveats(self, target: str) -> Iterator[str]:
-        """`target` is the file that the client now has."""
+        """Yield a note for each longer version of the session or of a subagent's log.
+
+        `target` is the path of the restored session file.
+        """
         for raw in self._longer_versions(self._conversation, target):
             yield (
-                "An earlier version goes further. To go on from there, open it as a new "
-                f"session with `gemini --session-file`: it is {self._archive_path(raw)}"
+                "The archive has a version of this session that is longer than the restored one. "
+                "To continue from that version, open it as a new session with "
+                f"`gemini --session-file`. The version is {self._archive_path(raw)}"
             )
         for subagent in self._subagents:
             for log in subagent.raws[-1:]:
                 live = resume.subagent_path(Path(target).parent, log.parent, log.base_name)
                 for raw in self._longer_versions(subagent, str(live)):
-                    path = self._archive_path(raw)
-                    yield f"An earlier version of a subagent's log goes further: {path}"
+                    yield (
+                        "The archive has a version of a subagent's log that is longer than the "
+                        f"restored one. The version is {self._archive_path(raw)}"
+                    )
 
     def _longer_versions(self, conversation: ArchivedConversation, live: str) -> list[RawRecord]:
-        """An old backup becomes the copy if its mtime is new, and the whole session a version."""
+        """Return the versions that continue the latest raw copy, unless the file `live` has them.
+
+        `live` is the path of Gemini CLI's own file. A checkpoint's versions are never returned.
+        """
         *versions, copy = conversation.raws
         return [
             version

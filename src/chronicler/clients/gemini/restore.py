@@ -1,4 +1,4 @@
-"""Hand a conversation back to Gemini CLI."""
+"""Restore an archived session or checkpoint to Gemini CLI's folders."""
 
 import itertools
 import os
@@ -23,14 +23,21 @@ from chronicler.settings import Settings
 
 
 class Restorer:
+    """Writes one archived conversation to the place where Gemini CLI can resume it.
+
+    The conversation goes to the user's own .gemini directory. If it came from another .gemini that
+    has settings of its own, it goes back there, unless a project is given.
+    """
+
     def __init__(
         self, conversation: ArchivedConversation, settings: Settings, project: str
     ) -> None:
-        """`project` is where it is to be resumed; "" for where it was held."""
+        """`project` is the project folder to resume in, or "" for the original one."""
         self._conversation, self._raws = conversation, conversation.raws
+        # The size limits are lifted, so that a session too large for a transcript is restored too.
         self._settings = replace(settings, max_document_mb=1e9, max_jsonl_mb=1e9)
         self._project = project or latest(conversation.raws, "project")
-        # A .gemini without settings is a synced folder, not a client's home.
+        # A .gemini without settings was synced from elsewhere, and Gemini CLI does not use it.
         origin = layout.locate(latest(conversation.raws, "origin"))[0]
         is_sandbox = layout.is_sandbox(origin) or _is_seatbelt_home(origin)
         is_client_home = os.path.isfile(f"{origin}/settings.json") and not is_sandbox
@@ -41,7 +48,12 @@ class Restorer:
         )
 
     def restore(self, tag: str, subagents: Sequence[ArchivedConversation]) -> Restored:
-        """Under macOS's Seatbelt the client has a second home, and looks for a session in both."""
+        """Restore the conversation with its subagents' logs and its side files.
+
+        A checkpoint gets `tag` as its tag, unless that is empty. Under macOS's Seatbelt sandbox,
+        Gemini CLI uses a second .gemini directory. A conversation that ran there is restored to
+        both directories, so that it can be resumed with or without the sandbox.
+        """
         longer_versions = LongerVersions(
             self._conversation, subagents, self._settings.archive, self._contains
         )
@@ -59,6 +71,7 @@ class Restorer:
         return results[0]._replace(was_there=was_there, caveats=caveats)
 
     def _result(self, path: Path, session: str = "") -> Restored:
+        """Describe a restored file, with the command that starts Gemini CLI to resume it."""
         is_default_home = os.path.realpath(self._home) == os.path.realpath(layout.client_home())
         environment = {} if is_default_home else {"GEMINI_CLI_HOME": str(self._home.parent)}
         flags = [f"--resume={session}"] if session.startswith("-") else ["--resume", session]
@@ -67,7 +80,9 @@ class Restorer:
         )
 
     def _restore_checkpoint(self, raw: RawRecord, tag: str, folder: Path) -> Restored:
-        if not tag:  # the tag of an earlier save is taken by the later one
+        """Write a checkpoint to Gemini CLI's folder for the project, but never over another."""
+        if not tag:
+            # A later save has taken the tag of a version, so the version gets a suffix.
             tag = resume.tag_of(raw.base_name) + ("" if raw.is_copy else f"-{raw.sha256[:8]}")
         target = folder / resume.checkpoint_name(tag)
         was_there = os.path.lexists(target)
@@ -75,11 +90,16 @@ class Restorer:
             files.create(target, [Path(self._archive_path(raw)).read_bytes()])
         elif not self._contains(target, self._archive_path(raw)):
             raise ChroniclerError(
-                f"{target} exists, and holds something else", "Restore it under another --tag."
+                f"{target} exists, and differs from the archived checkpoint",
+                "Restore the checkpoint under another --tag.",
             )
         return self._result(target)._replace(then_type=f"/chat resume {tag}", was_there=was_there)
 
     def _restore_session(self, subagents: Sequence[ArchivedConversation], folder: Path) -> Restored:
+        """Write a session to Gemini CLI's folder for the project, and keep it from being deleted.
+
+        If Gemini CLI still has the session, or a continuation of it, that file is used instead.
+        """
         raw = self._raws[-1]
         copy, replay = self._archive_path(raw), self._replay([raw])
         is_resumable = resume.is_resumable(replay)
@@ -94,7 +114,8 @@ class Restorer:
             and self._contains(copy, target)
             and not self._contains(target, copy)
         ):
-            _move_aside(target)  # the session has gone on in the other home
+            # This file is outdated, because the session continued in the other .gemini directory.
+            _move_aside(target)
         self._refuse_to_overwrite(target, copy)
         live_files = filter(
             Path.is_file, (target, *resume.files_with_same_short_id(target)) if is_resumable else ()
@@ -200,9 +221,11 @@ class Restorer:
         return others
 
     def _protect_from_sibling(self, sibling: Path, session: str) -> Path | None:
-        """The client is about to delete it, and with it the session, its subagents and side files.
+        """Keep Gemini CLI from cleaning up `sibling`, a file with the restored session's short ID.
 
-        Returns where it was moved, if it was.
+        That clean-up would also delete the restored session, its subagents' logs and its side
+        files. A sibling that cannot be resumed, or an old one with the same session ID, is renamed.
+        An old file of another session is made recent. Returns the new path if the file was renamed.
         """
         replay = self._replay_live(sibling)
         if not resume.is_resumable(replay):
@@ -220,14 +243,20 @@ class Restorer:
                 files.create(target, files.chunks(file, 0, record.size))
 
     def _refuse_to_overwrite(self, target: Path, copy: str) -> None:
+        """Raise ChroniclerError if `target` exists and lacks something that the raw copy has."""
         if os.path.lexists(target) and not self._contains(target, copy):
             raise ChroniclerError(
-                f"{target} exists, and differs from the archive's copy",
-                f"Move it away first, or open the copy as a new session with "
-                f"`gemini --session-file`: it is {copy}",
+                f"{target} exists, and differs from the raw copy in the archive",
+                "Move that file away first, or open the raw copy as a new session with "
+                f"`gemini --session-file`. The raw copy is {copy}",
             )
 
     def _project_folder(self, home: Path) -> Path:
+        """Return Gemini CLI's folder for the conversation's project in the .gemini at `home`.
+
+        If the project's path is unknown, the result is the folder that the conversation came from,
+        or else the folder that is named for the project's hash.
+        """
         if self._project:
             return resume.project_folder(home, self._project)
         origin = (layout.classify(latest(self._raws, "origin")) or SourceFile()).folder
@@ -237,14 +266,15 @@ class Restorer:
         if folder_hash.isalnum():
             return home / "tmp" / folder_hash
         raise ChroniclerError(
-            f"nothing tells which project {self._conversation.name} was in",
-            "Name one with --project DIR.",
+            f"the archive does not record which project {self._conversation.name} belongs to",
+            "Name the project folder with --project DIR.",
         )
 
     def _archive_path(self, raw: RawRecord | SideRecord) -> str:
         return f"{self._settings.archive}/{raw.path}"
 
     def _replay_live(self, path: Path) -> Replay:
+        """Replay one of Gemini CLI's own files. A missing or unparsable file has no messages."""
         reader = Reader(self._settings, lambda _: "")
         if path.is_file():
             with suppress(Unparsable):
@@ -252,12 +282,14 @@ class Restorer:
         return reader.replay
 
     def _replay(self, raws: Iterable[RawRecord]) -> Replay:
+        """Replay these archived files, in order, as one conversation."""
         reader = Reader(self._settings, lambda _: "")
         for raw in raws:
             reader.read(self._archive_path(raw), raw.entry)
         return reader.replay
 
     def _contains(self, container: str | Path, other: str | Path) -> bool:
+        """Return whether both files exist and `container` has all the records of `other`."""
         if not (os.path.isfile(container) and os.path.isfile(other)):
             return False
         first, second = (File(str(path), os.path.basename(path)) for path in (container, other))
@@ -269,17 +301,21 @@ def _is_seatbelt_home(home: str) -> bool:
 
 
 def _message_ids(replay: Replay) -> set[str]:
+    """Return the message IDs that only another file of the same conversation can share."""
     return {key for key, message in replay.history.messages.items() if message.has_identity(key)}
 
 
 def _move_aside(path: Path) -> Path:
-    """To a name that the client does not look at."""
+    """Rename a file so that Gemini CLI neither lists nor deletes it, and return its new path."""
     names = (path.with_name(f"{path.name[:230]}.aside-{n}") for n in itertools.count(1))
     return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
 def _set_last_updated(live: Path, time: datetime | None = None) -> None:
-    """The client still has the session, but would expire it at its next start."""
+    """Set `lastUpdated` in one of Gemini CLI's own session files to `time`, or by default to now.
+
+    Gemini CLI uses that field, and not the mtime, to expire sessions and to choose which to resume.
+    """
     if layout.is_log(live.name):
         with live.open("ab") as file:
             file.write(b"\n" + resume.last_updated_line(time))

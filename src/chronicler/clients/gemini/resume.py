@@ -1,7 +1,8 @@
-"""What it takes for the client to resume a session, and not to delete it at its next start.
+"""Choose the names and contents with which Gemini CLI will resume a restored session.
 
-The client deletes a session that is stale, has no header or replays to nothing, and with it every
-file whose name ends in the same eight characters.
+At every start, Gemini CLI deletes each session file that has expired, has no header, or has no
+messages left once its records are applied. It also deletes every other session file whose name
+ends in the same short ID, which is the first eight characters of the session ID.
 """
 
 import json
@@ -27,11 +28,15 @@ _MESSAGE_TYPES = {Role.USER: "user", Role.MODEL: "gemini"}
 
 
 def project_folder(home: Path, project: str) -> Path:
-    """The folder in which the client will look for this project's files. It is made if need be."""
+    """Return the folder in which Gemini CLI looks for a project's files, creating it if needed.
+
+    `home` is a .gemini directory, and `project` is the path of the project.
+    """
     known = projects.folders(str(home))
     name = next((name for name, path in known.items() if path == project), "")
     if not name and (home / "tmp" / projects.project_hash(project)).is_dir():
-        return home / "tmp" / projects.project_hash(project)  # the client will copy it over
+        # Old releases named the folder by a hash. Newer ones copy it to a folder with a plain name.
+        return home / "tmp" / projects.project_hash(project)
     slug = (
         re.sub("[^a-z0-9]+", "-", os.path.basename(project).lower()).strip("-")[:100] or "project"
     )
@@ -49,6 +54,10 @@ def project_folder(home: Path, project: str) -> Path:
 
 
 def is_resumable(replay: Replay) -> bool:
+    """Return whether a replayed file has a header and still has a prompt or a reply.
+
+    Gemini CLI deletes any other session file instead of resuming it.
+    """
     live = replay.history.live.values()
     return replay.shape.has_header and any(
         turn.role in _MESSAGE_TYPES for message in live for turn in message.turns
@@ -62,25 +71,31 @@ def has_reply(replay: Replay) -> bool:
 
 
 def prompts_and_replies(conversation: Conversation) -> list[Turn]:
+    """Return the turns in which the user or the model wrote text, including rewound turns."""
     return [turn for turn in conversation.turns if turn.role in _MESSAGE_TYPES and turn.texts]
 
 
 def last_updated(conversation: Conversation) -> datetime | None:
+    """Return the time by which Gemini CLI expires and ranks a session, or None if it has none."""
     return moment(conversation.updated or conversation.started)
 
 
 def is_recent(conversation: Conversation) -> bool:
-    """Whether even the shortest retention that the client allows would keep it."""
+    """Return whether Gemini CLI would keep a session even with its shortest retention setting."""
     updated = last_updated(conversation)
     return updated is not None and datetime.now(UTC) - updated < timedelta(hours=12)
 
 
 def subagent_path(chats: Path, parent: str, name: str) -> Path:
+    """Return where Gemini CLI keeps the log `name` of a subagent of the session `parent`."""
     return chats / os.path.basename(parent) / name
 
 
 def files_with_same_short_id(path: Path) -> list[Path]:
-    """The files that would take this one with them."""
+    """Return the other session files in the same folder whose names end in the same short ID.
+
+    When Gemini CLI cleans up any of those files, it deletes the file at `path` too.
+    """
     short_id = _SHORT_ID.search(path.name)
     others = path.parent.glob(f"session*-{short_id[1]}.json*") if short_id else ()
     return [other for other in others if other != path and _SHORT_ID.search(other.name)]
@@ -101,8 +116,11 @@ def files_mentioning(chats: Path, session: str) -> list[Path]:
 
 
 def session_path(chats: Path, name: str, session: str, extension: str) -> Path:
-    """The client lists a name that starts with `session-`, and deletes it on request only if it
-    ends in a word of eight characters."""
+    """Return the path in the folder `chats` to which the session file `name` is restored.
+
+    The name is changed if necessary. Gemini CLI lists a file only if its name starts with
+    `session-`, and lets the user delete it only if the name ends in a short ID.
+    """
     stem = layout.parse(name).stem
     stem = stem[stem.index("session-") :] if "session-" in stem else ""
     if stem and (chats / f"{stem}{extension}").exists():
@@ -116,20 +134,22 @@ def session_path(chats: Path, name: str, session: str, extension: str) -> Path:
 
 
 def tag_of(name: str) -> str:
+    """Return the tag in a checkpoint's file name as the user typed it, or "chat" if it has none."""
     return unquote(re.sub("^(.*?checkpoint-?)?", "", layout.parse(name).stem, count=1)) or "chat"
 
 
 def checkpoint_name(tag: str) -> str:
+    """Return the file name that Gemini CLI gives to a checkpoint, with the tag percent-encoded."""
     return "checkpoint-{}.json".format(quote(os.fsencode(tag), safe="!'()*"))
 
 
 def last_updated_line(time: datetime | None = None) -> bytes:
-    """A line that makes a log recent."""
+    """Return a log line that sets the session's `lastUpdated` to `time`, or by default to now."""
     return _json_line({"$set": {"lastUpdated": _timestamp(time)}})
 
 
 def with_last_updated(path: str, time: datetime | None = None) -> Iterator[bytes]:
-    """A session file's bytes, with `lastUpdated` made now."""
+    """Yield a session file's bytes, with `lastUpdated` set to `time`, or by default to now."""
     if not layout.is_log(os.path.basename(path)):
         document = parse_document(Path(path).read_bytes()) | {"lastUpdated": _timestamp(time)}
         yield json.dumps(document, ensure_ascii=False, indent=2).encode(errors="backslashreplace")
@@ -164,7 +184,10 @@ def with_rewind_undone(path: str, offset: int) -> Iterator[bytes]:
 
 
 def new_session_id(name: str) -> str:
-    """For a file that never had one. The same name gives the same id."""
+    """Make a session ID for a file that has none. The same file name always gives the same ID.
+
+    If the file name ends in a short ID, the session ID starts with it.
+    """
     generated = str(uuid.uuid5(uuid.NAMESPACE_URL, files.short_hash(name)))
     short_id = _SHORT_ID.search(layout.parse(name).stem + ".json")
     return short_id[1] + generated[8:] if short_id else generated
@@ -173,7 +196,11 @@ def new_session_id(name: str) -> str:
 def rebuilt_log(
     replay: Replay, turns: Iterable[Turn], session: str, project_hash: str
 ) -> Iterator[bytes]:
-    """A log of the prompts and replies, for a conversation that has no file fit to resume."""
+    """Yield a new log of these prompts and replies, without their tool calls.
+
+    It is for a conversation that has no file that Gemini CLI could resume. The messages keep the
+    IDs that they have in `replay`, so the archive recognises the log as the same conversation.
+    """
     conversation, now = replay.conversation, _timestamp()
     started = conversation.started or now
     yield _json_line(
