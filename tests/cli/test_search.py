@@ -128,6 +128,17 @@ def test_a_turn_ranks_higher_if_it_is_short_or_has_the_words_in_a_row(world, bet
     assert sync_and_rank(world, "bilge pumps") == ["better", "worse"]
 
 
+def test_a_turn_with_all_the_words_comes_first_however_their_weights_round(world):
+    words = ["keel", "mast", "sail", "deck", "hull", "rope", "flag", "boom"]
+    write_chat(world, "together", f"{' '.join(words)} {'and so on ' * 300}")
+    for number in range(1, len(words)):  # Each word gets a different weight.
+        write_chat(world, f"apart{number}", *[" ".join(words[:number])] * 9, *words * 3)
+    for count in range(3, len(words) + 1):
+        for start in range(count - 1):
+            query = " ".join(f"{word}s" for word in [*words[start : count - 1], words[-1]])
+            assert sync_and_rank(world, query)[0] == "together", query
+
+
 def test_a_message_outranks_tool_results_that_have_the_words_by_chance(world):
     source = "class Server:\n  timeout = 3\n" + "  pad = 1\n" * 300 + "  def connection(self): ..."
     for number in range(45):

@@ -17,7 +17,9 @@ import sqlite3
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
+from operator import add
 from typing import NamedTuple
 
 from chronicler.conversation import TOOL
@@ -107,7 +109,9 @@ class Ranking:
         for rowid in self.exact:
             exact[rowid >> POSITION_BITS].append(rowid)
         best_passage_scores = dict.fromkeys(exact, 0.0) | best_passage_scores
-        full_score = sum(self._weights)
+        # This must round exactly as the passage scores do, because they are compared with it.
+        # `sum` would not: since Python 3.12 it compensates for rounding errors.
+        full_score = reduce(add, self._weights, 0.0)
         top_conversation_score = max(conversation_scores.values(), default=1)
         best_passage_scores |= {
             rowid >> POSITION_BITS: full_score for rowid in self._results_with_phrase
