@@ -1,4 +1,4 @@
-"""The order of docs/development.md."""
+"""Check that imports follow the order of the layers in docs/development.md."""
 
 import ast
 import subprocess
@@ -58,6 +58,17 @@ def test_a_front_end_has_no_lock_sql_or_client(front_end):
     modules = SOURCE.glob(f"{front_end}/*.py")
     used = {name[name[0] == "chronicler"] for path in modules for name in imports(path)}
     assert not used & {"sqlite3", "fcntl", "archive", "clients", "writer", "search"}
+
+
+def test_only_the_writer_imports_the_code_that_writes_the_index():
+    users = {position(p)[0] for p in MODULES for name in imports(p) if "index_writer" in name}
+    assert users == {"writer"}
+
+
+def test_only_the_daemon_has_threads_or_processes():
+    libraries = {"threading", "multiprocessing", "watchdog"}
+    users = {position(p)[0] for p in MODULES for name in imports(p) if name[0] in libraries}
+    assert users == {"daemon"}
 
 
 def test_only_the_server_imports_its_sdk():

@@ -6,11 +6,11 @@ if TYPE_CHECKING:
     from chronicler.api.chronicle import Chronicle, ChroniclerError, Hit, Listing
 
 __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing", "__version__"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:
-    """Imported when first asked for, so that the command does not pay for it."""
+    """Import the Python API on first use, so that the command line starts without it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from chronicler.api import chronicle

@@ -1,9 +1,13 @@
-"""File operations that a crash cannot tear, and comparisons that need little memory."""
+"""File operations that a crash cannot leave half-done, and comparisons that need little memory.
+
+A `mask` holds the permissions to withhold from a new file. It is applied in place of the process's
+umask, which belongs to whatever program has imported chronicler. None leaves it to the umask.
+"""
 
 import fcntl
 import hashlib
-import mmap
 import os
+import stat
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,14 +15,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 CHUNK = 256 * 1024
-_MANY = 8
-_STEP = 1 << 23
+_MANY_FILES = 8
 _F_FULLFSYNC = 51
 
 
 @contextmanager
 def opened(path: str | Path, flags: int = os.O_RDONLY) -> Iterator[int]:
-    descriptor = os.open(path, flags, 0o666)
+    """Open a file or folder that exists, and give its descriptor."""
+    descriptor = os.open(path, flags)
     try:
         yield descriptor
     finally:
@@ -26,20 +30,34 @@ def opened(path: str | Path, flags: int = os.O_RDONLY) -> Iterator[int]:
 
 
 @contextmanager
-def locked(path: str | Path, how: int = fcntl.LOCK_EX, flags: int = os.O_RDONLY) -> Iterator[int]:
-    """Hold a lock against other threads and processes. With LOCK_NB: raises BlockingIOError."""
-    with opened(path, flags) as descriptor:
-        fcntl.flock(descriptor, how)
+def created(path: str | Path, flags: int, mask: int | None) -> Iterator[int]:
+    """Open a file, creating it if it does not exist, and give its descriptor."""
+    is_new = not os.path.lexists(path)
+    descriptor = os.open(path, flags | os.O_CREAT, 0o666 & ~(mask or 0))
+    try:
+        if is_new and mask is not None:
+            set_permissions(descriptor, mask)
         yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def set_permissions(file: str | Path | int, mask: int) -> None:
+    """Give a new file or folder all permissions but those in `mask`, if its disk has any."""
+    with suppress(OSError):
+        mode = os.stat(file).st_mode
+        allowed = 0o777 | mode & stat.S_ISGID if stat.S_ISDIR(mode) else 0o666
+        if stat.S_IMODE(mode) != allowed & ~mask:
+            os.chmod(file, allowed & ~mask)
 
 
 def stamp(status: os.stat_result) -> str:
-    """Changes whenever the file does, even if its size and mtime are put back."""
+    """Return a string that changes whenever the file does, even if its mtime is put back."""
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def stamp_of(path: str) -> str:
-    """The stamp of a file, or "" if there is none."""
+    """Return the stamp of the file at this path, or "" if there is no such file."""
     try:
         return stamp(os.lstat(path))
     except OSError:
@@ -47,6 +65,7 @@ def stamp_of(path: str) -> str:
 
 
 def chunks(descriptor: int, start: int, end: int) -> Iterator[bytes]:
+    """Yield the bytes of an open file from `start` up to `end`, or up to the end of the file."""
     while start < end and (chunk := os.pread(descriptor, min(CHUNK, end - start), start)):
         start += len(chunk)
         yield chunk
@@ -58,23 +77,23 @@ def write(descriptor: int, data: bytes) -> None:
         view = view[os.write(descriptor, view) :]
 
 
-def same_start(first: int, second: int, size: int, *, skip: int = 0) -> bool:
-    """Whether both files have `size` bytes, after `skip` in the first, and agree on those."""
+def same_start(first: int, second: int, size: int) -> bool:
+    """Return True if two open files begin with the same `size` bytes."""
     for start in range(0, size, CHUNK):
         length = min(CHUNK, size - start)
-        chunk = os.pread(first, length, skip + start)
+        chunk = os.pread(first, length, start)
         if len(chunk) < length or chunk != os.pread(second, length, start):
             return False
     return True
 
 
-def digest(path: str, size: int = sys.maxsize) -> "hashlib._Hash":
-    """The SHA-256 of a file, or of its first `size` bytes."""
+def sha256(path: str, size: int = sys.maxsize) -> str:
+    """Return the SHA-256 of a file, or of its first `size` bytes, in hex."""
     sha = hashlib.sha256()
     with opened(path) as file:
         for chunk in chunks(file, 0, size):
             sha.update(chunk)
-    return sha
+    return sha.hexdigest()
 
 
 def crc32(path: str) -> int:
@@ -90,19 +109,12 @@ def short_hash(text: str, length: int = 8) -> str:
 
 
 def sync(descriptor: int) -> None:
-    """Put an open file or folder on disk."""
-    if sys.platform == "darwin":  # where fsync stops at the drive's cache
-        with suppress(OSError):  # which is all that some file systems offer
+    """Flush an open file or folder to the disk."""
+    if sys.platform == "darwin":  # On macOS, fsync leaves the data in the drive's cache.
+        with suppress(OSError):  # Some file systems offer only fsync.
             fcntl.fcntl(descriptor, _F_FULLFSYNC)
             return
     os.fsync(descriptor)
-
-
-def begin_flush(descriptor: int, start: int) -> None:
-    """Have what was just written, from `start` on, sent to the disk, and do not wait for it."""
-    if sys.platform == "linux":  # which takes this advice so
-        with suppress(OSError):
-            os.posix_fadvise(descriptor, start, 0, os.POSIX_FADV_DONTNEED)
 
 
 def fsync(path: str | Path) -> None:
@@ -111,12 +123,12 @@ def fsync(path: str | Path) -> None:
 
 
 def flush(paths: Sequence[str]) -> None:
-    """Put these files, all of one file system, on disk.
+    """Flush these files, which must all be on one file system, to the disk.
 
     For many files one syncfs is several times quicker than an fsync each. For a few it is not
     worth flushing other programs' writes.
     """
-    if len(paths) > _MANY and sys.platform == "linux":
+    if len(paths) > _MANY_FILES and sys.platform == "linux":
         import ctypes
 
         with opened(paths[0]) as descriptor:
@@ -126,15 +138,7 @@ def flush(paths: Sequence[str]) -> None:
         with opened(path) as descriptor:
             os.fsync(descriptor)
     if paths:
-        fsync(paths[-1])  # on macOS this empties the drive's cache for them all
-
-
-def flush_in_steps(path: str) -> None:
-    """For a huge file. Flushed at once, it would keep the disk from everyone's small ones."""
-    with opened(path, os.O_RDWR) as descriptor, mmap.mmap(descriptor, 0) as pages:
-        for start in range(0, len(pages), _STEP):
-            pages.flush(start, min(_STEP, len(pages) - start))
-        sync(descriptor)
+        fsync(paths[-1])  # On macOS this empties the drive's cache for all of the files.
 
 
 def is_disk_full(path: str) -> bool:
@@ -143,21 +147,22 @@ def is_disk_full(path: str) -> bool:
 
 
 def remove(path: str | Path) -> None:
+    """Delete a file if it exists."""
     with suppress(FileNotFoundError):
         os.unlink(path)
 
 
 def discard(temporary: str | Path) -> None:
-    """Remove a temporary file if that is possible; a later sweep gets the rest."""
+    """Delete a temporary file, and ignore any error. A later sweep removes what is left."""
     with suppress(OSError):
         os.unlink(temporary)
 
 
-def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Give `path` new contents at one stroke."""
+def replace(path: Path, data: bytes, mask: int | None = None, *, durable: bool = True) -> None:
+    """Replace a file's contents atomically. If `durable`, also flush the change to the disk."""
     temporary = path.with_name(f".{path.name}.new")
     try:
-        with opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
+        with created(temporary, os.O_WRONLY | os.O_TRUNC, mask) as file:
             write(file, data)
             if durable:
                 sync(file)
@@ -170,7 +175,10 @@ def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 
 def create(target: Path, data: Iterable[bytes]) -> None:
-    """Whole or not at all, as a client may delete what is half-written; and never over a file."""
+    """Create a file atomically, because a client may delete a half-written one.
+
+    Raise FileExistsError if there is a file at `target` already.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
     staged = target.with_name(f".restoring-{os.getpid()}")
     try:
@@ -179,7 +187,7 @@ def create(target: Path, data: Iterable[bytes]) -> None:
         fsync(staged)
         try:
             os.link(staged, target)
-        except OSError:  # some file systems have no links
+        except OSError:  # Some file systems have no hard links.
             if os.path.lexists(target):
                 raise
             staged.rename(target)

@@ -158,7 +158,7 @@ def test_an_append_whose_writer_was_killed(world):
     world.write(session("a"))
     world.sync()
     world.append(log(*talk("b")))
-    assert dying_at(2, world.sync) and b"Asking b" in world.raw()
+    assert dying_at(1, world.sync) and b"Asking b" in world.raw()
     traced(world, "sync", unflushed=[f"{NAME}.jsonl"])
 
 

@@ -3,11 +3,9 @@
 import hashlib
 import json
 
-import pytest
-
-from chronicler.archive import ledger
-from chronicler.archive.records import RawRecord, Removal
-from chronicler.writer.store import Archive
+from chronicler.archive.contents import Archive
+from chronicler.archive.records import RawRecord
+from chronicler.writer.store import Store
 from tests.support.sessions import checkpoint, session
 
 
@@ -51,49 +49,16 @@ def test_an_archive_of_format_1_opens_whole(world):
 
 
 def test_the_ledger_stays_small_and_another_process_follows_its_compaction(world):
-    writer, follower = world.pipeline().archive, Archive(str(world.archive))
+    world.sync()
+    writer, follower = Store(str(world.archive), 0o077), Archive(str(world.archive))
     for batch in range(10):
-        with writer.lock():
+        with writer.locked():
             for size in range(batch * 1000, batch * 1000 + 1000):
                 writer.ledger.put(
                     RawRecord(path=f"{size % 7}", entry="a", conversation="a", size=size)
                 )
         if writer.ledger.is_mostly_outdated:
-            writer.compact()
+            writer.ledger.compact(0o077)
         follower.refresh()
         assert follower.ledger.raws == writer.ledger.raws
     assert world.ledger.read_bytes().count(b"\n") < 4000
-
-
-@pytest.mark.parametrize("behind", [3, 9000])
-def test_a_follower_reads_only_the_end_of_a_rewritten_ledger_if_it_was_not_far_behind(
-    world, behind
-):
-    writer, follower = world.pipeline().archive, Archive(str(world.archive))
-
-    def put(records):
-        with writer.lock():
-            for record in records:
-                writer.ledger.put(record)
-
-    put(RawRecord(path=f"{n}", entry="a", conversation="a" * 200) for n in range(20_000))
-    follower.refresh()
-    put(
-        [
-            Removal("7"),
-            *(
-                RawRecord(path=f"{n}", entry="b", conversation="b" * 200)
-                for n in range(8, 8 + behind)
-            ),
-        ]
-    )
-    writer.compact()
-    put([Removal("1")])
-    parsed = []
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            ledger, "parse", lambda line, parse=ledger.parse: parsed.append(1) or parse(line)
-        )
-        follower.refresh()
-    assert follower.ledger.raws == writer.ledger.raws and len(follower.ledger.raws) == 19_998
-    assert (len(parsed) < 5000) == (behind == 3)

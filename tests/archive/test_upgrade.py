@@ -1,4 +1,4 @@
-"""Beside the previous release, which is taken from the repository's history."""
+"""Upgrade from the earlier releases, which are taken from the repository's history."""
 
 import itertools
 import json
@@ -9,7 +9,7 @@ import pytest
 
 from chronicler.archive import folder
 from tests.support.killing import dying_at
-from tests.support.releases import format_1
+from tests.support.releases import BASELINE, FORMAT_1, release
 from tests.support.sessions import (
     NAME,
     SESSION,
@@ -22,11 +22,12 @@ from tests.support.sessions import (
     session,
     talk,
 )
+from tests.support.world import until
 
 
 @pytest.fixture(scope="module")
 def previous(tmp_path_factory):
-    return format_1(tmp_path_factory.mktemp("previous"))
+    return release(FORMAT_1, tmp_path_factory.mktemp("previous"))
 
 
 @pytest.fixture
@@ -67,7 +68,9 @@ def fill(world, old):
 
 
 @pytest.mark.parametrize("has_index", [True, False])
-def test_its_archive_opens_with_the_same_names_ids_and_forgotten_sessions(world, old, has_index):
+def test_an_archive_of_format_1_opens_with_the_same_names_ids_and_forgotten_sessions(
+    world, old, has_index
+):
     before, raw = fill(world, old), world.raw()
     if not has_index:
         world.lose_index()
@@ -101,7 +104,7 @@ def test_what_was_edited_or_damaged_before_the_upgrade_is_not_lost_in_it(world, 
     )
 
 
-def test_its_index_gives_way_at_the_first_search(world, old):
+def test_the_index_of_format_1_is_replaced_at_the_first_search(world, old):
     world.write(session("a") + log(gemini("t", toolCalls=[call("c", "quaypoint")])))
     old("sync")
     assert [hit["turn"] for hit in world.json("search", "--any", "quaypoint")] == [2]
@@ -113,7 +116,7 @@ def test_the_migration_can_be_killed_at_any_point(world, old):
     for step in itertools.count():
         shutil.rmtree(world.archive)
         shutil.copytree(start, world.archive)
-        was_killed = dying_at(step, world.pipeline)
+        was_killed = dying_at(step, world.chronicle.list)
         if folder.stored_format(str(world.archive)) == 1:
             old("verify")
         world.sync()
@@ -123,28 +126,39 @@ def test_the_migration_can_be_killed_at_any_point(world, old):
     assert step > 2
 
 
-def test_its_daemon_goes_on_archiving_beside_todays_commands(world, previous):
+def test_commands_beside_a_daemon_of_0_1_ask_for_a_restart_and_change_nothing(world, previous):
     world.configure(scan_interval=0.2)
     world.write(session("a"))
     without_new_settings(world)
     daemon = world.watch(program=previous)
     before = stored(world)
-    assert [each["id"] for each in world.json("list")] == ["0c85ff30"]
-    assert world.json("search", "asking") and "Asking a" in world.run("show", "0c85").stdout
-    assert world.json("search", "--any", "asked", "--client", "gemini")
-    assert world.json("status")["needs_restart"] and "Restart" in world.run("status").stdout
-    assert "Restart" in world.run("sync").stderr and "Restart" in world.run("verify").stderr
-    for refused in (["forget", "0c85", "--yes"], ["verify", "--repair"], ["stats"]):
-        assert "Restart" in world.run(*refused, status=1).stderr
+    assert world.json("status", status=None)["needs_restart"]
+    for command in (["list"], ["show", "0c85"], ["sync"], ["verify"], ["forget", "0c85", "--yes"]):
+        assert "Restart" in world.run(*command, status=1).stderr
     assert stored(world) == before
-
-    (other := world.root / "other/.gemini").mkdir(parents=True)
-    (other / "checkpoint-far.json").write_bytes(checkpoint("far"))
-    world.run("sync", "--root", other.parent)
     world.append(log(*talk("b")))
     world.wait_for_text("Asking b")
-    world.wait_for_text("Asking far")
     daemon.stop()
     assert stored(world)[0] == "1\n" and {e["level"] for e in daemon.events()} == {"info"}
     world.watch()
     assert not world.json("status")["needs_restart"] and not world.faults() and not world.asides()
+
+
+def test_every_command_works_beside_a_daemon_of_0_2(world, tmp_path_factory):
+    world.write(session("a"))
+    world.write(session("secret", session="gone"), "session-gone.jsonl")
+    daemon = world.watch(program=release(BASELINE, tmp_path_factory.mktemp("baseline")))
+    assert world.json("status")["needs_restart"] and "Restart" in world.run("status").stdout
+    assert world.json("search", "asking") and "Asking a" in world.chronicle.read("0c85")
+    world.run("forget", "gone", "--yes")
+    world.lose_index()
+    assert [each.id for each in world.chronicle.list()] == ["0c85ff30"] and world.json("stats")
+    for number in range(10):
+        world.append(log(*talk(f"w{number}")))
+        world.sync()
+    until(lambda: not world.json("status")["backlog"])
+    daemon.stop()
+    assert world.copies() == {f"{NAME}.jsonl": world.path().read_bytes()} and not world.versions()
+    assert {event["level"] for event in daemon.events()} == {"info"}
+    assert not world.holders("secret") and not world.asides()
+    world.assert_rebuilds_the_same()

@@ -7,10 +7,6 @@ from pathlib import Path
 import pytest
 
 from chronicler import Chronicle
-from chronicler.api.view import ArchiveView
-from chronicler.search import index
-from chronicler.writer.forget import forget
-from chronicler.writer.run import Scope
 from tests.support.killing import dying_at
 from tests.support.sessions import NAME, SESSION, checkpoint, document, header, log, session, talk
 from tests.support.world import CHRONICLER, UNPRIVILEGED, events_in, require, until
@@ -177,17 +173,15 @@ def test_wherever_it_is_killed_the_next_writer_finishes_it_or_finds_it_not_begun
     world.sync()
     shutil.rmtree(world.gemini)
     shutil.copytree(world.archive, start := world.root / "start")
-    whole, scopes = world.copies(), {"gather": Scope.COPY, "list": Scope.ADD}
-    settings = world.pipeline().settings
-    family = [ArchiveView(settings).find(name)[0] for name in (NAME, "sub")]
+    whole = world.copies()
+    run_next = {"sync": world.sync, "gather": world.gather, "list": world.chronicle.list}[
+        next_writer
+    ]
     for step in itertools.count():
         shutil.rmtree(world.archive)
         shutil.copytree(start, world.archive)
-        was_killed = dying_at(step, lambda: forget(world.pipeline().archive, family, ()))
-        if next_writer == "list":
-            ArchiveView(settings).consult(index.summaries)
-        else:
-            world.sync(world.pipeline(scopes.get(next_writer, Scope.EVERYTHING)))
+        was_killed = dying_at(step, lambda: world.forget(NAME))
+        run_next()
         if world.copies() != whole or not was_killed:
             assert not holders(world) and list(world.copies()) == ["session-2.jsonl"]
         assert not world.faults()
@@ -200,8 +194,7 @@ def test_a_running_daemon_finishes_it_too(world):
     world.configure(scan_interval=3600)
     world.write(session(WORD))
     daemon = world.watch()
-    family = [ArchiveView(world.pipeline().settings).find(NAME)[0]]
-    assert dying_at(4, lambda: forget(world.pipeline().archive, family, ())) and holders(world)
+    assert dying_at(4, lambda: world.forget(NAME)) and holders(world)
     world.write(session("kept", session="2"), "session-2.jsonl")
     until(lambda: not holders(world), daemon.log)
 

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from chronicler.clients import database
-from chronicler.daemon.copies import database_waits
-from chronicler.daemon.schedule import Schedule
+from chronicler.daemon.queue import JobQueue
+from chronicler.daemon.worker import database_waits
 from tests.support.antigravity import CHILD, ID, NAME, Conversation, message, reply, talk
 from tests.support.sessions import FILLER
 from tests.support.world import until, watches
@@ -62,10 +62,24 @@ def test_many_conversations_and_a_worktree_cost_few_watches_and_an_old_one_wakes
         Conversation(world.gemini, f"{number:032}").append(*talk("b")).database.touch()
     daemon = world.watch()
     threads = len(os.listdir(f"/proc/{daemon.process.pid}/task"))
-    assert len(watches(daemon.process)) < 500 and threads < 20
+    assert len(watches(daemon.process)) < 60 and threads < 60
     chat.save(steps=["resumed"]).append(*talk("resumed", first=2))
     daemon.wait_for("file.archived", source=str(chat.full), copy="updated")
-    assert len(watches(daemon.process)) < 500
+    assert len(watches(daemon.process)) < 60
+
+
+def test_an_old_conversation_without_a_database_is_found_when_it_wakes(world, chat):
+    chat.append(*talk("a"))
+    for path in chat.brain, chat.full:
+        os.utime(path, (0, 0))
+    for number in range(30):
+        Conversation(world.gemini, f"{number:032}").append(*talk("b"))
+    daemon = world.watch()
+    until(lambda: not (world.archive / ".chronicler/index.db-wal").exists())
+    assert chat.full.parent.stat().st_ino not in watches(daemon.process)
+    chat.append(*talk("resumed", first=2))
+    world.wait_for_text("Re resumed.")
+    until(lambda: chat.full.parent.stat().st_ino in watches(daemon.process))
 
 
 def test_stopping_takes_the_snapshot_that_was_put_off(world, chat):
@@ -78,11 +92,10 @@ def test_stopping_takes_the_snapshot_that_was_put_off(world, chat):
 
 @pytest.mark.parametrize("size", [500_000, 143_000_000])
 def test_a_database_is_taken_now_and_then_while_busy_and_soon_after_it_goes_quiet(size):
-    schedule, taken = Schedule(lambda _: size), []
+    queue, taken = JobQueue(), []
     for now in range(1100):
         if now <= 1000 and not now % 2:
-            schedule.defer("db", now, *database_waits(size))
-        if jobs := schedule.take_live(now) or schedule.take_heavy():
-            schedule.done(jobs)
+            queue.defer("db", now, *database_waits(size))
+        if queue.take_live(now):
             taken.append(now)
     assert 1000 < taken[-1] < 1015 and 3 <= len(taken) <= 1 + 1000 / 30

@@ -1,4 +1,5 @@
 import os
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -37,7 +38,12 @@ def disk(world):
     world.archive = Path(f"/proc/{daemon.process.pid}/root{place}")
     until(lambda: not (world.archive / ".chronicler/index.db-wal").exists())
     world.prefix = ["nsenter", "-m", "-t", str(daemon.process.pid)]
-    return daemon, lambda *command: subprocess.run([*world.prefix, *command, place], check=True)
+
+    def on_disk(*command):
+        """A disk is busy for a moment at each scan, so this may take several tries."""
+        until(lambda: subprocess.run([*world.prefix, *command, place]).returncode == 0)
+
+    return daemon, on_disk
 
 
 def test_a_full_disk_is_waited_out(world, disk):
@@ -110,3 +116,32 @@ def test_sync_on_an_archive_that_cannot_be_written_says_so_and_loses_nothing(wor
     assert "error: " in world.run("sync", prefix=limit, status=1).stderr
     world.run("sync")
     assert "Asking late" in world.text()
+
+
+def as_a_folder(path):
+    path.unlink()
+    path.mkdir()
+    return path.rmdir
+
+
+def locked_by_another_program(path):
+    db = sqlite3.connect(path)
+    db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+    return db.close
+
+
+@pytest.mark.parametrize("harm", [as_a_folder, locked_by_another_program])
+def test_an_index_that_fails_stops_neither_copies_nor_transcripts(world, harm):
+    world.write(session("a"))
+    world.sync()
+    mend = harm(world.archive / ".chronicler/index.db")
+    world.append(log(*talk("b")))
+    assert "index.db" in world.run("sync", status=1).stderr and "Asking b" in world.text()
+    daemon = world.watch(ready=False)
+    assert "index" in daemon.wait_for("archive.unavailable")["remedy"]
+    world.write(session("z", session="2"), "session-2.jsonl")
+    world.wait_for_text("Asking z")
+    mend()
+    daemon.wait_for("archive.recovered")
+    until(lambda: world.json("search", "Asking z", status=None))
+    assert world.json("search", "Asking b") and not world.asides()

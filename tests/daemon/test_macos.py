@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from chronicler import files
-from chronicler.writer.homes import discover
+from chronicler.settings import Settings
+from chronicler.writer.homes import Discovery
 from tests.support.sessions import log, session, talk
 from tests.support.world import watches
 
@@ -33,7 +34,7 @@ def test_the_search_stays_out_of_the_library(tmp_path, monkeypatch, platform, fo
     monkeypatch.setattr(sys, "platform", platform)
     for name in ("Library/Mail/.gemini", "code/Library/.gemini"):
         (tmp_path / name).mkdir(parents=True)
-    assert len(list(discover([str(tmp_path)], (), "/archive"))) == found
+    assert len(Discovery(Settings(roots=(str(tmp_path),), archive="/archive")).search([])) == found
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the watches from /proc")

@@ -94,7 +94,7 @@ ENDLESS_SEARCH = """
 import itertools
 from chronicler.cli import main
 from chronicler.writer import homes
-homes._search = lambda root, *_: itertools.repeat((root, []))
+homes._folders = lambda root, *_: itertools.repeat((root, []))
 main()
 """
 

@@ -29,11 +29,11 @@ def unpack(commit, folder):
     return ["env", f"PYTHONPATH={folder}/src", sys.executable, "-m", "chronicler"]
 
 
-def format_1(folder):
-    """Unpack release 0.1.0 and return its command, or skip the test if that is not possible."""
+def release(commit, folder):
+    """Unpack a release and return its command, or skip the test if that is not possible."""
     # The import is here so that the benchmark can use `unpack` without pytest or chronicler.
     from tests.support.world import require
 
-    command = unpack(FORMAT_1, folder)
+    command = unpack(commit, folder)
     require(command, "needs git, and the repository's history")
     return command

@@ -14,11 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from chronicler.archive import folder
-from chronicler.daemon.once import open_pipeline, run_once
-from chronicler.settings.config import Options
-from chronicler.writer.run import Scope
-from chronicler.writer.verify import check_derived, check_raws
+from chronicler import Chronicle
 from tests.support.sessions import NAME
 
 CHRONICLER = [sys.executable, "-m", "chronicler"]
@@ -51,12 +47,25 @@ def can_unshare(*flags):
 
 
 def watches(process):
-    """The inode of each folder on which a process holds an inotify watch."""
+    """Return the inode of each folder on which a process holds an inotify watch."""
     inodes = []
     for info in Path(f"/proc/{process.pid}/fdinfo").iterdir():
         with suppress(FileNotFoundError):  # it closes other files meanwhile
             inodes += re.findall(r"^inotify wd:\w+ ino:(\w+)", info.read_text(), re.MULTILINE)
     return [int(inode, 16) for inode in inodes]
+
+
+def waits_for_a_lock(process):
+    return re.search(rf"-> FLOCK +\w+ +\w+ +{process.pid} ", Path("/proc/locks").read_text())
+
+
+def open_paths(process):
+    """Return the path of each file that a process has open. A deleted one ends in " (deleted)"."""
+    paths = []
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            paths.append(os.readlink(link))
+    return paths
 
 
 def rot(path, word):
@@ -143,15 +152,19 @@ class World:
     def json(self, *args, **options):
         return json.loads(self.run(*args, "--json", **options).stdout)
 
-    def pipeline(self, scope=Scope.EVERYTHING):
-        settings = Options(self.config, {}).load()
-        folder.create(settings.archive, settings.mask)
-        return open_pipeline(settings, scope)
+    @property
+    def chronicle(self):
+        """The class behind the commands, which runs them in this process and so more quickly."""
+        return Chronicle(config=self.config)
 
-    def sync(self, pipeline=None):
-        """What the command does, in this process."""
-        pipeline = pipeline or self.pipeline()
-        return run_once(pipeline, pipeline.surveyor.sources(pipeline.discovery.search()), 0).counts
+    def sync(self):
+        return self.chronicle.sync(lambda *_: None).counts
+
+    def gather(self):
+        return self.chronicle.gather([str(self.home)], lambda *_: None).counts
+
+    def forget(self, identifier):
+        return self.chronicle.forget(identifier, lambda *_: True)
 
     def watch(self, *args, ready=True, **options):
         daemon = Daemon(self, self.root / f"watch-{len(self._daemons)}.log", args, **options)
@@ -173,7 +186,7 @@ class World:
         return {name: data.decode() for name, data in _read(self.archive / "versions/md").items()}
 
     def holders(self, word):
-        """The files that hold a word, the private ones too."""
+        """Return the files in the archive that hold a word, including the private ones."""
         found = []
         for path in self.archive.rglob("*"):
             with suppress(IsADirectoryError, FileNotFoundError):  # a daemon's WAL comes and goes
@@ -199,25 +212,15 @@ class World:
         until(lambda: text in self.text(), lambda: f"{text!r}\n" + self._daemons[-1].log())
 
     def faults(self):
-        pipeline = self.pipeline()
-        try:
-            faults = list(check_raws(pipeline.archive, pipeline.settings))
-            faulty = {fault.conversation for fault in faults}
-            derived = check_derived(
-                pipeline.archive, pipeline.settings, faulty, beside_daemon=False
-            )
-            return [*faults, *derived]
-        finally:
-            pipeline.rest()
+        return self.chronicle.verify().faults
 
     def assert_rebuilds_the_same(self):
-        """The checksums hold, and the transcripts are what the raw copies alone give."""
+        """Assert that the checksums hold, and that the raw files alone give the transcripts."""
         assert not self.faults()
         before = self.transcripts()
         shutil.rmtree(self.archive / "md")
         (self.archive / ".chronicler/index.db").unlink()
-        pipeline = self.pipeline()
-        run_once(pipeline, pipeline.surveyor.sources([]), 0)
+        self.chronicle.list()
         assert self.transcripts() == before
 
     def close(self):

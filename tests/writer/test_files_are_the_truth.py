@@ -151,7 +151,7 @@ def test_another_spelling_of_the_same_records_leaves_no_version(world):
     assert not world.versions()
 
 
-def test_a_small_file_that_replaces_a_large_copy_is_compared_afterwards(world):
+def test_a_small_file_that_contains_a_large_copy_replaces_it(world):
     padded = document(*talk("a"), summary=" " * 11_000_000)
     for data in (padded, document(*talk("a", "b"))):
         world.write(data, JSON)

@@ -73,11 +73,11 @@ def test_a_rotten_save_keeps_its_text_when_the_tag_is_saved_over(world):
 def test_a_copy_that_rots_as_soon_as_it_is_made_again_costs_no_transcript(world):
     play(world, session("a"), name=JSONL)
     (world.archive / JSONL).unlink()
-    source, pipeline = world.write(session("a", "b")), world.pipeline()
-    (copied,) = pipeline.intake.copy([str(source)], lambda *_: True)
+    world.write(session("a", "b"))
+    world.gather()
+    world.path().unlink()
     rot(world.archive / JSONL, "Asking a")
-    pipeline.render(copied.conversations, just_copied={copied.entry})()
-    pipeline.rest()
+    world.sync()
     assert "Asking a" in markdown(world)
 
 

@@ -7,10 +7,6 @@ import pstats
 
 import pytest
 
-from chronicler.api.dependants import with_dependants
-from chronicler.api.view import ArchiveView
-from chronicler.search import matching
-from chronicler.writer.forget import forget
 from tests.support.sessions import NAME, SESSION, checkpoint, document, header, log, session, talk
 from tests.support.world import World
 
@@ -117,13 +113,9 @@ def test_forgetting_a_session_with_many_subagents(tmp_path):
         for number in range(count):
             subagents(world, number)
         world.sync()
-        pipeline = world.pipeline()
 
         def work():
-            family = with_dependants(*ArchiveView(pipeline.settings).find(NAME), shared=False)
-            names = [member.name for member in family]
-            ArchiveView(pipeline.settings).consult(lambda db: matching.sharing_prompts(db, names))
-            assert forget(pipeline.archive, family, names) == count + 1
+            assert world.forget(NAME).raw_files == count + 1
 
         return calls(work)
 

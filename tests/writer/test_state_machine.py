@@ -5,20 +5,14 @@ import itertools
 import json
 import re
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from chronicler.archive import markdown
-from chronicler.daemon.once import run_once
-from chronicler.search import index
-from chronicler.writer.draft import RenderCache
-from chronicler.writer.forget import forget
-from chronicler.writer.run import Scope
-from chronicler.writer.verify import prepare_repair
+from chronicler import ChroniclerError
+from chronicler.writer.run import Writer
 from tests.support.killing import dying_at
 from tests.support.sessions import call, gemini, header, log, parts, user
 from tests.support.world import World, rot
@@ -64,12 +58,14 @@ class Archiving(RuleBasedStateMachine):
         self.held = set()
         self.ledgers = []
         self.back = 0
-        self.pipeline = None
+        self.world.sync()
         self.restart()
 
-    @initialize(is_hostile=st.sampled_from([False, True, True]), place=places)
-    def begin(self, is_hostile, place):
-        self.is_hostile = is_hostile
+    @initialize(
+        is_hostile=st.sampled_from([False, True, True]), is_live=st.booleans(), place=places
+    )
+    def begin(self, is_hostile, is_live, place):
+        self.is_hostile, self.is_live = is_hostile, is_live
         self.write(place, "s", then_pass=True)
 
     def teardown(self):
@@ -77,7 +73,7 @@ class Archiving(RuleBasedStateMachine):
             self.a_pass()
             self.nothing_is_lost()
             assert self.is_hostile or not (self.world.faults() or self.world.asides())
-        self.pipeline.rest()
+        self.writer.close_idle()
         self.folder.cleanup()
 
     def stored(self, *patterns):
@@ -160,11 +156,9 @@ class Archiving(RuleBasedStateMachine):
 
     @rule(lose_the_index=st.booleans())
     def restart(self, lose_the_index=False):
-        if self.pipeline:
-            self.pipeline.rest()
         if lose_the_index:
             self.world.lose_index()
-        self.pipeline, self.drafts = self.world.pipeline(), {}
+        self.writer, self.caches = Writer(self.world.chronicle.settings), {}
 
     @harmful
     @rule(harm=st.sampled_from(["older", "torn", "bad byte", "missing"]), pick=st.integers(0, 9999))
@@ -212,19 +206,13 @@ class Archiving(RuleBasedStateMachine):
 
     @rule()
     def a_pass(self):
-        """As the daemon makes it, with the conversations kept in memory."""
-        pipeline = self.pipeline
-
-        def draft(name):
-            return self.drafts.setdefault(
-                name, RenderCache(pipeline.archive.root, pipeline.settings)
-            )
-
-        survey = pipeline.surveyor.sources([str(self.world.gemini)])
-        stale = [job.name for job in pipeline.surveyor.conversations(survey)]
-        copied = pipeline.intake.copy(list(survey.sources), lambda *_: True)
-        rendered = pipeline.render([*stale, *pipeline.conversations_of(copied)], drafts=draft)()
-        assert not [each for each in (*copied, *rendered.values()) if each.error]
+        """Archive each source as the daemon does after an event, and then run `sync`."""
+        for place in sorted(self.files) if self.is_live else ():
+            path = str(self.world.path(*place))
+            outcomes = self.writer.archive_live(path, {}, lambda *_: True, self.caches)
+            assert not [each for each in outcomes if each.error]
+        self.writer.close_idle()
+        self.world.sync()
         self.ledgers += [self.world.ledger.read_bytes()] if self.world.ledger.exists() else []
         if not self.is_hostile:
             said = words_in(*(self.world.path(*place) for place in self.files)) | self.held
@@ -242,35 +230,36 @@ class Archiving(RuleBasedStateMachine):
 
     @rule()
     def a_command_that_reads(self):
-        before, pipeline = self.world.transcripts(), self.world.pipeline(Scope.ADD)
-        run_once(pipeline, pipeline.surveyor.sources([]), 0)
+        before = self.world.transcripts()
+        self.world.lose_index()
+        self.world.chronicle.list()
         assert self.is_hostile or set(before.values()) <= set(self.world.transcripts().values())
 
     @harmful
     @rule()
     def repair(self):
-        pipeline = self.world.pipeline()
-        prepare_repair(pipeline.archive, pipeline.settings, self.world.faults())
-        self.world.sync(pipeline)
+        self.world.chronicle.verify(repair=True)
 
     @harmful
-    @rule(pick=picks, step=st.integers(0, 40))
+    @rule(pick=picks, step=st.integers(0, 45))
     def forget_and_maybe_be_killed(self, pick, step):
         self.restart()
         self.a_command_that_reads()
-        root = self.world.archive
-        with closing(index.reader(index.location(str(root)), frozen=False)) as db:
-            summaries = sorted(index.summaries(db), key=lambda summary: summary.name)
-        if not summaries:
+        if not (listed := sorted(self.world.chronicle.list(all=True), key=lambda each: each.name)):
             return
-        summary = summaries[pick % len(summaries)]
-        paths = [*summary.files, f"md/{summary.name}.md", *markdown.asides(root, [summary.name])]
-        own = {root / path for path in paths if (root / path).exists()}
+        identifier, own = listed[pick % len(listed)].id, set()
+        try:  # This only asks which files would go, and declines.
+            self.world.chronicle.forget(
+                identifier, lambda _, paths: own.update(self.world.archive / each for each in paths)
+            )
+        except ChroniclerError as error:
+            assert "matches" in str(error)  # `forget` refuses an ID that is also a tag.
+            return
         others = set(self.stored("*.json*", "md/*", "versions/**/*")) - own
         secret = words_in(*own) - words_in(*others)
         self.held = words_in(*(path for path in others if path.suffix != ".md"))
         self.held |= words_in(*others) - words_in(*own)
-        dying_at(step, lambda: forget(self.world.pipeline().archive, [summary], ()))
+        dying_at(step, lambda: self.world.forget(identifier))
         self.a_command_that_reads()
         if not all(path.exists() for path in own):  # it had begun
             assert not [word for word in secret if self.world.holders(word)]

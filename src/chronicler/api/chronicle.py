@@ -1,4 +1,4 @@
-"""What a user can ask of an archive. Front ends parse, make one call here, and print."""
+"""The `Chronicle` class. The command line and the MCP server each parse, call it, and print."""
 
 import builtins
 import os
@@ -30,14 +30,14 @@ __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing"]
 
 
 class Chronicle:
-    """An archive. It prints nothing, configures no logging, and holds nothing open between calls.
+    """One archive. It prints nothing, configures no logging, and holds nothing open between calls.
 
     `list`, `search`, `read` and `stats` are the public API; the other methods serve the front ends.
-    What a search does not need is imported where it is used, so that one starts quickly.
+    Whatever a search does not need is imported where it is used, so that a search starts quickly.
     """
 
     def __init__(self, archive: StrPath | None = None, *, config: StrPath | None = None) -> None:
-        """Whichever is not given is found as the command finds it."""
+        """Open an archive. A missing argument gets the value that the command line would use."""
         overrides = {} if archive is None else {"archive": absolute(os.fspath(archive))}
         self._view = ArchiveView(
             Options(None if config is None else Path(config), overrides).load()
@@ -45,7 +45,7 @@ class Chronicle:
 
     @classmethod
     def _of(cls, settings: Settings, on_wait: Callable[[], None]) -> "Chronicle":
-        """`on_wait` is called when the index has to be brought up to date first."""
+        """Open the archive in these settings. `on_wait` is called before the index is rebuilt."""
         chronicle = cls.__new__(cls)
         chronicle._view = ArchiveView(settings, on_wait)
         return chronicle
@@ -65,7 +65,7 @@ class Chronicle:
         limit: int | None = None,
         all: bool = False,
     ) -> builtins.list[Listing]:
-        """Conversations, newest first, subagents after their parent."""
+        """Return the conversations, newest first, with subagents after their parent."""
         selection = select(self.settings.zone, project, since, until, client, file, everything=all)
         return listings(self._view, selection, limit)
 
@@ -83,7 +83,7 @@ class Chronicle:
         limit: int | None = 20,
         all: bool = False,
     ) -> builtins.list[Hit]:
-        """The best turn of each conversation that matches, best first; or all `within` one."""
+        """Return each matching conversation's best turn, or all matching turns `within` one."""
         selection = select(self.settings.zone, project, since, until, client, file, everything=all)
         if within is not None:
             selection = selection._replace(name=self._view.find(within)[0].name)
@@ -92,7 +92,7 @@ class Chronicle:
     def read(
         self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
     ) -> str:
-        """A conversation's transcript, as Markdown."""
+        """Return a conversation's transcript as Markdown."""
         from chronicler.api.read import read, read_turns
 
         if turns is None:
@@ -111,20 +111,20 @@ class Chronicle:
         limit: int | None = None,
         all: bool = False,
     ) -> "builtins.list[Totals]":
-        """Tokens, prompts and conversations: periods in order, anything else largest first."""
+        """Add up tokens, prompts and conversations. Periods come in order, others largest first."""
         from chronicler.api.stats import totals
 
         selection = select(self.settings.zone, project, since, until, client, file, everything=all)
         return totals(self._view, by, selection, limit)
 
     def recall(self, project: str | None, started: datetime) -> "Recall":
-        """The archive as an agent may see it: one project, or with None all."""
+        """Return an agent's view of the archive, limited to one project unless that is None."""
         from chronicler.api.recall import Recall
 
         return Recall(self._view, project, started)
 
     def render(self, file: StrPath, *, full: bool = False) -> str:
-        """The transcript of one file, in an archive or not."""
+        """Return the transcript of one file, which need not be in an archive."""
         from chronicler.api.render import render
 
         return render(self.settings, os.fspath(file), full=full)
@@ -133,7 +133,7 @@ class Chronicle:
         return self._view.consult(index.is_empty)
 
     def completions(self, start: str) -> builtins.list[Listing]:
-        """Those whose ID starts so, as far as the index tells without any waiting."""
+        """Return the conversations whose ID starts with `start`, for the shell's completion."""
         return completions(self._view, start)
 
     def status(self) -> "Status":
@@ -152,19 +152,19 @@ class Chronicle:
         return gather(self.settings, roots, progress)
 
     def preview(self) -> "Preview":
-        """What `sync` would copy."""
+        """Return what `sync` would copy, without writing anything."""
         from chronicler.api.sync import preview
 
         return preview(self.settings)
 
     def restore(self, id: str, *, project: str = "", tag: str = "") -> "tuple[str, Restored]":
-        """Hand a conversation back. Returns also what its client is called."""
+        """Write a conversation back to its client. Return the client's name and the result."""
         from chronicler.api.restore import restore
 
         return restore(self._view, id, project=project, tag=tag)
 
     def forget(self, id: str, confirm: Callable[[Listing, Sequence[str]], bool]) -> "Forgot | None":
-        """`confirm` is shown the conversation and the files that would go. None if it declines."""
+        """Erase a conversation if `confirm`, given it and its files, agrees. Else return None."""
         from chronicler.api.forget import forget
 
         return forget(self._view, id, confirm)

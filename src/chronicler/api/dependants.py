@@ -1,6 +1,6 @@
-"""What belongs to a session: its empty twins and its subagents.
+"""Find what belongs to a session: its subagents, and the empty files that resuming it has left.
 
-A session id does not settle that, as one that the user chose may be used again, in any project.
+The session ID does not settle that alone, because a user may choose one ID again, in any project.
 """
 
 from collections import defaultdict
@@ -13,37 +13,40 @@ from chronicler.search.summary import Summary
 def with_dependants(
     summary: Summary, summaries: Sequence[Summary], *, shared: bool
 ) -> list[Summary]:
-    """A conversation, and all that belongs to it; with `shared`, also what may be another's."""
+    """Return a conversation with all that belongs to it, chosen from `summaries`.
+
+    With `shared`, that includes what may equally belong to another session with the same ID.
+    """
     by_session, by_parent = defaultdict(list), defaultdict(list)
     for each in summaries:
         by_session[each.session].append(each)
         by_parent[each.parent].append(each)
-    family = {summary.name: summary}
+    found = {summary.name: summary}
     sessions = [summary.session] if summary.session else []
     for session in sessions:
-        namesakes = [each for each in by_session[session] if each.parent != session]
-        twins = [each for each in namesakes if not each.turns and not each.error]
-        spoken = [each for each in namesakes if each.turns or each.error]
-        for other in (*twins, *by_parent[session]):
-            owners = _owners(other, spoken) or _owners(other, twins)
-            claims = [owner.name in family for owner in owners]
-            if other.name not in family and any(claims) and (shared or all(claims)):
-                family[other.name] = other
+        same_id = [each for each in by_session[session] if each.parent != session]
+        empty = [each for each in same_id if not each.turns and not each.error]
+        spoken = [each for each in same_id if each.turns or each.error]
+        for other in (*empty, *by_parent[session]):
+            owners = _owners(other, spoken) or _owners(other, empty)
+            claims = [owner.name in found for owner in owners]
+            if other.name not in found and any(claims) and (shared or all(claims)):
+                found[other.name] = other
                 sessions += [other.session] if other.session not in ("", session) else []
-    stems = {stem for each in family.values() for stem in _stems(each)}
-    for other in by_session[""]:  # one that could not be parsed has its id only in its name
+    stems = {stem for each in found.values() for stem in _stems(each)}
+    for other in by_session[""]:  # A file that could not be parsed has its ID only in its name.
         is_unread = not other.turns and not other.checkpoint and not stems.isdisjoint(_stems(other))
         if is_unread and _folders(other) <= _folders(summary):
-            family.setdefault(other.name, other)
-    return list(family.values())
+            found.setdefault(other.name, other)
+    return list(found.values())
 
 
 def _stems(summary: Summary) -> set[str]:
-    return {clients.parse(path).stem for path in summary.files if "/" not in path}
+    return {clients.parse_name(path).stem for path in summary.files if "/" not in path}
 
 
 def _owners(dependant: Summary, claimants: Sequence[Summary]) -> list[Summary]:
-    """Those of its project, and among them the last to have started before it."""
+    """Return the likeliest owners: those in its project that started last before it did."""
     folders = _folders(dependant)
 
     def claim(each: Summary) -> tuple[bool, str]:

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import TypeVar
 
 from chronicler import clients
+from chronicler.clients.base import project_hash
 from chronicler.conversation import iso
 from chronicler.errors import UsageError
 from chronicler.search.index import Selection
@@ -77,7 +78,7 @@ def _absolute_paths(given: str) -> set[str]:
 def _project_keys(given: str) -> tuple[str, ...]:
     """Return each value by which the index may know a project: its name, paths and path hashes."""
     paths = _absolute_paths(given)
-    return tuple({given, *paths, *(each.hash_project(p) for each in clients.ALL for p in paths)})
+    return tuple({given, *paths, *(project_hash(p) for p in paths)})
 
 
 def _stored_client_names(name: str) -> tuple[str, ...]:
@@ -87,7 +88,7 @@ def _stored_client_names(name: str) -> tuple[str, ...]:
             f"there is no client called {name!r}",
             f"Give one of these clients: {', '.join(CLIENTS)}.",
         )
-    return tuple(stored for stored in (name, "") if clients.named(stored).name == name)
+    return (name,)
 
 
 def _file_patterns(given: str) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""List conversations."""
+"""List the conversations in the archive."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -6,19 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from chronicler import clients
 from chronicler.api.filters import check_limit
-from chronicler.api.view import ArchiveView, require_this_version
+from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.search import index
 from chronicler.search.summary import Summary
 
 FOR_DISPLAY = {"json": False}
+"""The metadata of a dataclass field that the terminal shows and `--json` leaves out."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Listing:
-    """A conversation. docs/commands.md explains the fields, which are those of `list --json`."""
+    """One conversation, with the fields of `list --json`. docs/commands.md explains them."""
 
     id: str
     name: str
@@ -39,23 +39,19 @@ class Listing:
     files: list[str]
     project_label: str = field(repr=False, metadata=FOR_DISPLAY)
     depth: int = field(default=0, repr=False, metadata=FOR_DISPLAY)
-    """How many of its ancestors are listed before it."""
+    """How far the row is indented: 0 for a session, 1 for its subagents, and so on."""
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the fields as `--json` prints them."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != FOR_DISPLAY}
 
 
 def listings(
     view: ArchiveView, selection: index.Selection, limit: int | None = None
 ) -> list[Listing]:
+    """Return the selected conversations, newest first, with subagents after their parent."""
     check_limit(limit)
-
-    def ask(db: sqlite3.Connection) -> list[Summary]:
-        if selection.files:
-            require_this_version(db)
-        return index.summaries(db, selection)
-
-    summaries = view.consult(ask)
+    summaries = view.consult(lambda db: index.summaries(db, selection))
     return [listing(each, view.root, depth) for each, depth in _nested(summaries)[:limit]]
 
 
@@ -63,7 +59,7 @@ def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
     return Listing(
         id=summary.id,
         name=summary.name,
-        client=clients.named(summary.client).name,
+        client=summary.client,
         kind=summary.kind,
         session=summary.session or None,
         parent=summary.parent or None,
@@ -84,13 +80,15 @@ def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
 
 
 def completions(view: ArchiveView, start: str) -> list[Listing]:
+    """Return the conversations whose ID starts with `start`, without ever waiting or failing."""
     with suppress(OSError, sqlite3.Error, ValueError), view.connect() as db:
-        return [listing(s, view.root) for s in index.summaries(db) if s.id.startswith(start)]
+        if index.version(db) == index.VERSION:
+            return [listing(s, view.root) for s in index.summaries(db) if s.id.startswith(start)]
     return []
 
 
 def _nested(summaries: Sequence[Summary]) -> list[tuple[Summary, int]]:
-    """Each conversation with its depth, subagents after their parent."""
+    """Return each conversation with its depth, moving subagents to just after their parent."""
     sessions = {summary.session for summary in summaries if summary.session}
     children: dict[str, list[Summary]] = {}
     for each in summaries:

@@ -1,7 +1,8 @@
-"""The transcript of a conversation."""
+"""Return a conversation's transcript, or some of its turns."""
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,35 +16,36 @@ from chronicler.logs import log
 from chronicler.search.summary import Skip, Summary
 from chronicler.transcript.render import Transcript
 from chronicler.writer import side_files
-from chronicler.writer.draft import Reading, RenderCache, RenderInputs
+from chronicler.writer.render import RenderCache, Rendering, RenderInputs
 
 
 def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
+    """Return the stored transcript if it is current and is what was asked for, or render one."""
     summary, _ = view.find(identifier)
     if summary.skipped is Skip.NO_LOG:
         raise ChroniclerError(
             f"{summary.name} has no transcript (no_log)",
             "Its client left no log. `chronicler restore` hands back what it did leave.",
         )
-    (plan,) = view.plans([summary.name])
+    (inputs,) = view.render_inputs([summary.name])
     path = folder.transcript(view.root, summary.name)
-    is_current = (plan.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)
+    is_current = (inputs.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)
     if is_current and not (full or brief or summary.skipped):
         return _stored(path)
     try:
-        reading, reader = _render(view, plan, full=full, brief=brief)
+        rendering, reader = _render(view, inputs, full=full, brief=brief)
     except ChroniclerError:
-        if os.path.isfile(path):  # it is all that is left
+        if os.path.isfile(path):  # The transcript is all that is left.
             return _stored(path)
         raise
-    is_better_stored = reading.fault and plan.published.inputs == plan.inputs
+    is_better_stored = rendering.fault and inputs.transcript.inputs == inputs.checksums
     if is_better_stored and not (full or brief) and os.path.isfile(path):
         return _stored(path)
-    return as_markdown(reading.transcript, reader, summary.name)
+    return as_markdown(rendering.transcript, reader, summary.name)
 
 
 def read_turns(view: ArchiveView, identifier: str, turns: str, *, full: bool, brief: bool) -> str:
-    """The head of the transcript, and these turns."""
+    """Return the transcript's header and the turns in a range such as "7", "7-12" or "7-"."""
     first, last = _span(turns)
     summary, _ = view.find(identifier)
     (_, head), *rest = sections(view, summary, full=full, brief=brief)
@@ -59,10 +61,10 @@ def read_turns(view: ArchiveView, identifier: str, turns: str, *, full: bool, br
 def sections(
     view: ArchiveView, summary: Summary, *, full: bool = False, brief: bool
 ) -> list[tuple[int, str]]:
-    """The Markdown of each after the number of its turn. The first is the head, as turn 0."""
-    (plan,) = view.plans([summary.name])
-    reading, reader = _render(view, plan, full=full, brief=brief)
-    transcript = reading.transcript
+    """Return the number and the Markdown of each turn. The header comes first, as turn 0."""
+    (inputs,) = view.render_inputs([summary.name])
+    rendering, reader = _render(view, inputs, full=full, brief=brief)
+    transcript = rendering.transcript
     _require_shown(transcript, reader, summary.name)
     return [*zip([0, *transcript.numbers], map(bytes.decode, transcript.parts), strict=True)]
 
@@ -79,18 +81,23 @@ def _span(turns: str) -> tuple[int, float]:
 
 
 def _render(
-    view: ArchiveView, plan: RenderInputs, *, full: bool, brief: bool
-) -> tuple[Reading, Reader]:
+    view: ArchiveView, inputs: RenderInputs, *, full: bool, brief: bool
+) -> tuple[Rendering, Reader]:
     settings = view.settings.unfiltered() if full else view.settings
-    if brief:  # which must not make it too short to show
+    if brief:  # Leaving out the results must not make the conversation too short to show.
         settings = replace(settings, tool_calls="brief", min_characters=0)
     if full:
-        side_files.sound(view.root, plan.sides)  # what is left of one is shown all the same
-    draft = RenderCache(view.root, settings)
-    reading = draft.render(plan, with_sides=full)
-    if reading.fault:
-        log.warning("file.damaged", source=plan.name, error=reading.fault, remedy=REPAIR)
-    return reading, draft.reader
+        side_files.sound(view.root, inputs.sides)  # This only warns. A damaged one is still used.
+    cache = RenderCache(view.root, settings)
+    with suppress(ChroniclerError):
+        if not (rendering := cache.render(inputs, with_sides=full)).fault:
+            return rendering, cache.reader
+    # No lock is held, so what looked like damage may have been a writer replacing a file.
+    (inputs,) = view.render_inputs([inputs.name], wait=True)
+    cache = RenderCache(view.root, settings)
+    if (rendering := cache.render(inputs, with_sides=full)).fault:
+        log.warning("file.damaged", source=inputs.name, error=rendering.fault, remedy=REPAIR)
+    return rendering, cache.reader
 
 
 def _stored(path: str) -> str:
@@ -98,6 +105,7 @@ def _stored(path: str) -> str:
 
 
 def as_markdown(transcript: Transcript, reader: Reader, name: str) -> str:
+    """Return a transcript as text. Raise ChroniclerError if a filter or a limit has skipped it."""
     _require_shown(transcript, reader, name)
     return b"".join(transcript.parts).decode()
 

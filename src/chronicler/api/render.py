@@ -1,4 +1,4 @@
-"""The transcript of one file, in an archive or not."""
+"""Render the transcript of one file, which need not be in an archive."""
 
 import os
 from collections.abc import Iterator
@@ -6,25 +6,31 @@ from collections.abc import Iterator
 from chronicler import clients
 from chronicler.api.read import as_markdown
 from chronicler.archive import folder
+from chronicler.archive.contents import Archive
 from chronicler.archive.records import RawRecord, SideRecord
 from chronicler.clients.base import File, Identity
+from chronicler.clients.sources import ConversationFile
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.logs import log
 from chronicler.settings import Settings
 from chronicler.settings.config import absolute
 from chronicler.transcript.render import Origin, Renderer
-from chronicler.writer.draft import origin_of
-from chronicler.writer.store import Archive
+from chronicler.writer.render import origin_of
 
 
 def render(settings: Settings, given: str, *, full: bool) -> str:
+    """Return the Markdown for the conversation file at the path `given`. Nothing is written."""
     settings, path = settings.unfiltered() if full else settings, absolute(given)
     if not os.path.isfile(path):
         raise UsageError(
             f"{given} is not a file", "For a conversation in the archive, use `show ID`."
         )
-    (name, facts), size = _name_to_read_by(path, settings), os.path.getsize(path)
-    client = clients.of(name)
+    source, size = clients.source_at(path), os.path.getsize(path)
+    own_name, parent = os.path.basename(path), ""
+    if isinstance(source, ConversationFile):
+        own_name, parent = source.name, source.parent
+    name, identity = _identify(path, own_name, settings)
+    client = clients.for_file(name)
     renderer = Renderer(settings, client.speaker)
     reader = client.reader(settings, renderer.condense)
     reader.begin(name)
@@ -33,50 +39,53 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
     reader.note_if_unfinished(size)
     for (_, kind), line in reader.damage.items():
         log.warning("file.damaged", source=path, error=kind, line=line)
-    member, folders = clients.member(path), []
-    lookup = client.lookup({})
-    about = lookup.about(path)
-    project = about.project or lookup.project(path, reader.conversation.project_hash)
+    metadata = client.metadata(source.home)
+    about = metadata.about(path)
     origin = Origin(
         source=os.path.basename(path),
         client=client.name,
-        is_checkpoint=facts.checkpoint,
-        project=project,
-        parent=about.parent or member.parent,
+        is_checkpoint=identity.checkpoint,
+        project=about.project or metadata.project(path, reader.conversation.project_hash).project,
+        parent=about.parent or parent,
         title=about.title,
         model=about.model,
     )
-    for root, raw in _archived(path, settings if full else None):
-        folders.append(f"{root}/{SideRecord.path_of(raw.conversation, '')}")
+    side_folders = []
+    for root, raw in _archived(path, settings.archive if full else ""):
+        side_folders.append(f"{root}/{SideRecord.path_of(raw.conversation, '')}")
         if path == f"{root}/{raw.path}":
             origin = origin_of([raw], [raw])
     if full:
-        reader.complete([*folders, *filter(None, [member.folder])])
+        reader.complete([*side_folders, *filter(None, [source.folder])])
     return as_markdown(renderer.render(reader.conversation, origin), reader, given)
 
 
-def _name_to_read_by(path: str, settings: Settings) -> tuple[str, Identity]:
-    """The name that its copy would have, unless it is a log that someone has saved elsewhere."""
-    own = clients.entry_for(path)
-    *particular, last = (client.name_to_read_by(own) for client in clients.ALL)
-    for name in dict.fromkeys((*particular, own, last)):
-        if (facts := clients.of(name).probe(File(path, name), settings)) and not facts.error:
+def _identify(path: str, own_name: str, settings: Settings) -> tuple[str, Identity]:
+    """Return a name that tells the file's format, and the identity that it has in that format.
+
+    A user may have saved a log under any name, so each client's log format is tried too.
+    """
+    *particular, general = (client.parse_name(own_name).as_log for client in clients.ALL)
+    for name in dict.fromkeys((*particular, own_name, general)):
+        identity = clients.for_file(name).identify(File(path, name), settings)
+        if identity and not identity.error:
             break
-    if not facts or not os.path.getsize(path):
+    if not identity or not os.path.getsize(path):
         raise ChroniclerError(f"{path} is not a conversation", "Name a session or a checkpoint.")
-    if facts.error:
-        raise ChroniclerError(f"{path}: {facts.error}", "Repair the JSON, or try an earlier copy.")
-    return name, facts
+    if identity.error:
+        raise ChroniclerError(
+            f"{path}: {identity.error}", "Repair the JSON, or try an earlier copy."
+        )
+    return name, identity
 
 
-def _archived(path: str, settings: Settings | None) -> Iterator[tuple[str, RawRecord]]:
-    """The archive that a file is in, or with `settings` was copied to; and its record there."""
+def _archived(path: str, configured: str) -> Iterator[tuple[str, RawRecord]]:
+    """Yield the archive that a file is in, or the `configured` one if it was copied to that.
+
+    Each comes with the record of the file, or of its raw copy.
+    """
     directory = os.path.dirname(path)
-    roots = {
-        directory,
-        directory.removesuffix("/versions"),
-        *([settings.archive] if settings else []),
-    }
+    roots = {directory, directory.removesuffix("/versions"), configured} - {""}
     for root in filter(folder.exists, roots):
         archive = Archive(root)
         archive.refresh()

@@ -1,4 +1,4 @@
-"""Which conversation an ID means."""
+"""Find the conversation that a user means by an ID, a name, a tag or a prefix."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,8 @@ _LATEST = "latest"
 
 
 class Ambiguous(ChroniclerError):
+    """An ID matches several conversations. The error lists an exact ID for each."""
+
     def __init__(self, identifier: str, found: Sequence[Summary], tags: set[str]) -> None:
         """A conversation whose ID is also one of the `tags` is offered by the name of its file."""
         super().__init__(
@@ -29,11 +31,11 @@ class Ambiguous(ChroniclerError):
 def resolve(
     identifier: str, summaries: Sequence[Summary], *, is_retired: bool, strict: bool = False
 ) -> Summary:
-    """The conversation with this ID, name, tag or session id, or else with a prefix of the last.
+    """Return the conversation with this ID, name, tag or session ID, or else with this ID prefix.
 
-    `is_retired` says that it once named one that was forgotten, so it is no prefix of another's.
-    With `strict`, an exact match of one kind does not beat an exact match of another, and "latest"
-    is only a name. Otherwise it is the first of `summaries` that is a session with a transcript.
+    "latest" means the first of `summaries` that is a session with a transcript. `is_retired` says
+    that the identifier named a conversation that was forgotten, so it is not tried as a prefix.
+    With `strict`, exact matches of different kinds are ambiguous, and "latest" is only a name.
     """
 
     def having(test: Callable[[Summary], bool]) -> list[Summary]:
@@ -45,7 +47,7 @@ def resolve(
         lambda s: file in (s.name, f"{s.name}.md", *map(os.path.basename, s.files))
     )
     sessions = [] if printed or is_retired else having(lambda s: s.session == identifier)
-    spoken = [summary for summary in sessions if summary.turns]  # `--resume` leaves empty twins
+    spoken = [summary for summary in sessions if summary.turns]  # Resuming leaves empty files.
     exact = [printed, named, spoken or sessions[:1]]
     found = [s for kind in exact for s in kind] if strict else next(filter(None, exact), [])
     if not found and identifier == _LATEST and not strict:
@@ -58,9 +60,12 @@ def resolve(
             f"{identifier} has been forgotten", "`chronicler list` shows the rest."
         )
     if not found:
-        found = having(lambda s: s.session.startswith(identifier)) or having(
-            # A log without a header, or too large to parse, has its id only in its name.
-            lambda s: not s.session and not s.checkpoint and s.name.endswith(f"-{identifier[:8]}")
+        found = (
+            # Users read a short ID off a file's name, and the file's session may have another.
+            having(lambda s: bool(s.turns) and identifier in _short_ids(s))
+            or having(lambda s: s.session.startswith(identifier))
+            # A log that has no header, or is too large to parse, has its ID only in its name.
+            or having(lambda s: not s.session and identifier[: ids.SHORT] in _short_ids(s))
         )
         if found and found[0].session and len({summary.session for summary in found}) == 1:
             found = [summary for summary in found if summary.turns] or found[:1]
@@ -74,8 +79,14 @@ def resolve(
     return found[0]
 
 
+def _short_ids(summary: Summary) -> set[str]:
+    """Return the short session IDs that the client has put in the names of a session's files."""
+    paths = () if summary.checkpoint else (*summary.files, *summary.sources)
+    return {clients.parse_name(os.path.basename(path)).session_prefix for path in paths}
+
+
 def _tags(summary: Summary) -> Iterator[str]:
-    """Of a checkpoint that is the latest under its tag: as it was typed, and as it is stored."""
+    """Yield a checkpoint's tag as typed and as stored, unless the tag has been saved over."""
     copies = [path for path in summary.files if "/" not in path] if summary.checkpoint else []
     for path in (*copies, *summary.sources) if copies else ():
-        yield from clients.parse(os.path.basename(path)).tags
+        yield from clients.parse_name(os.path.basename(path)).tags

@@ -11,7 +11,7 @@ from chronicler.archive.records import RawRecord
 from chronicler.clients.base import ArchivedConversation, Restored, Unparsable
 from chronicler.errors import REPAIR, ChroniclerError, UsageError
 from chronicler.writer import side_files
-from chronicler.writer.draft import RenderInputs
+from chronicler.writer.render import RenderInputs
 
 
 def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tuple[str, Restored]:
@@ -32,9 +32,11 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
     if tag and not summary.checkpoint:
         raise UsageError(f"{identifier} is a session, and --tag applies only to a checkpoint")
     subagents = [each for each in with_dependants(summary, summaries, shared=True) if each.parent]
-    plans = view.plans([each.name for each in (summary, *subagents)])
-    damage = [problem for plan in plans for problem in _check_damage(plan, view.root)]
-    conversation, *archived_subagents = (_archived_conversation(plan, view.root) for plan in plans)
+    all_inputs = view.render_inputs([each.name for each in (summary, *subagents)], wait=True)
+    damage = [problem for inputs in all_inputs for problem in _check_damage(inputs, view.root)]
+    conversation, *archived_subagents = (
+        _archived_conversation(inputs, view.root) for inputs in all_inputs
+    )
     if not conversation.raws:
         raise ChroniclerError(
             f"the archive has no readable raw copy of {conversation.name}",
@@ -56,13 +58,13 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
     return client.product, restored._replace(caveats=[*restored.caveats, *warnings])
 
 
-def _check_damage(plan: RenderInputs, root: str) -> Iterator[str]:
+def _check_damage(inputs: RenderInputs, root: str) -> Iterator[str]:
     """Describe each raw copy or version of a conversation that is missing or fails its checksum.
 
     Raises ChroniclerError if a source can still repair the file. Once a damaged file has been
     restored and archived again, the damage would pass for what was said.
     """
-    for raw in plan.readable:
+    for raw in inputs.readable:
         path = f"{root}/{raw.path}"
         if not os.path.isfile(path):
             problem = f"{path} is missing"
@@ -70,7 +72,7 @@ def _check_damage(plan: RenderInputs, root: str) -> Iterator[str]:
             problem = f"{path} is damaged"
         else:
             continue
-        if source := _source_that_repairs(raw, plan.sources):
+        if source := _source_that_repairs(raw, inputs.sources):
             raise ChroniclerError(f"{problem}, and can be repaired from {source}", REPAIR)
         yield problem
 
@@ -93,7 +95,9 @@ def _source_that_repairs(raw: RawRecord, sources: Iterable[str]) -> str:
     return ""
 
 
-def _archived_conversation(plan: RenderInputs, root: str) -> ArchivedConversation:
+def _archived_conversation(inputs: RenderInputs, root: str) -> ArchivedConversation:
     """Collect what a client restores from: the raw files that exist, and undamaged side files."""
-    raws = [raw for raw in plan.readable if os.path.isfile(f"{root}/{raw.path}")]
-    return ArchivedConversation(plan.name, raws, plan.sources, side_files.sound(root, plan.sides))
+    raws = [raw for raw in inputs.readable if os.path.isfile(f"{root}/{raw.path}")]
+    return ArchivedConversation(
+        inputs.name, raws, inputs.sources, side_files.sound(root, inputs.sides)
+    )

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from chronicler import clients
 from chronicler.api.filters import check_limit, take
 from chronicler.api.list import FOR_DISPLAY, Listing, listing
-from chronicler.api.view import ArchiveView, require_this_version
+from chronicler.api.view import ArchiveView
 from chronicler.conversation import Passage
 from chronicler.search import index, matching, snippet, terms
 from chronicler.search.index import POSITION_BITS, Selection
@@ -55,8 +55,6 @@ class Search:
     """
 
     def __init__(self, db: sqlite3.Connection, root: str, query: str, selection: Selection) -> None:
-        if selection.files:
-            require_this_version(db)
         self._db, self._query, self._selection = db, query, selection
         self._terms = terms.exact(query)
         self._listing = lru_cache(1)(partial(_listing, db, root))
@@ -113,4 +111,4 @@ class Search:
 
 
 def _listing(db: sqlite3.Connection, root: str, number: int) -> Listing:
-    return listing(index.with_ids(db, [index.summary_of(db, number)])[0], root)
+    return listing(index.summary_of(db, number), root)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from chronicler.api.filters import check_limit
-from chronicler.api.view import ArchiveView, require_this_version
+from chronicler.api.view import ArchiveView
 from chronicler.errors import UsageError
 from chronicler.search import stats
 from chronicler.search.index import Selection
@@ -42,7 +42,6 @@ def totals(view: ArchiveView, by: str, selection: Selection, limit: int | None) 
         )
 
     def run_query(db: sqlite3.Connection) -> dict[str, list[int]]:
-        require_this_version(db)
         return stats.add_up(db, selection, by, view.settings.zone)
 
     rows = [

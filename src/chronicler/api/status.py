@@ -1,4 +1,4 @@
-"""Whether it is working."""
+"""Report whether the daemon is working, what the archive holds, and what was left out."""
 
 import os
 from datetime import UTC, datetime
@@ -7,14 +7,15 @@ from typing import Any
 from chronicler import clients
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
+from chronicler.archive.contents import Archive
 from chronicler.archive.records import Reason
 from chronicler.clients.base import has_oversized
+from chronicler.clients.sources import SideFile
 from chronicler.conversation import iso
-from chronicler.daemon.instance import daemon_report, is_of_another_release
+from chronicler.daemon.instance import daemon_report, needs_restart
 from chronicler.errors import ChroniclerError, UsageError, as_problem
 from chronicler.search import index
 from chronicler.search.summary import Skip
-from chronicler.writer.store import Archive
 
 Status = dict[str, Any]
 """The fields of `status --json`, which docs/commands.md lists."""
@@ -26,7 +27,7 @@ def status(view: ArchiveView) -> Status:
     report: Status = {
         "running": daemon is not None,
         **{key: said.get(key) for key in ("pid", "since", "version", "outage")},
-        "needs_restart": is_of_another_release(daemon),
+        "needs_restart": needs_restart(daemon),
         "archive": view.root,
         "watching": said.get("watching", []),
         "degraded": said.get("degraded", []),
@@ -48,7 +49,12 @@ def status(view: ArchiveView) -> Status:
     return {"healthy": is_well, **report}
 
 
+def _is_still_a_source(path: str) -> bool:
+    return os.path.islink(path) or (os.path.lexists(path) and bool(clients.classify(path)))
+
+
 def _holdings(view: ArchiveView) -> Status:
+    """Return the fields that describe the archive's contents."""
     summaries, archive = view.consult(index.summaries), Archive(view.root)
     archive.refresh()
     raws, sources = archive.ledger.raws, list(archive.ledger.sources.values())
@@ -58,17 +64,17 @@ def _holdings(view: ArchiveView) -> Status:
         problem = {"source": path, "reason": str(reason), "error": error or None}
         problems["failed" if is_failure else "skipped"].append(problem)
 
-    noted = {each.path: each for each in sources if each.reason and os.path.lexists(each.path)}
+    noted = {each.path: each for each in sources if each.reason and _is_still_a_source(each.path)}
     for path, source in noted.items():
-        if source.reason is Reason.FORGOTTEN and clients.member(path).owner:
-            continue  # its session stands for it
+        if source.reason is Reason.FORGOTTEN and isinstance(clients.classify(path), SideFile):
+            continue  # The entry for its session covers it.
         note(path, source.reason, source.error, is_failure=source.reason.is_failure)
     for summary in summaries:
         reason = summary.skipped or (Skip.TOO_LARGE if has_oversized(summary.damage) else None)
         reason = Skip.FAILED if summary.error and reason is not Skip.BROKEN else reason
         path = summary.sources[-1] if summary.sources else f"{view.root}/{summary.files[-1]}"
-        is_litter = reason is Skip.TOO_SHORT and not summary.turns and summary.is_deleted
-        if reason and path not in noted and not is_litter:
+        is_cleared_away = reason is Skip.TOO_SHORT and not summary.turns and summary.is_deleted
+        if reason and path not in noted and not is_cleared_away:
             note(path, reason, summary.error, is_failure=reason is Skip.FAILED)
     spoken = [each for each in summaries if each.turns or each.skipped is not Skip.TOO_SHORT]
     last, last_archived = max(sources, key=lambda source: source.archived_ns, default=None), None

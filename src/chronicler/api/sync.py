@@ -1,9 +1,10 @@
-"""One pass over the roots."""
+"""Archive everything under the roots once, or say what that would do."""
 
 import os
 import stat
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,69 +12,83 @@ from msgspec.structs import replace
 from chronicler import clients
 from chronicler.archive import folder
 from chronicler.archive.records import Reason
-from chronicler.daemon.once import Progress, open_pipeline, run_once
+from chronicler.clients.sources import SideFile
+from chronicler.daemon.once import Progress, open_writer, run_once
 from chronicler.errors import explain
 from chronicler.logs import log
 from chronicler.settings import Settings
-from chronicler.writer.run import Pipeline, Scope
-from chronicler.writer.store import Archive
+from chronicler.writer import adopt, store
+from chronicler.writer.run import Scope, Writer
+from chronicler.writer.scan import Scan, scan
 
 
 class Synced(NamedTuple):
+    """What one `sync` or `gather` has done."""
+
     homes: list[str]
+    """The .gemini directories that were found."""
     counts: dict[str, int]
-    """Of the files that were archived, unchanged, skipped and failed."""
+    """The numbers of files that were archived, unchanged, skipped and failed."""
     unreadable: list[str]
-    needs_restart: bool
-    """A daemon of another release is running, so only what it knows has been copied."""
+    """The folders that could not be read."""
 
 
 class Preview(NamedTuple):
+    """What a `sync` would do."""
+
     homes: list[str]
     sources: dict[str, Reason]
-    """Those that have changed, each with the reason, if any, to skip it."""
+    """The sources that are new or changed, each with the reason to skip it, if there is one."""
     unchanged: int
 
 
 def create_archive(settings: Settings) -> None:
-    folder.create(settings.archive, settings.mask)
+    store.create_archive(settings.archive, settings.mask)
 
 
 def sync(settings: Settings, progress: Progress, scope: Scope = Scope.EVERYTHING) -> Synced:
-    started = time.monotonic()
+    """Copy the sources that are new or changed, and bring their transcripts up to date."""
+    started, writer = time.monotonic(), open_writer(settings, scope)
     create_archive(settings)
-    pipeline = open_pipeline(settings, scope, or_copy=True)
-    survey = pipeline.surveyor.sources(pipeline.discovery.search())
+    found = _search_and_scan(writer)
     for root in settings.roots:
         try:
             os.scandir(root).close()
         except OSError as error:
-            survey.unreadable[root] = error
-    for path, problem in survey.unreadable.items():
+            found.unreadable[root] = error
+    for path, problem in found.unreadable.items():
         remedy = "Make the folder readable, or take it out of `roots`."
         log.warning("watch.degraded", path=path, error=explain(problem), remedy=remedy)
-    counts = run_once(pipeline, survey, started, progress).by_status()
-    if pipeline.scope is Scope.EVERYTHING:
-        pipeline.log_deletions(survey)
-        pipeline.rest()
-    return Synced(survey.homes, counts, list(survey.unreadable), pipeline.scope is not scope)
+    counts = run_once(writer, found, started, progress).by_status()
+    return Synced(found.homes, counts, list(found.unreadable))
 
 
 def gather(settings: Settings, roots: Sequence[str], progress: Progress) -> Synced:
+    """Copy the sources under these roots into the archive, and make no transcripts."""
     return sync(replace(settings, roots=tuple(roots), sandboxes=()), progress, Scope.COPY)
 
 
 def preview(settings: Settings) -> Preview:
-    pipeline = Pipeline(Archive(settings.archive), settings, Scope.COPY)
-    survey = pipeline.surveyor.sources(pipeline.discovery.search())
-    members = filter(None, map(clients.classify, survey.sources))
-    coming = {member.folder for member in members if not member.owner}
-    lookups = pipeline.screen.lookups()
+    """Find out what `sync` would copy, without writing anything."""
+    writer = Writer(settings, Scope.COPY)
+    found, rules = _search_and_scan(writer), writer.skip_rules()
+    present = adopt.archived_files(settings.archive) if folder.exists(settings.archive) else {}
+    changed, unchanged = writer.planner.changed_sources(found, present)
+    sources = list(map(clients.source_at, changed))
+    with_sessions = {source.folder for source in sources if not isinstance(source, SideFile)}
     reasons = {
-        path: pipeline.screen.reason_to_skip(path, lookups)
-        if stat.S_ISREG(status.st_mode)
+        source.path: rules.reason_to_skip(source)
+        if stat.S_ISREG(found.sources[source.path].st_mode)
         else Reason.NOT_REGULAR
-        for path, status in survey.sources.items()
-        if not pipeline.screen.is_waiting(path) or clients.folder_of(path) in coming
+        for source in sources
+        # A side file is copied only if its session is archived, or may be by the same `sync`.
+        if not isinstance(source, SideFile) or source.folder in with_sessions or rules.owner(source)
     }
-    return Preview(survey.homes, reasons, len(survey.unchanged))
+    return Preview(found.homes, reasons, unchanged)
+
+
+def _search_and_scan(writer: Writer) -> Scan:
+    with suppress(OSError):  # The first job will meet the error too, and report it.
+        writer.store.refresh()
+    homes = writer.discovery.search(list(writer.store.ledger.raws.values()))
+    return scan(homes, writer.settings)

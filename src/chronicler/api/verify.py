@@ -1,4 +1,4 @@
-"""Check the archive, and mend what can be."""
+"""Check the archive, and repair what can be repaired."""
 
 import time
 from typing import NamedTuple
@@ -7,51 +7,47 @@ from chronicler import clients
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.archive.records import SideRecord
-from chronicler.daemon.instance import daemon_report, is_of_another_release
-from chronicler.daemon.once import open_pipeline, run_once
-from chronicler.errors import RESTART
-from chronicler.settings import Settings
-from chronicler.writer.run import Scope
-from chronicler.writer.store import Archive
-from chronicler.writer.verify import Fault, check_derived, check_raws, prepare_repair
+from chronicler.daemon.instance import daemon_report
+from chronicler.daemon.once import open_writer, run_once
+from chronicler.writer import verify as checks
+from chronicler.writer.run import Scope, Writer
+from chronicler.writer.scan import scan
 
 
 class Verified(NamedTuple):
+    """The result of `verify`."""
+
     raw_files: int
-    faults: list[Fault]
+    faults: list[checks.Fault]
     repaired: list[str]
-    unchecked: str
-    """Why the transcripts and the index were not checked, and what to do; "" if they were."""
+    """The paths within the archive of the files that had a fault and no longer have one."""
+    is_partial: bool
+    """True if the archive has an earlier format, so that only its raw files could be checked."""
 
 
 def verify(view: ArchiveView, *, repair: bool) -> Verified:
+    """Check the archive. With `repair`, mend the faults and return those that remain."""
     view.require_archive()
-    settings = view.settings
+    writer = open_writer(view.settings, Scope.EVERYTHING)
     if not repair:
-        return _check(Archive(view.root), settings)
-    pipeline = open_pipeline(settings, Scope.EVERYTHING)
-    before = _check(pipeline.archive, settings)
-    members = map(clients.classify, prepare_repair(pipeline.archive, settings, before.faults))
-    survey = pipeline.surveyor.sources({member.home for member in members if member})
-    run_once(pipeline, survey, time.monotonic())
-    after = _check(pipeline.archive, settings) if before.faults else before
+        return _check(writer)
+    with writer.job():  # This migrates an earlier format, so that the check covers everything.
+        pass
+    before = _check(writer)
+    with writer.job() as store:
+        changed = checks.repair(store, view.settings, before.faults)
+    homes = {clients.source_at(path).home for path in changed} - {""}
+    run_once(writer, scan(homes, view.settings), time.monotonic())
+    after = _check(writer) if before.faults else before
     left = {fault.path for fault in after.faults}
     return after._replace(repaired=[each.path for each in before.faults if each.path not in left])
 
 
-def _check(archive: Archive, settings: Settings) -> Verified:
-    faults, daemon = list(check_raws(archive, settings)), daemon_report(archive.root)
-    raws = {
-        *archive.ledger.raws,
-        *(each.path for each in faults if not SideRecord.is_one(each.path)),
-    }
-    unchecked = ""
-    if is_of_another_release(daemon):
-        unchecked = f"the daemon is of another release. {RESTART}"
-    elif archive.format != folder.FORMAT:
-        unchecked = "the rest is an earlier release's. `chronicler sync` brings it up to date."
-    else:
-        faulty = {fault.conversation for fault in faults}
-        faults += check_derived(archive, settings, faulty, beside_daemon=daemon is not None)
-        archive.index.rest()
-    return Verified(len(raws), faults, [], unchecked)
+def _check(writer: Writer) -> Verified:
+    store, settings = writer.store, writer.settings
+    faults = checks.check_files(store, settings)
+    raws = {*store.ledger.raws, *(f.path for f in faults if not SideRecord.is_side_path(f.path))}
+    if not (is_partial := store.format != folder.FORMAT):
+        faulty, has_daemon = {f.conversation for f in faults}, daemon_report(store.root) is not None
+        faults += checks.check_transcripts(store, settings, faulty, beside_daemon=has_daemon)
+    return Verified(len(raws), faults, [], is_partial)

@@ -1,13 +1,11 @@
-"""Read the index, rebuilding it first if it is missing, incomplete or corrupt."""
+"""Query the index, and rebuild it first if it is missing, incomplete or corrupt."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, TypeVar
 
-from chronicler import files
 from chronicler.api.resolve_id import resolve
 from chronicler.archive import folder
 from chronicler.archive.tombstones import Tombstones
@@ -15,11 +13,10 @@ from chronicler.errors import ChroniclerError
 from chronicler.search import index
 from chronicler.search.summary import Summary
 from chronicler.settings import Settings
-from chronicler.writer import erasure
 
 if TYPE_CHECKING:
-    from chronicler.writer.draft import RenderInputs
-    from chronicler.writer.store import Archive
+    from chronicler.writer.render import RenderInputs
+    from chronicler.writer.run import Writer
 
 _T = TypeVar("_T")
 
@@ -28,44 +25,44 @@ EMPTY_REMEDY = (
 )
 
 
-class _Outdated(Exception):
-    """The index is the previous release's, and that cannot answer."""
-
-
 class ArchiveView:
-    """The pipeline is imported only where it is needed, as that takes longer than a search."""
+    """Read access to one archive. It takes no lock for as long as the index is up to date.
+
+    The writer is imported only where it is needed, because that takes longer than a search does.
+    """
 
     def __init__(self, settings: Settings, on_wait: Callable[[], None] = lambda: None) -> None:
+        """`on_wait` is called if the index has to be brought up to date before an answer."""
         self.settings = settings
         self.root = settings.archive
         self._on_wait = on_wait
 
     def require_archive(self) -> None:
+        """Raise ChroniclerError if there is no archive, or if its format is too new."""
         if not folder.exists(self.root):
             raise ChroniclerError(f"there is no archive at {self.root} yet", EMPTY_REMEDY)
         folder.stored_format(self.root)
 
     def connect(self) -> closing[sqlite3.Connection]:
-        return closing(index.reader(index.location(self.root), frozen=not self._is_writable()))
+        """Open the index for reading, in whatever state it is."""
+        # On a read-only or full disk, SQLite cannot create the files by which it shares a database.
+        frozen = not folder.is_writable(self.root)
+        return closing(index.reader(index.location(self.root), frozen=frozen))
 
-    def consult(self, question: Callable[[sqlite3.Connection], _T]) -> _T:
+    def consult(self, query: Callable[[sqlite3.Connection], _T]) -> _T:
+        """Run a function on a connection to the up-to-date index, and return its result."""
         self.require_archive()
-        is_corrupt = False
+        may_be_corrupt = False
         try:
             with self.connect() as db:
-                is_whole = index.is_usable(db) and not erasure.is_abandoned(self.root)
-                if index.version(db) != index.VERSION and self._is_writable():
-                    is_whole = False  # it has no tool results, turn numbers or tokens
-                if is_whole or self._is_left_to_another_release():
-                    return question(db)
-        except _Outdated:
-            pass  # to catch up is to replace it, or to say that its daemon must be restarted
+                if index.is_usable(db) and not folder.has_unfinished_forget(self.root):
+                    return query(db)
         except (sqlite3.Error, ValueError, TypeError) as error:
-            is_corrupt = index.outage(error) is None
-        self.catch_up(discard=is_corrupt)
+            may_be_corrupt = index.outage(error) is None
+        self.catch_up(check_index=may_be_corrupt)
         try:
             with self.connect() as db:
-                return question(db)
+                return query(db)
         except sqlite3.Error as error:
             raise ChroniclerError(
                 f"cannot read {index.location(self.root)}: {error}",
@@ -73,60 +70,50 @@ class ArchiveView:
             ) from None
 
     def find(self, identifier: str, *, strict: bool = False) -> tuple[Summary, list[Summary]]:
-        """The conversation with this ID, and all conversations."""
-        summaries, forgotten = self.consult(index.summaries), Tombstones(self.root)
-        forgotten.refresh()
-        if not (is_retired := forgotten.is_retired(identifier)) and not summaries:
+        """Return the summary of the conversation with this ID, and the summaries of all."""
+        summaries, tombstones = self.consult(index.summaries), Tombstones(self.root)
+        tombstones.refresh()
+        if not (is_retired := tombstones.is_retired(identifier)) and not summaries:
             raise empty(self.root)
         return resolve(identifier, summaries, is_retired=is_retired, strict=strict), summaries
 
-    def plans(self, names: Sequence[str]) -> "list[RenderInputs]":
-        """The files of these conversations. If the ledger has lost them, they are adopted first."""
+    def render_inputs(self, names: Sequence[str], *, wait: bool = False) -> "list[RenderInputs]":
+        """Return the records of these conversations' files. Files the ledger lacks are adopted.
+
+        The ledger may be one job behind the files, unless `wait` says to wait for that job.
+        """
         from chronicler.transcript.render import recipe
-        from chronicler.writer.draft import RenderInputs
-        from chronicler.writer.store import Archive
+        from chronicler.writer.render import RenderInputs
+        from chronicler.writer.store import Store
 
-        archive = Archive(self.root)
-        archive.refresh()
-        if not all(name in archive.ledger.conversations for name in names):
-            self.catch_up()
-        with archive.lock():
-            return [RenderInputs.of(name, archive.ledger, recipe(self.settings)) for name in names]
+        store = Store(self.root, self.settings.mask)
+        store.refresh()
+        if not all(name in store.ledger.conversations for name in names):
+            store = self.catch_up().store
+        elif wait and folder.is_writable(self.root):
+            with store.locked():
+                pass
+        return [RenderInputs.of(name, store.ledger, recipe(self.settings)) for name in names]
 
-    def catch_up(self, *, discard: bool = False) -> "Archive":
-        """Make the ledger and the index describe the files. It replaces no transcript."""
-        from chronicler.daemon.once import open_pipeline, run_once
+    def catch_up(self, *, check_index: bool = False) -> "Writer":
+        """Make the ledger and the index describe the files, without replacing any transcript.
+
+        With `check_index`, the index is checked first, and is discarded if it is corrupt.
+        """
+        from chronicler.daemon.once import open_writer, run_once
         from chronicler.writer.run import Scope
+        from chronicler.writer.scan import scan
 
-        notices = [self._on_wait]
-        umask = os.umask(self.settings.mask)  # a program that calls us has one of its own
-        try:
-            pipeline = open_pipeline(self.settings, Scope.ADD)
-            if discard:
-                with pipeline.archive.index.lock():
-                    pipeline.archive.index.discard()
-            survey = pipeline.surveyor.sources([])
-            run_once(pipeline, survey, time.monotonic(), lambda *_: notices and notices.pop()())
-        finally:
-            os.umask(umask)
-        return pipeline.archive
-
-    def _is_writable(self) -> bool:
-        """If not, SQLite cannot even make the files by which it shares a database."""
-        private = f"{self.root}/{folder.PRIVATE}"
-        return os.access(private, os.W_OK) and not files.is_disk_full(private)
-
-    def _is_left_to_another_release(self) -> bool:
-        from chronicler.daemon.instance import daemon_report, is_of_another_release
-
-        return is_of_another_release(daemon_report(self.root))
-
-
-def require_this_version(db: sqlite3.Connection) -> None:
-    """For what the previous release's index cannot tell."""
-    if index.version(db) != index.VERSION:
-        raise _Outdated
+        writer, notices = open_writer(self.settings, Scope.ADD), [self._on_wait]
+        if check_index:
+            with writer.job() as store:
+                if store.index.is_corrupt():
+                    store.index.discard()
+        nothing = scan([], self.settings)
+        run_once(writer, nothing, time.monotonic(), lambda *_: notices and notices.pop()())
+        return writer
 
 
 def empty(root: str) -> ChroniclerError:
+    """Return the error for an archive that holds no conversation."""
     return ChroniclerError(f"the archive {root} is empty", EMPTY_REMEDY)

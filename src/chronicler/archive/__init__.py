@@ -1,1 +1,5 @@
-"""The archive on disk: raw copies, the ledger that describes them, transcripts and the index."""
+"""The archive's stored form: its folder, the ledger and its records, names, IDs and the lock.
+
+Any code may read an archive through this package. Only `writer` calls the few methods here that
+write, and it holds the lock while it does.
+"""

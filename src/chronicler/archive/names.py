@@ -1,4 +1,4 @@
-"""The names that copies, versions and transcripts may take, in order of preference."""
+"""Generate names for raw copies, versions and transcripts. The caller takes the first free one."""
 
 import itertools
 import os
@@ -10,6 +10,7 @@ _MAX_BYTES = 255
 
 
 def for_entry(stem: str, extension: str, label: str, source: str) -> Iterator[str]:
+    """Yield names for a raw copy: the source's own, then with a label, then with a hash too."""
     yield stem + extension
     if _fits(f"{label}_{stem}{extension}"):
         yield f"{label}_{stem}{extension}"
@@ -18,13 +19,14 @@ def for_entry(stem: str, extension: str, label: str, source: str) -> Iterator[st
 
 
 def for_version(stem: str, extension: str, sha256: str) -> Iterator[str]:
+    """Yield paths in `versions/` that hold the start of the version's checksum."""
     yield "versions/" + _cut(stem, f".{sha256[:8]}{extension}")
     for attempt in itertools.count():
         yield "versions/" + _cut(stem, f".{sha256[:8]}{attempt:x}{extension}")
 
 
 def for_transcript(stem: str, extension: str) -> Iterator[str]:
-    """Names without `.md`."""
+    """Yield names for a conversation, which are the names of its transcript without `.md`."""
     for name in (stem, stem + extension):
         if name.strip(".") and _fits(f"{name}.md"):
             yield name
@@ -37,6 +39,7 @@ def _fits(name: str) -> bool:
 
 
 def _cut(stem: str, ending: str) -> str:
+    """Join a stem and an ending, and shorten them until the name fits on any file system."""
     ending = ending if len(os.fsencode(ending)) < 128 else ending[:32]
     while not _fits(stem + ending):
         stem = stem[:-1]

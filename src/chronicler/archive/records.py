@@ -1,4 +1,8 @@
-"""What the ledger stores. docs/archive.md describes the file."""
+"""The records that the ledger stores. docs/archive.md describes the file.
+
+A "raw file" is a raw copy or a version. An "entry" is the name of a raw copy, which its versions
+share. A "stamp" is a file's size, mtime and ctime, joined into one string.
+"""
 
 import os
 from collections.abc import Sequence
@@ -12,15 +16,17 @@ from chronicler import files
 
 
 class State(StrEnum):
+    """Whether a raw file can be read as a conversation."""
+
     PARSED = "parsed"
     OVERSIZED = "oversized"
-    """Past the size limit when it arrived."""
+    """The file was too large to parse when it was copied."""
     BROKEN = "broken"
-    """Kept, but never read: it does not parse, or it was a damaged form of another file."""
+    """The file is kept but never read. It does not parse, or is a damaged form of another file."""
 
 
 class Reason(StrEnum):
-    """Why a source is not archived as it stands."""
+    """Why the current contents of a source are not archived."""
 
     NONE = ""
     NOT_REGULAR = "not_regular"
@@ -28,7 +34,7 @@ class Reason(StrEnum):
     EXCLUDED = "excluded"
     FORGOTTEN = "forgotten"
     TOO_LARGE = "too_large"
-    """For a side file."""
+    """The source is a side file that is larger than `max_side_file_mb`."""
     BROKEN = "broken"
     UNREADABLE = "unreadable"
 
@@ -38,144 +44,144 @@ class Reason(StrEnum):
 
 
 class Metadata(NamedTuple):
-    """What a client keeps about a conversation outside its logs. See `RawRecord`."""
+    """What a client keeps about a conversation outside its logs. `RawRecord` explains the rest."""
 
     project: str = ""
     parent: str = ""
     title: str = ""
     model: str = ""
     is_guess: bool = False
+    workspaces: tuple[str, ...] = ()
+    """Every project folder that the conversation had open, if the client allows several."""
 
 
-_LOOSE_FACTS = "parent", "title", "model"
+_CHANGEABLE_METADATA = "parent", "title", "model"
 
 
 class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_only=True, gc=False):
-    """A raw copy, or a version of one."""
+    """Describes a raw copy, or a version of one."""
 
     path: str = ""
-    """Within the archive. For a copy it is the same as `entry`."""
+    """The file's path within the archive. For a raw copy it equals `entry`."""
     entry: str
-    """The name of the copy that it is, or was."""
+    """The name of the raw copy that this file is, or is a version of."""
     conversation: str = ""
-    """The name of its transcript, without `.md`."""
+    """The name of the file's conversation, which is its transcript's name without `.md`."""
     size: int = 0
     mtime_ns: int = 0
-    """Of its source, and so its own."""
+    """The mtime that the source had. The raw file is given the same."""
     sha256: str = ""
     serial: int = 0
-    """Rises with each file that is put in place, and stays while that file only grows."""
+    """A number that rises with each file that is put in place. Appending does not change it."""
     lineage: int = 0
-    """Shared with the files that it contains and has replaced; 0 stands for its serial. A file
-    that is adopted gets a new one, as nothing proves that it holds what they did."""
+    """The serial of the first file in a chain where each contained and replaced the one before.
+    0 means the file's own serial. An adopted file starts a new chain, because nothing proves that
+    it holds what the earlier files did."""
     origin: str = ""
-    """The source that it was copied from; "" if it was found in the archive."""
-    called: str = ""
-    """Stands for the name of its source, where that tells nothing."""
+    """The path of the source that was copied, or "" if the file was found in the archive."""
+    logical_name: str = msgspec.field(default="", name="called")
+    """The name to use when the client gives every log the same file name."""
     state: State = State.PARSED
     checkpoint: bool = False
-    """Saved under a tag, which may later be saved over with another conversation."""
+    """True if the user saved the file under a tag, which another conversation may later take."""
     session: str = ""
-    """The client's id for the session; "" if the file has lost its header, or never had one."""
+    """The client's ID for the session, or "" if the file has no header that gives it."""
     first_message: str = ""
-    """The id of the first message in which something was said; the session's, if they have none."""
-    outline: str | None = None
-    """Eight hex digits for each thing said, up to `first_message` if there is one. One file goes
-    on from another if its outline starts with the other's. None until it has been worked out."""
+    """The ID of the first message that says something, or the session's if messages have no IDs."""
+    turn_hashes: str | None = msgspec.field(default=None, name="outline")
+    """Eight hex digits for each thing said, up to `first_message` if there is one. A file continues
+    another if its hashes start with the other's. The migration fills in a None."""
     project: str = ""
-    """The path of the project."""
+    """The path of the project's folder."""
     is_guess: bool = False
-    """The project is, and gives way to one that the client names."""
+    """True if the project was guessed. A project that the client reports replaces it."""
     project_hash: str = ""
-    """The client's hash of that path, which may be all that is known of it."""
+    """The client's hash of the project's path, which may be all that is known of the project."""
     parent: str = ""
-    """The session that ran it as a subagent."""
+    """The ID of the session that ran this conversation as a subagent."""
     title: str = ""
-    """If the client keeps one outside the file."""
+    """The conversation's title, if the client stores it outside the log."""
     model: str = ""
-    """The same."""
-    unsorted: bool = False
-    """It is yet to be compared with the files that it may contain or belong with."""
-    inherited: bool = False
-    """Its transcript's name was in use by Markdown that is not ours. A daemon of format 1 needs to
-    be told."""
+    """The model's name, if the client stores it outside the log."""
+    needs_comparison: bool = msgspec.field(default=False, name="unsorted")
+    """True until the file has been compared with the files that it may contain or belong with."""
 
     @property
     def is_copy(self) -> bool:
+        """True for a raw copy, and False for a version."""
         return self.path == self.entry
 
     @property
     def base_name(self) -> str:
-        return self.called or (self.origin or self.entry).rpartition("/")[2]
-
-    @property
-    def family(self) -> str:
-        """The last word of its name, which a client takes from the session's id."""
-        return self.base_name.partition(".json")[0].rpartition("-")[2]
+        """The name that the raw copy would have if no other file had taken it."""
+        return self.logical_name or (self.origin or self.entry).rpartition("/")[2]
 
     @property
     def lineage_id(self) -> int:
+        """A number that this file shares with the files that it contains and has replaced."""
         return self.lineage or self.serial
 
     def with_missing_metadata_from(self, other: "RawRecord | Metadata") -> "RawRecord":
-        """With what it lacks of the facts that are not in the file, if the other has them."""
+        """Return this record with its empty project, parent, title and model taken from `other`."""
         best = max(self, other, key=lambda each: (bool(each.project), not each.is_guess))
-        facts = {key: getattr(self, key) or getattr(other, key) for key in _LOOSE_FACTS}
-        return replace(self, project=best.project, is_guess=best.is_guess, **facts)
+        values = {key: getattr(self, key) or getattr(other, key) for key in _CHANGEABLE_METADATA}
+        return replace(self, project=best.project, is_guess=best.is_guess, **values)
 
-    def updated_with(self, about: Metadata) -> "RawRecord":
-        """The same, but only a project is not changed once it is known."""
-        facts = {key: value for key in _LOOSE_FACTS if (value := getattr(about, key))}
-        return replace(self.with_missing_metadata_from(about), **facts)
+    def updated_with(self, newer: Metadata) -> "RawRecord":
+        """Return this record with a newer parent, title and model. A known project stays."""
+        values = {key: value for key in _CHANGEABLE_METADATA if (value := getattr(newer, key))}
+        return replace(self.with_missing_metadata_from(newer), **values)
 
     def looks_like(self, status: os.stat_result) -> bool:
+        """Return True if a file with this `stat` result has the recorded size and mtime."""
         return (status.st_size, status.st_mtime_ns) == (self.size, self.mtime_ns)
 
     def is_start_of(self, path: str) -> bool:
-        """Whether that file begins with the bytes that this record describes."""
-        return files.digest(path, self.size).hexdigest() == self.sha256
+        """Return True if the file at `path` begins with the bytes that this record describes."""
+        return files.sha256(path, self.size) == self.sha256
 
 
 class SourceRecord(
     msgspec.Struct, tag="source", frozen=True, omit_defaults=True, kw_only=True, gc=False
 ):
-    """A file of the client's, as it was when it was last dealt with."""
+    """Describes a client's file as it was when the writer last read it."""
 
     path: str
     stamp: str = ""
-    """Its size, mtime and ctime; for a database, those of its WAL too."""
+    """The source's stamp. For a database it includes the stamp of the WAL."""
     entry: str = ""
-    """Where its copies go, within the archive; "" if it has never been copied."""
+    """The path of the source's copy within the archive, or "" if it has never been copied."""
     sha256: str = ""
     archived_ns: int = 0
-    """When it last brought something new."""
+    """The time at which the source last had something new."""
     reason: Reason = Reason.NONE
     error: str = ""
-    """What went wrong, if the reason is a failure."""
+    """What went wrong, if `reason` is a failure."""
     project: str = ""
-    """For which it is excluded, if only other files tell that: they may go before it does."""
+    """The project for which the source is excluded. It is kept because the client's other files,
+    which name the project, may be deleted before the source is."""
     deleted: bool = False
-    """That it has gone has been logged."""
+    """True once `source.deleted` has been logged for this file."""
 
 
 class TranscriptRecord(
     msgspec.Struct, tag="published", frozen=True, omit_defaults=True, kw_only=True, gc=False
 ):
-    """What has been given out for a conversation: its IDs, and its transcript if it has one."""
+    """Holds a conversation's IDs, and describes its transcript if it has one."""
 
     path: str
-    """`md/<name>.md`"""
+    """The transcript's path within the archive, which is `md/<name>.md`."""
     ids: tuple[str, ...] = ()
-    """The first is the one that is printed. The others are of conversations that joined it."""
+    """The ID that `list` prints, followed by the IDs of conversations that merged into this one."""
     stamp: str = ""
-    """The size, mtime and ctime of the transcript as we left it."""
+    """The transcript's stamp just after chronicler wrote it."""
     crc32: int = 0
-    """Of the transcript, to know it by when its stamp has changed."""
+    """The transcript's checksum, which shows whether it was edited when its stamp has changed."""
     basis: tuple[str, ...] = ()
-    """What the transcript was made from: the lineage of each raw file, or for one that was
-    damaged the checksum of what was read."""
+    """The `lineage_id` of each raw file that the transcript was made from. For a damaged file it
+    holds the start of the checksum of the bytes that were read instead."""
     inputs: str = ""
-    """A hash of the checksums that the raw files were to have then."""
+    """A hash of the checksums that the ledger gave for those raw files at the time."""
 
     @property
     def name(self) -> str:
@@ -189,12 +195,12 @@ class TranscriptRecord(
 class SideRecord(
     msgspec.Struct, tag="side", frozen=True, omit_defaults=True, kw_only=True, gc=False
 ):
-    """A side file, such as a whole tool output or a database. See `RawRecord`."""
+    """Describes the archived copy of a side file. `RawRecord` explains the shared fields."""
 
     FOLDER: ClassVar[str] = "files"
 
     path: str = ""
-    """`files/<conversation>/<relative>`"""
+    """The file's path within the archive, which is `files/<conversation>/<relative>`."""
     size: int = 0
     mtime_ns: int = 0
     sha256: str = ""
@@ -206,7 +212,7 @@ class SideRecord(
 
     @property
     def relative(self) -> str:
-        """Its path within the client's folder for the project, or for all of them."""
+        """The path that the source had below the client's folder for the project."""
         return self.path.split("/", 2)[-1]
 
     @classmethod
@@ -214,12 +220,13 @@ class SideRecord(
         return f"{cls.FOLDER}/{conversation}/{relative}"
 
     @classmethod
-    def is_one(cls, path: str) -> bool:
+    def is_side_path(cls, path: str) -> bool:
+        """Return True if a path within the archive is in the folder for side files."""
         return path.startswith(f"{cls.FOLDER}/")
 
 
 class Removal(msgspec.Struct, tag="gone", frozen=True):
-    """Withdraws the record of this path."""
+    """A line of the ledger that withdraws the record for this path."""
 
     path: str
 
@@ -228,5 +235,5 @@ Record = RawRecord | SideRecord | SourceRecord | TranscriptRecord | Removal
 
 
 def latest(raws: Sequence[RawRecord], field: str) -> str:
-    """The last value that any of these has for a field."""
+    """Return the last value that is not empty which any of these records has for a field."""
     return next((value for raw in raws[::-1] if (value := getattr(raw, field))), "")

@@ -1,4 +1,7 @@
-"""What was forgotten, as hashes: enough to recognise it, and nothing that can be read."""
+"""The tombstones, by which a forgotten conversation is recognised if it turns up again.
+
+Each is the hash of a key, such as a session ID and a file name, so none can be read back.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,9 +11,10 @@ from chronicler.archive import folder
 
 
 class Tombstones:
+    """The hashes in the archive's `forgotten` file, as they were at the last `refresh`."""
+
     def __init__(self, root: str) -> None:
-        self.stamp = ""
-        """Changes with each erasure."""
+        self._stamp = ""
         self._path = Path(root, folder.PRIVATE, "forgotten")
         self._hashes: set[str] = set()
 
@@ -18,24 +22,27 @@ class Tombstones:
         return bool(self._hashes)
 
     def refresh(self) -> None:
-        if (stamp := files.stamp_of(str(self._path))) != self.stamp:
+        if (stamp := files.stamp_of(str(self._path))) != self._stamp:
             self._hashes = set(self._path.read_text("latin-1").split()) if stamp else set()
-            self.stamp = stamp
+            self._stamp = stamp
 
     def holds_any(self, keys: Iterable[str]) -> bool:
+        """Return True if there is a tombstone for any of these keys."""
         return not self._hashes.isdisjoint(map(hashed, keys))
 
     def is_retired(self, identifier: str) -> bool:
-        """Whether this named a conversation that was forgotten."""
+        """Return True if this was the ID or the name of a conversation that has been forgotten."""
         return self.holds_any([retirement(identifier)])
 
-    def add(self, hashes: Iterable[str]) -> None:
+    def add(self, hashes: Iterable[str], mask: int) -> None:
+        """Write these tombstones to the file, along with the ones that it has."""
         lines = sorted(self._hashes.union(hashes))
-        files.replace(self._path, "".join(f"{line}\n" for line in lines).encode())
+        files.replace(self._path, "".join(f"{line}\n" for line in lines).encode(), mask)
         self.refresh()
 
 
 def retirement(identifier: str) -> str:
+    """Return the key that keeps an ID from being given to another conversation."""
     return f"id {identifier}"
 
 

@@ -1,7 +1,5 @@
 """The command line: each module parses, calls and prints, and is imported only if needed."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -54,25 +52,12 @@ def _root(
     """
 
 
-def _import_structlog_alone() -> None:
-    """It loads Rich and TLS if it can. We use neither, and they were measured to take 5 MB of the
-    daemon's 50, and 0.1 s of a `sync` that takes 0.3 s."""
-    unwanted = {"rich", "ssl"} - sys.modules.keys()
-    sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]
-    import_module("structlog")
-    for name in unwanted:
-        del sys.modules[name]
-
-
 def main() -> None:
     os.umask(0o077)  # until the settings say otherwise
-    atexit.register(gc.freeze)  # or a tenth of a short command goes on a last, useless collection
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = "utf-8" if stream.encoding == "ascii" else None  # a locale left unset
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
-    if sys.argv[1:2] in (["watch"], ["sync"], ["gather"], ["show"], ["status"]):
-        _import_structlog_alone()
     app = typer.Typer(
         callback=_root, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
     )

@@ -13,7 +13,6 @@ from chronicler.api.sync import Synced
 from chronicler.cli import output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command, existing_folder
-from chronicler.errors import RESTART
 from chronicler.settings.config import Options
 from chronicler.text import count
 
@@ -82,11 +81,6 @@ def _summarise(synced: Synced, roots: Sequence[str], archive: str) -> int:
     _say_if_none(synced.homes, roots)
     summary = ", ".join(f"{number:,} {status}" for status, number in synced.counts.items())
     output.say(f"{summary} in {output.home_relative(archive)}")
-    if synced.needs_restart:
-        output.note(
-            "The daemon is of another release, so the transcripts are left to it, and what it "
-            f"does not know, such as side files, is not copied. {RESTART}"
-        )
     if (synced.counts["skipped"] or synced.counts["failed"]) and sys.stdout.isatty():
         output.say("`chronicler status` gives the reasons.")
     return 1 if synced.counts["failed"] or synced.unreadable else 0

@@ -32,9 +32,12 @@ def verify_command(
     """
     chronicle = open_chronicle(options)
     logs.configure(replace(chronicle.settings, log_level="warning"))
-    raw_files, faults, repaired, unchecked = chronicle.verify(repair=repair)
-    if unchecked:
-        output.note(f"Only the raw files are checked, as {unchecked}")
+    raw_files, faults, repaired, is_partial = chronicle.verify(repair=repair)
+    if is_partial:
+        output.note(
+            "Only the raw files are checked, because an earlier release wrote the rest. "
+            "`chronicler sync` brings the archive up to date."
+        )
     for path in repaired:
         print(output.paint("repaired", output.GREEN), output.paint(path))
     for fault in faults:

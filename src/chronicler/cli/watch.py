@@ -2,7 +2,7 @@ from msgspec import convert
 
 from chronicler import logs
 from chronicler.cli.common import command, load
-from chronicler.daemon.lifecycle import Daemon
+from chronicler.daemon.main import Daemon
 from chronicler.errors import ChroniclerError, as_problem
 from chronicler.settings import Settings
 from chronicler.settings.config import Options

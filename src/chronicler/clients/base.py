@@ -1,207 +1,217 @@
-"""What the rest of chronicler may ask of a client, which is a program that holds conversations."""
+"""The protocol that each client implements. A client is a program that holds conversations."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple, Protocol
 
 from chronicler.archive.records import Metadata, RawRecord, SideRecord, State
+from chronicler.clients.sources import SourceFile
 from chronicler.conversation import Conversation
 from chronicler.errors import ChroniclerError
+from chronicler.files import short_hash
 from chronicler.settings import Settings
 
 HOME = ".gemini"
 """The name of the directory that clients keep their files in."""
 TOO_LARGE = "too large to parse"
-"""The kind of damage that a size limit causes."""
+"""The kind of damage that a reader reports when a size limit keeps it from parsing something."""
+
+OnError = Callable[[str, OSError], None]
+"""A function that is told the path of each folder that cannot be read, and the error."""
 
 
 class Unparsable(ChroniclerError):
+    """A file is not valid JSON, or a database is corrupt."""
+
     def __init__(self, problem: str, what: str = "the JSON") -> None:
         super().__init__(problem, f"Repair {what}; the file is read again when it changes.")
 
 
+class Folder(NamedTuple):
+    """A folder that the daemon should watch."""
+
+    path: str
+    is_recursive: bool
+
+
 class FileName(NamedTuple):
-    """What the name of a file tells, in a home or in the archive."""
+    """What the name of a conversation file says, in a client's folder or in the archive."""
 
     stem: str
     extension: str
-    """ "" unless the client would write it."""
+    """The name's ending, or "" if the client writes no file with such a name."""
+    as_log: str
+    """The name by which to read the file as one of this client's, if a user saved it elsewhere."""
     is_log: bool = False
-    """It grows by a record a line, as opposed to being written anew."""
+    """True if the client appends a record per line, and False if it writes the file anew."""
     successor: str = ""
-    """If the client has put this file aside, or has a fuller one: the name of that one."""
+    """The name of the file that supersedes this one, which is set aside or is the shorter twin."""
     tags: tuple[str, ...] = ()
-    """If it is saved under a tag: that as it was typed, and as the name spells it."""
-
-
-class SourceFile(NamedTuple):
-    """What the place of a source tells."""
-
-    home: str = ""
-    folder: str = ""
-    """That the client keeps for its project, or for all of them; "" if it is in none."""
-    label: str = ""
-    """A short word for where it is, to tell equal names apart."""
-    project_hash: str = ""
-    parent: str = ""
-    """The session that ran it as a subagent."""
-    is_fleeting: bool = False
-    """It is in a sandbox's home, which may go at any moment."""
-    owner: str = ""
-    """If it is a side file: the id of the session that it belongs to."""
-    relative: str = ""
-    """And its path within `folder`."""
-    is_written_once: bool = False
-    """So if it is found shorter than before, it is only half-written."""
-    name: str = ""
-    """If only its path tells its conversation: the name of its copy, or for a side file of the
-    copy of its log."""
-    table: str = ""
-    """If it is a side file that SQLite writes: the table that grows with the conversation."""
-    is_stand_in: bool = False
-    """It is a lesser log, which as a rule is spare once the client has written the other."""
-
-    @property
-    def is_database(self) -> bool:
-        return bool(self.table)
+    """The tag that a checkpoint was saved under, as the user typed it and as the name spells it."""
+    session_prefix: str = ""
+    """The start of the session's ID, if the client puts that in the name."""
 
 
 class File(NamedTuple):
+    """A conversation file to read, which may be a temporary file or a version."""
+
     path: str
     name: str
-    """Tells its format, which the path of a temporary file does not."""
+    """The name that tells the file's format, which its path may not."""
 
 
 class Identity(NamedTuple):
-    """What the start of a file tells. `RawRecord` explains the fields."""
+    """What identifies the conversation in a file. `RawRecord` explains the shared fields."""
 
     state: State
     checkpoint: bool = False
     session: str = ""
     first_message: str = ""
     project_hash: str = ""
-    outline: str = ""
-    opening: tuple[str, ...] = ()
-    """The ids up to `first_message`, any of which an earlier release may have taken for it."""
+    turn_hashes: str = ""
+    opening_ids: tuple[str, ...] = ()
+    """The IDs of the messages up to `first_message`. A tombstone may name any one of them."""
     error: str = ""
-    """Why it is broken."""
-    called: str = ""
+    """Why the file cannot be parsed, if its state is BROKEN."""
+    logical_name: str = ""
+    message_ids: tuple[str, ...] = ()
+    """The IDs that only a file of the same conversation can share. They are read on request."""
 
 
 class ArchivedConversation(NamedTuple):
-    """A conversation as the archive has it, to be handed back."""
+    """The files that the archive has of a conversation that is to be restored."""
 
     name: str
     raws: Sequence[RawRecord]
-    """Those that are there and can be read, the latest last."""
+    """The raw files that exist and can be parsed, with the latest last."""
     sources: Sequence[str]
+    """The paths that the raw copies were made from."""
     sides: Sequence[SideRecord]
 
 
 class Restored(NamedTuple):
+    """Where a conversation was restored to, and how the user can resume it."""
+
     path: str
     project: str
     command: Sequence[str]
-    """That resumes it there."""
+    """The command that resumes the conversation in its project folder."""
     environment: Mapping[str, str]
-    """What that command needs besides."""
+    """The environment variables that the command needs."""
     then_type: str = ""
+    """What the user must type at the client's prompt once the command has started it."""
     was_there: bool = False
-    """The client still had it."""
+    """True if the client still had the conversation, so nothing had to be written."""
     moved: Sequence[str] = ()
-    """The new paths of files that the client was about to delete, and it with them."""
+    """The new paths of files that were moved because the client would have deleted them, and the
+    restored session with them."""
     caveats: Sequence[str] = ()
+    """Sentences that warn the user of what may be missing."""
 
 
 class Reader(Protocol):
-    """Replays files, oldest first, into one conversation."""
+    """Replays the files of one conversation, oldest first, into a `Conversation`."""
 
     conversation: Conversation
     damage: dict[tuple[str, str], int | None]
-    """The first line, if it has lines, of each kind of damage in each file."""
+    """For each file name and kind of damage that was stepped over, the first line that had it."""
 
     def begin(self, name: str) -> None:
-        """The next file has this name."""
+        """Start on the next file, whose name tells its format."""
 
     def read_from(self, file: BinaryIO, size: int) -> None:
-        """Up to byte `size`; of a log, only what is new. Raises Unparsable for a bad document."""
+        """Replay the current file up to byte `size`. For a log, go on from the last call.
+
+        Raises Unparsable if the file is a document that is not valid JSON.
+        """
 
     def note_if_unfinished(self, size: int) -> None:
-        """The file will not grow: count it as damage if it stops in the middle of a record."""
+        """Record damage if the current file, which has stopped growing, ends in mid-record."""
 
     def complete(self, folders: Sequence[str]) -> None:
-        """Last of all, fill in what was shortened from the side files in any of these."""
+        """Replace shortened tool results with the whole ones from side files in these folders."""
 
 
-class Lookup(Protocol):
-    """Asks the client's other files. It remembers their answers, so it serves for one batch."""
+class HomeMetadata(Protocol):
+    """Answers questions about conversations from the other files in one .gemini directory.
+
+    It may remember its answers, so use a new one for each batch of files.
+    """
 
     def about(self, source: str, snapshot: str = "") -> Metadata:
-        """Of a source's conversation. `snapshot` is a copy of its database, if one is at hand."""
+        """Find all that is known of a source's conversation, which may take many reads.
 
-    def project(self, source: str, hashed: str = "") -> str:
-        """Quick, for a source whose project is still unknown. It may be a guess, or ""."""
+        `snapshot` is the path of a copy of the conversation's database, if one was just made.
+        """
+
+    def project(self, source: str, hashed: str = "") -> Metadata:
+        """Find only a source's project, quickly. `hashed` is the project hash in its header."""
+
+    def is_redundant(self, source: str) -> bool:
+        """Return True if a source need not be archived, because another has all that it has."""
+
+    def has_log(self, side_file: str) -> bool:
+        """Return True if the client has written, or will write, a log for a side file's session."""
+
+    def by_session(self) -> Mapping[str, Metadata]:
+        """Return the metadata that may change while a session's own files do not, by its ID."""
+
+    def projects(self) -> Mapping[str, str]:
+        """Return the path of each project by its hash, with "" where only the hash is known."""
 
 
 class Client(Protocol):
+    """All that the rest of chronicler may ask about a client's files."""
+
     name: str
+    """The client's name in settings, flags and JSON."""
     product: str
-    """What people call it."""
+    """The client's name in messages to the user."""
     speaker: str
-    """The model's name in a heading."""
+    """The model's name in the headings of a transcript."""
     homes: Sequence[str]
-    """Where it keeps its files, below the user's home directory."""
+    """The usual places of the client's .gemini directory, relative to the user's home."""
     sandbox_prefix: str
-    """Starts the name of a home that it makes in the temporary folder; "" if it makes none."""
+    """How the names of the client's homes in the temporary folder start, or "" if it makes none."""
 
-    def places(self, home: str, archive: str) -> Iterable[str]:
-        """The folders whose trees hold its sources, to be watched. None is in the archive."""
+    def watch_folders(self, home: str, archive: str, active: str = "") -> Sequence[Folder]:
+        """Return the folders of a .gemini directory that must always be watched.
 
-    def folders(self, path: str) -> Sequence[str]:
-        """Where a tree is too large to watch: the single folders that are worth it, once something
-        has happened at this path. For a home, those that always are."""
+        If `active` is a path that has just changed, return instead the further folders that are
+        worth watching for a while. That serves a client whose trees are too large to watch whole.
+        """
 
-    def sources(
-        self, home: str, archive: str, on_error: Callable[[str, OSError], None]
+    def scan(
+        self, home: str, archive: str, on_error: OnError
     ) -> Iterator[tuple[str, os.stat_result]]:
-        """All that is named like a source, regular file or not, and links that may hide some."""
+        """Yield the path and `lstat` result of each source in a .gemini directory.
+
+        That includes whatever is named like a source but is no regular file, and each link that
+        is not followed but may lead to sources.
+        """
 
     def classify(self, path: str) -> SourceFile | None:
-        """None if a file at this path is no source. A bare name stands for one outside a home."""
+        """Return the source that a change at this path concerns, or None. No file is read."""
 
-    def is_spare(self, source: str) -> bool:
-        """Whether another source has all that this one does."""
+    def parse_name(self, name: str) -> FileName:
+        """Split a file's name into what the client encodes in it."""
 
-    def has_log(self, side_file: str) -> bool:
-        """Whether there is, or will be, a log for it to wait for."""
+    def identify(
+        self, file: File, settings: Settings, *, with_message_ids: bool = False
+    ) -> Identity | None:
+        """Read just enough of a file to identify it. Return None if it is no conversation.
 
-    def parse(self, name: str) -> FileName: ...
+        With `with_message_ids`, read all of the file, and fill in `Identity.message_ids`.
+        """
 
-    def name_to_read_by(self, name: str) -> str:
-        """For a file that may be one of its logs, saved anywhere under this name."""
-
-    def probe(self, file: File, settings: Settings) -> Identity | None:
-        """Read just enough to identify a file. None if it is no conversation."""
-
-    def message_ids(self, file: File, settings: Settings) -> list[str]:
-        """Those that only a file of the same conversation can share."""
+    def metadata(self, home: str) -> HomeMetadata:
+        """Return an object that looks up what the client keeps outside its conversation files."""
 
     def contains(self, holder: File, other: File, settings: Settings) -> bool:
-        """Whether nothing would be lost with `other`. Where that cannot be told, no."""
+        """Return True if `holder` has all that `other` has. When in doubt, return False."""
 
     def reader(self, settings: Settings, condense: Callable[[str], str]) -> Reader:
-        """Tool results pass through `condense`, so that memory can follow the transcript."""
-
-    def lookup(self, by_hash: Mapping[str, str]) -> Lookup:
-        """`by_hash` has paths of projects, and adds to what it knows."""
-
-    def notes(self, home: str) -> Mapping[str, Metadata]:
-        """By session id, what may change while its files do not. Each scan asks."""
-
-    def known_projects(self, home: str) -> dict[str, str]:
-        """The path of each project of a home by its hash; "" where only the hash is known."""
-
-    def hash_project(self, path: str) -> str: ...
+        """Return a reader that keeps only what `condense` returns of each tool result."""
 
     def restore(
         self,
@@ -212,9 +222,17 @@ class Client(Protocol):
         project: str,
         tag: str,
     ) -> Restored:
-        """`project` and `tag` take the place of those that it had, unless they are ""."""
+        """Write a conversation and its subagents back to where the client can resume it.
+
+        A `project` or `tag` that is not "" replaces the one that the conversation had.
+        """
+
+
+def project_hash(path: str) -> str:
+    """Return the hash by which clients name the project at this path."""
+    return short_hash(path, 64)
 
 
 def has_oversized(damage: Iterable[tuple[str, str]]) -> bool:
-    """Whether a size limit kept some document or line from being parsed."""
+    """Return True if a size limit kept some document or line from being parsed."""
     return any(kind == TOO_LARGE for _, kind in damage)

@@ -1,7 +1,7 @@
 """Read another program's SQLite database, and leave its folder exactly as it was.
 
-Even a read-only connection makes `-wal` and `-shm` files there, and takes locks. So a database is
-opened only as immutable, which leaves out its WAL, or as a copy.
+Even a read-only connection creates `-wal` and `-shm` files in that folder, and takes locks. So a
+database is opened only as immutable, which ignores its write-ahead log (WAL), or as a copy.
 """
 
 import errno
@@ -16,16 +16,18 @@ from chronicler import files
 
 WAL = "-wal"
 COMPANIONS = (WAL, "-shm")
+"""The endings of the files that SQLite keeps beside a database that is open."""
 FULLER = ".fuller"
-"""Ends the name of the snapshot that had the most rows, once a later one has fewer."""
-_WAL_HEADER = 32  # bytes, which change whenever the WAL is begun again
+"""The ending under which the archive keeps an earlier snapshot that has more rows."""
+_WAL_HEADER = 32  # These first bytes of a WAL change whenever SQLite restarts it.
 
 
 class Unsound(Exception):
-    """The database is corrupt, or is none."""
+    """The file is a corrupt database, or no database at all."""
 
 
 def stamp(path: str) -> str:
+    """Return a string that changes whenever the database or its WAL does."""
     return f"{files.stamp_of(path)}+{files.stamp_of(path + WAL)}"
 
 
@@ -38,7 +40,10 @@ def size(path: str) -> int:
 
 
 def snapshot(path: str, target: str, table: str) -> None:
-    """Copy it, without a WAL that is older and would take rows away: a sync tool has left that."""
+    """Copy a database to `target`, with its WAL unless that would take rows from `table`.
+
+    A file synchronisation tool can leave a WAL that is older than the database and does that.
+    """
     times = [status.st_mtime_ns for status in _statuses(path)]
     alone = count(path, table) if times[1:] and times[1] < times[0] else None
     with suppress(*[Unsound] if alone else []):
@@ -49,10 +54,10 @@ def snapshot(path: str, target: str, table: str) -> None:
 
 
 def copy(path: str, target: str, *, with_wal: bool = True) -> None:
-    """Make `target` one checked file with all that has been committed. It is not flushed.
+    """Write all committed rows to the single file `target` and check it. It is not flushed.
 
-    While the WAL keeps its header, the database changes only by pages that are in the WAL. So a
-    copy of the one and then of the other is whole, however busy the writer is.
+    While the WAL keeps its header, the database changes only by pages that are in the WAL. So
+    copying the database and then the WAL gives a consistent state, however busy the client is.
     """
     try:
         before = _generation(path)
@@ -76,20 +81,21 @@ def copy(path: str, target: str, *, with_wal: bool = True) -> None:
 
 
 def rows(path: str, query: str) -> list[tuple[Any, ...]]:
-    """Without what is only in the WAL. There are none if it cannot be read, or lacks a table."""
+    """Run a query without reading the WAL. Return no rows if the query fails for any reason."""
     uri = f"file:{quote(os.fsencode(path))}?immutable=1"
-    if os.path.isfile(path):  # opening a FIFO would block
+    if os.path.isfile(path):  # Opening a FIFO would block.
         with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
             return db.execute(query).fetchall()
     return []
 
 
 def count(path: str, table: str) -> int | None:
+    """Count the rows of a table without reading the WAL. Return None if that is not possible."""
     return next((number for (number,) in rows(path, f"SELECT count(*) FROM {table}")), None)
 
 
 def latest_rows(path: str, query: str) -> list[tuple[Any, ...]]:
-    """With the WAL, for a small database."""
+    """Run a query on a temporary copy that includes the WAL. Use this only on a small database."""
     if os.path.isfile(path) and os.path.isfile(path + WAL):
         import tempfile
 
@@ -100,6 +106,7 @@ def latest_rows(path: str, query: str) -> list[tuple[Any, ...]]:
 
 
 def _generation(path: str) -> bytes | str:
+    """Return a value that stays the same for as long as a copy in progress stays consistent."""
     with suppress(FileNotFoundError), files.opened(path + WAL, os.O_RDONLY | os.O_NONBLOCK) as wal:
         if len(header := os.read(wal, _WAL_HEADER)) == _WAL_HEADER:
             return header

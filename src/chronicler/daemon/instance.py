@@ -1,4 +1,4 @@
-"""One daemon an archive, and how other commands learn about it."""
+"""Allow only one daemon for each archive, and tell other commands about the one that runs."""
 
 import fcntl
 import os
@@ -9,20 +9,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from chronicler import codec, files
+from chronicler import __version__, codec, files
 from chronicler.archive import folder
 from chronicler.conversation import iso
-from chronicler.errors import ChroniclerError
+from chronicler.errors import RESTART, ChroniclerError
 from chronicler.search import index
 from chronicler.settings.config import state_directory
 from chronicler.transcript import render
 
 _WRITES = [folder.FORMAT, index.VERSION, render.VERSION]
-"""Two releases that differ in any of these would undo each other's work."""
+"""The versions of all that is stored. Releases that differ in one would undo each other's work."""
 
 
 class InstanceLock:
-    """A lock in the archive, and a report in the state directory, where no outage reaches."""
+    """Marks this process as the daemon of an archive.
+
+    It holds a lock in the archive, and writes a report for `status` to the state directory, which
+    stays readable when the archive's disk does not.
+    """
 
     def __init__(self, root: str) -> None:
         self._root = root
@@ -35,7 +39,7 @@ class InstanceLock:
             self._held.append(_lock(_report_path(root).with_suffix(".lock"), create=True) or -1)
 
     def keep(self) -> None:
-        """Take the lock again if the archive has been swapped for another under us."""
+        """Take the lock again if the archive's folder has been replaced by another."""
         if folder.exists(self._root):
             with suppress(OSError):
                 path = _lock_path(self._root)
@@ -43,6 +47,7 @@ class InstanceLock:
                     self._claim()
 
     def report(self, report: Mapping[str, Any]) -> None:
+        """Write the report that `daemon_report` returns, if it has changed."""
         if report != self._report:
             with suppress(OSError):
                 data = codec.dumps({**self._identity, **report})
@@ -57,7 +62,7 @@ class InstanceLock:
 
     def _claim(self) -> None:
         path = _lock_path(self._root)
-        for _ in range(10):  # `status` holds it for an instant
+        for _ in range(10):  # `status` holds the lock for an instant.
             if (descriptor := _lock(path, create=True)) is not None:
                 break
             time.sleep(0.02)
@@ -70,20 +75,33 @@ class InstanceLock:
         if self._held:
             os.close(self._held.pop(0))
         self._held.insert(0, descriptor)
-        with suppress(OSError):  # a full disk must not keep the daemon from starting
+        with suppress(OSError):  # A full disk must not keep the daemon from starting.
             path.write_bytes(codec.dumps(self._identity))
 
 
 def daemon_report(root: str) -> dict[str, Any] | None:
-    """What the daemon of this archive says about itself; None if none is running."""
+    """Return what the daemon of this archive says about itself, or None if none is running."""
     report, lock = _report_path(root), _lock_path(root)
     if _is_locked(report.with_suffix(".lock")):
         return _read(report) | _read(lock)
     return _read(lock) if _is_locked(lock) else None
 
 
-def is_of_another_release(report: Mapping[str, Any] | None) -> bool:
-    return report is not None and report.get("writes") != _WRITES
+def needs_restart(report: Mapping[str, Any] | None) -> bool:
+    """Return True if the daemon that wrote this report runs another release than this one."""
+    return report is not None and (
+        report.get("writes") != _WRITES or report.get("version", __version__) != __version__
+    )
+
+
+def refuse_beside_incompatible_daemon(root: str) -> None:
+    """Raise ChroniclerError if a daemon is running that stores things in another form.
+
+    This is the only check for other releases. A daemon of release 0.2.0 passes it, because that
+    release writes the same files as this one and respects its lock. Release 0.1.0 does neither.
+    """
+    if (report := daemon_report(root)) is not None and report.get("writes") != _WRITES:
+        raise ChroniclerError("the daemon that is running is of another release", RESTART)
 
 
 def _lock_path(root: str) -> Path:
@@ -95,8 +113,11 @@ def _report_path(root: str) -> Path:
 
 
 def _lock(path: Path, *, create: bool) -> int | None:
-    """An exclusive lock for a daemon, a shared one for a question; None if it is taken."""
-    descriptor = os.open(path, os.O_RDONLY | (os.O_CREAT if create else 0), 0o666)
+    """Lock a file and return its descriptor, or return None if another process has locked it.
+
+    With `create` the lock is exclusive, and NFS grants that only on a file opened for writing.
+    """
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT if create else os.O_RDONLY, 0o666)
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_EX if create else fcntl.LOCK_SH) | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -1,153 +1,150 @@
-"""One pass, for `sync` and `gather`."""
+"""Run the writer for one pass, as `sync`, `gather` and a rebuild of the index do."""
 
-import gc
 import os
 import signal
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from functools import partial
 
-from chronicler.daemon.instance import daemon_report, is_of_another_release
+from chronicler.daemon.instance import daemon_report, refuse_beside_incompatible_daemon
 from chronicler.daemon.retries import Retries
 from chronicler.daemon.totals import ScanTotals
-from chronicler.errors import RESTART, ChroniclerError
+from chronicler.errors import ChroniclerError
 from chronicler.logs import log
 from chronicler.settings import Settings
-from chronicler.writer.intake import IsLastTry
-from chronicler.writer.migration import migrate
-from chronicler.writer.outcome import Change, Job, Outcome, RenderJob, Status
-from chronicler.writer.publish import Rendered
-from chronicler.writer.run import BATCH_BYTES, Pipeline, Scope, batches
-from chronicler.writer.store import Archive
-from chronicler.writer.survey import Survey
+from chronicler.writer.jobs import Job, Outcome, RenderJob, Status, in_batches
+from chronicler.writer.run import Scope, Writer
+from chronicler.writer.scan import Plan, Scan
 
-_MAX_PROCESSES = 4  # the one process that copies and indexes cannot feed more
-_AHEAD = 2  # batches with the pool while we copy the next
-_AHEAD_AT_THE_END = 5  # the last are small, and the pool would run dry while we index a large one
+_BATCH_BYTES, _BATCH_JOBS = (
+    16_000_000,
+    200,
+)  # A daemon waits for the lock no longer than this takes.
+_MOST_PROCESSES = 4  # The one process that writes the index cannot keep up with more.
 
 Progress = Callable[[int, int], object]
-"""Is told the bytes that are done, and those that there are in all."""
+"""A function that is told how many bytes are done, and how many there are in all."""
 
 
-def open_pipeline(settings: Settings, scope: Scope, *, or_copy: bool = False) -> Pipeline:
-    """Beside a daemon of another release it can only copy; without `or_copy`, that is an error."""
-    archive = Archive(settings.archive)
-    if not is_of_another_release(daemon_report(archive.root)):
-        migrate(archive)
-    elif or_copy:
-        scope = Scope.BESIDE_OTHER_RELEASE
-    else:
-        raise ChroniclerError("the daemon that is running is of another release", RESTART)
-    return Pipeline(archive, settings, scope)
+def open_writer(settings: Settings, scope: Scope) -> Writer:
+    """Return a writer for a command, unless a daemon is running that it cannot work beside."""
+    refuse_beside_incompatible_daemon(settings.archive)
+    return Writer(settings, scope)
 
 
 def run_once(
-    pipeline: Pipeline, survey: Survey, started: float, progress: Progress = lambda *_: None
+    writer: Writer, found: Scan, started: float, progress: Progress = lambda *_: None
 ) -> ScanTotals:
-    """Copy what the survey found, and render whatever needs it."""
-    totals, blocked = ScanTotals(started, len(survey.unchanged)), []
-    due: dict[Job, int] = dict(survey.sizes.items())
+    """Copy the sources of a scan that have changed, and then render whatever needs it.
+
+    Raises ChroniclerError at the end if the archive could not be written.
+    """
     try:
-        due.update(pipeline.surveyor.conversations(survey).items())
-    except OSError as error:  # as a rule the index, which stops no copy
-        blocked.append(Outcome.blocked("", error))
-    totals.expect(sizes := due)
-    attempts, done, total = pipeline.settings.retry_attempts, 0, sum(sizes.values())
-    retries = Retries(attempts)
-    with _pool(sizes if pipeline.renders else {}) as pool:
-        while due:
-            attempts -= 1  # a pass must end, even if a file is rewritten badly for ever
-            is_last_try = retries.is_last if attempts > 0 else lambda *_: True
-            waits = {}
-            for outcome in _run(pipeline, due, is_last_try, pool):
-                if outcome.job in totals.pending and outcome.status is not Status.RETRY:
-                    progress(done := done + sizes[outcome.job], total)
-                totals.count(outcome)
-                if (wait := retries.wait_after(outcome)) is not None:
-                    waits[outcome.job] = wait
-                if outcome.status is Status.BLOCKED:
-                    blocked.append(outcome)
-            due = {job: sizes[job] for job in waits}
-            time.sleep(max(waits.values(), default=0))
-    pipeline.rest()
-    if blocked:
-        log.error("archive.unavailable", error=blocked[-1].error, remedy=blocked[-1].remedy)
+        # A daemon sweeps at each of its own scans.
+        plan = writer.plan(found, sweep=daemon_report(writer.store.root) is None)
+    except OSError as error:
+        plan = Plan({}, [], {}, 0, error)
+    run = _Pass(writer, plan, ScanTotals(started, plan.unchanged), progress)
+    try:
+        run.work()
+    finally:
+        writer.close_idle()
+    if blocked := run.blocked:
+        log.error("archive.unavailable", error=blocked.error, remedy=blocked.remedy)
         raise ChroniclerError(
-            f"cannot write to the archive: {blocked[-1].error}",
-            f"{blocked[-1].remedy} Then run this again.",
+            f"cannot write to the archive: {blocked.error}",
+            f"{blocked.remedy} Then run this again.",
         )
-    totals.report(is_first=True)
-    return totals
+    run.totals.report(is_first=True)
+    return run.totals
 
 
-def _run(
-    pipeline: Pipeline, sizes: Mapping[Job, int], is_last_try: IsLastTry, pool: Executor | None
-) -> Iterator[Outcome]:
-    """While the pool renders one batch, copy the next."""
-    under_way: deque[Iterator[Outcome]] = deque()
-    left = sum(sizes.values())
-    for jobs in batches(sizes.items(), partial(_room, left)) if pool else batches(sizes.items()):
-        copied = pipeline.intake.copy([job for job in jobs if isinstance(job, str)], is_last_try)
-        stale = [job for job in jobs if isinstance(job, RenderJob)]
-        names = [*(job.name for job in stale), *pipeline.conversations_of(copied)]
-        new = {outcome.entry for outcome in copied if outcome.change is Change.NEW}
-        finish = pipeline.render(names, pool=pool, just_copied=new)
-        under_way.append(_outcomes(pipeline, copied, stale, finish))
-        left -= sum(sizes[job] for job in jobs)
-        if not pool or len(under_way) > (_AHEAD if left > BATCH_BYTES else _AHEAD_AT_THE_END):
-            yield from under_way.popleft()
-    while under_way:
-        yield from under_way.popleft()
+class _Pass:
+    """Works through one plan, and keeps count."""
 
+    def __init__(self, writer: Writer, plan: Plan, totals: ScanTotals, progress: Progress) -> None:
+        self.totals = totals
+        self.blocked = Outcome.blocked("", plan.error) if plan.error else None
+        """The last job that failed because the archive could not be written."""
+        self._writer = writer
+        self._plan = plan
+        self._progress = progress
+        self._retries = Retries(writer.settings.retry_attempts)
+        self._left: dict[Job, int] = {}  # The bytes of each job that the progress has yet to show.
+        self._left.update([*plan.copies.items(), *plan.renderings.items()])
+        self._done, self._total = 0, sum(self._left.values())
+        totals.expect(self._left)
 
-def _room(total: int, done: int) -> int:
-    """A large batch is cheaper to index. But the pool waits for the first, and we for the last."""
-    return min(max(BATCH_BYTES // 4, min(2 * done, (total - done) // 2)), 2 * BATCH_BYTES)
+    def work(self) -> None:
+        writer, plan = self._writer, self._plan
+        copies, renderings = plan.copies | dict.fromkeys(plan.deletions, 0), dict(plan.renderings)
+        for tries_left in reversed(range(writer.settings.retry_attempts)):
+            # The pass must end, even if a client rewrites a file badly for ever.
+            is_last_try = self._retries.is_last if tries_left else lambda *_: True
+            waits = {}
+            for paths in in_batches(copies.items(), _BATCH_BYTES, _BATCH_JOBS):
+                outcomes, jobs = writer.copy(paths, {}, is_last_try)
+                for outcome in outcomes:
+                    self._count(outcome)
+                    if (wait := self._retries.wait_after(outcome)) is not None:
+                        waits[str(outcome.job)] = wait
+                for job in jobs:
+                    assert job.copied
+                    renderings[job] = copies[str(job.copied.job)]
+                    self._advance(
+                        job.copied.job, renderings[job] // 4
+                    )  # The copy is the quick part.
+            with _pool(writer, renderings) as pool:
+                for batch in in_batches(renderings.items(), _BATCH_BYTES, _BATCH_JOBS):
+                    for outcome in writer.render(batch, pool):
+                        self._count(outcome)
+            if not waits:
+                return
+            copies, renderings = {path: copies[path] for path in waits}, {}
+            time.sleep(max(waits.values()))
 
+    def _count(self, outcome: Outcome) -> None:
+        self.totals.count(outcome)
+        if outcome.status is Status.BLOCKED:
+            self.blocked = outcome
+        if outcome.status is not Status.RETRY:
+            self._advance(outcome.job, self._left.get(outcome.job, 0))
 
-def _outcomes(
-    pipeline: Pipeline,
-    copied: list[Outcome],
-    stale: list[RenderJob],
-    finish: Callable[[], dict[str, Rendered]],
-) -> Iterator[Outcome]:
-    rendered = finish()
-    yield from (pipeline.conclude(outcome, rendered) for outcome in copied)
-    yield from (pipeline.outcome(job, rendered, alone=True) for job in stale)
-    yield from (Outcome.blocked("", each.error) for each in rendered.values() if each.error)
+    def _advance(self, job: Job, size: int) -> None:
+        if job in self._left:
+            self._left[job] -= size
+            self._done += size
+            self._progress(self._done, self._total)
 
 
 @contextmanager
-def _pool(sizes: Mapping[Job, int]) -> Iterator[Executor | None]:
+def _pool(writer: Writer, sizes: Mapping[RenderJob, int]) -> Iterator[Executor | None]:
+    """Give a pool of processes for rendering, or None if one would not pay or is not safe."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-    is_small = sum(sizes.values()) - max(sizes.values(), default=0) < BATCH_BYTES
-    if cores < 2 or is_small or threading.active_count() > 1:  # a fork would copy others' locks
+    is_small = sum(sizes.values()) - max(sizes.values(), default=0) < _BATCH_BYTES
+    # A fork would copy any lock that another thread holds, and nothing would release it.
+    if cores < 2 or is_small or writer.scope is Scope.COPY or threading.active_count() > 1:
         yield None
         return
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    thresholds = gc.get_threshold()
-    gc.set_threshold(50_000)  # parsing makes a great many objects, and next to no cycles
-    gc.freeze()  # or each child's collector would copy all the pages that it shares with us
+    writer.close_idle()
     context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(min(cores, _MAX_PROCESSES), context, _follow_parent)
+    pool = ProcessPoolExecutor(min(cores, _MOST_PROCESSES), context, _start_child)
     try:
-        pool.submit(int)  # fork now, while no lock is held for a child to inherit
+        pool.submit(int)  # This forks now, while there is no lock for a child to inherit.
         yield pool
     except BrokenProcessPool:
         raise ChroniclerError("a rendering process was killed", "Run this again.") from None
     finally:
         pool.shutdown(cancel_futures=True)
-        gc.unfreeze()
-        gc.set_threshold(*thresholds)
 
 
-def _follow_parent() -> None:
+def _start_child() -> None:
+    """Make a process of the pool ignore Ctrl-C, and exit as soon as its parent has gone."""
     import multiprocessing
 
     def exit_with_parent() -> None:
@@ -156,5 +153,4 @@ def _follow_parent() -> None:
             os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(10)  # the one process that copies and indexes sets the pace, so it goes first
     threading.Thread(target=exit_with_parent, daemon=True).start()

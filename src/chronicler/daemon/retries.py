@@ -1,4 +1,8 @@
-"""When to try again. tenacity gives the policy, and the caller waits, so no other file has to."""
+"""Decide when to try a failed job again.
+
+tenacity supplies the policy, but does not do the waiting. The caller queues the job for later, so
+that one failing file delays no other.
+"""
 
 from tenacity import (
     RetryCallState,
@@ -9,23 +13,24 @@ from tenacity import (
 )
 
 from chronicler.logs import log
-from chronicler.writer.outcome import Job, Outcome, Status
+from chronicler.writer.jobs import Job, Outcome, Status
 
 _WAIT = wait_exponential(multiplier=0.1, max=5) + wait_random(0, 0.05)
 
 
 class Retries:
-    """The tries at sources that cannot be read or parsed. A source that changes starts afresh."""
+    """Counts the tries at each source that cannot be read or parsed. A change resets the count."""
 
     def __init__(self, attempts: int) -> None:
         self._policy = Retrying(stop=stop_after_attempt(attempts), wait=_WAIT)
         self._states: dict[Job, tuple[str, RetryCallState]] = {}
 
     def is_last(self, source: Job, stamp: str) -> bool:
+        """Return True if the try that is under way at a source with this stamp is its last."""
         return self._policy.stop(self._state(source, stamp))
 
     def wait_after(self, outcome: Outcome) -> float | None:
-        """The seconds until the next try; None if there is to be none."""
+        """Return the seconds to wait before the job's next try, or None if it needs no other."""
         if outcome.status is not Status.RETRY:
             self._states.pop(outcome.job, None)
             return None
@@ -48,30 +53,31 @@ class Retries:
 
 
 class Outage:
-    """The time during which the archive cannot be written: logged once, and retried for ever."""
+    """Tracks a period in which the archive cannot be written. Blocked jobs are retried for ever."""
 
     def __init__(self) -> None:
         self.problem: dict[str, str] | None = None
-        self._blocked: set[object] = set()
+        """The error and remedy that `status` shows, or None while there is no outage."""
+        self._blocked: set[Job] = set()
         self._state = _first_attempt(Retrying())
         self._next_try = 0.0
 
-    def blocks(self, work: object, error: str, remedy: str, now: float) -> float:
-        """Note work that could not be done, and return the time to try again."""
+    def blocks(self, outcome: Outcome, now: float) -> float:
+        """Note a blocked job, log the outage if it is new, and return the time to try again."""
         if not self._blocked:
-            self.problem = {"error": error, "remedy": remedy}
+            self.problem = {"error": outcome.error, "remedy": outcome.remedy}
             self._state = _first_attempt(Retrying())
-            log.error("archive.unavailable", error=error, remedy=remedy)
-        self._blocked.add(work)
+            log.error("archive.unavailable", **self.problem)
+        self._blocked.add(outcome.job)
         if now >= self._next_try:
             self._next_try = now + _WAIT(self._state)
             self._state.prepare_for_next_attempt()
         return self._next_try
 
-    def passes(self, work: object) -> None:
-        """The outage is over when all that it held up is done, not when one small write works."""
-        if work in self._blocked:
-            self._blocked.remove(work)
+    def passes(self, job: Job) -> None:
+        """Note a job that has worked. The outage ends when all the jobs that it blocked have."""
+        if job in self._blocked:
+            self._blocked.remove(job)
             if not self._blocked and self.problem:
                 log.info("archive.recovered", **self.problem)
                 self.problem = None

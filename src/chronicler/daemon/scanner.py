@@ -1,120 +1,136 @@
-"""The thread that finds .gemini directories, keeps them watched, and scans: events are a hint."""
+"""The thread that finds .gemini directories, keeps them watched, and scans them.
 
+Events can be lost, so they only make the daemon quick. The scans make it complete.
+"""
+
+import heapq
 import math
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from chronicler import clients
-from chronicler.daemon.sandboxes import SandboxAlarm
-from chronicler.daemon.watcher import Problem, Watcher, watches_roots
-from chronicler.daemon.workers import Workers
+from chronicler.daemon.open_files import HOLD_SECONDS
+from chronicler.daemon.polls import LogPoll, SandboxPoll
+from chronicler.daemon.queue import FLOOD
+from chronicler.daemon.watcher import MOST_ACTIVE, Problem, Watcher, watches_roots
+from chronicler.daemon.worker import Worker
 from chronicler.logs import log
-from chronicler.settings import Settings
 from chronicler.writer.homes import is_sandbox
-from chronicler.writer.run import Pipeline
+from chronicler.writer.run import Writer
+from chronicler.writer.scan import Scan, scan
 
-_DEGRADED_INTERVAL = 5.0
-_LATEST = 20  # of the changes that a scan finds, whose folders are then watched
-_BREATH = 0.05  # between scans, however many are asked for
+_DEGRADED_INTERVAL = 5.0  # Scans come this often while some folder cannot be watched.
+_SHORTEST_INTERVAL = 0.05  # Scans are this far apart, however many are asked for.
 
 
 class Scanner:
+    """Lists sources for the worker. It never takes the archive's lock, so it never waits for it."""
+
     def __init__(
-        self,
-        workers: Workers,
-        start: Callable[[str, Callable[[], None]], None],
-        on_ready: Callable[[Pipeline], None],
-        on_change: Callable[[], None],
+        self, worker: Worker, on_ready: Callable[[Writer], None], on_change: Callable[[], None]
     ) -> None:
-        """`on_ready` is called once for each pipeline, when the watches for it are in place."""
+        """`on_ready` is called once for each writer, when the watches for its settings are set."""
         self.homes: list[str] = []
         self.degraded: dict[str, Problem] = {}
         self.busy_since = math.inf
-        self._on_change = on_change
-        self._workers = workers
+        self._worker = worker
         self._on_ready = on_ready
-        self._wanted = threading.Event()
-        self._is_stopping = False
-        self.watcher = Watcher(workers.touch, self.request, start)
-        self._alarm = SandboxAlarm(self.request, start)
-        self._pipeline: Pipeline | None = None
-        self._next_discovery = 0.0
+        self._on_change = on_change
+        self._wake = threading.Event()
+        self._is_scan_wanted = self._is_stopping = False
+        self.watcher = Watcher(worker.notice, self._wake.set, self.request)
+        self._sandbox_poll, self._log_poll = SandboxPoll(), LogPoll()
+        self._writer: Writer | None = None
+        self._next_search = 0.0
         self._unreadable: dict[str, Problem] = {}
 
     def request(self) -> None:
-        self._wanted.set()
+        """Ask for a scan as soon as possible. Any thread may call this."""
+        self._is_scan_wanted = True
+        self._wake.set()
 
     def stop(self) -> None:
-        """End after one more scan, which finds what the last events would have."""
+        """End after one more scan, which finds the changes whose events are still on their way."""
         self._is_stopping = True
         self.request()
 
     def run(self) -> None:
         while True:
-            is_last = self._is_stopping
-            self._wanted.clear()
+            is_last, self._is_scan_wanted = self._is_stopping, False
             self.busy_since = time.monotonic()
-            due = self._round(self._workers.pipeline)
+            next_scan = min(self._scan(writer := self._worker.writer), self._next_search)
             self.busy_since = math.inf
             self._on_change()
             if is_last:
                 return
-            time.sleep(_BREATH)
-            self._wanted.wait(min(due, self._next_discovery) - time.monotonic())
+            time.sleep(_SHORTEST_INTERVAL)
+            while not self._is_scan_wanted and not self._is_stopping:
+                polls = [
+                    self._log_poll.due,
+                    *[self._sandbox_poll.due] * bool(writer.settings.sandboxes),
+                ]
+                self._wake.wait(min(next_scan, *polls) - time.monotonic())
+                self._attend(writer)
+                self._is_scan_wanted |= time.monotonic() >= next_scan
 
-    def _round(self, pipeline: Pipeline) -> float:
-        """Returns when the next is due."""
-        settings, is_new = pipeline.settings, pipeline is not self._pipeline
-        self._pipeline = pipeline
-        if is_new or time.monotonic() >= self._next_discovery:
+    def _attend(self, writer: Writer) -> None:
+        """Do the small things that cannot wait for a scan: the polls, and new watches."""
+        self._wake.clear()
+        for path in self._log_poll.changed():
+            self.watcher.notice(path)
+            self.watcher.note_activity(path)
+        self.watcher.watch_active()
+        if writer.settings.sandboxes and self._sandbox_poll.has_changed(writer.settings):
+            self.request()
+
+    def _scan(self, writer: Writer) -> float:
+        """Update the watches and hand a scan to the worker. Return the time of the next scan."""
+        settings, is_new = writer.settings, writer is not self._writer
+        self._writer = writer
+        if is_new or time.monotonic() >= self._next_search:
             if not self.homes:
-                self._watch(pipeline)  # the usual places need not wait for the search
-            self._search(pipeline)
-            self._next_discovery = time.monotonic() + settings.discovery_interval
-        problems = self._watch(pipeline)
+                self._watch(writer)  # The usual places need not wait for the search.
+            self._search(writer)
+            self._next_search = time.monotonic() + settings.discovery_interval
+        problems = self._watch(writer)
         self._report(problems | self._unreadable)
         if is_new:
-            self._on_ready(pipeline)
-        if self.watcher.events_lost:
-            self.watcher.events_lost = False
+            self._on_ready(writer)
+        if self.watcher.has_lost_events:
+            self.watcher.has_lost_events = False
             remedy = (
                 "None is needed: a scan follows. If it recurs, raise fs.inotify.max_queued_events."
             )
             for home in self.homes:
                 log.warning("watch.degraded", path=home, error="events were lost", remedy=remedy)
-        started = time.monotonic()
-        try:
-            survey = pipeline.surveyor.sources(self.homes)
-        except OSError as error:
-            return self._workers.scan_failed(error)
-        self._workers.add(survey, started)
-        self.watcher.folders.notice(_latest(survey.sources))
-        self._unreadable = {path: Problem.of(error) for path, error in survey.unreadable.items()}
+        started, found = time.monotonic(), scan(self.homes, settings)
+        self._follow_recent(found)
+        self._worker.add_scan(found, started)
+        self._unreadable = {path: Problem.of(error) for path, error in found.unreadable.items()}
         self._report(problems | self._unreadable)
-        is_deaf = self.degraded or not (self.homes or watches_roots())
-        interval = min(settings.scan_interval, _DEGRADED_INTERVAL if is_deaf else math.inf)
+        is_unwatched = self.degraded or not (self.homes or watches_roots())
+        interval = min(settings.scan_interval, _DEGRADED_INTERVAL if is_unwatched else math.inf)
         return time.monotonic() + interval
 
-    def _search(self, pipeline: Pipeline) -> None:
-        """A sandbox may come and go while the roots are searched, so it is watched meanwhile."""
-        was_wanted, next_look = False, 0.0
+    def _search(self, writer: Writer) -> None:
+        """Search the roots for homes. A sandbox may come and go meanwhile, so watches go on."""
+        next_look = 0.0
 
         def pause() -> None:
-            nonlocal was_wanted, next_look
-            if self._wanted.is_set() and time.monotonic() >= next_look:
-                self._wanted.clear()
-                self._watch(pipeline)
-                was_wanted, next_look = True, time.monotonic() + _BREATH
+            nonlocal next_look
+            if time.monotonic() >= next_look:
+                self._attend(writer)
+                if self._is_scan_wanted:  # The scan itself follows the search.
+                    self._is_scan_wanted = False
+                    self._watch(writer)
+                next_look = time.monotonic() + _SHORTEST_INTERVAL
 
-        pipeline.discovery.search(pause)
-        if was_wanted and self._is_stopping:  # otherwise the scan that follows serves
-            self.request()
+        writer.discovery.search(list(writer.store.ledger.raws.values()), pause)
 
-    def _watch(self, pipeline: Pipeline) -> dict[str, Problem]:
-        self._alarm.watch(pipeline.settings.sandboxes)
-        settings, homes = pipeline.settings, pipeline.discovery.homes()
+    def _watch(self, writer: Writer) -> dict[str, Problem]:
+        settings, homes = writer.settings, writer.discovery.homes()
         readable_again = [path for path in self._unreadable if os.access(path, os.R_OK | os.X_OK)]
         problems = self.watcher.update(settings, homes, readable_again)
         for home in self.homes:
@@ -122,18 +138,25 @@ class Scanner:
                 log.info("watch.removed", path=home)
         for home in homes:
             if home not in self.homes:
+                # What a sandbox got before its watch began may not outlast a scan of all homes.
+                for path in scan([home], settings).sources if is_sandbox(home) else ():
+                    self.watcher.notice(path)
                 log.info("watch.added", path=home)
-                self._take_at_once(home, settings)
         self.homes = homes
         return problems
 
-    def _take_at_once(self, home: str, settings: Settings) -> None:
-        """What was written to a sandbox before its watch began cannot wait for a scan."""
-        for client in clients.chosen(settings) if is_sandbox(home) else ():
-            for source, _ in client.sources(home, settings.archive, lambda *_: None):
-                self._workers.touch(source)
+    def _follow_recent(self, found: Scan) -> None:
+        """Hold and watch the sources that are probably in use, though no event has said so yet."""
+        sources, open_files = found.sources, self._worker.open_files
+        for path in heapq.nlargest(FLOOD, sources, key=lambda path: sources[path].st_mtime):
+            if time.time() - sources[path].st_mtime < HOLD_SECONDS and path not in open_files:
+                open_files.hold(clients.source_at(path))
+        for path in self._log_poll.update(sources, self.watcher.trees())[-MOST_ACTIVE:]:
+            self.watcher.note_activity(path)
+        self.watcher.watch_active(announce=False)
 
     def _report(self, problems: dict[str, Problem]) -> None:
+        """Log the folders that have become unwatchable, and those that are watched again."""
         for path, problem in problems.items():
             if path not in self.degraded:
                 log.warning("watch.degraded", path=path, **problem._asdict())
@@ -141,7 +164,3 @@ class Scanner:
             if os.path.isdir(path):
                 log.info("watch.added", path=path)
         self.degraded = problems
-
-
-def _latest(sources: Mapping[str, os.stat_result]) -> list[str]:
-    return sorted(sources, key=lambda source: sources[source].st_mtime)[-_LATEST:]

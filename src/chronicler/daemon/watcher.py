@@ -1,4 +1,8 @@
-"""Keep one observer's watches on the .gemini directories. Its handler only filters and queues."""
+"""Keep watchdog's watches on the .gemini directories, and turn its events into jobs.
+
+The event handler runs in watchdog's thread, and only opens the changed file and queues it. All
+other methods of `Watcher` are for the scanner's thread.
+"""
 
 import errno
 import logging
@@ -6,6 +10,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -14,16 +19,18 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from chronicler import clients
-from chronicler.clients import database
 from chronicler.clients.base import HOME, Client
-from chronicler.daemon.folders import Folders
+from chronicler.clients.sources import SourceFile
 from chronicler.errors import explain
 from chronicler.logs import log
 from chronicler.settings import Settings
 from chronicler.writer.homes import is_sandbox
 
-# The same for every watch: a second watch on a folder replaces the kernel's mask for the first.
-# Without the deletions, a folder that is removed and made again is never watched again.
+MOST_ACTIVE = 12
+"""The number of conversations whose own folders are watched. Each watch costs a thread."""
+
+# Every watch must have the same filter, because a second watch on a folder replaces the kernel's
+# mask for the first. Without the deletions, a folder that is made anew is never watched again.
 _EVENTS: list[type[events.FileSystemEvent]] = [
     *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent),
     *(events.FileDeletedEvent, events.DirCreatedEvent, events.DirMovedEvent),
@@ -32,6 +39,8 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 
 
 class Problem(NamedTuple):
+    """Why a folder cannot be watched or read, and what the user can do about it."""
+
     error: str
     remedy: str
 
@@ -50,12 +59,14 @@ class Problem(NamedTuple):
 
 
 class _Kind(Enum):
+    """What a folder is watched for."""
+
     ROOT = auto()
-    """Watched for a new home."""
-    HOME = auto()
-    """For its own files, and for new folders."""
+    """A root is watched only for a .gemini directory that appears in it."""
+    FOLDER = auto()
+    """The folder is watched for its own files and for new subfolders, but not below those."""
     TREE = auto()
-    """For all that is below it."""
+    """The folder is watched with everything below it."""
 
 
 class _Target(NamedTuple):
@@ -64,114 +75,152 @@ class _Target(NamedTuple):
 
 
 class _Handler(events.FileSystemEventHandler):
+    """Receives the events of one watch."""
+
     def __init__(self, target: _Target, watcher: "Watcher") -> None:
         self.target = target
-        self.real = os.path.realpath(target.path)  # a watch on a link only half works
+        self.real = os.path.realpath(target.path)  # A watch on a link misses some events.
         status = os.stat(self.real)
         self.identity = self.real, status.st_dev, status.st_ino
         self.watch: ObservedWatch | None = None
-        self.is_spent = False
+        self.has_ended = False
         self._watcher = watcher
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
+        watcher, kind = self._watcher, self.target.kind
         if isinstance(event, events.EventsLostEvent):
-            self._watcher.lose_events()
+            watcher.has_lost_events = True
+            watcher.request_scan()
             return
         is_deletion = isinstance(event, events.FileDeletedEvent | events.DirDeletedEvent)
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
-        for path in paths:
-            below, kind = path[len(self.real) :].strip("/"), self.target.kind
-            has_gone = is_deletion or path is not paths[-1]
-            source = f"{self.target.path}/{below}"
+        for real in paths:
+            below = real[len(self.real) :].strip("/")
+            path, has_gone = f"{self.target.path}/{below}", is_deletion or real is not paths[-1]
             if not below:
-                self.is_spent = self.is_spent or is_deletion
-                self._watcher.on_reshaped()
+                self.has_ended = self.has_ended or is_deletion
+                watcher.request_scan()
             elif kind is _Kind.ROOT:
                 if below == HOME:
-                    self._watcher.on_reshaped()
-            elif not self._watcher.on_change(source, has_gone) and (
-                (event.is_directory and (has_gone or kind is _Kind.HOME))
-                or (not isinstance(event, events.FileModifiedEvent) and os.path.islink(path))
-            ):
-                self._watcher.on_reshaped()
+                    watcher.request_scan()
+            else:
+                is_source = watcher.notice(path)
+                is_active = kind is _Kind.FOLDER and not has_gone and watcher.note_activity(path)
+                is_new_link = not isinstance(event, events.FileModifiedEvent) and os.path.islink(
+                    real
+                )
+                is_new_layout = event.is_directory and (has_gone or kind is _Kind.FOLDER)
+                if (is_new_link or is_new_layout) and not (is_source or is_active):
+                    watcher.request_scan()
 
 
 class Watcher(logging.Handler):
-    """Also a log handler: watchdog only logs a warning when a new subfolder goes unwatched."""
+    """Owns the observer and its watches.
+
+    It is also a log handler, because watchdog only logs it when a new subfolder cannot be watched.
+    """
 
     def __init__(
         self,
-        on_source: Callable[[str], None],
-        on_reshaped: Callable[[], None],
-        start: Callable[[str, Callable[[], None]], None],
+        on_source: Callable[[SourceFile], None],
+        on_activity: Callable[[], None],
+        request_scan: Callable[[], None],
     ) -> None:
+        """`on_activity` is called when there is something for `watch_active` to do."""
         super().__init__()
-        self.folders = Folders(self.on_change, on_reshaped, self.lose_events, start)
+        self.request_scan = request_scan
+        self.has_lost_events = False
         self._on_source = on_source
+        self._on_activity = on_activity
         self._clients: list[Client] = []
-        self.on_reshaped = on_reshaped
-        self.events_lost = False
         self._handlers: dict[_Target, _Handler] = {}
-        self._deaf: list[tuple[str, OSError]] = []
+        self._unwatchable: list[str] = []  # watchdog could not add these subfolders to their trees.
+        self._activity: dict[tuple[_Target, ...], None] = {}
+        self._active: dict[tuple[_Target, ...], None] = {}  # The most recently active is last.
         warnings.filterwarnings("ignore", category=RuntimeWarning, module="watchdog")
         logger = logging.getLogger("watchdog.observers.inotify")
         logger.addHandler(self)
         logger.propagate = False
         self.observer = Observer()
-        self.observer.start()  # first, or one watch that fails would fail the start
+        self.observer.start()  # If it were started later, one failed watch would fail the start.
 
-    def on_change(self, path: str, has_gone: bool) -> bool:
-        """Returns whether it concerns a source. A database also changes when its WAL does."""
-        source = path.removesuffix(database.WAL)
-        member = next(filter(None, (client.classify(source) for client in self._clients)), None)
-        if not member or (source != path and not member.is_database):
-            return False
-        if has_gone and source == path:
-            self.on_reshaped()  # a scan says what has been deleted
-        else:
+    def notice(self, path: str) -> bool:
+        """Queue the source that a change at this path concerns. Return False if there is none."""
+        source = clients.classify(path)
+        if is_wanted := bool(source and any(each.name == source.client for each in self._clients)):
+            assert source
             self._on_source(source)
-        return True
+        return is_wanted
 
-    def lose_events(self) -> None:
-        self.events_lost = True
-        self.on_reshaped()
+    def note_activity(self, path: str) -> bool:
+        """Note that a path is in use. Return True if its client wants more folders watched."""
+        folders = (f for client in self._clients for f in client.watch_folders("", "", active=path))
+        if targets := tuple(_Target(each.path, _Kind.FOLDER) for each in folders):
+            self._activity[targets] = None
+            self._on_activity()
+        return bool(targets)
 
     def emit(self, record: logging.LogRecord) -> None:
         match record.args:
-            case (bytes() | str() as path, OSError() as error):
-                self._deaf.append((os.fsdecode(path), error))
-                self.on_reshaped()
+            case (bytes() | str() as path, OSError()):
+                self._unwatchable.append(os.fsdecode(path))
+                self.request_scan()
             case _:
                 log.warning("library.warning", logger=record.name, error=record.getMessage())
 
-    def update(
-        self, settings: Settings, homes: Sequence[str], again: Iterable[str]
-    ) -> dict[str, Problem]:
-        """Watch these directories and no others. Returns the places that are not watched.
+    def watch_active(self, *, announce: bool = True) -> None:
+        """Watch the folders of the conversations that have just been active, and drop old ones.
 
-        A watch that covers a path in `again` is made anew, as it stays deaf to what it missed.
+        With `announce`, the files that were written to such a folder before its watch are queued.
         """
-        self._clients = clients.chosen(settings)
-        failed = self.folders.update(self._clients, homes)
-        problems = {path: Problem.of(error) for path, error in failed.items()}
-        again = [os.path.realpath(path) for path in again]
-        while self._deaf:
-            again.append(self._deaf.pop()[0])
-        targets = [target for home in homes for target in _targets(home, settings)]
-        if watches_roots():
-            targets += [_Target(root, _Kind.ROOT) for root in settings.roots]
+        for targets in list(self._activity):
+            del self._activity[targets]
+            self._active.pop(targets, None)
+            self._active[targets] = None
+            for target in targets if watches_roots() else ():
+                try:
+                    if self._ensure(target) and announce:
+                        for name in os.listdir(target.path):
+                            self.notice(f"{target.path}/{name}")
+                except (FileNotFoundError, NotADirectoryError):
+                    break
+                except OSError:
+                    self.request_scan()  # `update` will fail at it too, and report the problem.
+            for oldest in list(self._active)[:-MOST_ACTIVE]:
+                del self._active[oldest]
+                for target in oldest:
+                    self._unwatch(target)
+
+    def update(
+        self, settings: Settings, homes: Sequence[str], readable_again: Iterable[str]
+    ) -> dict[str, Problem]:
+        """Watch these homes and no others. Return the problem of each folder that is not watched.
+
+        A tree is watched anew if it covers a path in `readable_again`, which it had to leave out.
+        """
+        self._clients, problems = clients.enabled(settings), {}
+        missed = [os.path.realpath(path) for path in readable_again]
+        while self._unwatchable:
+            missed.append(self._unwatchable.pop())
+        fixed = [target for home in homes for target in _targets(home, settings)]
+        tops = tuple(f"{target.path}/" for target in fixed)
+        active = [t for targets in self._active for t in targets if t.path.startswith(tops)]
+        roots = [_Target(root, _Kind.ROOT) for root in settings.roots]
+        targets = [*fixed, *active, *roots] if watches_roots() else fixed
         for target, handler in list(self._handlers.items()):
-            is_deaf = any(f"{path}/".startswith(f"{handler.real}/") for path in again)
-            is_deaf = is_deaf and target.kind is _Kind.TREE
-            if target not in targets or is_deaf or not self._is_sound(handler):
-                self._unwatch(self._handlers.pop(target))
+            has_gap = any(f"{path}/".startswith(f"{handler.real}/") for path in missed)
+            if target not in targets or (has_gap and target.kind is _Kind.TREE):
+                self._unwatch(target)
         for target in targets:
             try:
-                if target not in self._handlers:
-                    self._handlers[target] = self._watch(target)
+                if self._ensure(target) and target.kind is _Kind.FOLDER and target in fixed:
+                    for path in _newest(target.path):
+                        self.note_activity(path)
             except OSError as error:
-                if target.kind is _Kind.ROOT or not isinstance(error, FileNotFoundError):
+                is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+                if target.kind is _Kind.ROOT or not is_absent:
                     problems[target.path] = Problem.of(error)
+        self.watch_active(announce=False)  # The scan that follows finds the files.
         for root in () if watches_roots() else settings.roots:
             try:
                 os.scandir(root).close()
@@ -179,27 +228,34 @@ class Watcher(logging.Handler):
                 problems[root] = Problem.of(error)
         return problems
 
-    def _watch(self, target: _Target) -> _Handler:
+    def trees(self) -> tuple[str, ...]:
+        """Return the path, with a final slash, of each folder that is watched with all below it."""
+        return tuple(f"{each.path}/" for each in self._handlers if each.kind is _Kind.TREE)
+
+    def _ensure(self, target: _Target) -> bool:
+        """Watch a folder, unless it has a working watch. Return True if the watch is new."""
+        if (handler := self._handlers.get(target)) and self._is_working(handler):
+            return False
+        self._unwatch(target)
         handler = _Handler(target, self)
-        os.scandir(handler.real).close()  # watchdog says nothing of a folder it cannot read
+        os.scandir(handler.real).close()  # watchdog does not report a folder that it cannot read.
         handler.watch = self.observer.schedule(
             handler, handler.real, recursive=target.kind is _Kind.TREE, event_filter=_EVENTS
         )
-        return handler
+        self._handlers[target] = handler
+        return True
 
-    def _unwatch(self, handler: _Handler) -> None:
-        assert handler.watch
-        for other in self._handlers.values():  # two links to one folder share their watch
-            other.is_spent = other.is_spent or other.watch == handler.watch
-        try:
-            self.observer.unschedule(handler.watch)
-        except KeyError:
-            return
+    def _unwatch(self, target: _Target) -> None:
+        if (handler := self._handlers.pop(target, None)) and handler.watch:
+            for other in self._handlers.values():  # Two links to one folder share their watch.
+                other.has_ended = other.has_ended or other.watch == handler.watch
+            with suppress(KeyError):
+                self.observer.unschedule(handler.watch)
 
-    def _is_sound(self, handler: _Handler) -> bool:
-        """A watch follows its folder through a rename, and an inode's number is soon reused."""
+    def _is_working(self, handler: _Handler) -> bool:
+        """Return False if a watch has ended, or its folder has been renamed or replaced."""
         try:
-            if handler.is_spent or _Handler(handler.target, self).identity != handler.identity:
+            if handler.has_ended or _Handler(handler.target, self).identity != handler.identity:
                 return False
         except OSError:
             return False
@@ -207,19 +263,30 @@ class Watcher(logging.Handler):
 
 
 def watches_roots() -> bool:
-    """On macOS a watch covers all that is below it, so one on a root would hear the whole home."""
+    """Return False on macOS, where a watch on a root would report every change below it."""
     return sys.platform != "darwin"
 
 
 def _targets(home: str, settings: Settings) -> Iterator[_Target]:
-    """A recursive watch cannot leave a subtree out, so each tree of sources has its own.
+    """Yield the watches that a home always needs.
 
-    On macOS that would save nothing, and a watch that is not recursive misses new folders. Nor has
-    a sandbox's home anything to leave out, or any time to lose.
+    A recursive watch cannot leave a subtree out, so each tree of sources gets its own. One watch
+    covers the whole home on macOS, where more would save nothing, and in a sandbox, which has
+    nothing to leave out and may be gone before a second watch is in place.
     """
     is_whole = not watches_roots() or is_sandbox(home)
-    yield _Target(home, _Kind.TREE if is_whole else _Kind.HOME)
-    for client in clients.chosen(settings):
-        for path in client.places(home, settings.archive):
-            if not is_whole or os.path.islink(path):
-                yield _Target(path, _Kind.TREE)
+    yield _Target(home, _Kind.TREE if is_whole else _Kind.FOLDER)
+    for client in clients.enabled(settings):
+        for path, is_recursive in client.watch_folders(home, settings.archive):
+            if not is_whole or (is_recursive and os.path.islink(path)):
+                yield _Target(path, _Kind.TREE if is_recursive else _Kind.FOLDER)
+
+
+def _newest(folder: str) -> list[str]:
+    """Return the paths of the entries of a folder that were changed last, with the latest last."""
+    found = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                found.append((entry.stat(follow_symlinks=False).st_mtime, entry.path))
+    return [path for _, path in sorted(found)[-MOST_ACTIVE:]]

@@ -1,6 +1,7 @@
-"""The SQLite index: a summary of each conversation, and the text for search. All of it derived.
+"""The schema of the SQLite index, and the queries that read it.
 
-This is its schema, and how it is read.
+The index holds a summary of each conversation and the text for search. All of it can be rebuilt
+from the raw files.
 """
 
 import errno
@@ -13,28 +14,28 @@ from urllib.parse import quote
 import msgspec
 
 from chronicler import codec
-from chronicler.archive import folder, ids
+from chronicler.archive import folder
 from chronicler.conversation import TITLE, TOOL, Passage
 from chronicler.search.summary import Summary
 from chronicler.text import printable
 
 POSITION_BITS = 24
-"""The rowid of a passage, or of a block of usage, is its conversation's id, shifted by this, plus
-its position."""
+"""The rowid of a passage or of a block of usage is its conversation's number, shifted left by this
+many bits, plus its position in the conversation."""
 SAID, TITLES, SHOWN = "passages", "titles", "outputs"
 TABLES = {
     SAID: f"role NOT IN ('{TITLE}', '{TOOL}')",
     TITLES: f"role = '{TITLE}'",
     SHOWN: f"role = '{TOOL}'",
 }
-"""The full-text tables, and which of the `texts` each has. A plain search asks only the first."""
+"""The name of each full-text table, with the condition on the rows of `texts` that it indexes."""
 
 VERSION = 3
-_DIACRITICS = 2 if sqlite3.sqlite_version_info >= (3, 27) else 1  # 1 misses stacked accents
+_DIACRITICS = 2 if sqlite3.sqlite_version_info >= (3, 27) else 1  # Level 1 misses stacked accents.
 
 
 def _full_text(table: str, options: str) -> str:
-    """Whoever writes supplies the function `indexed`."""
+    """Return the SQL that creates one full-text table. It uses the SQL function `indexed`."""
     return f"""
 CREATE VIEW {table}_texts AS SELECT id, indexed(text) AS text FROM texts WHERE {TABLES[table]};
 CREATE VIRTUAL TABLE {table} USING fts5(
@@ -74,21 +75,8 @@ COLUMNS = (
     *("client", "project", "project_hash", "project_label"),
     *("started", "updated", "skipped", "opened"),
 )
-"""Of a summary, for filtering. Version 1 lacks them."""
-_FIELDS = ", ".join(f"field(summary, '{key}') AS {key}" for key in COLUMNS)
-_AS_TODAY = f"""
-CREATE TEMP VIEW conversations AS
-    SELECT *, turns AS size, '' AS changed, {_FIELDS} FROM main.conversations;
-CREATE TEMP VIEW texts AS SELECT
-    rowid AS id, 0 AS turn, role, time, rewound, replace(text, char(31), '') AS text FROM {SAID};
-CREATE VIRTUAL TABLE temp.{TITLES} USING fts5(text);
-CREATE VIRTUAL TABLE temp.{TITLES}_words USING fts5vocab(temp, {TITLES}, row);
-CREATE VIRTUAL TABLE temp.{SHOWN} USING fts5(text);
-CREATE VIRTUAL TABLE temp.{SHOWN}_words USING fts5vocab(temp, {SHOWN}, row);
-CREATE VIRTUAL TABLE temp.{SAID}_words USING fts5vocab(main, {SAID}, row)
-"""
-"""Lets version 1 be read, as its own daemon may still be writing it."""
-PATIENCE = 2  # seconds; our own writers wait for `lock` instead
+"""The fields of a summary that also have a column, so that SQL can filter by them."""
+PATIENCE = 2  # Seconds to wait for another program that has locked the database.
 _OUTAGES = {
     sqlite3.SQLITE_FULL: errno.ENOSPC,
     sqlite3.SQLITE_READONLY: errno.EROFS,
@@ -104,19 +92,21 @@ class Selection(NamedTuple):
     """The filters of `list` and `search`. Times are ISO 8601 in UTC, so they compare as text."""
 
     projects: tuple[str, ...] = ()
-    """Any of: a path, a hash of one, or what `list` prints. Empty matches every project."""
+    """Paths, hashes or printed labels, one of which the project must have. Empty matches all."""
     since: str = ""
     until: str = ""
     everything: bool = False
-    """Also those without a transcript."""
+    """True to include the conversations that have no transcript."""
     clients: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
-    """Changed any of: a path, all below it, or if it is relative, any path that ends so."""
+    """Paths of files or folders, in one of which the conversation must have changed something.
+    A relative path matches any path that ends in it."""
     name: str = ""
-    """Only this conversation."""
+    """The name of the only conversation to select, or "" for all."""
 
     @property
     def condition(self) -> str:
+        """The SQL condition on the `conversations` table. Its parameters are in `values`."""
         return " AND ".join(f"({' OR '.join(tests)})" for tests, _ in self._filters())
 
     @property
@@ -124,7 +114,7 @@ class Selection(NamedTuple):
         return [value for _, values in self._filters() for value in values]
 
     def _filters(self) -> Iterator[tuple[list[str], Sequence[object]]]:
-        """Each as tests of which one must hold, and their values."""
+        """Yield each filter as SQL tests, one of which must hold, and their parameters."""
         yield ["updated BETWEEN ? AND ?"], [self.since, self.until or "~"]
         if not self.everything:
             yield ["skipped = ''"], []
@@ -145,7 +135,7 @@ EVERYTHING = Selection(everything=True)
 
 
 def lines(paths: Iterable[str]) -> str:
-    """The column `changed`."""
+    """Return the value of the column `changed`, which has each path on a line of its own."""
     return "".join(f"\n{printable(path)}" for path in paths) + "\n"
 
 
@@ -155,7 +145,7 @@ def _within_lines(path: str) -> list[str]:
 
 
 def rowids(number: int) -> tuple[int, int]:
-    """The first and the last that a conversation's rows can have."""
+    """Return the first and the last rowid that the rows of this conversation can have."""
     return number << POSITION_BITS, ((number + 1) << POSITION_BITS) - 1
 
 
@@ -164,15 +154,14 @@ def location(root: str) -> str:
 
 
 def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
-    """A connection that creates no database, and sees one state of it in all its queries."""
-    uri = f"file:{quote(os.fsencode(path))}?{'immutable=1' if frozen else 'mode=rw'}"
+    """Open the index so that all queries see the same state of it, and never create it.
+
+    A `frozen` connection writes no file at all, but does not see what is only in the WAL.
+    """
+    uri = f"file:{quote(os.fsencode(path))}?{'mode=ro&immutable=1' if frozen else 'mode=rw'}"
     db = sqlite3.connect(uri, uri=True, timeout=PATIENCE)
     try:
         db.executescript("PRAGMA temp_store = MEMORY; BEGIN")
-        if version(db) == 1:
-            db.create_function("field", 2, lambda data, key: column(read_summary(data), key))
-            for statement in _AS_TODAY.split(";"):
-                db.execute(statement)
     except sqlite3.Error:
         db.close()
         raise
@@ -180,8 +169,8 @@ def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
 
 
 def is_usable(db: sqlite3.Connection) -> bool:
-    """Whether the index can be read and has every conversation in it."""
-    return version(db) in (1, VERSION) and bool(db.execute("SELECT 1 FROM complete").fetchone())
+    """Return True if the index has this release's schema and holds every conversation."""
+    return version(db) == VERSION and bool(db.execute("SELECT 1 FROM complete").fetchone())
 
 
 def is_empty(db: sqlite3.Connection) -> bool:
@@ -194,8 +183,8 @@ def read_summary(data: bytes) -> Summary:
 
 
 def summaries(db: sqlite3.Connection, selection: Selection = EVERYTHING) -> list[Summary]:
-    """Newest first."""
-    return with_ids(db, [summary for _, summary in newest_first(db, selection)])
+    """Return the summaries of the selected conversations, newest first."""
+    return [summary for _, summary in newest_first(db, selection)]
 
 
 def newest_first(db: sqlite3.Connection, selection: Selection) -> Iterator[tuple[int, Summary]]:
@@ -216,19 +205,9 @@ def passage(db: sqlite3.Connection, rowid: int) -> Passage:
 
 
 def outline(db: sqlite3.Connection, number: int) -> list[tuple[int, int, str]]:
-    """The rowid, turn and role of each of a conversation's passages."""
+    """Return the rowid, turn number and role of each passage of a conversation."""
     query = "SELECT id, turn, role FROM texts WHERE id BETWEEN ? AND ?"
     return db.execute(query, rowids(number)).fetchall()
-
-
-def with_ids(db: sqlite3.Connection, some: list[Summary]) -> list[Summary]:
-    """A row that was written for format 1 has no ID: that was worked out each time."""
-    if not all(summary.ids for summary in some):
-        rows = db.execute("SELECT name, session, turns FROM conversations")
-        given = ids.of_format_1([(os.fsdecode(row[0]), row[1], row[2]) for row in rows])
-        for summary in some:
-            summary.ids = summary.ids or (given[summary.name],)
-    return some
 
 
 def column(summary: Summary, key: str) -> str:
@@ -240,5 +219,5 @@ def version(db: sqlite3.Connection) -> int:
 
 
 def outage(error: Exception) -> int | None:
-    """The errno that stands for an error, if the fault is the disk's and not the index's."""
+    """Return the errno for an SQLite error that the disk or a lock caused, or else None."""
     return _OUTAGES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)

@@ -1,8 +1,8 @@
-"""Change a conversation's rows in the index: only those that differ from what is stored."""
+"""Write a conversation's rows to the index, changing only those that differ from the stored."""
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from chronicler import codec
@@ -17,16 +17,17 @@ _TABLE_OF = {TITLE: TITLES, TOOL: SHOWN}
 
 
 class Update(NamedTuple):
+    """All the rows that the index is to have for one conversation."""
+
     summary: Summary
     passages: Sequence[Passage]
-    usage: Callable[[], Sequence[Block]] = tuple
-    """A function, so that a live transcript need not wait for the adding up."""
+    usage: Sequence[Block] = ()
     previous: tuple[str, Sequence[Passage]] | None = None
-    """An earlier fingerprint and its passages, which saves reading them back."""
+    """An earlier fingerprint and its passages, which saves reading them back from the index."""
 
 
 class _Changes:
-    """To one table."""
+    """Collects the rows to delete from one table, and the rows to insert."""
 
     def __init__(self) -> None:
         self.outdated: list[tuple[int]] = []
@@ -48,7 +49,7 @@ def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
         stored = previous[1] if previous and previous[0] == fingerprint else None
         number = _put_summary(db, known, summary, len(passages))
         texts.add(number, _stored(db, "texts", known) if stored is None else stored, passages)
-        usage.add(number, _stored(db, "usage", known), blocks())
+        usage.add(number, _stored(db, "usage", known), blocks)
     _apply(db, texts, usage)
 
 
@@ -85,13 +86,13 @@ def _put_summary(db: sqlite3.Connection, number: int | None, summary: Summary, s
 
 
 def _apply(db: sqlite3.Connection, texts: _Changes, usage: _Changes) -> None:
-    # FTS5 looks up the words that it is to forget, so this comes while the texts are there.
+    # FTS5 reads a text to find the words to remove, so this must come before the texts go.
     for table in TABLES:
         db.executemany(f"DELETE FROM {table} WHERE rowid = ?", texts.outdated)
     for table, changes, width in ("texts", texts, 6), ("usage", usage, 7):
         db.executemany(f"DELETE FROM {table} WHERE id = ?", changes.outdated)
         db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * width)})", changes.new)
-    # Last and together: FTS5 flushes a segment whenever another statement comes in between.
+    # These inserts come together, because FTS5 flushes whenever another statement intervenes.
     rows: dict[str, list[_Row]] = {table: [] for table in TABLES}
     for rowid, _, role, _, _, text in texts.new:
         rows[_TABLE_OF.get(role, SAID)].append((rowid, words.indexed(text)))

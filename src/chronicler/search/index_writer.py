@@ -1,179 +1,155 @@
-"""Write the index."""
+"""Write the SQLite index. Only the writer uses this module, and it holds the lock when it does.
+
+The database file is never opened except through SQLite, because closing any other descriptor of it
+would release SQLite's locks for the whole process.
+"""
 
 import errno
 import os
 import sqlite3
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from typing import TypeVar
 
-from chronicler import files
-from chronicler.search import index_rows, words
-from chronicler.search.index import (
-    PATIENCE,
-    SCHEMA,
-    TABLES,
-    VERSION,
-    is_usable,
-    location,
-    outage,
-    read_summary,
-    reader,
-    version,
-)
+from chronicler import codec, files
+from chronicler.search import index, index_rows, words
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Summary
 
 _T = TypeVar("_T")
-
-
-class _OtherRelease(sqlite3.DatabaseError):
-    """The index has another version's schema."""
+_ERRORS = (sqlite3.Error, ValueError, TypeError)  # The last two come from decoding a garbled row.
 
 
 class Index:
-    """An index that is missing, corrupt or of another release starts empty.
+    """A connection that writes the index. Whatever goes wrong is raised as an OSError.
 
-    Use it within `lock`, but for `states` and `rest`. However it fails, that is an OSError.
+    An index that is missing, is corrupt or has another release's schema is started anew.
     """
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, mask: int) -> None:
         self.on_reset: Callable[[], None] = lambda: None
-        self._path = location(root)
+        """A function that is called whenever an empty index has been created."""
+        self._path = index.location(root)
+        self._mask = mask
         self._db: sqlite3.Connection | None = None
         self._inode = 0
-        self._mutex = threading.Lock()
-
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """It may be held for long. Take it before the archive's, never after."""
-        with self._mutex, files.locked(f"{self._path[:-3]}.lock", flags=os.O_RDONLY | os.O_CREAT):
-            yield
 
     def states(self) -> tuple[dict[str, tuple[str, str]], bool]:
-        """Each conversation's fingerprint and its transcript's stamp; and whether that is all."""
+        """Return each conversation's fingerprint and stamp, and whether the index is complete."""
 
         def read(db: sqlite3.Connection) -> tuple[dict[str, tuple[str, str]], bool]:
             rows = db.execute("SELECT name, fingerprint, stamp FROM conversations")
-            return {os.fsdecode(row[0]): row[1:] for row in rows}, is_usable(db)
+            return {os.fsdecode(row[0]): row[1:] for row in rows}, index.is_usable(db)
 
-        # A normal connection writes its WAL files, which an idle scan must not. If a writer comes
-        # meanwhile, the answer may be old, which costs only a needless check.
-        is_idle = not os.path.exists(f"{self._path}-wal")
-        with suppress(sqlite3.Error, TypeError), closing(reader(self._path, frozen=is_idle)) as db:
-            if version(db) == VERSION:
-                return read(db)
-        with self.lock():
-            return self._run(read)
+        # A normal connection creates the WAL files, and a scan that finds nothing must not write.
+        if not os.path.exists(f"{self._path}-wal"):
+            with suppress(*_ERRORS), closing(index.reader(self._path, frozen=True)) as db:
+                if index.version(db) == index.VERSION:
+                    return read(db)
+        return self._run(read)
 
     def get(self, name: str) -> Summary | None:
+        """Return the summary that the index has for a conversation, if it has one."""
+
         def read(db: sqlite3.Connection) -> Summary | None:
             query = "SELECT summary FROM conversations WHERE name = ?"
             row = db.execute(query, [os.fsencode(name)]).fetchone()
-            return read_summary(row[0]) if row else None
+            return index.read_summary(row[0]) if row else None
 
         return self._run(read)
 
     def write(self, updates: Sequence[Update], removed: Sequence[str], total: int) -> None:
-        """One transaction. `total` is the number of conversations in the archive."""
+        """Update and remove conversations in one transaction.
+
+        The index is marked as complete once it has the `total` number that are in the archive.
+        """
 
         def change(db: sqlite3.Connection) -> None:
             index_rows.remove(db, removed)
             index_rows.put(db, updates)
-            if not is_usable(db):
-                query = (
-                    "INSERT INTO complete SELECT 1 WHERE (SELECT count(*) FROM conversations) >= ?"
-                )
-                db.execute(query, [total])
+            if not index.is_usable(db):
+                count = "SELECT count(*) FROM conversations"
+                db.execute(f"INSERT INTO complete SELECT 1 WHERE ({count}) >= ?", [total])
 
         self._run(change)
 
     def mark_incomplete(self) -> None:
+        """Make the next command that reads the index bring it up to date first."""
         self._run(lambda db: db.execute("DELETE FROM complete"))
 
     def scrub(self) -> None:
-        """Leave no trace of deleted rows: not in the term lists, a free page or the WAL."""
-        self._run(lambda db: db.execute("PRAGMA synchronous = OFF"))  # it is flushed below
-        self._run(lambda db: db.execute("PRAGMA temp_store = FILE"))  # VACUUM copies all of it
+        """Remove every trace of deleted rows from the term lists, the free pages and the WAL."""
+        self._run(lambda db: db.execute("PRAGMA temp_store = FILE"))  # VACUUM copies everything.
         self._run(lambda db: _tell_each_table(db, "optimize"))
         self._run(lambda db: db.execute("VACUUM"))
         if self._run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]):
-            self.discard()  # a reader is holding on to the old pages
-        else:
-            self._close()
-            files.flush_in_steps(self._path)
+            self.discard()  # A reader is holding on to the old pages.
+        self.close()
 
-    def is_sound(self) -> bool:
+    def is_corrupt(self) -> bool:
+        """Check the whole index. Return False if it is sound, or if the disk prevents the check."""
         try:
             db = self._connect()
             with db:
                 _tell_each_table(db, "integrity-check")
-            return bool(db.execute("PRAGMA quick_check").fetchone()[0] == "ok")
-        except sqlite3.Error as error:
-            self._close()
-            return isinstance(error, _OtherRelease) or outage(error) is not None
+            index.summaries(db)
+            for (messages,) in db.execute("SELECT messages FROM usage"):
+                codec.loads(messages)
+            return bool(db.execute("PRAGMA quick_check").fetchone()[0] != "ok")
+        except _ERRORS as error:
+            self.close()
+            return index.outage(error) is None
 
     def discard(self) -> None:
-        self._close()
+        """Delete the index. The next use creates an empty one."""
+        self.close()
         for suffix in ("", "-wal", "-shm"):
             files.remove(self._path + suffix)
 
-    @property
-    def is_open(self) -> bool:
-        return self._db is not None
-
-    def rest(self) -> None:
-        """Close it unless it is in use, so that an idle process holds nothing open for writing."""
-        if self._mutex.acquire(blocking=False):
-            self._close()
-            self._mutex.release()
-
-    def _close(self) -> None:
+    def close(self) -> None:
         if self._db:
             with suppress(sqlite3.Error):
                 self._db.close()
         self._db = None
 
-    def _run(self, action: Callable[[sqlite3.Connection], _T], *, retry: bool = True) -> _T:
+    def _run(self, action: Callable[[sqlite3.Connection], _T], *, may_reset: bool = True) -> _T:
         try:
             with self._connect() as db:
                 return action(db)
-        except (sqlite3.Error, ValueError, TypeError) as error:  # the last two: a garbled row
-            self._close()
-            if code := outage(error):
-                if files.is_disk_full(os.path.dirname(self._path)):  # SQLite may only say "I/O"
+        except _ERRORS as error:
+            self.close()
+            code = index.outage(error)
+            if code or not may_reset or not self.is_corrupt():
+                if files.is_disk_full(os.path.dirname(self._path)):  # SQLite may say only "I/O".
                     code = errno.ENOSPC
-                raise OSError(code, str(error), self._path) from error
-            if not retry:
-                raise OSError(errno.EIO, str(error), self._path) from error
+                raise OSError(code or errno.EIO, str(error), self._path) from error
         self.discard()
-        return self._run(action, retry=False)
+        return self._run(action, may_reset=False)
 
     def _connect(self) -> sqlite3.Connection:
-        try:
-            inode = os.stat(self._path).st_ino
-        except FileNotFoundError:
+        """Return the connection, and open a new one if the file has been replaced or removed."""
+        if not (exists := os.path.exists(self._path)):
             self.discard()
-        else:
-            if self._db and inode == self._inode:
-                return self._db
-            self._close()
-        # SQLite ignores a wide umask.
-        os.close(os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o666))
-        db = self._db = sqlite3.connect(self._path, timeout=PATIENCE, check_same_thread=False)
+        elif self._db and os.stat(self._path).st_ino == self._inode:
+            return self._db
+        self.close()
+        db = self._db = sqlite3.connect(self._path, timeout=index.PATIENCE)
+        if not exists:  # SQLite gives its WAL files the permissions of the database.
+            files.set_permissions(self._path, self._mask)
         self._inode = os.stat(self._path).st_ino
         db.create_function("indexed", 1, words.indexed)
         db.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
-        db.execute("PRAGMA wal_autocheckpoint = 128")  # 4 MB, so that closing has little to do
-        if (found := version(db)) == 0:
-            db.executescript(f"PRAGMA page_size = 32768; PRAGMA journal_mode = WAL; {SCHEMA}")
+        db.execute("PRAGMA wal_autocheckpoint = 128")  # That is 4 MB, so closing has little to do.
+        if (found := index.version(db)) == 0:
+            db.executescript(f"PRAGMA page_size = 32768; PRAGMA journal_mode = WAL; {index.SCHEMA}")
             self.on_reset()
-        elif found != VERSION:
-            raise _OtherRelease
+        elif found != index.VERSION:
+            self.discard()
+            return self._connect()
         return db
 
 
 def _tell_each_table(db: sqlite3.Connection, command: str) -> None:
-    for table in TABLES:
+    """Run one of FTS5's special commands on each full-text table."""
+    for table in index.TABLES:
         db.execute(f"INSERT INTO {table} ({table}) VALUES (?)", [command])

@@ -16,26 +16,26 @@ class Skip(StrEnum):
     TOO_SHORT = "too_short"
     TOO_LARGE = "too_large"
     NO_LOG = "no_log"
-    """It has only side files, such as a database."""
+    """The client left only side files, such as a database."""
     BROKEN = "broken"
-    """None of its files parses."""
+    """None of the conversation's raw files is valid JSON."""
     FAILED = "failed"
-    """They cannot be read."""
+    """The conversation's raw files are missing or cannot be read."""
 
 
 class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
-    """`RawRecord` explains the fields that the two share."""
+    """One conversation as `list` needs it. `RawRecord` explains the fields that the two share."""
 
     name: str
-    """Of its transcript, without `.md`."""
+    """The conversation's name, which is its transcript's name without `.md`."""
     fingerprint: str
-    """Of the raw files and the settings that it was made from."""
+    """The `RenderInputs.fingerprint` of the raw files and settings that this was made from."""
     stamp: str = ""
-    """Of its transcript; "" if it has none, or if that is yet to be brought up to date."""
+    """The transcript's stamp, or "" if there is no transcript or it is outdated."""
     ids: tuple[str, ...] = ()
-    """As the ledger has them; none in a row that was written for format 1."""
+    """The ID that `list` prints, followed by the IDs of conversations that merged into this one."""
     client: str = ""
-    """The name of the client that held it; "" in such a row."""
+    """The name of the client that held the conversation."""
     title: str = ""
     session: str = ""
     parent: str = ""
@@ -43,32 +43,32 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     project_hash: str = ""
     checkpoint: bool = False
     started: str = ""
-    """ISO 8601 in UTC, like `updated`. The file's mtime stands in where it has no times."""
+    """The time of the first message, in ISO 8601 and UTC. Without one, it is the file's mtime."""
     opened: str = ""
-    """The same to the millisecond, by which an original comes before a copy of its messages."""
+    """The time of the first message to the millisecond. It puts an original before its forks."""
     updated: str = ""
-    """When something was last said."""
+    """The time at which something was last said, in the same form as `started`."""
     turns: int = 0
-    """The headings of the user and the model."""
+    """The number of turns by the user and by the model."""
     tokens: int | None = None
-    """The total of its requests; None if none has a count."""
+    """The total tokens of all requests to the model, or None if no request has a count."""
     changed: tuple[str, ...] = ()
-    """The paths that its tool calls wrote or edited."""
+    """The paths of the files that the conversation's tool calls wrote or edited."""
     in_hand: tuple[int, ...] = ()
-    """If its last answer is unfinished: the last prompt's turn, and the last of all."""
+    """The numbers of the last prompt and the last turn, if the last answer is unfinished."""
     files: tuple[str, ...] = ()
-    """Its raw files, within the archive, the latest last."""
+    """The paths of the raw files within the archive, with the latest last."""
     sources: tuple[str, ...] = ()
-    """That its copies were made from."""
+    """The paths of the sources that the raw copies were made from."""
     skipped: Skip = Skip.NONE
     marker: str = ""
-    """That makes it a meta-session."""
+    """The phrase from `meta_markers` that makes the conversation a meta-session, if it is one."""
     marker_turn: int = 0
-    """In which that is, counted from 1."""
+    """The number of the turn that contains the marker, starting at 1."""
     error: str = ""
-    """What is wrong with its raw files."""
+    """A sentence about a raw file that is missing, damaged or unreadable, or "" if none is."""
     damage: tuple[tuple[str, str], ...] = ()
-    """Each entry and kind of damage that has been logged."""
+    """Each raw copy's name and kind of damage for which a warning has been logged."""
 
     @property
     def id(self) -> str:
@@ -80,9 +80,10 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
 
     @property
     def project_label(self) -> str:
+        """The short name of the project that `list` prints."""
         return os.path.basename(self.project) or self.project or self.project_hash[:8] or "-"
 
     @property
     def is_deleted(self) -> bool:
-        """Whether it now exists only in the archive."""
+        """True if the client has deleted the conversation, so only the archive has it."""
         return not any(map(os.path.exists, self.sources))

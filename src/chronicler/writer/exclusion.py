@@ -1,21 +1,21 @@
-"""The projects that are never archived."""
+"""Match projects against the `exclude_projects` setting."""
 
 import os
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
-from chronicler import clients
 from chronicler.archive.records import RawRecord
+from chronicler.clients.base import project_hash
 
 
 def is_excluded(raw: RawRecord, patterns: Collection[str]) -> bool:
-    """Whether a pattern covers a file's project, known by its path or only by a hash of that."""
-    hash_project = clients.of(raw.entry).hash_project
-    is_by_hash = any(hash_project(pattern) == raw.project_hash for pattern in _resolved(patterns))
+    """Return True if a pattern covers a file's project, which may be known only by its hash."""
+    is_by_hash = any(project_hash(pattern) == raw.project_hash for pattern in _resolved(patterns))
     return is_by_hash or covers(patterns, raw.project)
 
 
 def covers(patterns: Collection[str], project: str) -> bool:
+    """Return True if a pattern matches the project's path or the path of a folder above it."""
     folders = (pattern.rstrip("/") + "/" for pattern in _resolved(patterns))
     path = f"{project}/"
     return bool(project) and any(path.startswith(f) or fnmatchcase(path, f"{f}*") for f in folders)

@@ -1,4 +1,7 @@
-"""Erase conversations, and keep them from being archived again."""
+"""Choose what `forget` erases, and recognise a forgotten conversation when it turns up again.
+
+The keys that are made here are stored as tombstones, so their wording must never change.
+"""
 
 import os
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -7,113 +10,121 @@ from itertools import islice
 from msgspec.structs import replace
 
 from chronicler import clients
-from chronicler.archive import ids, markdown, names
+from chronicler.archive import ids, names
 from chronicler.archive.records import RawRecord, SideRecord, TranscriptRecord
 from chronicler.archive.tombstones import hashed, retirement
+from chronicler.clients.base import project_hash
+from chronicler.clients.sources import SideFile
 from chronicler.errors import ChroniclerError
 from chronicler.search.summary import Summary
-from chronicler.writer import erasure, side_files
-from chronicler.writer.store import Archive
+from chronicler.writer import erase, markdown_files, side_files
+from chronicler.writer.store import Store
 
 
-def is_forgotten(archive: Archive, raw: RawRecord, opening: Sequence[str]) -> bool:
-    """Whether a file is of a conversation that was erased, and not of one that is still held.
+def is_forgotten(store: Store, raw: RawRecord, opening_ids: Sequence[str]) -> bool:
+    """Return True if a file belongs to a conversation that was erased.
 
-    A checkpoint is known only by its bytes, so a tag that is saved anew is archived. A session is
-    known however it grows, wherever it is copied to, and even if it loses its header.
+    A checkpoint is recognised only by its bytes, so a tag that is saved anew is archived. A session
+    is recognised however it grows, wherever it is copied to, and even if it loses its header.
     """
-    forgotten, ledger = archive.tombstones, archive.ledger
-    if not forgotten:
+    if not store.tombstones:
         return False
     if raw.checkpoint:
-        return forgotten.holds_any(_keys(raw))
-    source = ledger.sources.get(raw.origin)
-    copy = ledger.raws.get(source.entry) if source else None
+        return store.tombstones.holds_any(_keys(raw))
+    copy = store.ledger.raws.get(store.ledger.source(raw.origin).entry)
     if copy and (copy.session, copy.first_message) == (raw.session, raw.first_message):
         return False
-    keys = [key for first in ("", *opening) for key in _keys(replace(raw, first_message=first))]
-    keys.append(f"file {raw.session} {_stem(raw)}")  # format 1 did not name the project
-    if raw.parent and not any(_places(raw) & _places(p) for p in ledger.sessions[raw.parent]):
+    keys = [key for first in ("", *opening_ids) for key in _keys(replace(raw, first_message=first))]
+    keys.append(f"file {raw.session} {_stem(raw)}")  # Format 1 left the project out of this key.
+    parents = store.by_session[raw.parent] if raw.parent else []
+    if raw.parent and not any(_project_keys(raw) & _project_keys(each) for each in parents):
         keys += [f"subagent of {raw.parent}", *_subagent_keys(raw.parent, raw)]
-    return forgotten.holds_any(keys)
+    return store.tombstones.holds_any(keys)
 
 
-def forget(archive: Archive, family: Sequence[Summary], considered: Container[str]) -> int:
-    """Returns the number of raw files erased. Once it has begun, any process will finish it.
+def is_side_file_forgotten(
+    store: Store, source: SideFile, owner: RawRecord | None, sha256: str
+) -> bool:
+    """Return True if a side file with this checksum was erased, or its logless owner was."""
+    if owner and not owner.path:
+        return is_forgotten(store, owner, ())
+    return store.tombstones.holds_any([_side_file_key(source.relative, sha256)])
 
-    The family was chosen from those `considered`; a subagent that has come since goes too.
+
+def forget(store: Store, chosen: Sequence[Summary], considered: Container[str]) -> int:
+    """Erase the chosen conversations, and return the number of raw files that they had.
+
+    `considered` has the names of all conversations that existed when the user was asked. A subagent
+    that has been archived since then is erased with its parent.
     """
-    ledger = archive.ledger
-    with archive.lock():
-        # By ID: since they were shown, a tag may have been saved over, and its name passed on.
-        found = {ledger.ids.get(each.id, each.name) for each in family}
-        found |= _late_subagents(archive, found, considered)
-        raws = [raw for name in sorted(found) for raw in ledger.conversations[name]]
-        found |= _former_names(archive, raws)
-        sources = [s for raw in raws if raw.is_copy for s in ledger.entry_sources[raw.entry]]
-        keys = [key for raw in raws for key in _all_keys(archive, raw)]
-        sides = [side for name in found for side in ledger.side_groups[name]]
-        sources += [source for side in sides for source in ledger.entry_sources[side.path]]
-        keys += [side_files.key(side.relative, side.sha256) for side in sides]
-        keys += [retirement(each) for name in found for each in _identifiers(archive, name)]
-        paths = [
-            *map(TranscriptRecord.path_of, sorted(found)),
-            *markdown.asides(archive.root, found),
-            *{*(side.path for side in sides), *side_paths(archive.root, found)},
-            *(raw.path for raw in raws),
-        ]
-        intent = erasure.Intent(
-            sorted(found), paths, [s.path for s in sources], [*map(hashed, keys)]
-        )
-        erasure.begin(archive, intent)
-    erasure.finish(archive, wait=True)
-    archive.index.rest()
-    if stuck := erasure.stuck(archive):
+    ledger = store.ledger
+    # While the user was being asked, a tag may have been saved over and its name passed on.
+    found = {ledger.ids.get(each.id, each.name) for each in chosen}
+    found |= _late_subagents(store, found, considered)
+    raws = [raw for name in sorted(found) for raw in ledger.conversations[name]]
+    found |= _former_names(store, raws)
+    sides = [side for name in found for side in ledger.sides_by_conversation[name]]
+    copies = [*(raw.entry for raw in raws if raw.is_copy), *(side.path for side in sides)]
+    sources = [source.path for copy in copies for source in ledger.sources_by_entry[copy]]
+    keys = [key for raw in raws for key in _all_keys(store, raw)]
+    keys += [_side_file_key(side.relative, side.sha256) for side in sides]
+    keys += [retirement(each) for name in found for each in _identifiers(store, name)]
+    paths = [
+        *map(TranscriptRecord.path_of, sorted(found)),
+        *markdown_files.set_aside_paths(store.root, found),
+        *{*(side.path for side in sides), *side_paths(store.root, found)},
+        *(raw.path for raw in raws),
+    ]
+    if left := erase.erase(
+        store, erase.Intent(sorted(found), paths, sources, [*map(hashed, keys)])
+    ):
         raise ChroniclerError(
-            f"cannot remove {archive.root}/{stuck[0]}",
+            f"cannot remove {store.root}/{left[0]}",
             "Check its folder's permissions. Any later command will then finish the erasure.",
         )
     return len(raws)
 
 
 def side_paths(root: str, names: Iterable[str]) -> list[str]:
-    """Whatever is in the folders of their side files, known to the ledger or not."""
+    """Return the files in these conversations' folders for side files, recorded or not."""
     return [
         path for name in names for path in side_files.on_disk(root, f"{SideRecord.FOLDER}/{name}")
     ]
 
 
-def _late_subagents(archive: Archive, family: set[str], considered: Container[str]) -> set[str]:
-    ledger, found = archive.ledger, set(family)
-    late = [
-        raw for raw in ledger.raws.values() if raw.parent and raw.conversation not in considered
-    ]
+def _late_subagents(store: Store, chosen: set[str], considered: Container[str]) -> set[str]:
+    """Return `chosen`, with the new subagents that can only have been run by one of them."""
+    found, raws = set(chosen), store.ledger.raws.values()
+    late = [raw for raw in raws if raw.parent and raw.conversation not in considered]
     for raw in sorted(late, key=lambda raw: raw.serial):
-        parents = {p.conversation for p in ledger.sessions[raw.parent] if _places(p) & _places(raw)}
+        sessions = store.by_session[raw.parent]
+        parents = {p.conversation for p in sessions if _project_keys(p) & _project_keys(raw)}
         if parents and parents <= found:
             found.add(raw.conversation)
     return found
 
 
-def _former_names(archive: Archive, raws: Sequence[RawRecord]) -> set[str]:
-    """Those under which these files may have left a transcript, and that are no one else's."""
-    ledger, lines = archive.ledger, {str(raw.lineage_id) for raw in raws}
-    former = {name for name, each in ledger.published.items() if not lines.isdisjoint(each.basis)}
+def _former_names(store: Store, raws: Sequence[RawRecord]) -> set[str]:
+    """Return the unused names under which these files may have left a transcript."""
+    ledger, lineages = store.ledger, {str(raw.lineage_id) for raw in raws}
+    former = {name for name, each in ledger.transcripts.items() if lineages & set(each.basis)}
     for raw in raws:
-        former.update(islice(names.for_transcript(*clients.parse(raw.path.split("/")[-1])[:2]), 2))
+        file = clients.parse_name(os.path.basename(raw.path))
+        former.update(islice(names.for_transcript(file.stem, file.extension), 2))
     return {name for name in former if name not in ledger.conversations}
 
 
-def _identifiers(archive: Archive, name: str) -> Iterator[str]:
-    """Typed again, none of these may come to mean another conversation, as a prefix of its id."""
-    yield from (name, ids.for_name(name), *archive.ledger.of(name).ids)
-    for raw in archive.ledger.conversations[name]:
+def _identifiers(store: Store, name: str) -> Iterator[str]:
+    """Yield a conversation's name, IDs and tags, which must never come to mean another one."""
+    yield from (name, ids.for_name(name), *store.ledger.transcript(name).ids)
+    for raw in store.ledger.conversations[name]:
         if raw.checkpoint:
-            yield from clients.parse(raw.base_name).tags
+            yield from clients.parse_name(raw.base_name).tags
 
 
-def _all_keys(archive: Archive, raw: RawRecord) -> Iterator[str]:
-    sources = archive.ledger.entry_sources[raw.entry] if raw.is_copy else []
+def _all_keys(store: Store, raw: RawRecord) -> Iterator[str]:
+    """Yield the keys to store for a raw file: those of each source, with and without a header."""
+    sources = store.ledger.sources_by_entry[raw.entry] if raw.is_copy else []
     for each in (raw, *(replace(raw, origin=s.path, sha256=s.sha256) for s in sources)):
         yield from _keys(each)
         yield from _keys(replace(each, session=""))
@@ -122,6 +133,7 @@ def _all_keys(archive: Archive, raw: RawRecord) -> Iterator[str]:
 
 
 def _keys(raw: RawRecord) -> Iterator[str]:
+    """Yield the keys that recognise a file by its bytes, by its name, and by its first message."""
     if raw.sha256:
         yield f"bytes {raw.base_name} {raw.sha256}"
     if raw.checkpoint:
@@ -134,15 +146,19 @@ def _keys(raw: RawRecord) -> Iterator[str]:
         yield f"message {raw.session or _stem(raw)} {raw.first_message}"
 
 
+def _side_file_key(relative: str, sha256: str) -> str:
+    return f"side {relative} {sha256}"
+
+
 def _subagent_keys(session: str, raw: RawRecord) -> list[str]:
-    return [side_files.namesake_key(session, place) for place in _places(raw)]
+    return [side_files.forgotten_session_key(session, key) for key in _project_keys(raw)]
 
 
-def _places(raw: RawRecord) -> set[str]:
-    """What tells its project. A session id that the user chose may be in use in several."""
-    named = raw.project and clients.of(raw.entry).hash_project(raw.project)
-    return {raw.project_hash, named, clients.folder_of(raw.origin)} - {""}
+def _project_keys(raw: RawRecord) -> set[str]:
+    """Return all that identifies a file's project, because two projects may use one session ID."""
+    of_path = raw.project and project_hash(raw.project)
+    return {raw.project_hash, of_path, clients.folder_of(raw.origin)} - {""}
 
 
 def _stem(raw: RawRecord) -> str:
-    return clients.parse(raw.base_name).stem
+    return clients.parse_name(raw.base_name).stem

@@ -1,59 +1,115 @@
-"""Find the homes, which are the .gemini directories that clients keep their files in."""
+"""Search the roots for homes, which are the .gemini directories that clients keep files in."""
 
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from chronicler import clients
-from chronicler.clients.base import HOME
+from chronicler.archive.records import RawRecord
+from chronicler.clients.base import HOME, project_hash
+from chronicler.settings import Settings
 
 _USUAL = list(dict.fromkeys(home for client in clients.ALL for home in client.homes))
 _SANDBOXES = tuple(filter(None, (client.sandbox_prefix for client in clients.ALL)))
 
 
-def discover(
-    roots: Iterable[str],
-    prune: Iterable[str],
-    archive: str,
-    *,
-    deep: bool = True,
-    visit: Callable[[str], None] | None = None,
-) -> Iterator[str]:
-    """Each .gemini directory under the roots; without `deep`, those in the usual places.
+class Discovery:
+    """Finds the homes under the roots, and on the way the projects that only a hash names."""
 
-    `visit` is given the real path of each folder that the search enters.
-    """
-    pruned, avoided = frozenset(prune), [os.path.realpath(archive)]
-    if sys.platform == "darwin":  # where a walk through it raises privacy prompts
-        avoided.append(os.path.realpath(Path.home() / "Library"))
-    for root in roots:
+    def __init__(self, settings: Settings) -> None:
+        self.projects: dict[str, str] = {}
+        """The path of each project that a search has found, by its hash."""
+        self._settings = settings
+        self._searched: list[str] = []
+
+    def homes(self) -> list[str]:
+        """Return the homes in the usual places, and the others that the last search found."""
+        usual = [home for root in self._settings.roots for home in self._usual_homes(root)]
+        found = [*usual, *filter(os.path.isdir, self._searched), *sandboxes(self._settings)]
+        by_target: dict[str, str] = {}
+        for home in found:
+            by_target.setdefault(os.path.realpath(home), home)
+        return list(by_target.values())
+
+    def search(
+        self, archived: Sequence[RawRecord], pause: Callable[[], None] = lambda: None
+    ) -> list[str]:
+        """Walk the roots, and return all homes. That may take long, so `pause` is called often.
+
+        The projects that are looked for are those of the homes and of the `archived` files.
+        """
+        wanted = self._unnamed_projects(archived)
+        self._walk(wanted, pause)
+        if more := self._unnamed_projects(archived) - wanted:  # A new home has named these hashes.
+            self._walk(more, pause)
+        return self.homes()
+
+    def _usual_homes(self, root: str) -> list[str]:
+        if home := self._enclosing_home(root):
+            return [home]
+        homes = filter(os.path.isdir, (os.path.join(root, each) for each in _USUAL))
+        return [root, *homes] if is_sandbox(root) else list(homes)
+
+    def _enclosing_home(self, root: str) -> str:
+        """Return the home if a root is one or lies among its sources, or else ""."""
         above, is_inside, below = f"{root}/".rpartition(f"/{HOME}/")
-        home = f"{above}/{HOME}"
-        places = (p for c in clients.ALL for p in (*c.places(home, archive), *c.folders(home)))
-        if is_inside and (not below or any(f"{root}/".startswith(f"{p}/") for p in places)):
-            yield home  # the root is itself .gemini, or among its sources
-            continue
-        if is_sandbox(root):  # one that a crash has left
-            yield root
-        yield from filter(os.path.isdir, (os.path.join(root, each) for each in _USUAL))
-        if deep:
-            real = os.path.realpath(root)
+        home, archive = f"{above}/{HOME}", self._settings.archive
+        folders = (each for client in clients.ALL for each in client.watch_folders(home, archive))
+        if is_inside and (not below or any(f"{root}/".startswith(f"{f.path}/") for f in folders)):
+            return home
+        return ""
+
+    def _walk(self, wanted: set[str], pause: Callable[[], None]) -> None:
+        settings, found = self._settings, []
+        avoided = [os.path.realpath(settings.archive)]
+        if sys.platform == "darwin":  # A walk through this folder raises privacy prompts.
+            avoided.append(os.path.realpath(Path.home() / "Library"))
+        for root in (root for root in settings.roots if not self._enclosing_home(root)):
+            real, below = os.path.realpath(root), []
             skipped = {os.path.join(root, os.path.relpath(path, real)) for path in avoided}
-            found = []
-            for folder, homes in _search(root, pruned, skipped):
-                found += homes
-                if visit:
-                    visit(real.rstrip("/") + folder[len(root.rstrip("/")) :])
-            yield from sorted(found)
+            for folder, homes in _folders(root, frozenset(settings.prune), skipped):
+                pause()
+                below += homes
+                path = real.rstrip("/") + folder[len(root.rstrip("/")) :]
+                if wanted and (hashed := project_hash(path)) in wanted:
+                    self.projects[hashed] = path
+            found += sorted(below)
+        self._searched = found
+
+    def _unnamed_projects(self, archived: Sequence[RawRecord]) -> set[str]:
+        """Return the hashes of the projects whose paths are not known."""
+        hashes = {raw.project_hash for raw in archived if not raw.project}
+        for client, home in product(clients.ALL, self.homes()):
+            hashes.update(key for key, path in client.metadata(home).projects().items() if not path)
+        return hashes - {"", *self.projects, *(raw.project_hash for raw in archived if raw.project)}
 
 
-def _search(
+def is_sandbox(home: str) -> bool:
+    """Return True if a folder is named like the home that a client makes for a container."""
+    return os.path.basename(home).startswith(_SANDBOXES)
+
+
+def sandboxes(settings: Settings) -> list[str]:
+    """Return the homes of containers. Only the user's own count, as anyone may create one."""
+    found = []
+    for folder in settings.sandboxes:
+        with suppress(OSError):
+            for name in sorted(name for name in os.listdir(folder) if name.startswith(_SANDBOXES)):
+                with suppress(OSError):
+                    status = os.lstat(path := os.path.join(folder, name))
+                    if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid():
+                        found.append(path)
+    return found
+
+
+def _folders(
     root: str, pruned: frozenset[str], skipped: set[str]
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each folder, with the .gemini directories that it has."""
+    """Yield each folder under a root with the homes in it. Virtual environments are left out."""
     folders = [root]
     while folders:
         folder, below, homes = folders.pop(), [], []
@@ -73,32 +129,7 @@ def _search(
                     elif f"{entry.name}/{HOME}" in _USUAL and os.path.isdir(f"{entry.path}/{HOME}"):
                         homes.append(f"{entry.path}/{HOME}")
         except OSError:
-            continue  # a home directory is full of folders that are none of our business
+            continue  # A user's home has many unreadable folders that hold no conversations.
         yield folder, homes
         if not is_environment:
             folders += below
-
-
-def is_sandbox(home: str) -> bool:
-    return os.path.basename(home).startswith(_SANDBOXES)
-
-
-def sandboxes(folders: Iterable[str]) -> list[str]:
-    """The homes of containers. Anyone may write there, so only the user's real folders count."""
-    found = []
-    for folder in folders:
-        with suppress(OSError):
-            for name in sorted(name for name in os.listdir(folder) if is_sandbox(name)):
-                with suppress(OSError):
-                    status = os.lstat(path := os.path.join(folder, name))
-                    if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid():
-                        found.append(path)
-    return found
-
-
-def distinct(directories: Iterable[str]) -> list[str]:
-    """The directories, each once however many links lead to it."""
-    by_target: dict[str, str] = {}
-    for directory in directories:
-        by_target.setdefault(os.path.realpath(directory), directory)
-    return list(by_target.values())

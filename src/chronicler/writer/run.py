@@ -1,254 +1,210 @@
-"""The one pipeline behind `watch`, `sync` and `gather`: copy, sort, render, publish."""
+"""The one writer behind `watch`, `sync`, `gather`, `forget` and `verify --repair`.
+
+Each job takes the archive's lock, reads what other processes have recorded, does all of its work
+and releases the lock. Nothing can change in between, so nothing is checked twice.
+"""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, suppress
+from contextlib import contextmanager
 from enum import Enum, auto
-from functools import partial
-from typing import TypeVar
 
-from msgspec.structs import replace
-
-from chronicler import files
 from chronicler.archive import folder
-from chronicler.archive.records import Reason, SideRecord, SourceRecord
+from chronicler.archive.records import Reason, SideRecord
 from chronicler.logs import log
 from chronicler.search.summary import Skip
 from chronicler.settings import Settings
-from chronicler.transcript.render import recipe
-from chronicler.writer.derive import Derived, derive_all
-from chronicler.writer.discovery import Discovery
-from chronicler.writer.draft import RenderCache, RenderInputs
-from chronicler.writer.intake import Intake
-from chronicler.writer.outcome import Outcome, RenderJob, Status
-from chronicler.writer.publish import Rendered, publish, retire
-from chronicler.writer.screening import Screen
-from chronicler.writer.sorting import Sorter
-from chronicler.writer.store import Archive
-from chronicler.writer.survey import Survey, Surveyor
-
-BATCH_BYTES = 16_000_000
-BATCH_FILES = 200
-_SHARES = 4  # of a batch, for the pool: a task for each file costs more than a small file does
-_TRIES = 5  # at a conversation that other writers keep changing; the next scan has it after that
-
-_Job = TypeVar("_Job")
-Drafts = Callable[[str], RenderCache]
-"""Supplies each conversation as it was last time, if the caller keeps them."""
+from chronicler.writer import compare, erase, migrate
+from chronicler.writer.copy import Copier, IsLastTry
+from chronicler.writer.homes import Discovery
+from chronicler.writer.jobs import OpenFile, Outcome, RenderJob, Status
+from chronicler.writer.render import RenderCache
+from chronicler.writer.scan import Plan, Planner, Scan
+from chronicler.writer.skip_rules import SkipRules
+from chronicler.writer.store import Store
+from chronicler.writer.transcripts import Rendered, Transcripts
 
 
 class Scope(Enum):
-    """What a pipeline may do besides copying."""
+    """What a writer may do besides copying."""
 
     EVERYTHING = auto()
     ADD = auto()
-    """Bring the index up to date and add missing transcripts, but replace or remove none."""
+    """It updates the index and adds missing transcripts, but replaces or removes none."""
     COPY = auto()
-    """Nothing, but tell the index that it is behind."""
-    BESIDE_OTHER_RELEASE = auto()
-    """Nothing: the transcripts and the index are left to the daemon that is running."""
+    """It makes no transcripts, and only marks the index as incomplete."""
 
 
-def batches(
-    sizes: Iterable[tuple[_Job, int]], room: Callable[[int], int] = lambda _: BATCH_BYTES
-) -> Iterator[list[_Job]]:
-    """Group jobs, so that a flush and a commit serve for many.
+class Writer:
+    """Does the jobs on one archive. Only one thread may use it."""
 
-    `room` gives the bytes that a batch may have, from those of all the batches before it.
-    """
-    batch: list[_Job] = []
-    done = total = 0
-    for job, size in sizes:
-        if batch and (total + size > room(done) or len(batch) == BATCH_FILES):
-            yield batch
-            batch, done, total = [], done + total, 0
-        batch.append(job)
-        total += size
-    if batch:
-        yield batch
-
-
-class Pipeline:
-    def __init__(self, archive: Archive, settings: Settings, scope: Scope) -> None:
-        self.archive = archive
+    def __init__(self, settings: Settings, scope: Scope = Scope.EVERYTHING) -> None:
         self.settings = settings
         self.scope = scope
-        self.renders = scope in (Scope.EVERYTHING, Scope.ADD)
-        self.discovery = Discovery(archive, settings)
-        self.surveyor = Surveyor(archive, settings, self.discovery.projects, renders=self.renders)
-        self.screen = Screen(archive, settings, self.discovery.projects)
-        self.intake = Intake(archive, settings, self.screen)
-        self._sorter = Sorter(archive, settings)
-        self._recipe = recipe(settings)
+        self.store = Store(settings.archive, settings.mask)
+        self.discovery = Discovery(settings)
+        self.planner = Planner(self.store, settings, self.discovery.projects)
+        self._transcripts = Transcripts(self.store, settings, may_replace=scope is Scope.EVERYTHING)
+        self._has_migrated = False
 
-    def rest(self) -> None:
-        self._sorter.rest()
-        self.archive.index.rest()
+    @contextmanager
+    def job(self) -> Iterator[Store]:
+        """Hold the lock for one job, after finishing any migration or erasure that is due."""
+        with self.store.locked():
+            if not self._has_migrated or self.store.format != folder.FORMAT:
+                migrate.migrate(self.store, self.settings)
+                self._has_migrated = True
+            erase.finish(self.store)
+            yield self.store
 
-    def render(
-        self,
-        names: Sequence[str],
-        *,
-        pool: Executor | None = None,
-        drafts: Drafts | None = None,
-        just_copied: Set[str] = frozenset(),
-        tries: int = _TRIES,
-    ) -> Callable[[], dict[str, Rendered]]:
-        """Begin to bring conversations up to date. Call the result to finish that.
+    def plan(self, found: Scan, *, sweep: bool) -> Plan:
+        """Return the jobs that a scan shows to be due. With `sweep`, remove temporary files too.
 
-        The work between is done in `pool`, or else in that call.
+        Raises OSError if the archive cannot be written.
         """
-        archive, held = self.archive, ExitStack()
+        with self.job() as store:
+            if sweep:
+                store.sweep()
+            plan = self.planner.plan(found, renders=self.scope is not Scope.COPY)
+        return plan if self.scope is Scope.EVERYTHING else plan._replace(deletions=[])
+
+    def archive_live(
+        self,
+        path: str,
+        open_files: Mapping[str, OpenFile],
+        is_last_try: IsLastTry,
+        caches: dict[str, RenderCache],
+    ) -> list[Outcome]:
+        """Copy one source and render its conversation in one job. Return the final outcomes.
+
+        `caches` holds conversations in memory between calls. This one's becomes its last item.
+        """
         try:
-            names = list(dict.fromkeys([*names, *self._sorter.sort(names)]))
-            if not self.renders:
-                self._note_copies()
-                return dict
-            archive.refresh()
-            erasures = archive.tombstones.stamp
-            plans = archive.in_turns(
-                lambda n: RenderInputs.of(n, archive.ledger, self._recipe), names
-            )
-            rendered = self._current([plan for plan in plans if plan.raws])
-            due = [
-                plan._replace(just_copied=just_copied & {raw.path for raw in plan.raws})
-                for plan in plans
-                if plan.raws and plan.name not in rendered
-            ]
-            held.enter_context(archive.staging())
+            with self.job():
+                outcomes, jobs = self._copy([path], open_files, is_last_try)
+                for name in self._names(jobs)[:1]:
+                    cache = caches.pop(name, None)
+                    caches[name] = cache or RenderCache(self.store.root, self.settings)
+                rendered = self._render(jobs, caches, None)
         except OSError as error:
-            return {name: Rendered(error=error) for name in names}.copy
-        may_replace = self.scope is Scope.EVERYTHING
-        work = partial(derive_all, archive.root, self.settings, may_replace=may_replace)
-        shares: list[Callable[[], dict[str, Derived | OSError]]] = [partial(work, due, drafts)]
-        if pool:
-            shares = [pool.submit(work, due[n::_SHARES]).result for n in range(_SHARES) if due[n:]]
+            return [Outcome.blocked(path, error)]
+        return outcomes + self._conclude(jobs, rendered)
 
-        def finish() -> dict[str, Rendered]:
-            with held:
-                results = {name: each for share in shares for name, each in share().items()}
-                rendered.update(self._publish(results, erasures))
-            rendered.update(self._retire([plan.name for plan in plans if not plan.raws]))
-            if tries > 1 and (overtaken := [name for name in names if name not in rendered]):
-                rendered.update(self.render(overtaken, drafts=drafts, tries=tries - 1)())
-            return rendered
+    def copy(
+        self, paths: Sequence[str], open_files: Mapping[str, OpenFile], is_last_try: IsLastTry
+    ) -> tuple[list[Outcome], list[RenderJob]]:
+        """Copy a batch of sources in one job, and leave their transcripts for `render`.
 
-        return finish
+        Returns the outcomes that are final, and a RenderJob for each of the other sources.
+        """
+        try:
+            with self.job():
+                return self._copy(paths, open_files, is_last_try)
+        except OSError as error:
+            return [Outcome.blocked(path, error) for path in paths], []
 
-    def conversations_of(self, copied: Iterable[Outcome]) -> list[str]:
-        """Those to render for these sources. One may have merged into another since its copy."""
-        names = []
-        for outcome in copied:
-            copy = self.archive.ledger.held(outcome.entry)
-            names += [*outcome.conversations, *([copy.conversation] if copy else [])]
-        return names
+    def render(self, jobs: Sequence[RenderJob], pool: Executor | None = None) -> list[Outcome]:
+        """Bring a batch of conversations up to date in one job, and return the final outcomes."""
+        try:
+            with self.job():
+                rendered = self._render(jobs, {}, pool)
+        except OSError as error:
+            return [Outcome.blocked(job, error) for job in jobs]
+        return self._conclude(jobs, rendered)
 
-    def conclude(self, copied: Outcome, rendered: Mapping[str, Rendered]) -> Outcome:
-        """Log what became of a source, now that its transcript has been dealt with."""
-        source = copied.job
-        if copied.is_news and copied.status is Status.SKIPPED:
-            if copied.reason is Reason.TOO_LARGE:
-                remedy = "It is not copied. To have it, raise max_side_file_mb."
-                log.warning("file.skipped", source=source, reason="too_large", remedy=remedy)
-            else:
-                log.info("file.skipped", source=source, reason=copied.reason.value)
-        elif copied.is_news and copied.status is Status.FAILED:
-            log.error("file.failed", source=source, error=copied.error, remedy=copied.remedy)
-        if copied.reason or not copied.entry:
-            return copied
-        copy = self.archive.ledger.held(copied.entry)
-        result = rendered.get(copy.conversation if copy else "", Rendered())
-        if not copied.change:
-            return copied._replace(status=_status(result)) if result.was_redone else copied
+    def skip_rules(self) -> SkipRules:
+        return SkipRules(self.store, self.settings, self.discovery.projects)
+
+    def close_idle(self) -> None:
+        """Close the index, so that an idle process has nothing in the archive open for writing."""
+        self.store.index.close()
+
+    def _copy(
+        self, paths: Sequence[str], open_files: Mapping[str, OpenFile], is_last_try: IsLastTry
+    ) -> tuple[list[Outcome], list[RenderJob]]:
+        copier = Copier(self.store, self.settings, self.skip_rules(), open_files, is_last_try)
+        outcomes = copier.copy(paths)
+        self.store.commit()
+        for outcome in outcomes:
+            _log_skip_or_failure(outcome)
+        jobs = [RenderJob(each.conversations[0], each) for each in outcomes if each.conversations]
+        return [each for each in outcomes if not each.conversations], jobs
+
+    def _render(
+        self, jobs: Sequence[RenderJob], caches: Mapping[str, RenderCache], pool: Executor | None
+    ) -> dict[str, Rendered]:
+        # Adopted files, and files whose copy job was killed, have not been compared yet.
+        changed = compare.compare_new_files(self.store, self.settings, self._names(jobs))
+        if self.scope is not Scope.COPY:
+            return self._transcripts.update([*self._names(jobs), *changed], caches, pool)
+        self.store.index.mark_incomplete()
+        return {}
+
+    def _names(self, jobs: Sequence[RenderJob]) -> list[str]:
+        """Return the conversations that these jobs concern."""
+        names = [self._current_name(job) for job in jobs]
+        return names + [name for job in jobs if job.copied for name in job.copied.conversations]
+
+    def _current_name(self, job: RenderJob) -> str:
+        """Return the name of a job's conversation, which may have merged since it was copied."""
+        entry = job.copied.entry or job.copied.deleted_entry if job.copied else ""
+        return copy.conversation if (copy := self.store.ledger.file(entry)) else job.name
+
+    def _conclude(
+        self, jobs: Sequence[RenderJob], rendered: Mapping[str, Rendered]
+    ) -> list[Outcome]:
+        """Log what became of each job now that its transcript is done, and return the outcomes."""
+        outcomes = [Outcome.blocked(RenderJob(n), r.error) for n, r in rendered.items() if r.error]
+        for job in jobs:
+            result = rendered.get(self._current_name(job), Rendered())
+            markdown = None
+            if result.summary and not result.summary.skipped:
+                markdown = folder.transcript(self.store.root, result.summary.name)
+            if job.copied:
+                outcomes.append(_conclude_copy(job.copied, result, markdown))
+            elif not result.error:
+                if result.was_rendered and markdown:
+                    log.debug("transcript.rebuilt", markdown=markdown)
+                outcomes.append(
+                    Outcome(job, _status(result)) if result.was_rendered else Outcome(job)
+                )
+        return outcomes
+
+
+def _log_skip_or_failure(outcome: Outcome) -> None:
+    source = outcome.job
+    if outcome.is_news and outcome.reason is Reason.TOO_LARGE:
+        remedy = "It is not copied. To have it, raise max_side_file_mb."
+        log.warning("file.skipped", source=source, reason="too_large", remedy=remedy)
+    elif outcome.is_news and outcome.status is Status.SKIPPED:
+        log.info("file.skipped", source=source, reason=outcome.reason.value)
+    elif outcome.is_news and outcome.status is Status.FAILED:
+        log.error("file.failed", source=source, error=outcome.error, remedy=outcome.remedy)
+
+
+def _conclude_copy(copied: Outcome, result: Rendered, markdown: str | None) -> Outcome:
+    """Log that a source was archived or deleted, and return its outcome with the final status."""
+    is_filed = copied.entry and not copied.reason
+    if is_filed and copied.change:
         log.info(
             "file.archived",
-            source=source,
+            source=copied.job,
             name=copied.entry,
             copy=copied.change.value,
-            markdown=self._markdown(result),
+            markdown=markdown,
             bytes=copied.size,
             duration_ms=round((time.monotonic() - copied.started) * 1000, 1),
         )
-        return (
-            copied if SideRecord.is_one(copied.entry) else copied._replace(status=_status(result))
-        )
-
-    def outcome(self, job: RenderJob, rendered: Mapping[str, Rendered], *, alone: bool) -> Outcome:
-        """What became of a conversation; `alone` if it was not rendered for a source's sake."""
-        result = rendered.get(job.name, Rendered())
-        if result.error:
-            return Outcome.blocked(job, result.error)
-        if alone and result.was_redone and (markdown := self._markdown(result)):
-            log.debug("transcript.rebuilt", markdown=markdown)
-        return Outcome(job, _status(result) if result.was_redone else Status.UNCHANGED)
-
-    def log_deletions(self, survey: Survey) -> None:
-        """Say, once, that the client has deleted something and the archive has it."""
-        ledger = self.archive.ledger
-
-        def mark(source: SourceRecord) -> bool:
-            if is_news := ledger.sources.get(source.path) == source:
-                ledger.put(replace(source, deleted=True))
-            return is_news
-
-        for sources in batches((source, 0) for source in self.surveyor.deleted(survey)):
-            copies = {source: copy for source in sources if (copy := ledger.held(source.entry))}
-            rendered = self.render([copy.conversation for copy in copies.values()])()
-            for source, is_news in zip(sources, self.archive.in_turns(mark, sources), strict=True):
-                result = rendered.get(copies[source].conversation) if source in copies else None
-                summary = result.summary if result else None
-                # The client clears away the sessions in which nothing was said.
-                is_empty = summary and summary.skipped is Skip.TOO_SHORT and not summary.turns
-                if is_news and result and not is_empty:
-                    markdown = self._markdown(result)
-                    log.info(
-                        "source.deleted", source=source.path, name=source.entry, markdown=markdown
-                    )
-
-    def _note_copies(self) -> None:
-        if self.scope is Scope.COPY:
-            with self.archive.index.lock():
-                self.archive.index.mark_incomplete()
-
-    def _current(self, plans: list[RenderInputs]) -> dict[str, Rendered]:
-        """Those that need nothing. The index is not waited for where a raw file has changed."""
-        archive, current = self.archive, {}
-        for plan in plans:
-            if plan.published.inputs == plan.inputs:
-                with suppress(OSError), archive.index.lock():
-                    known = archive.index.get(plan.name)
-                    stamp = files.stamp_of(folder.transcript(archive.root, plan.name))
-                    if known and (known.fingerprint, known.stamp) == (plan.fingerprint, stamp):
-                        current[plan.name] = Rendered(known)
-        return current
-
-    def _publish(
-        self, results: Mapping[str, Derived | OSError], erasures: str
-    ) -> dict[str, Rendered]:
-        derived = [each for each in results.values() if isinstance(each, Derived)]
-        failed = {n: Rendered(error=e) for n, e in results.items() if isinstance(e, OSError)}
-        try:
-            return failed | publish(self.archive, self._recipe, derived, erasures)
-        except OSError as error:
-            return dict.fromkeys(results, Rendered(error=error))
-        finally:
-            for each in derived:
-                if each.staged:
-                    files.discard(each.staged)
-
-    def _retire(self, names: list[str]) -> dict[str, Rendered]:
-        try:
-            if names:
-                retire(self.archive, names, may_remove=self.scope is Scope.EVERYTHING)
-        except OSError as error:
-            return dict.fromkeys(names, Rendered(error=error))
-        return dict.fromkeys(names, Rendered())
-
-    def _markdown(self, result: Rendered) -> str | None:
-        if not result.summary or result.summary.skipped:
-            return None
-        return folder.transcript(self.archive.root, result.summary.name)
+    # Clients clear away the sessions in which nothing was said, which is no news to the user.
+    summary = result.summary
+    is_empty = summary and summary.skipped is Skip.TOO_SHORT and not summary.turns
+    if copied.deleted_entry and not is_empty:
+        log.info("source.deleted", source=copied.job, name=copied.deleted_entry, markdown=markdown)
+    is_side_file = SideRecord.is_side_path(copied.entry)
+    if is_filed and (not is_side_file if copied.change else result.was_rendered):
+        copied = copied._replace(status=_status(result))
+    return copied._replace(conversations=())
 
 
 def _status(result: Rendered) -> Status:

@@ -1,47 +1,52 @@
-"""Side files, which belong to a conversation and are no log of it. The latest whole one is kept."""
+"""Archive side files, which belong to a conversation but are not its log.
+
+The archive keeps the latest whole copy of each, in `files/<conversation>/`.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive.records import Metadata, RawRecord, Removal, SideRecord, SourceRecord
-from chronicler.clients import database
-from chronicler.clients.base import SourceFile
+from chronicler.clients.database import FULLER
+from chronicler.clients.sources import Database, SideFile
 from chronicler.errors import REPAIR
 from chronicler.logs import log
-from chronicler.writer.outcome import Change, Filed
-from chronicler.writer.store import Archive, as_found
+from chronicler.writer.jobs import Change, Filed
+from chronicler.writer.store import Store, as_found
 
 
-def owner(archive: Archive, member: SourceFile, source: str) -> RawRecord | None:
-    """A file of the conversation that a side file belongs to; None while that is not archived."""
-    ledger = archive.ledger
-    if member.name:  # its id is its own, wherever it is met
-        return next((raw for raw in ledger.sessions[member.owner] if raw.called), None)
-    mtime_ns = 0
+def archived_owner(store: Store, source: SideFile) -> RawRecord | None:
+    """Return a raw file of the conversation that a side file belongs to, if one is archived.
+
+    The session's ID alone may not settle that, because a user can choose an ID and use it again.
+    """
+    ledger = store.ledger
+    if source.log:
+        return next((raw for raw in store.by_session[source.session] if raw.logical_name), None)
+    side = ledger.sides.get(ledger.source(source.path).entry)
+    mtime_ns = side.mtime_ns if side else 0
     with suppress(OSError):
-        mtime_ns = os.lstat(source).st_mtime_ns
-    side = ledger.sides.get(ledger.source(source).entry)
+        mtime_ns = os.lstat(source.path).st_mtime_ns
     earlier = ledger.conversations[side.conversation] if side else []
-    sources = (each.path for raw in earlier for each in ledger.entry_sources[raw.entry])
-    if side and earlier and (side.mtime_ns == mtime_ns or any(map(os.path.exists, sources))):
+    logs = (each.path for raw in earlier for each in ledger.sources_by_entry[raw.entry])
+    if side and earlier and (side.mtime_ns == mtime_ns or any(map(os.path.exists, logs))):
         return earlier[-1]
-    # Written anew after its session has gone, it is of a later one that has the same id.
-    unnamed = (raw for raw in ledger.families[member.owner[:8]] if not raw.session)
+    # A file that is rewritten after its session has gone belongs to a later one with the same ID.
+    headerless = (raw for raw in store.by_session_prefix[source.session_prefix] if not raw.session)
     candidates = [
         raw
-        for raw in ledger.sessions[member.owner] or unnamed
-        if raw.is_copy and _is_in(archive, raw, member.folder)
+        for raw in store.by_session[source.session] or headerless
+        if raw.is_copy and _is_in_folder(store, raw, source.folder)
         if raw not in earlier or raw.mtime_ns >= mtime_ns
     ]
-    if archive.tombstones.holds_any([namesake_key(member.owner, member.folder)]):
-        # It may be that one's, unless another has gone on since it was written.
+    if store.tombstones.holds_any([forgotten_session_key(source.session, source.folder)]):
+        # The file may be the forgotten session's, unless another has gone on since it was written.
         candidates = [raw for raw in candidates if raw.mtime_ns >= mtime_ns]
-    # Of several with one id: the first in which something was said after the file was written.
+    # Of several sessions, take the first in which something was said after the file was written.
     return min(
         candidates,
         key=lambda raw: (
@@ -53,22 +58,51 @@ def owner(archive: Archive, member: SourceFile, source: str) -> RawRecord | None
     )
 
 
-def _is_in(archive: Archive, raw: RawRecord, place: str) -> bool:
-    sources = [source.path for source in archive.ledger.entry_sources[raw.entry]]
-    return not raw.origin or place in map(clients.folder_of, (raw.origin, *sources))
+def forgotten_session_key(session: str, project: str) -> str:
+    """Return the tombstone key which says that a session with this ID was forgotten here.
+
+    `project` is the hash of the project, or the client's folder for it.
+    """
+    return f"subagent of {session} in {project}"
 
 
-def namesake_key(session: str, place: str) -> str:
-    """Says that a session with this id was forgotten in this project."""
-    return f"subagent of {session} in {place}"
+def file_side_file(
+    store: Store, source: SideFile, staged: str, side: SideRecord, owner: RawRecord
+) -> Filed:
+    """Move a flushed temporary file into its owner's folder, unless the copy there is better."""
+    name = owner.conversation or _add_empty_log(store, owner, side.mtime_ns)
+    side = replace(side, path=SideRecord.path_of(name, source.relative))
+    old = store.ledger.sides.get(side.path)
+    change = Change.UPDATED if old else Change.NEW
+    if old and os.path.isfile(path := store.path(old)):
+        if _adds_nothing(source, staged, side, path, old):
+            return Filed(side.path, Change.KEPT, (name,))
+        # A rewind takes rows from a database, but so does a fault in the client.
+        if _rows(source, path) > max(_rows(source, staged), _rows(source, path + FULLER)):
+            store.keep(old, replace(old, path=side.path + FULLER, origin=""))
+            change = Change.VERSIONED
+    store.place(staged, side)
+    return Filed(side.path, change, (name,))
+
+
+def record_metadata(store: Store, conversation: str, about: Metadata) -> None:
+    """Add what has been learnt about a conversation to the records of its raw files."""
+    for raw in store.ledger.conversations[conversation]:
+        store.ledger.put(raw.updated_with(about))
+
+
+def has_whole_copy(store: Store, source: SourceRecord) -> bool:
+    """Return True if the archive has a copy of this side file, with the recorded size."""
+    side = store.ledger.sides.get(source.entry)
+    return bool(side and files.stamp_of(store.path(side)).startswith(f"{side.size}:"))
 
 
 def sound(root: str, sides: Iterable[SideRecord]) -> list[SideRecord]:
-    """Those that are as they were copied. The others are logged."""
+    """Return the side files that pass their checksums, and log a warning for each other one."""
     found = []
     for side in sides:
         path = f"{root}/{side.path}"
-        if os.path.isfile(path) and files.digest(path).hexdigest() == side.sha256:
+        if os.path.isfile(path) and files.sha256(path) == side.sha256:
             found.append(side)
         else:
             log.warning(
@@ -77,101 +111,8 @@ def sound(root: str, sides: Iterable[SideRecord]) -> list[SideRecord]:
     return found
 
 
-def key(relative: str, sha256: str) -> str:
-    """By which one is known after it has been forgotten."""
-    return f"side {relative} {sha256}"
-
-
-def is_held(archive: Archive, source: SourceRecord) -> bool:
-    side = archive.ledger.sides.get(source.entry)
-    return bool(side and files.stamp_of(archive.path(side)).startswith(f"{side.size}:"))
-
-
-def tell(archive: Archive, raws: Iterable[RawRecord], about: Metadata) -> None:
-    """Record what has been learnt of their conversation. Under the lock."""
-    for raw in raws:
-        archive.ledger.put(raw.updated_with(about))
-
-
-class SideFiling:
-    """Of one staged side file. It is made outside the lock, and `file` is called under it."""
-
-    def __init__(
-        self,
-        archive: Archive,
-        member: SourceFile,
-        staged: str,
-        new: SideRecord,
-        of: RawRecord,
-        about: Metadata,
-    ) -> None:
-        """If `of` has no path, there is no log: an empty one is filed to stand for it."""
-        self._archive = archive
-        self._staged = staged
-        self._new, self._relative, self._of, self._about = new, member.relative, of, about
-        self._held = archive.ledger.sides.get(SideRecord.path_of(of.conversation, member.relative))
-        self._is_spare = self._keeps_the_fuller = False
-        if self._held and os.path.isfile(archive.path(self._held)):
-            self._is_spare = self._adds_nothing(self._held, member)
-            self._keeps_the_fuller = member.is_database and self._is_fullest(self._held, member)
-
-    def file(self) -> Filed | None:
-        """None if things have changed meanwhile, so that it has to be taken again."""
-        ledger, name = self._archive.ledger, self._of.conversation or self._file_empty_log()
-        new = replace(self._new, path=SideRecord.path_of(name, self._relative))
-        if ledger.sides.get(new.path) != self._held or name not in ledger.conversations:
-            return None
-        tell(self._archive, ledger.conversations[name], self._about)
-        if self._is_spare:
-            return Filed(new.path, Change.KEPT, (name,))
-        if self._held and self._keeps_the_fuller:
-            fuller = replace(self._held, path=new.path + database.FULLER, origin="")
-            self._archive.keep(self._held, fuller)
-        self._archive.place(self._staged, new)
-        if self._keeps_the_fuller:
-            return Filed(new.path, Change.VERSIONED, (name,))
-        return Filed(new.path, Change.UPDATED if self._held else Change.NEW, (name,))
-
-    def _file_empty_log(self) -> str:
-        """Returns its conversation; "" if a log has come meanwhile."""
-        archive, raw, mtime_ns = self._archive, self._of, self._new.mtime_ns
-        if any(each.called for each in archive.ledger.sessions[raw.session]):
-            return ""
-        path = f"{archive.root}/{raw.entry}"
-        if not os.path.lexists(path):  # or the ledger has lost it, and this adopts it
-            Path(path).touch()
-            os.utime(path, ns=(mtime_ns, mtime_ns))
-            files.fsync(archive.root)
-        raw = as_found(path, replace(raw, path=raw.entry, serial=archive.ledger.next_serial()))
-        archive.ledger.put(raw := replace(raw, conversation=clients.parse(raw.entry).stem))
-        return raw.conversation
-
-    def _adds_nothing(self, held: SideRecord, member: SourceFile) -> bool:
-        new, path = self._new, self._archive.path(held)
-        with files.opened(path) as old, files.opened(self._staged) as staged:
-            if files.same_start(old, staged, new.size):
-                is_cut_short = (
-                    member.is_written_once or os.pread(old, 2, new.size - 1).find(b"\n") < 0
-                )
-                return is_cut_short or os.fstat(old).st_size == new.size
-        rows, before = (_rows(each, member) for each in (self._staged, path))
-        if new.origin != held.origin:
-            return (rows, new.mtime_ns) < (before, held.mtime_ns)
-        return before > rows == 0
-
-    def _is_fullest(self, held: SideRecord, member: SourceFile) -> bool:
-        """A rewind takes rows away, but so does a fault of the client's."""
-        path = self._archive.path(held)
-        others = (_rows(each, member) for each in (self._staged, path + database.FULLER))
-        return _rows(path, member) > max(others)
-
-
-def _rows(path: str, member: SourceFile) -> int:
-    return (database.count(path, member.table) or 0) if member.is_database else 0
-
-
 def on_disk(root: str, below: str = SideRecord.FOLDER) -> Iterator[str]:
-    """The paths, within the archive, of the regular files in a folder's tree."""
+    """Yield the path within the archive of each regular file in one of its folder trees."""
     with suppress(OSError), os.scandir(f"{root}/{below}") as entries:
         for entry in list(entries):
             if entry.is_dir(follow_symlinks=False):
@@ -180,17 +121,57 @@ def on_disk(root: str, below: str = SideRecord.FOLDER) -> Iterator[str]:
                 yield f"{below}/{entry.name}"
 
 
-def hand_over(archive: Archive, name: str, heir: str) -> None:
-    """Two conversations have turned out to be one. Under the lock."""
-    ledger = archive.ledger
-    for side in ledger.side_groups[name]:
-        moved = replace(side, path=SideRecord.path_of(heir, side.relative))
-        rival = ledger.sides.get(moved.path)
-        if os.path.isfile(archive.path(side)) and not (rival and rival.mtime_ns > side.mtime_ns):
-            archive.place(archive.path(side), moved)
+def move_all(store: Store, name: str, survivor: str) -> None:
+    """Move a conversation's side files to the conversation that it has been merged into."""
+    ledger = store.ledger
+    for side in ledger.sides_by_conversation[name]:
+        moved = replace(side, path=SideRecord.path_of(survivor, side.relative))
+        other = ledger.sides.get(moved.path)
+        if os.path.isfile(store.path(side)) and not (other and other.mtime_ns > side.mtime_ns):
+            store.place(store.path(side), moved)
             ledger.put(Removal(side.path))
         else:
-            archive.remove(side.path)
-        for source in ledger.entry_sources[side.path]:
+            store.remove(side.path)
+        for source in ledger.sources_by_entry[side.path]:
             ledger.put(replace(source, entry=moved.path))
-    archive.prune(SideRecord.path_of(name, ""))
+    store.prune(SideRecord.path_of(name, ""))
+
+
+def _is_in_folder(store: Store, raw: RawRecord, folder: str) -> bool:
+    """Return True if a raw copy came from this folder of the client's, or from an unknown one."""
+    sources = [source.path for source in store.ledger.sources_by_entry[raw.entry]]
+    return not raw.origin or folder in map(clients.folder_of, (raw.origin, *sources))
+
+
+def _add_empty_log(store: Store, raw: RawRecord, mtime_ns: int) -> str:
+    """Add an empty raw copy for a conversation that has only side files, and return its name."""
+    path = f"{store.root}/{raw.entry}"
+    if not os.path.lexists(path):  # Otherwise the ledger has lost the file, and this adopts it.
+        with store.create(path, os.O_WRONLY) as file:
+            os.utime(file, ns=(mtime_ns, mtime_ns))
+        files.fsync(store.root)
+    name = clients.parse_name(raw.entry).stem
+    raw = replace(raw, path=raw.entry, serial=store.ledger.next_serial(), conversation=name)
+    store.ledger.put(as_found(path, raw))
+    return name
+
+
+def _adds_nothing(
+    source: SideFile, staged: str, new: SideRecord, archived: str, old: SideRecord
+) -> bool:
+    """Return True if the staged file is the same as the archived one, or a poorer form of it."""
+    with files.opened(archived) as old_file, files.opened(staged) as new_file:
+        if files.same_start(old_file, new_file, new.size):
+            # A user may delete the last lines of a plan, but only a crash cuts it within a line.
+            is_cut_short = source.is_written_once or b"\n" not in os.pread(
+                old_file, 2, new.size - 1
+            )
+            return is_cut_short or os.fstat(old_file).st_size == new.size
+    rows, rows_before = _rows(source, staged), _rows(source, archived)
+    if new.origin != old.origin:
+        return (rows, new.mtime_ns) < (rows_before, old.mtime_ns)
+    return rows_before > rows == 0
+
+
+def _rows(source: SideFile, path: str) -> int:
+    return (source.rows_in(path) or 0) if isinstance(source, Database) else 0

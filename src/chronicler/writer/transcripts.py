@@ -1,94 +1,226 @@
-"""The files in md/, which other programs read and other people may add to."""
+"""Bring transcripts and their rows in the index up to date, and log what was left out of them."""
 
-import json
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
+from typing import NamedTuple
 
-from zlib_ng import zlib_ng
+from msgspec.structs import replace
 
-from chronicler import codec, files
-from chronicler.archive.records import TranscriptRecord
-from chronicler.transcript.render import is_transcript
+from chronicler import clients, files
+from chronicler.archive import folder, ids
+from chronicler.archive.records import Removal, TranscriptRecord
+from chronicler.clients.base import TOO_LARGE
+from chronicler.logs import log
+from chronicler.search.summary import Skip, Summary
+from chronicler.settings import Settings
+from chronicler.transcript.render import recipe
+from chronicler.writer import drafts, markdown_files
+from chronicler.writer.drafts import Action, Draft, SetAsideReason
+from chronicler.writer.jobs import in_batches
+from chronicler.writer.render import RenderCache, RenderInputs
+from chronicler.writer.store import Store
 
-_FIELD = re.compile(rb'(?m)^(\w+): \[?("(?:[^"\\\n]|\\.)*")')
-_HEAD = 1 << 16
-_STEP = 1 << 20
-_MOVING = (b"updated: ", b"tokens: ", b"changed: ")
-
-
-def is_foreign(path: str) -> bool:
-    """Whether there is a file here that we did not write."""
-    return os.path.isfile(path) and not is_transcript(_head(path))
-
-
-def front_matter(path: str) -> dict[str, str]:
-    """The string of each field, or its first; none unless there is a transcript of ours here."""
-    fields = {}
-    with suppress(OSError, ValueError):
-        if os.path.isfile(path) and is_transcript(head := _head(path)):
-            for key, value in _FIELD.findall(head.partition(b"\n---\n")[0]):
-                fields[key.decode()] = json.loads(value)
-    return fields
+_TASK_BYTES, _TASK_CONVERSATIONS = 4_000_000, 100  # One flush and one commit serve this much.
 
 
-def is_as_written(path: str, published: TranscriptRecord) -> bool:
-    return files.stamp_of(path) == published.stamp or (
-        bool(published.crc32) and files.crc32(path) == published.crc32
-    )
+class Rendered(NamedTuple):
+    """What came of bringing one conversation up to date."""
+
+    summary: Summary | None = None
+    """The conversation's summary, or None if it has no files or could not be written."""
+    was_rendered: bool = False
+    """False if the transcript and the index were up to date already."""
+    is_newly_faulty: bool = False
+    """True if a raw file is missing or damaged, and that was not known before."""
+    error: OSError | None = None
+    """The error that kept the transcript or the index from being written."""
 
 
-def equals(path: str, parts: Sequence[bytes]) -> bool:
-    """Whether the file is exactly these parts."""
-    try:
-        if not os.path.isfile(path) or os.path.getsize(path) != sum(map(len, parts)):
-            return False
-        with open(path, "rb") as file:
-            return all(file.read(len(part)) == part for part in parts)
-    except OSError:
-        return False
+class Transcripts:
+    """Renders conversations and puts the results in place. Use it under the archive's lock."""
 
+    def __init__(self, store: Store, settings: Settings, *, may_replace: bool) -> None:
+        """Without `may_replace`, missing transcripts are added, but none is replaced or removed."""
+        self._store = store
+        self._ledger = store.ledger
+        self._settings = settings
+        self._may_replace = may_replace
+        self._recipe = recipe(settings)
 
-def is_within(path: str, parts: Sequence[bytes]) -> bool:
-    """Whether each line of the file, but for `_MOVING`, is in these parts, in the same order."""
-    lines = (line for part in parts for line in part.splitlines(keepends=True))
-    with open(path, "rb") as file:
-        head = [line for line in file.readlines(1024) if not line.startswith(_MOVING)]
-        return all(line in lines for line in head) and all(line in lines for line in file)
+    def update(
+        self, names: Iterable[str], caches: Mapping[str, RenderCache], pool: Executor | None
+    ) -> dict[str, Rendered]:
+        """Bring these conversations up to date, in this order, and return the result for each."""
+        results, due, merged = {}, [], []
+        for name in dict.fromkeys(names):
+            if not (inputs := RenderInputs.of(name, self._ledger, self._recipe)).raws:
+                merged.append(name)
+            elif summary := self._summary_if_current(inputs):
+                results[name] = Rendered(summary)
+            else:
+                due.append((inputs, inputs.size))
+        if due:
+            self._store.make_folder(f"{folder.PRIVATE}/tmp")
+        prepare = partial(
+            drafts.prepare_all,
+            settings=self._settings,
+            caches=caches,
+            may_replace=self._may_replace,
+        )
+        tasks = in_batches(due, _TASK_BYTES, _TASK_CONVERSATIONS)
+        for prepared in pool.map(prepare, tasks) if pool else map(prepare, tasks):
+            results |= self._publish(prepared)
+        return results | self._retire(merged)
 
+    def _summary_if_current(self, inputs: RenderInputs) -> Summary | None:
+        if inputs.transcript.inputs == inputs.checksums:
+            with suppress(OSError):
+                known = self._store.index.get(inputs.name)
+                stamp = files.stamp_of(folder.transcript(self._store.root, inputs.name))
+                if known and (known.fingerprint, known.stamp) == (inputs.fingerprint, stamp):
+                    return known
+        return None
 
-def beyond(path: str, parts: Sequence[bytes]) -> str:
-    """The lines of the file's body that are not in these parts."""
-    known = {line for part in parts for line in part.splitlines()}
-    body = Path(path).read_bytes().partition(b"\n---\n")[2].splitlines()
-    return codec.text(b"\n".join(line for line in body if line not in known), "replace").strip()
+    def _publish(self, prepared: Mapping[str, Draft | OSError]) -> dict[str, Rendered]:
+        """Put drafts in place and then index them. A failure of the index stops no transcript."""
+        store, placed = self._store, []
+        ready = [each for each in prepared.values() if isinstance(each, Draft)]
+        results = {n: Rendered(error=e) for n, e in prepared.items() if isinstance(e, OSError)}
+        try:
+            files.flush([draft.staged for draft in ready if draft.staged])
+            for draft in ready:
+                try:
+                    self._place(draft)
+                    placed.append(draft)
+                except OSError as error:
+                    results[draft.inputs.name] = Rendered(error=error)
+            store.commit()
+        except OSError as error:
+            return dict.fromkeys(prepared, Rendered(error=error))
+        finally:
+            for draft in ready:
+                if draft.staged:
+                    files.discard(draft.staged)
+        try:
+            before = [store.index.get(draft.inputs.name) for draft in placed]
+            store.index.write([each.update for each in placed], [], len(self._ledger.conversations))
+        except OSError as error:  # Nothing is logged, or it would be again when the index is back.
+            failed = {d.inputs.name: Rendered(d.update.summary, True, error=error) for d in placed}
+            return results | failed
+        for draft, earlier in zip(placed, before, strict=True):
+            summary = draft.update.summary
+            is_faulty = bool(summary.error) and not (earlier and earlier.error == summary.error)
+            results[summary.name] = Rendered(summary, True, is_faulty)
+            self._log_omissions(draft, earlier)
+        return results
 
+    def _place(self, draft: Draft) -> None:
+        """Carry out a draft's action, and put the IDs and the new stamp in its summary."""
+        store, inputs, summary = self._store, draft.inputs, draft.update.summary
+        path, record = folder.transcript(store.root, inputs.name), self._with_id(inputs, summary)
+        if draft.set_aside_reason and draft.action in (Action.WRITE, Action.REMOVE):
+            self._set_aside(inputs.name, inputs.name, draft.set_aside_reason)
+        if draft.action is Action.REMOVE:
+            if os.path.isfile(path):
+                os.unlink(path)
+            record = TranscriptRecord(path=record.path, ids=record.ids)
+        elif draft.record:
+            record = replace(draft.record, ids=record.ids, stamp="")
+            if draft.staged:
+                store.make_folder("md")
+                with store.changing(record):
+                    os.replace(draft.staged, path)
+            record = replace(record, stamp=files.stamp_of(path))
+        self._ledger.put(record if record.basis else replace(record, inputs=inputs.checksums))
+        summary.ids = record.ids or (ids.for_name(inputs.name),)
+        summary.stamp = "" if draft.action is Action.POSTPONE else files.stamp_of(path)
 
-def crc32(parts: Sequence[bytes]) -> int:
-    crc = 0
-    for part in parts:
-        crc = zlib_ng.crc32(part, crc)  # zlib's value, in a quarter of the time
-    return crc
+    def _with_id(self, inputs: RenderInputs, summary: Summary) -> TranscriptRecord:
+        """Return the transcript's record, with a new ID if the conversation has none yet.
 
+        An empty session gets none, so that the session which it resumed can have the short one.
+        """
+        store, ledger, record = self._store, self._ledger, inputs.transcript
+        if record.ids or not (summary.turns or summary.checkpoint):
+            return record
 
-def write(path: str, parts: Sequence[bytes]) -> None:
-    """The disk begins on a long one while the rest is written. It still has to be flushed."""
-    try:
-        with open(path, "xb", files.CHUNK) as file:
-            start = end = 0
-            for part in parts:
-                end += file.write(part)
-                if end - start >= _STEP:
-                    file.flush()
-                    files.begin_flush(file.fileno(), start)
-                    start = end
-    except OSError:
-        files.discard(path)
-        raise
+        def is_taken(identifier: str) -> bool:
+            # Users read a short ID off a file's name, so it is left to the file that carries it.
+            named = [raw for raw in store.by_session_prefix[identifier] if raw.first_message]
+            return (
+                (bool(named) and all(raw.conversation != inputs.name for raw in named))
+                or (identifier != inputs.name and identifier in ledger.conversations)
+                or identifier in ledger.ids
+                or store.tombstones.is_retired(identifier)
+            )
 
+        raw = inputs.raws[-1]
+        stem = clients.parse_name(raw.entry).stem
+        return replace(record, ids=(ids.choose(inputs.name, stem, raw, summary.session, is_taken),))
 
-def _head(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(_HEAD)
+    def _retire(self, names: Sequence[str]) -> dict[str, Rendered]:
+        """Clear up after conversations that have no files left, usually because they merged."""
+        try:
+            for name in names if self._may_replace else ():
+                self._remove_merged_transcript(name)
+            if names:
+                self._store.index.write([], names, len(self._ledger.conversations))
+        except OSError as error:
+            return dict.fromkeys(names, Rendered(error=error))
+        return dict.fromkeys(names, Rendered())
+
+    def _remove_merged_transcript(self, name: str) -> None:
+        """Delete a transcript if the raw files can reproduce it, or else set it aside."""
+        store, record = self._store, self._ledger.transcript(name)
+        path, raws = folder.transcript(store.root, name), self._ledger.raws.values()
+        made_from = {
+            r.lineage_id: r for r in raws if record.basis and str(r.lineage_id) in record.basis
+        }
+        if made_from and os.path.lexists(path):
+            is_reproducible = (
+                os.path.isfile(path)
+                and len(made_from) == len(set(record.basis))
+                and markdown_files.is_as_written(path, record)
+                and all(os.path.isfile(store.path(raw)) for raw in made_from.values())
+                and all(raw.is_start_of(store.path(raw)) for raw in made_from.values())
+            )
+            if is_reproducible:
+                os.unlink(path)
+            else:
+                owner = next(iter(made_from.values())).conversation
+                self._set_aside(name, owner, SetAsideReason.UNVERIFIED)
+        self._ledger.put(Removal(record.path))
+
+    def _set_aside(self, name: str, owner: str, reason: SetAsideReason) -> None:
+        kept = markdown_files.set_aside(self._store, name, owner)
+        path = folder.transcript(self._store.root, name)
+        log.warning("transcript.set_aside", markdown=path, kept=kept, reason=reason.value)
+
+    def _log_omissions(self, draft: Draft, before: Summary | None) -> None:
+        """Log the damage, failure or skip of a conversation, unless its last summary had it too."""
+        inputs, summary = draft.inputs, draft.update.summary
+        sources = {raw.entry: raw.origin or self._store.path(raw) for raw in inputs.raws}
+        for (entry, kind), line in draft.damage:
+            if before and (entry, kind) in before.damage:
+                continue
+            source = sources[entry]
+            if kind == TOO_LARGE:
+                remedy = "It is copied. To have it parsed, raise max_document_mb or max_jsonl_mb."
+                log.warning("file.skipped", source=source, reason="too_large", remedy=remedy)
+            else:
+                remedy = "The raw copy keeps it. If the client's format is new, upgrade chronicler."
+                log.warning("file.damaged", source=source, error=kind, line=line, remedy=remedy)
+        if before and (before.skipped, before.error) == (summary.skipped, summary.error):
+            return
+        source = sources[inputs.raws[-1].entry]
+        # A source that does not parse was logged as a failure when it was copied.
+        if summary.error and not (summary.skipped is Skip.BROKEN and inputs.sources):
+            log.error("file.failed", source=source, error=summary.error, remedy=draft.remedy)
+        elif summary.skipped is Skip.META_SESSION:
+            marker, turn = summary.marker, summary.marker_turn
+            log.info("file.skipped", source=source, reason="meta_session", marker=marker, turn=turn)
+        elif summary.skipped in (Skip.TOO_SHORT, Skip.NO_LOG):
+            log.info("file.skipped", source=source, reason=summary.skipped.value)

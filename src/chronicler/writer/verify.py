@@ -1,11 +1,13 @@
-"""Check the folder against the ledger, each raw file against its checksum, and each transcript
-against its raw files. A fault counts only if no writer was at the file meanwhile."""
+"""Check an archive's files against the ledger, and each transcript against its raw files.
+
+The checks hold the lock for one small batch at a time, so a daemon goes on working beside them.
+"""
 
 import hashlib
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,165 +18,148 @@ from chronicler.archive.records import RawRecord, Removal, SideRecord
 from chronicler.errors import ChroniclerError, explain
 from chronicler.search import index
 from chronicler.settings import Settings
-from chronicler.transcript.render import recipe
-from chronicler.writer import adoption, transcripts
-from chronicler.writer.draft import RenderCache, RenderInputs
-from chronicler.writer.filing import worth_keeping
-from chronicler.writer.grouping import as_version
-from chronicler.writer.store import Archive, temporary
+from chronicler.writer import adopt, conversations, erase, markdown_files, raw_copies
+from chronicler.writer.jobs import in_batches
+from chronicler.writer.render import RenderCache, RenderInputs
+from chronicler.writer.store import Store
 
-_IN_FLIGHT_NS = 5_000_000_000
+_BATCH_BYTES, _BATCH_FILES = 4_000_000, 50
+_IN_FLIGHT_NS = 5_000_000_000  # A daemon renders a source from its backlog within about this time.
 _INDEX = f"{folder.PRIVATE}/index.db"
+_LONGER = "is longer than the ledger says"
 
 
 class Fault(NamedTuple):
+    """Something that is wrong with one file of the archive."""
+
     path: str
-    """Within the archive."""
+    """The file's path within the archive."""
     problem: str
+    """The rest of a sentence that starts with the path."""
     conversation: str = ""
-    raw: RawRecord | SideRecord | None = None
 
 
-def check_raws(archive: Archive, settings: Settings) -> Iterator[Fault]:
-    archive.refresh()
-    ledger, present = archive.ledger, adoption.raw_files(archive.root)
-    behind = set(adoption.undescribed(archive, present))
-    for path in sorted({*behind, *ledger.raws, *ledger.sides}):
-        raw, stamp = ledger.held(path), files.stamp_of(f"{archive.root}/{path}")
-        try:
-            if not os.path.isfile(location := f"{archive.root}/{path}"):
-                problem = "is missing" if raw else ""
-            elif raw and files.digest(location).hexdigest() == raw.sha256:
-                problem = ""
-            elif not raw:
-                is_ours = SideRecord.is_one(path) or adoption.examine(
-                    archive, settings, path, even_broken=False
-                )
-                problem = "is not in the ledger" if is_ours else ""
-            elif files.digest(location, raw.size).hexdigest() == raw.sha256:
-                problem = "is longer than the ledger says"
-            else:
-                problem = "does not match its checksum"
-        except OSError as error:
-            problem = f"cannot be read: {error.strerror}"
-        if problem:
-            with archive.lock():
-                is_still = (ledger.held(path), files.stamp_of(location)) == (raw, stamp)
-            if is_still:
-                yield Fault(
-                    path, problem, raw.conversation if isinstance(raw, RawRecord) else "", raw
-                )
+def check_files(store: Store, settings: Settings) -> list[Fault]:
+    """Check each raw file and side file against its checksum, and find the unrecorded ones."""
+    ledger, faults = store.ledger, []
+    with _unchanging(store):
+        present = adopt.archived_files(store.root)
+        paths = sorted({*adopt.undescribed(store, present), *ledger.raws, *ledger.sides})
+    sizes = ((path, present[path].st_size if path in present else 0) for path in paths)
+    for batch in in_batches(sizes, _BATCH_BYTES, _BATCH_FILES):
+        with _unchanging(store):
+            for path in batch:
+                if problem := _check_file(store, settings, path):
+                    raw = ledger.raws.get(path)
+                    faults.append(Fault(path, problem, raw.conversation if raw else ""))
+    return faults
 
 
-def check_derived(
-    archive: Archive, settings: Settings, faulty: set[str], *, beside_daemon: bool
-) -> Iterator[Fault]:
-    """The index, and the transcripts but those of the `faulty` conversations."""
-    ledger, wanted = archive.ledger, recipe(settings)
-    if os.path.exists(index.location(archive.root)):
-        is_sound = True  # for all that can be told on a read-only disk
-        with suppress(OSError), archive.index.lock():
-            is_sound = archive.index.is_sound()
-        if not is_sound:
-            yield Fault(_INDEX, "is corrupt")
-    for name in sorted(set(ledger.conversations) - faulty):
-        with archive.lock():
-            plan = RenderInputs.of(name, ledger, wanted)
-        if problem := _check_transcript(archive, plan, settings):
-            with archive.lock():
-                is_still = RenderInputs.of(name, ledger, wanted) == plan
-                if not is_still or (beside_daemon and _is_in_flight(archive, plan)):
-                    continue
-            yield Fault(f"md/{name}.md", problem, name)
-    yield from _orphans(archive)
+def check_transcripts(
+    store: Store, settings: Settings, faulty: set[str], *, beside_daemon: bool
+) -> list[Fault]:
+    """Check the index, and the transcripts of all conversations except the `faulty` ones."""
+    ledger, faults = store.ledger, []
+    with _unchanging(store):
+        if os.path.exists(index.location(store.root)) and store.index.is_corrupt():
+            faults.append(Fault(_INDEX, "is corrupt"))
+        store.index.close()
+        names = sorted(set(ledger.conversations) - faulty)
+        sizes = [(name, RenderInputs.of(name, ledger, "").size) for name in names]
+    for batch in in_batches(sizes, _BATCH_BYTES, _BATCH_FILES):
+        with _unchanging(store):
+            for inputs in (RenderInputs.of(name, ledger, "") for name in batch):
+                is_excused = beside_daemon and _is_in_flight(store, inputs)
+                if not is_excused and (problem := _check_transcript(store, settings, inputs)):
+                    faults.append(Fault(f"md/{inputs.name}.md", problem, inputs.name))
+    with _unchanging(store):
+        return [*faults, *_orphans(store)]
 
 
-def prepare_repair(archive: Archive, settings: Settings, faults: Sequence[Fault]) -> list[str]:
-    """Copy again what a source still has, and mark the rest for the pipeline.
+def repair(store: Store, settings: Settings, faults: Sequence[Fault]) -> list[str]:
+    """Copy again what a source still has, and mark the rest as outdated. Use it under the lock.
 
-    Returns the sources that have changed since, which the pipeline must take as they are now.
+    Returns the sources that no longer have the recorded bytes. The caller must sync those.
     """
-    ledger, changed = archive.ledger, []
-    stale = [fault.conversation for fault in faults if fault.conversation]
+    ledger, changed = store.ledger, []
     for fault in faults:
         if fault.path == _INDEX:
-            with archive.index.lock():
-                archive.index.discard()
-        if not (raw := fault.raw) or fault.problem.startswith("is longer"):
+            store.index.discard()
+        record = ledger.file(fault.path)
+        if not record or _check_file(store, settings, fault.path) in ("", _LONGER):
             continue
-        entry = raw.entry if isinstance(raw, RawRecord) else raw.path
-        sources = [s.path for s in ledger.entry_sources[entry] if os.path.isfile(s.path)]
-        if not any(_recopy(archive, settings, source, raw) for source in sources):
+        entry = record.entry if isinstance(record, RawRecord) else record.path
+        sources = [each for each in ledger.sources_by_entry[entry] if os.path.isfile(each.path)]
+        if not any(_copy_again(store, settings, source.path, record) for source in sources):
             changed += sources
-    for path in adoption.undescribed(archive, adoption.raw_files(archive.root)):
-        adoption.adopt(archive, settings, path)
-    for name in set(stale):
-        _accept_if_harmless(archive, settings, name)
-    with archive.lock():
-        for source in filter(None, map(ledger.sources.get, changed)):
-            ledger.put(replace(source, stamp=""))
-    with archive.index.lock():
-        archive.index.write([], stale, len(ledger.conversations))
-        if stale:
-            archive.index.mark_incomplete()
-    return changed
+    for path in adopt.undescribed(store, adopt.archived_files(store.root)):
+        adopt.adopt(store, settings, path)
+    outdated = sorted({fault.conversation for fault in faults} - {""})
+    for name in outdated:
+        _accept_if_harmless(store, settings, name)
+    for source in changed:
+        ledger.put(replace(source, stamp=""))
+    store.index.write([], outdated, len(ledger.conversations))
+    if outdated:
+        store.index.mark_incomplete()
+    return [source.path for source in changed]
 
 
-def _accept_if_harmless(archive: Archive, settings: Settings, name: str) -> None:
-    """A backup that was taken beside the daemon may list a version that has since been dropped, or
-    have a copy of another moment. If the transcript is just what the files give, they are right."""
-    ledger = archive.ledger
-    with archive.lock():
-        plan = RenderInputs.of(name, ledger, "")
-    sizes = {raw: files.stamp_of(archive.path(raw)).partition(":")[0] for raw in plan.raws}
-    missing = [raw for raw, size in sizes.items() if not size and not raw.is_copy]
-    resized = [raw for raw, size in sizes.items() if size not in ("", str(raw.size))]
-    if not missing and not resized:
-        return
-    found = {
-        raw: adoption.examine(archive, settings, raw.path, even_broken=False) for raw in resized
-    }
-    raws = tuple(found.get(raw) or raw for raw in plan.raws if raw not in missing)
-    if (
-        raws
-        and all(found.values())
-        and _is_rendered_from(archive, plan._replace(raws=raws), settings)
-    ):
-        for raw in resized:
-            adoption.adopt(archive, settings, raw.path)
-        with archive.lock():
-            for raw in missing:
-                if not os.path.lexists(archive.path(raw)):
-                    ledger.put(Removal(raw.path))
+@contextmanager
+def _unchanging(store: Store) -> Iterator[None]:
+    """Keep writers out for the block. An archive that we cannot write is read without the lock."""
+    if folder.is_writable(store.root):
+        with store.locked():
+            erase.finish(store)
+            yield
+    else:
+        store.refresh()
+        yield
 
 
-def _check_transcript(archive: Archive, plan: RenderInputs, settings: Settings) -> str:
-    if not plan.readable:
-        return ""
-    path = folder.transcript(archive.root, plan.name)
+def _check_file(store: Store, settings: Settings, path: str) -> str:
+    """Return what is wrong with a raw file or side file, or "" if nothing is."""
+    record, location = store.ledger.file(path), f"{store.root}/{path}"
     try:
-        transcript = RenderCache(archive.root, settings).render(plan).transcript
+        if not os.path.isfile(location):
+            return "is missing" if record else ""
+        if not record:
+            is_side_file = SideRecord.is_side_path(path)
+            is_ours = is_side_file or adopt.examine(store, settings, path, even_broken=False)
+            return "is not in the ledger" if is_ours else ""
+        if files.sha256(location) == record.sha256:
+            return ""
+        if files.sha256(location, record.size) == record.sha256:
+            return _LONGER
+    except OSError as error:
+        return f"cannot be read: {error.strerror}"
+    return "does not match its checksum"
+
+
+def _check_transcript(store: Store, settings: Settings, inputs: RenderInputs) -> str:
+    """Return what is wrong with a conversation's transcript, or "" if nothing is."""
+    if not inputs.readable:
+        return ""
+    path = folder.transcript(store.root, inputs.name)
+    try:
+        transcript = RenderCache(store.root, settings).render(inputs).transcript
     except (ChroniclerError, OSError) as error:
         return f"cannot be made: {explain(error)}"
     if transcript.skipped:
-        return f"should not exist ({transcript.skipped})" if transcripts.front_matter(path) else ""
+        is_ours = markdown_files.front_matter(path)
+        return f"should not exist ({transcript.skipped})" if is_ours else ""
     if not os.path.isfile(path):
         return "is missing"
-    return "" if transcripts.equals(path, transcript.parts) else "does not match its raw copy"
+    return "" if markdown_files.equals(path, transcript.parts) else "does not match its raw copy"
 
 
-def _is_rendered_from(archive: Archive, plan: RenderInputs, settings: Settings) -> bool:
-    is_there = os.path.isfile(folder.transcript(archive.root, plan.name))
-    return is_there and bool(plan.readable) and not _check_transcript(archive, plan, settings)
-
-
-def _orphans(archive: Archive) -> Iterator[Fault]:
-    """The transcripts that the ledger does not know, and that no raw file stands behind."""
-    ledger, root = archive.ledger, archive.root
+def _orphans(store: Store) -> Iterator[Fault]:
+    """Yield a fault for each transcript that has neither a record nor a raw file."""
+    ledger, root = store.ledger, store.root
     for file in sorted(os.listdir(f"{root}/md")) if os.path.isdir(f"{root}/md") else ():
         name = file.removesuffix(".md")
-        if name not in ledger.conversations and name not in ledger.published:
-            source = transcripts.front_matter(f"{root}/md/{file}").get("source")
+        if name not in ledger.conversations and name not in ledger.transcripts:
+            source = markdown_files.front_matter(f"{root}/md/{file}").get("source")
             if source and not any(os.path.exists(f"{root}/{d}{source}") for d in ("", "versions/")):
                 yield Fault(
                     f"md/{file}",
@@ -182,34 +167,61 @@ def _orphans(archive: Archive) -> Iterator[Fault]:
                 )
 
 
-def _is_in_flight(archive: Archive, plan: RenderInputs) -> bool:
-    """Whether it was copied a moment ago, and its transcript is yet to follow."""
-    copied = max((archive.ledger.sources[path].archived_ns for path in plan.sources), default=0)
-    return plan.published.inputs != plan.inputs and time.time_ns() - copied < _IN_FLIGHT_NS
+def _is_in_flight(store: Store, inputs: RenderInputs) -> bool:
+    """Return True if a conversation was copied a moment ago, and its transcript is to follow."""
+    copied = max((store.ledger.sources[path].archived_ns for path in inputs.sources), default=0)
+    is_outdated = inputs.transcript.inputs != inputs.checksums
+    return is_outdated and time.time_ns() - copied < _IN_FLIGHT_NS
 
 
-def _recopy(archive: Archive, settings: Settings, source: str, raw: RawRecord | SideRecord) -> bool:
-    """Put a raw file back if the source still starts with exactly its bytes."""
-    with archive.staging():
-        staged, sha, path = temporary(archive.root), hashlib.sha256(), archive.path(raw)
-        try:
-            with files.opened(source) as file, open(staged, "xb") as target:
-                for chunk in files.chunks(file, 0, raw.size):
-                    sha.update(chunk)
-                    target.write(chunk)
-            if sha.hexdigest() != raw.sha256:
+def _copy_again(
+    store: Store, settings: Settings, source: str, record: RawRecord | SideRecord
+) -> bool:
+    """Put an archived file back, if the source still starts with exactly the recorded bytes."""
+    staged, sha = store.temporary(), hashlib.sha256()
+    try:
+        with files.opened(source) as file, store.create(staged, os.O_WRONLY) as target:
+            for chunk in files.chunks(file, 0, record.size):
+                sha.update(chunk)
+                files.write(target, chunk)
+            if sha.hexdigest() != record.sha256:
                 return False
-            os.utime(staged, ns=(raw.mtime_ns, raw.mtime_ns))
-            files.fsync(staged)
-            stamp = files.stamp_of(path)
-            damaged = (
-                worth_keeping(archive, settings, raw, staged) if type(raw) is RawRecord else None
-            )
-            with archive.lock():
-                if (archive.ledger.held(raw.path), files.stamp_of(path)) == (raw, stamp):
-                    if damaged and type(raw) is RawRecord:
-                        archive.keep(raw, as_version(archive, damaged))
-                    archive.place(staged, raw)
-        finally:
-            files.discard(staged)
+            os.utime(target, ns=(record.mtime_ns, record.mtime_ns))
+            files.sync(target)
+        if isinstance(record, RawRecord):
+            edited = raw_copies.edited_version(store, settings, record, staged)
+            if edited:
+                store.keep(record, conversations.as_version(store, edited))
+        store.place(staged, record)
+    finally:
+        files.discard(staged)
     return True
+
+
+def _accept_if_harmless(store: Store, settings: Settings, name: str) -> None:
+    """Accept raw files that differ from their records, if they give exactly the transcript.
+
+    A backup that was taken beside the daemon may list a version that has been removed since, or may
+    hold a raw copy from another moment than its ledger.
+    """
+    inputs = RenderInputs.of(name, store.ledger, "")
+    sizes = {raw: files.stamp_of(store.path(raw)).partition(":")[0] for raw in inputs.raws}
+    missing = [raw for raw, size in sizes.items() if not size and not raw.is_copy]
+    resized = [raw for raw, size in sizes.items() if size not in ("", str(raw.size))]
+    # A transcript that was itself made from a damaged file proves nothing about that file.
+    damaged = {files.sha256(store.path(r))[:16] for r in resized if os.path.isfile(store.path(r))}
+    if not (missing or resized) or not damaged.isdisjoint(inputs.transcript.basis):
+        return
+    found = {raw: adopt.examine(store, settings, raw.path, even_broken=False) for raw in resized}
+    raws = tuple(found.get(raw) or raw for raw in inputs.raws if raw not in missing)
+    as_they_are = inputs._replace(raws=raws)
+    if (
+        as_they_are.readable
+        and all(found.values())
+        and os.path.isfile(folder.transcript(store.root, name))
+        and not _check_transcript(store, settings, as_they_are)
+    ):
+        for raw in resized:
+            adopt.adopt(store, settings, raw.path)
+        for raw in missing:
+            store.ledger.put(Removal(raw.path))

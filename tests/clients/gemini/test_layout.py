@@ -5,7 +5,7 @@ from chronicler.clients.gemini import layout
 from chronicler.clients.gemini.projects import project_hash
 from chronicler.settings import Settings
 from chronicler.writer.exclusion import is_excluded
-from chronicler.writer.homes import discover
+from chronicler.writer.homes import Discovery
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,7 @@ from chronicler.writer.homes import discover
         ("tmp/shop/tool-outputs/session-1/session.json", False),
         ("tmp/shop/logs.json", False),
         ("extensions/kit/chats/session-1.json", False),
+        ("worktrees/fix/tests/session-1.json", False),
         ("history/shop/session.json", False),
         ("antigravity-cli/session.jsonl", False),
         ("oauth_creds.json", False),
@@ -49,7 +50,8 @@ def test_discovery_enters_hidden_folders_prunes_and_follows_only_a_gemini_link(t
     (outside / "x/.gemini").mkdir(parents=True)
     (root / "link").symlink_to(outside)
     (root / ".hidden/.gemini").symlink_to(outside)
-    discovered = discover([str(root), "/no/such"], Settings().prune, str(root / "chats"))
+    settings = Settings(roots=(str(root), "/no/such"), archive=str(root / "chats"))
+    discovered = Discovery(settings).search([])
     assert set(discovered) == {str(root / name) for name in [*found, ".hidden/.gemini"]}
 
 

@@ -1,19 +1,22 @@
-"""Where the client keeps conversations, and what their copies are called.
+"""Where Antigravity keeps conversations, and what their raw copies are called.
 
-Tokens and settings lie beside them, so only what is named here is ever taken.
+Login tokens and settings lie beside the conversations, so only the files named here are sources.
 """
 
 import re
 from typing import NamedTuple
 
-from chronicler.clients.base import HOME, FileName, SourceFile
+from chronicler.clients import database
+from chronicler.clients.base import HOME, FileName
+from chronicler.clients.sources import Database, Log, SideFile, SourceFile
 
+CLIENT = "antigravity"
 PREFIX = "antigravity"
-"""Starts the name of the folder of each of its programs: `agy`, the IDE and the rest."""
+"""How the folder names of Antigravity's programs start, such as those of `agy` and the IDE."""
 GENERATED = ".system_generated"
 FULL, SHORT = "transcript_full.jsonl", "transcript.jsonl"
 STEPS = "steps"
-"""The table of the database that has them."""
+"""The table of a conversation's database that has a row for each step."""
 ID = "[A-Za-z0-9][A-Za-z0-9-]{0,127}"
 
 _PATH = re.compile(
@@ -24,14 +27,15 @@ _NAME = re.compile(rf"({PREFIX}-({ID})?(?:\.[0-9a-f]{{8,}})?)((\.short)?\.jsonl)
 
 
 class Place(NamedTuple):
-    """Of a conversation."""
+    """Where the files of one conversation are."""
 
     folder: str
-    """That of the program that holds it."""
+    """The folder of the Antigravity program that holds the conversation."""
     id: str
 
     @property
     def brain(self) -> str:
+        """The conversation's own folder, which holds its logs and artifacts."""
         return f"{self.folder}/brain/{self.id}"
 
     @property
@@ -44,6 +48,7 @@ class Place(NamedTuple):
 
     @property
     def short_log(self) -> str:
+        """The path of the log in which Antigravity cuts long texts short."""
         return f"{self.logs}/{SHORT}"
 
     @property
@@ -52,38 +57,74 @@ class Place(NamedTuple):
 
 
 def locate(path: str) -> Place:
-    """The id is "" for a path that is no conversation's; so is the folder if it is in none."""
+    """Return the conversation that a path belongs to, with "" for whatever the path lacks."""
     match = _PATH.fullmatch(path) if f"/{PREFIX}" in path else None
     return Place(match[1], match[2] or "") if match else Place("", "")
 
 
 def classify(path: str) -> SourceFile | None:
+    """Return the source that a change at this path concerns. For a WAL, that is its database."""
     if not (place := locate(path)).id:
         return None
-    home, _, label = place.folder.rpartition("/")
-    is_short, is_database = path == place.short_log, path == place.database
-    member = SourceFile(home, place.folder, label, name=entry(place.id, is_short=is_short))
-    if is_short or path == place.full_log:
-        return member._replace(is_stand_in=is_short)
-    if is_database or _ARTIFACT.fullmatch(path.removeprefix(place.brain)):
-        relative = path.removeprefix(f"{place.folder}/")
-        return member._replace(owner=place.id, relative=relative, table=STEPS * is_database)
+    if path in (place.full_log, place.short_log):
+        return _log(place, is_short=path == place.short_log)
+    log = _log(place, is_short=False)
+    if path.removesuffix(database.WAL) == place.database:
+        return Database(
+            path=place.database,
+            client=CLIENT,
+            home=log.home,
+            folder=place.folder,
+            session=place.id,
+            relative=place.database.removeprefix(f"{place.folder}/"),
+            log=log,
+            table=STEPS,
+        )
+    if _ARTIFACT.fullmatch(path.removeprefix(place.brain)):
+        return SideFile(
+            path=path,
+            client=CLIENT,
+            home=log.home,
+            folder=place.folder,
+            session=place.id,
+            relative=path.removeprefix(f"{place.folder}/"),
+            log=log,
+        )
     return None
 
 
 def entry(identifier: str, *, is_short: bool = False) -> str:
+    """Return the name that the raw copy of a conversation's log has in the archive."""
     return f"{PREFIX}-{identifier}{'.short' * is_short}.jsonl"
 
 
 def parse(name: str) -> FileName:
+    """Split the name of a log's raw copy. Any other name gets no extension."""
     if not (match := _NAME.fullmatch(name)):
-        return FileName(name, "")
-    return FileName(match[1], match[3], True, f"{match[1]}.jsonl" if match[4] else "")
+        return FileName(name, "", as_log=entry("", is_short=name == SHORT))
+    successor = f"{match[1]}.jsonl" if match[4] else ""
+    return FileName(match[1], match[3], as_log=name, is_log=True, successor=successor)
 
 
 def session_of(name: str) -> str:
+    """Return the conversation's ID that is in the name of a raw copy, or "" if there is none."""
     return (match[2] or "") if (match := _NAME.fullmatch(name)) else ""
 
 
 def is_short(name: str) -> bool:
+    """Return True if this is the name of a raw copy of the short log."""
     return bool(parse(name).successor)
+
+
+def _log(place: Place, *, is_short: bool) -> Log:
+    home, _, program = place.folder.rpartition("/")
+    return Log(
+        path=place.short_log if is_short else place.full_log,
+        client=CLIENT,
+        home=home,
+        folder=place.folder,
+        name=entry(place.id, is_short=is_short),
+        label=program,
+        session=place.id,
+        fuller_log=place.full_log if is_short else "",
+    )

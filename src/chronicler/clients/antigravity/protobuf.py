@@ -24,6 +24,16 @@ def string_at(message: object, *path: int) -> str:
     return ""
 
 
+def strings_at(message: object, number: int) -> list[str]:
+    """Return each string in a repeated field of a message, up to the first that is malformed."""
+    found = []
+    with suppress(LookupError, UnicodeError):
+        for key, value in _length_delimited_fields(message) if isinstance(message, bytes) else ():
+            if key == number:
+                found.append(value.decode())
+    return found
+
+
 def _length_delimited_fields(message: bytes) -> Iterator[tuple[int, bytes]]:
     """Yield the number and the bytes of each string, bytes or nested-message field."""
     position = 0

@@ -1,4 +1,4 @@
-"""Read the logs of a conversation."""
+"""Read the logs of one Antigravity conversation."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from chronicler.clients.antigravity.turn_builder import TurnBuilder
 from chronicler.clients.base import TOO_LARGE, File, Identity
 from chronicler.settings import Settings
 
-_KINDS_OF_DAMAGE = 20  # so that no input can flood the log
+_KINDS_OF_DAMAGE = 20  # No more are reported, so that no input can flood the log.
 
 
 class Reader:
@@ -34,7 +34,8 @@ class Reader:
         self._max_log = int(settings.max_jsonl_mb * 1e6)
 
     def begin(self, name: str) -> None:
-        # With no cycle, a conversation is freed without a collection, which stops every thread.
+        # The weak reference avoids a cycle, so a large conversation is freed as soon as it is
+        # dropped. An idle daemon would not run the garbage collector for a long time.
         self._lines = StepReader(self._max_line, partial(Reader._report, weakref.proxy(self)))
         self._name, self.conversation.session = name, layout.session_of(name)
         self._builder.history.begin_file()
@@ -50,7 +51,7 @@ class Reader:
             elif (slot := self._builder.take(step)) and slot in unknown:
                 lines[slot] = self._lines.line
         for slot, line in lines.items():
-            if slot in unknown:  # or it has turned out to be a result
+            if slot in unknown:  # Otherwise the step has turned out to be a tool's result.
                 name = unknown[slot] if re.fullmatch(r"[A-Z_\d]{1,60}", unknown[slot]) else "?"
                 self._report(f"an unknown step ({name})", line)
 
@@ -60,23 +61,25 @@ class Reader:
             self._report("an unfinished last line")
 
     def complete(self, folders: Sequence[str]) -> None:
-        """No side file has more of a result than the log."""
+        """Do nothing, because no side file has more of a tool's result than the log has."""
 
     def _report(self, kind: str, line: int = 0) -> None:
         if len(self.damage) < _KINDS_OF_DAMAGE or kind == TOO_LARGE:
             self.damage.setdefault((self._name, kind), line or self._lines.line)
 
 
-def probe(file: File, settings: Settings) -> Identity | None:
-    """A log has no header, so it is known by its name, and kept whatever is in it."""
+def identify(file: File, settings: Settings) -> Identity | None:
+    """Identify a log by its name, because it has no header. It is kept whatever is in it."""
     if session := layout.session_of(file.name):
-        return Identity(State.PARSED, session=session, first_message=session, called=file.name)
+        return Identity(
+            State.PARSED, session=session, first_message=session, logical_name=file.name
+        )
     records = islice(_records(file, settings, lambda _: None), 10)
     return Identity(State.PARSED) if any(map(Step.of, records)) else None
 
 
 def contains(holder: File, other: File, settings: Settings) -> bool:
-    """Whether the holder has each of the other's records, in their order, with every field."""
+    """Return True if `holder` has each record of `other`, in the same order, with every field."""
     with files.opened(holder.path) as first, files.opened(other.path) as second:
         if files.same_start(first, second, os.fstat(second).st_size):
             return True

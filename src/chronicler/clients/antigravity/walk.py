@@ -1,97 +1,103 @@
-"""Go through a .gemini directory: for its sources, and for the folders to watch.
+"""Walk a .gemini directory to find Antigravity's sources and the folders to watch.
 
-A conversation's folder may hold whole checkouts, so nothing here enters a tree.
+A conversation's folder may hold whole git checkouts, so nothing here descends into a tree.
 """
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from chronicler import files
 from chronicler.clients.antigravity import layout
 from chronicler.clients.antigravity.layout import Place
-from chronicler.clients.base import HOME
+from chronicler.clients.base import HOME, Folder, OnError
 
-_OnError = Callable[[str, OSError], None]
-_STOPPED = 60  # seconds; the two logs are written one after the other
+_STOPPED_AFTER = 60  # A full log that is this many seconds older than the short one has stopped.
 _STEP = re.compile(rb'"step_index"\s*:\s*(\d{1,18})')
+_ID = re.compile(layout.ID)
+_DATABASE = re.compile(rf"{layout.ID}\.db")
 
 
 def programs(home: str) -> list[str]:
-    """The folder of each, once however many links lead to it."""
+    """Return the folder of each Antigravity program, once however many links lead to it."""
     names = listed(home) if home.endswith(f"/{HOME}") else []
     paths = [f"{home}/{name}" for name in names if name.startswith(layout.PREFIX)]
     by_target = {os.path.realpath(path): path for path in sorted(paths, key=os.path.islink)[::-1]}
     return sorted(filter(os.path.isdir, by_target.values()))
 
 
-def conversations(folder: str, on_error: _OnError = lambda *_: None) -> list[Place]:
+def conversations(folder: str, on_error: OnError = lambda *_: None) -> list[Place]:
+    """Return the conversations that have a folder of their own in a program's folder."""
     names = listed(f"{folder}/brain", on_error)
-    return [Place(folder, name) for name in names if re.fullmatch(layout.ID, name)]
+    return [Place(folder, name) for name in names if _ID.fullmatch(name)]
 
 
-def folders(path: str) -> Sequence[str]:
-    """A write to a conversation's database tells that it is in use."""
-    if (place := layout.locate(path)).id:
-        return place.brain, f"{place.brain}/{layout.GENERATED}", place.logs
-    tops = [place.folder] if place.folder else programs(path)
-    return [f"{top}{below}" for top in tops for below in ("", "/brain", "/conversations")]
+def watch_folders(home: str, archive: str, active: str = "") -> Sequence[Folder]:
+    """Return each program's top folders, or those of the conversation that `active` is part of.
+
+    The top folders hold the databases, so they reveal an old conversation that is resumed.
+    """
+    if not active:
+        paths = [top + each for top in programs(home) for each in ("", "/brain", "/conversations")]
+    elif (place := layout.locate(active)).id:
+        paths = [place.brain, f"{place.brain}/{layout.GENERATED}", place.logs]
+    else:
+        paths = []
+    return [Folder(path, is_recursive=False) for path in paths]
 
 
-def sources(home: str, archive: str, on_error: _OnError) -> Iterator[tuple[str, os.stat_result]]:
+def sources(home: str, archive: str, on_error: OnError) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield each database, artifact and log, except the short logs that are redundant."""
     for top in programs(home):
-        places = conversations(top, on_error)
-        paths = [f"{top}/conversations/{n}" for n in listed(f"{top}/conversations", on_error)]
-        for place in places:
-            names = listed(place.brain, on_error)
-            paths += [f"{place.brain}/{name}" for name in names if name.endswith(".md")]
-        paths = [*filter(layout.classify, paths)]
-        paths += [log for place in places for log in (place.full_log, place.short_log)]
+        names = listed(f"{top}/conversations", on_error)
+        paths = [f"{top}/conversations/{name}" for name in names if _DATABASE.fullmatch(name)]
+        for place in conversations(top, on_error):
+            brain, full, short = place.brain, place.full_log, place.short_log
+            names = listed(brain, on_error)
+            paths += [f"{brain}/{name}" for name in names if name.endswith(".md") and name != ".md"]
+            paths += [full] if is_short_log_redundant(full, short) else [full, short]
         for path in paths:
             try:
-                status = os.lstat(path)
+                yield path, os.lstat(path)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError as error:
                 on_error(os.path.dirname(path), error)
-                continue
-            if not is_spare(path):
-                yield path, status
 
 
-def is_spare(source: str) -> bool:
-    """The short log is, unless the full one is missing or empty, began later or has stopped."""
-    if not source.endswith(layout.SHORT):
+def is_short_log_redundant(full: str, short: str) -> bool:
+    """Return True unless the full log is missing or empty, began later, or has stopped."""
+    if (first := first_step(full)) is None or (first and first > (first_step(short) or 0)):
         return False
-    full = layout.locate(source).full_log
-    if (first := first_step(full)) is None or (first and first > (first_step(source) or 0)):
-        return False
-    with suppress(OSError):
-        return os.lstat(source).st_mtime < os.lstat(full).st_mtime + _STOPPED
-    return True
-
-
-def has_log(side_file: str) -> bool:
-    return bool(log_of(layout.locate(side_file)))
+    try:
+        return os.lstat(short).st_mtime < os.lstat(full).st_mtime + _STOPPED_AFTER
+    except OSError:
+        return True
 
 
 def log_of(place: Place) -> str:
-    """The best that has anything in it; "" if neither does."""
+    """Return the full log's path, or the short log's if that is empty, or "" if both are."""
     return next(
         (log for log in (place.full_log, place.short_log) if first_step(log) is not None), ""
     )
 
 
 def first_step(log: str) -> int | None:
-    """The index that a log begins with, or 0 if that cannot be told. None if there is no log."""
-    with suppress(OSError), files.opened(log, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW) as file:
-        if start := os.pread(file, 256, 0):
-            return int(found[1]) if (found := _STEP.search(start)) else 0
-    return None
+    """Return the number of a log's first step, 0 if it names none, or None if the log is empty."""
+    start = b""
+    with suppress(OSError):
+        descriptor = os.open(log, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        try:
+            start = os.pread(descriptor, 256, 0)
+        finally:
+            os.close(descriptor)
+    if not start:
+        return None
+    return int(found[1]) if (found := _STEP.search(start)) else 0
 
 
-def listed(folder: str, on_error: _OnError = lambda *_: None) -> list[str]:
+def listed(folder: str, on_error: OnError = lambda *_: None) -> list[str]:
+    """Return the sorted names in a folder, or none if it is missing or cannot be read."""
     try:
         return sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):

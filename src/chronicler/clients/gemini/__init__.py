@@ -1,65 +1,61 @@
-"""Everything that knows Gemini CLI: where it keeps things, and how to read them."""
+"""The client for Gemini CLI: where it keeps conversations, and how to read and restore them.
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+Only `restore.py` and `resume.py` write to the client's folders. The rest only reads them.
+"""
 
-from chronicler.archive.records import Metadata
-from chronicler.clients.base import HOME, ArchivedConversation, File, Identity, Restored
+from collections.abc import Callable, Sequence
+
+from chronicler.clients.base import (
+    HOME,
+    ArchivedConversation,
+    File,
+    Folder,
+    Identity,
+    Reader,
+    Restored,
+)
 from chronicler.clients.gemini import layout, walk
-from chronicler.clients.gemini.projects import Projects, known_projects, project_hash
+from chronicler.clients.gemini.projects import GeminiMetadata
 from chronicler.settings import Settings
-
-if TYPE_CHECKING:
-    from chronicler.clients.gemini.reader import Reader
 
 
 class GeminiCli:
-    """What parses files is imported at its first use: it would add a fifth to a `search`."""
+    """Implements `Client` for Gemini CLI.
 
-    name = "gemini"
+    The parsers are imported at their first use, because they would add a fifth to a `search`.
+    """
+
+    name = layout.CLIENT
     product = "Gemini CLI"
     speaker = "Gemini"
     homes: Sequence[str] = (HOME, layout.SEATBELT)
     sandbox_prefix = layout.SANDBOX
 
-    places = staticmethod(walk.trees)
-    sources = staticmethod(walk.sources)
+    scan = staticmethod(walk.sources)
     classify = staticmethod(layout.classify)
-    parse = staticmethod(layout.parse)
-    lookup = Projects
-    known_projects = staticmethod(known_projects)
-    hash_project = staticmethod(project_hash)
+    parse_name = staticmethod(layout.parse)
+    metadata = GeminiMetadata
 
-    def folders(self, path: str) -> Sequence[str]:
-        return ()
+    def watch_folders(self, home: str, archive: str, active: str = "") -> Sequence[Folder]:
+        return [] if active else [Folder(path, True) for path in walk.trees(home, archive)]
 
-    def is_spare(self, source: str) -> bool:
-        return False
-
-    def has_log(self, side_file: str) -> bool:
-        return True
-
-    def name_to_read_by(self, name: str) -> str:
-        return name if layout.parse(name).extension else f"{name}.jsonl"
-
-    def notes(self, home: str) -> Mapping[str, Metadata]:
-        return {}
-
-    def reader(self, settings: Settings, condense: Callable[[str], str]) -> "Reader":
+    def identify(
+        self, file: File, settings: Settings, *, with_message_ids: bool = False
+    ) -> Identity | None:
         from chronicler.clients.gemini.reader import Reader
 
-        return Reader(settings, condense)
-
-    def probe(self, file: File, settings: Settings) -> Identity | None:
-        return self.reader(settings, _nothing).probe(*file)
-
-    def message_ids(self, file: File, settings: Settings) -> list[str]:
-        return self.reader(settings, _nothing).message_ids(*file)
+        reader = Reader(settings, lambda result: "")
+        return reader.identify(*file, with_message_ids=with_message_ids)
 
     def contains(self, holder: File, other: File, settings: Settings) -> bool:
         from chronicler.clients.gemini.compare import contains
 
         return contains(holder, other, settings)
+
+    def reader(self, settings: Settings, condense: Callable[[str], str]) -> Reader:
+        from chronicler.clients.gemini.reader import Reader
+
+        return Reader(settings, condense)
 
     def restore(
         self,
@@ -73,7 +69,3 @@ class GeminiCli:
         from chronicler.clients.gemini.restore import Restorer
 
         return Restorer(held, settings, project).restore(tag, subagents)
-
-
-def _nothing(result: str) -> str:
-    return ""

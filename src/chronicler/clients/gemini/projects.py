@@ -1,26 +1,61 @@
-"""Which project a conversation belongs to."""
+"""Find the project that a Gemini CLI conversation belongs to."""
 
 import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cached_property
 
 from chronicler import codec
 from chronicler.archive.records import Metadata
-from chronicler.clients.base import SourceFile
+from chronicler.clients.base import project_hash as project_hash
 from chronicler.clients.gemini import layout
-from chronicler.files import short_hash
 
 MARKER = ".project_root"
+"""The file in a project's folder under `tmp` that holds the project's path."""
 
 
-def project_hash(path: str) -> str:
-    return short_hash(path, 64)
+class GeminiMetadata:
+    """Implements `HomeMetadata` for Gemini CLI, which keeps only the project outside its logs."""
+
+    def __init__(self, home: str) -> None:
+        self._home = home
+
+    def about(self, source: str, snapshot: str = "") -> Metadata:
+        return self.project(source)
+
+    def project(self, source: str, hashed: str = "") -> Metadata:
+        folder = found.folder if (found := layout.classify(source)) else ""
+        project = folder and _read(f"{folder}/{MARKER}")
+        if not project and self._home:
+            project = self._paths.get(os.path.basename(folder)) or self._paths.get(hashed, "")
+        return Metadata(project)
+
+    def is_redundant(self, source: str) -> bool:
+        return False
+
+    def has_log(self, side_file: str) -> bool:
+        return True
+
+    def by_session(self) -> Mapping[str, Metadata]:
+        return {}
+
+    def projects(self) -> dict[str, str]:
+        hashed = {}
+        with suppress(OSError):
+            hashed = dict.fromkeys(filter(layout.is_hash, os.listdir(f"{self._home}/tmp")), "")
+        # A project may have a .gemini directory of its own for settings, which names it too.
+        paths = [*folders(self._home).values(), os.path.dirname(self._home)]
+        return hashed | {project_hash(path): path for path in paths}
+
+    @cached_property
+    def _paths(self) -> dict[str, str]:
+        """The path of each known project, both by its folder's name and by its hash."""
+        return folders(self._home) | self.projects()
 
 
 def folders(gemini: str) -> dict[str, str]:
-    """The project path of each folder in `tmp` that the client has named one for."""
+    """Return the project path of each folder in `tmp` for which the client has recorded one."""
     known: dict[str, str] = {}
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         registry = json.loads(_read(f"{gemini}/projects.json"))["projects"]
@@ -36,43 +71,12 @@ def folders(gemini: str) -> dict[str, str]:
     return known
 
 
-def known_projects(gemini: str) -> dict[str, str]:
-    hashed = {}
-    with suppress(OSError):
-        hashed = dict.fromkeys(filter(layout.is_hash, os.listdir(f"{gemini}/tmp")), "")
-    # A project's own .gemini, for its settings, names it too.
-    paths = [*folders(gemini).values(), os.path.dirname(gemini)]
-    return hashed | {project_hash(path): path for path in paths}
-
-
 def _read(path: str) -> str:
+    """Return the text of a small file, or "" if it cannot be read or is a link in a sandbox."""
     if os.path.islink(path) and layout.is_sandbox(layout.locate(path)[0]):
         return ""
     with suppress(OSError, UnicodeError):
-        if os.path.isfile(path):  # opening a FIFO would block
+        if os.path.isfile(path):  # Opening a FIFO would block.
             with open(path, "rb") as file:
                 return codec.text(file.read(4_000_000), "surrogateescape").strip("\r\n\0")
     return ""
-
-
-class Projects:
-    """Looks projects up and remembers the answers, so it serves for one batch of files."""
-
-    def __init__(self, by_hash: Mapping[str, str]) -> None:
-        self._by_hash = by_hash
-        self._marker = cache(lambda folder: _read(f"{folder}/{MARKER}"))
-        self._registry = cache(lambda gemini: folders(gemini) | known_projects(gemini))
-
-    def about(self, source: str, snapshot: str = "") -> Metadata:
-        return Metadata(self.project(source))
-
-    def project(self, source: str, hashed: str = "") -> str:
-        """The path of a source's project; "" if nothing names it."""
-        gemini, folder = (layout.classify(source) or SourceFile())[:2]
-        if project := folder and self._marker(folder):
-            return project
-        known = self._registry(gemini) if gemini else {}
-        keys = os.path.basename(folder), hashed
-        return next(
-            (each[key] for each in (known, self._by_hash) for key in keys if each.get(key)), ""
-        )

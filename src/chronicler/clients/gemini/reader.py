@@ -1,9 +1,8 @@
-"""Read the files of a conversation."""
+"""Read the session and checkpoint files of one Gemini CLI conversation."""
 
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import BinaryIO
 
@@ -17,7 +16,7 @@ from chronicler.files import short_hash
 from chronicler.settings import Settings
 
 _BUFFER = 1 << 18
-_KINDS_OF_DAMAGE = 20  # a file, so that no input can flood the log
+_KINDS_OF_DAMAGE = 20  # No more are reported, so that no input can flood the log.
 
 
 class Reader:
@@ -28,12 +27,12 @@ class Reader:
     """
 
     def __init__(self, settings: Settings, condense: Callable[[str], str] = str) -> None:
-        # With no cycle, a conversation is freed without a collection, which stops every thread.
+        # The weak reference avoids a cycle, so a large conversation is freed as soon as it is
+        # dropped. An idle daemon would not run the garbage collector for a long time.
         self._on_damage = partial(Reader._report, weakref.proxy(self))
         self.replay = Replay(condense, self._on_damage, keeps_thoughts=settings.thoughts)
         self.conversation = self.replay.conversation
         self.damage: dict[tuple[str, str], int | None] = {}
-        """The first line, if it has lines, of each kind of damage in each file."""
         self._max_document = max(1, int(settings.max_document_mb * 1e6))
         self._max_log = int(settings.max_jsonl_mb * 1e6)
         self._condense = condense
@@ -69,13 +68,12 @@ class Reader:
     def complete(self, folders: Sequence[str]) -> None:
         outputs.complete(self.conversation, folders, self._condense)
 
-    def message_ids(self, path: str, name: str) -> list[str]:
-        with suppress(Unparsable):
-            self.read(path, name)
-        return [key for key, each in self.replay.history.messages.items() if each.has_identity(key)]
-
     def _steps(self, file: BinaryIO, size: int | None, *, skim: bool = False) -> Iterator[None]:
-        """Each replays one record. `skim` is for a caller that will stop after the first few."""
+        """Return an iterator that replays one record of the current file at each step.
+
+        With `skim`, a document's messages are parsed only as they are reached, which suits a caller
+        that stops after the first few.
+        """
         if size is None:
             size = os.fstat(file.fileno()).st_size
         if self._lines:
@@ -93,29 +91,37 @@ class Reader:
         if len(self.damage) < _KINDS_OF_DAMAGE or kind == TOO_LARGE:
             self.damage.setdefault((self._name, kind), self._lines.line if self._lines else None)
 
-    def probe(self, path: str, name: str) -> Identity | None:
-        """Read just enough of a file to identify it. None if it is JSON, but no conversation."""
+    def identify(self, path: str, name: str, *, with_message_ids: bool = False) -> Identity | None:
+        """Read just enough of a file to identify it, or all of it to collect its message IDs.
+
+        Return None if the file is valid JSON but no conversation.
+        """
         self.begin(name)
         replay, records = self.replay, 0
         broken = partial(Identity, State.BROKEN, name.startswith("checkpoint"))
         with open(path, "rb") as file:
             try:
-                for _ in self._steps(file, None, skim=True):
+                for _ in self._steps(file, None, skim=not with_message_ids):
                     records += 1
-                    if replay.history.first_id:
+                    if replay.history.first_id and not with_message_ids:
                         break
             except Unparsable as error:
                 return broken(error=str(error))
             if replay.shape.is_conversation:
-                header = replay.conversation
+                header, messages = replay.conversation, replay.history.messages
                 return Identity(
                     State.PARSED,
                     replay.shape.is_checkpoint and not self._lines,
                     header.session,
                     replay.history.first_id,
                     header.project_hash,
-                    _outline(header.turns),
-                    tuple(replay.history.messages) if replay.history.first_id else (),
+                    _turn_hashes(header.turns),
+                    tuple(messages) if replay.history.first_id else (),
+                    message_ids=tuple(
+                        key
+                        for key, message in messages.items()
+                        if with_message_ids and message.has_identity(key)
+                    ),
                 )
             if (name, TOO_LARGE) in self.damage:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
@@ -127,7 +133,8 @@ class Reader:
         return None
 
 
-def _outline(turns: Iterable[Turn]) -> str:
+def _turn_hashes(turns: Iterable[Turn]) -> str:
+    """Return a short hash of each text and tool name in these turns, joined into one string."""
     return "".join(
         short_hash(f"{turn.role} {said}")
         for turn in turns

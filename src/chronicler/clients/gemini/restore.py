@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from chronicler import files
 from chronicler.archive.records import RawRecord, SideRecord, latest
-from chronicler.clients.base import ArchivedConversation, File, Restored, SourceFile, Unparsable
+from chronicler.clients.base import ArchivedConversation, File, Restored, Unparsable
 from chronicler.clients.gemini import layout, resume
 from chronicler.clients.gemini.compare import contains
 from chronicler.clients.gemini.longer_versions import LongerVersions
@@ -259,7 +259,7 @@ class Restorer:
         """
         if self._project:
             return resume.project_folder(home, self._project)
-        origin = (layout.classify(latest(self._raws, "origin")) or SourceFile()).folder
+        origin = source.folder if (source := layout.classify(latest(self._raws, "origin"))) else ""
         folder_hash = latest(self._raws, "project_hash")
         if origin.startswith(f"{home}/") and os.path.isdir(origin):
             return Path(origin)

@@ -1,4 +1,4 @@
-"""Go through a .gemini directory: for its sources, and for the folders to watch."""
+"""Walk a .gemini directory to find Gemini CLI's sources and the folders to watch."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -7,19 +7,20 @@ from contextlib import suppress
 from chronicler.clients.gemini import layout
 
 Position = tuple[str, ...]
-"""Of a file or folder under .gemini."""
+"""The path of a file or folder below a .gemini directory, split into its parts."""
 
 
 def may_be_linked(parts: Sequence[str]) -> bool:
-    """Whether a link here is followed: it is `tmp`, a project's folder, or its `chats`."""
+    """Return True if a link at this position is followed: `tmp`, a project or its `chats`."""
     return parts[0] == "tmp" and tuple(parts[2:]) in ((), ("chats",))
 
 
 def trees(home: str, archive: str) -> dict[str, Position]:
-    """The folders whose trees hold all the sources: those at the top, and the followed links.
+    """Return the folders whose trees hold all the sources, each with its position.
 
-    A link is left out if it leads into a tree that is there already, or to a folder that holds one
-    or the archive. So no file is met twice, and there is no loop.
+    They are the folders at the top of the home, and the links that are followed. A link is left out
+    if it leads into one of these trees, or to a folder that holds one of them or the archive. So no
+    file is met twice, and there is no loop.
     """
     found: dict[str, Position] = {}
     inside = {os.path.realpath(archive)}
@@ -27,7 +28,7 @@ def trees(home: str, archive: str) -> dict[str, Position]:
     for path, parts in _candidates(home):
         real = os.path.realpath(path)
         if layout.is_sandbox(home) and os.path.islink(path):
-            continue  # what runs in a container must not choose which of our folders are read
+            continue  # Code in a container must not choose which of the user's folders are read.
         if os.path.isdir(real) and real not in above and inside.isdisjoint(_ancestors(real)):
             found[path] = parts
             inside.add(real)
@@ -38,7 +39,7 @@ def trees(home: str, archive: str) -> dict[str, Position]:
 def sources(
     home: str, archive: str, on_error: Callable[[str, OSError], None]
 ) -> Iterator[tuple[str, os.stat_result]]:
-    """All that is named like a source, regular file or not, and the links that may hide some."""
+    """Yield whatever is named like a source, and each unfollowed link that may lead to sources."""
     followed = trees(home, archive)
     covered = {os.path.realpath(path) for path in followed}
     folders: list[tuple[str, Position]] = [(home, ()), *followed.items()]
@@ -52,7 +53,7 @@ def sources(
                         is_entered = not layout.is_look_alike(parts) or parts[2] == "tool-outputs"
                         folders += [(entry.path, parts)] if is_entered else []
                     is_link = entry.is_symlink() and entry.path not in followed
-                    is_taken = layout.is_source(parts) or layout.owner_of(parts)
+                    is_taken = layout.is_source(parts) or layout.side_file_session(parts)
                     if is_taken or (is_link and _hides(entry.path, parts, covered)):
                         with suppress(FileNotFoundError):
                             yield entry.path, entry.stat(follow_symlinks=False)
@@ -63,6 +64,7 @@ def sources(
 
 
 def _candidates(home: str) -> Iterator[tuple[str, Position]]:
+    """Yield the entries at the top of a home that may hold sources, and the links to follow."""
     for entry in _entries(home):
         if not layout.is_look_alike([entry.name]) and (
             entry.name == "tmp" or not entry.is_symlink()
@@ -76,10 +78,10 @@ def _candidates(home: str) -> Iterator[tuple[str, Position]]:
 
 
 def _hides(link: str, parts: Position, covered: set[str]) -> bool:
-    """Whether a link that is not followed may lead to sessions that are not met elsewhere."""
+    """Return True if an unfollowed link may lead to sessions outside the `covered` trees."""
     if layout.is_look_alike(parts):
         return False
-    if not os.path.exists(link):  # to a disk that is not mounted, or in a loop
+    if not os.path.exists(link):  # It leads to an unmounted disk, or in a loop.
         return may_be_linked(parts) or parts[-2:-1] == ("chats",)
     if not os.path.isdir(link) or not covered.isdisjoint(_ancestors(os.path.realpath(link))):
         return False
@@ -96,7 +98,7 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _ancestors(path: str) -> Iterator[str]:
-    """A folder, and each that it is in."""
+    """Yield a folder's path, and then the path of each folder above it."""
     yield path
     while (parent := os.path.dirname(path)) != path:
         yield (path := parent)

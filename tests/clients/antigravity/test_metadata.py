@@ -16,6 +16,7 @@ from tests.support.antigravity import (
     listed,
     message,
     prompt,
+    protobuf_field,
     put,
     reply,
     result,
@@ -67,6 +68,37 @@ def test_any_source_of_the_project_excludes_it_and_is_outlived(world, chat, sour
     del held_open
     shutil.rmtree(chat.folder), world.lose_index()
     assert listed(world, "--project", "/projects/shop")[ID]["deleted"]
+
+
+def second_in_the_database(chat):
+    with closing(chat.open("/projects/open")) as db:
+        both = b"".join(protobuf_field(7, f"file:///projects/{name}") for name in ("open", "shop"))
+        db.execute("UPDATE trajectory_metadata_blob SET data = ?", [both])
+
+
+def second_in_the_summaries(chat):
+    summaries(chat, workspaces='["file:///projects/open", "file:///projects/shop"]')
+
+
+def second_in_the_history(chat):
+    typed = [{"conversationId": ID, "workspace": f"/projects/{n}"} for n in ("open", "shop")]
+    put(chat.folder / "history.jsonl", log(*typed).decode())
+
+
+@pytest.mark.parametrize("is_archived", [False, True])
+@pytest.mark.parametrize(
+    "add", [second_in_the_database, second_in_the_summaries, second_in_the_history]
+)
+def test_any_of_several_workspaces_excludes_a_conversation(world, chat, add, is_archived):
+    world.configure(exclude_projects=["/projects/shop"])
+    chat.append(*talk("a"))
+    if is_archived:
+        world.sync()
+    add(chat)
+    world.sync()
+    chat.append(*talk("hush", first=2)), put(chat.brain / "task.md", "hush")
+    world.sync()
+    assert not world.holders("hush") and bool(world.copies()) == is_archived
 
 
 def test_an_excluded_database_without_a_log_is_not_kept(world, chat):

@@ -1,8 +1,12 @@
-"""Find a conversation's project, parent, title and model. Each source of them is partial."""
+"""Find an Antigravity conversation's project, parent, title and model.
+
+A log names none of these. They are spread over the database and several other files, and each of
+those may be missing or incomplete.
+"""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import islice
@@ -12,49 +16,68 @@ from chronicler.archive.records import Metadata
 from chronicler.clients import database
 from chronicler.clients.antigravity import layout, notes, walk
 from chronicler.clients.antigravity.layout import Place
-from chronicler.clients.antigravity.protobuf import string_at
+from chronicler.clients.antigravity.protobuf import string_at, strings_at
 from chronicler.clients.antigravity.steps import Kind, Step
 from chronicler.clients.antigravity.tools import SUBAGENTS
 from chronicler.clients.base import HOME
 from chronicler.conversation import moment
 
-_STEPS, _BYTES = 40, 10_000_000  # of a log, in which to look for a hint
-_YOUNG = 20_000_000  # bytes of a database
-_ANCESTORS = 8
+_STEPS, _BYTES = 40, 10_000_000  # Only this much of a log is searched for a hint.
+_YOUNG_BYTES = 20_000_000  # A smaller database may still have its metadata only in its WAL.
+_ANCESTORS = 8  # No longer chain of parents is followed.
 _CREATED = re.compile(rf'\\"conversationId\\":\s*\\"({layout.ID})\\"'.encode())
 _WORKSPACE = re.compile(r'"workspaceUris":\s*\[\s*"([^"]*)"')
 _NO_PROJECT = re.compile(rf"/|/tmp|/root|/(home|Users)/[^/]*|.*/{re.escape(HOME)}(/.*)?", re.DOTALL)
 
 
-class Lookup:
-    def __init__(self) -> None:
+class AntigravityMetadata:
+    """Implements `HomeMetadata` for Antigravity."""
+
+    def __init__(self, home: str) -> None:
+        self._home = home
         self._linked = cache(notes.linked_parents)
         self._logs = cache(_logs)
 
     def about(self, source: str, snapshot: str = "") -> Metadata:
-        """A subagent works in its parent's project."""
         places = [layout.locate(source)]
         about = above = self._own(places[0], snapshot)
+        # A subagent that names no project works in its parent's.
         while not above.project and above.parent and len(places) <= _ANCESTORS:
             places.append(places[0]._replace(id=above.parent))
             above = self._own(places[-1], "")
         if above.project or not places[0].id:
-            return about._replace(project=above.project)
+            return about._replace(project=above.project, workspaces=above.workspaces)
         guess = next(filter(None, map(_guess, reversed(places))), "")
         return about._replace(project=guess, is_guess=bool(guess))
 
-    def project(self, source: str, hashed: str = "") -> str:
+    def project(self, source: str, hashed: str = "") -> Metadata:
+        if not (place := layout.locate(source)).id:
+            return Metadata()
+        noted = notes.of(place)
+        project = noted.project or _guess(place)
+        # The database was not asked, and the project that it names takes precedence.
+        return Metadata(project, is_guess=bool(project), workspaces=noted.workspaces)
+
+    def is_redundant(self, source: str) -> bool:
         place = layout.locate(source)
-        return (notes.of(place).project or _guess(place)) if place.id else ""
+        return source == place.short_log and walk.is_short_log_redundant(place.full_log, source)
+
+    def has_log(self, side_file: str) -> bool:
+        return bool(walk.log_of(layout.locate(side_file)))
+
+    def by_session(self) -> Mapping[str, Metadata]:
+        return notes.of_home(self._home)
+
+    def projects(self) -> Mapping[str, str]:
+        return {}
 
     def _own(self, place: Place, snapshot: str) -> Metadata:
+        """Return what Antigravity states about one conversation, without asking its parent."""
         if not place.id:
             return Metadata()
         noted, path = notes.of(place), snapshot or place.database
         metadata = _blob(database.rows, path, "trajectory_metadata_blob")
-        if (
-            not string_at(metadata, 7) and database.size(path) < _YOUNG
-        ):  # it may still be in the WAL
+        if not string_at(metadata, 7) and database.size(path) < _YOUNG_BYTES:
             metadata = _blob(database.latest_rows, path, "trajectory_metadata_blob")
         parent = self._linked(place.folder).get(place.id) or self._parent(
             place, noted.parent or string_at(metadata, 5)
@@ -64,17 +87,23 @@ class Lookup:
             parent if parent != place.id and re.fullmatch(layout.ID, parent) else "",
             noted.title,
             string_at(_blob(database.rows, path, "gen_metadata"), 1, 21),
+            workspaces=(*map(notes.path_of, strings_at(metadata, 7)), *noted.workspaces),
         )
 
     def _parent(self, place: Place, named: str) -> str:
-        """A fork names a parent too, but is no subagent. Its log begins above step 0."""
+        """Return the ID of the conversation that ran this one as a subagent, or "".
+
+        `named` is the parent that Antigravity's records give. A fork has one too, but it is no
+        subagent, and it is recognised by a log that begins after step 0.
+        """
         if not (first := _first_step(place)) or first.number:
             return ""
         if named:
             return named
-        if first.kind is Kind.MESSAGE:  # its task
+        if first.kind is Kind.MESSAGE:  # A subagent gets its task as a message.
             return next((sender for sender, _ in first.messages() if sender != "system"), "")
-        if first.prompt()[1] or not (time := moment(first.time)):  # only a person chooses a model
+        # A prompt that chooses a model was typed by a person.
+        if first.prompt()[1] or not (time := moment(first.time)):
             return ""
         for other, log, status in self._logs(place.folder):
             if status.st_mtime + 5 > time.timestamp() and place.id in _created(
@@ -85,11 +114,12 @@ class Lookup:
 
 
 def _guess(place: Place) -> str:
+    """Guess the project of a conversation for which Antigravity has recorded none."""
     return _typed_in(place) or notes.last_workspace(place) or _worked_in(place)
 
 
 def _typed_in(place: Place) -> str:
-    """Where its first prompt was, or the same words at about that time."""
+    """Return the workspace in which the first prompt's words were typed at about that time."""
     prompts = notes.prompts(place.folder)
     first = _first_step(place) if prompts.by_text else None
     if first and first.kind is Kind.PROMPT and (time := moment(first.time)):
@@ -98,7 +128,7 @@ def _typed_in(place: Place) -> str:
 
 
 def _worked_in(place: Place) -> str:
-    """Where its first command or subagent ran, unless that is a folder in which any might."""
+    """Return the first folder that a command or subagent ran in, other than the likes of /tmp."""
     home = os.path.dirname(os.path.dirname(place.folder))
     for step in _steps(place):
         hints = [arguments.get("Cwd") for _, arguments in step.calls()]
@@ -110,6 +140,7 @@ def _worked_in(place: Place) -> str:
 
 
 def _first_step(place: Place) -> Step | None:
+    """Return the step with the lowest number. The first few lines may be out of order."""
     return min(islice(_steps(place), 4), key=lambda step: step.number, default=None)
 
 
@@ -121,11 +152,13 @@ def _steps(place: Place) -> Iterator[Step]:
 
 
 def _blob(read: Callable[[str, str], list[tuple[object, ...]]], path: str, table: str) -> object:
+    """Return the data in the last row of a table, or None if it has no rows."""
     rows = read(path, f"SELECT data FROM {table} ORDER BY rowid DESC LIMIT 1")
     return rows[0][0] if rows else None
 
 
 def _logs(folder: str) -> list[tuple[str, str, os.stat_result]]:
+    """Return the ID, log path and `lstat` result of each of a program's conversations."""
     found = []
     for place in walk.conversations(folder):
         for log in (place.full_log, place.short_log):
@@ -138,7 +171,7 @@ def _logs(folder: str) -> list[tuple[str, str, os.stat_result]]:
 
 @lru_cache(4096)
 def _created(log: str, stamp: str) -> tuple[str, ...]:
-    """The subagents that a log's results name."""
+    """Return the IDs of the subagents that a log's tool results name. `stamp` keys the cache."""
     found: list[str] = []
     with suppress(OSError), open(log, "rb") as file:
         for line in file:

@@ -1,0 +1,290 @@
+"""The one thread that takes jobs from the queue and hands them to the writer."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from chronicler import clients
+from chronicler.clients.sources import Database, Log, SideFile, SourceFile
+from chronicler.daemon.open_files import OpenFiles
+from chronicler.daemon.queue import FLOOD, QUIET, JobQueue
+from chronicler.daemon.retries import Outage, Retries
+from chronicler.daemon.totals import ScanTotals
+from chronicler.writer.jobs import Job, Outcome, RenderJob, Status
+from chronicler.writer.render import RenderCache
+from chronicler.writer.run import Writer
+from chronicler.writer.scan import Plan, Scan
+
+_RECENT = 5.0  # A file that a scan finds this many seconds after its last write counts as live.
+_CACHES = 6  # No more conversations are kept in memory.
+_CACHE_SECONDS = 300.0
+_CLOSE_INDEX_AFTER = 1.0
+_IDLE_TICK = 30.0
+_SCAN = "scan"  # This stands for the job that turns a scan into a plan.
+
+
+class Worker:
+    """`_changed` guards the queue and all else that other threads touch, but not the writer."""
+
+    def __init__(self, writer: Writer, on_progress: Callable[[], None]) -> None:
+        """`on_progress` is called after each job."""
+        self.writer = writer
+        """The writer for the next job. The main thread replaces it when the settings change."""
+        self.request_scan: Callable[[], None] = lambda: None
+        self.open_files = OpenFiles()
+        self.outage = Outage()
+        self.busy_since = math.inf
+        self._on_progress = on_progress
+        self._changed = threading.Condition()
+        self._queue = JobQueue()
+        self._in_progress: Sequence[Job] = ()
+        self._scan: tuple[Scan, float] | None = None  # The scan to plan, and when it started.
+        self._scan_due = 0.0
+        self._totals: ScanTotals | None = None
+        self._is_first_scan = True
+        self._is_draining = self._has_caught_up = False
+        self._last_job = math.inf  # This is infinite while the index is closed.
+        self._use(writer)
+
+    def notice(self, source: SourceFile) -> None:
+        """Hold a source open and queue it, because it has just changed or been deleted."""
+        self.open_files.hold(source)
+        with self._changed:
+            if not self._is_draining:
+                self._queue_live(source)
+                self._changed.notify_all()
+
+    def add_scan(self, found: Scan, started: float) -> None:
+        """Queue the job that turns a scan into jobs. It replaces any scan that is still queued."""
+        with self._changed:
+            self._scan = found, started
+            self._changed.notify_all()
+
+    def backlog(self) -> int:
+        """Return the number of files and conversations that are queued or being worked on."""
+        with self._changed:
+            return len(self._queue) + len(self._in_progress)
+
+    def drain(self, timeout: float) -> bool:
+        """Give each queued job one more try. Return True if that is over within the timeout."""
+        with self._changed:
+            self._is_draining, self._scan_due = True, 0
+            self._queue.hurry()
+            self._changed.notify_all()
+            return self._changed.wait_for(
+                lambda: not (self._queue or self._scan or self._last_job < math.inf), timeout
+            )
+
+    def run(self) -> None:
+        while True:
+            with self._changed:
+                while not (work := self._take()):
+                    self._changed.wait(self._tidy_up())
+                self.busy_since = time.monotonic()
+                self._last_job = min(self._last_job, self.busy_since)
+            work()
+            with self._changed:
+                if self._in_progress:  # Frequent scans must not keep the index open.
+                    self._last_job = time.monotonic()
+                self._in_progress, self.busy_since = (), math.inf
+                self._report_scan()
+            self._on_progress()
+
+    def _use(self, writer: Writer) -> None:
+        """Start afresh with a writer, because what is kept here depends on its settings."""
+        self._writer = writer
+        self._retries = Retries(writer.settings.retry_attempts)
+        self._caches: dict[str, RenderCache] = {}
+        self._caches_used: dict[str, float] = {}
+        self._waiting: dict[str, SideFile] = {}  # These side files have come before their session.
+        writer.store.index.on_reset = lambda: self.request_scan()
+
+    def _take(self) -> Callable[[], None] | None:
+        """Take the most urgent work from the queue, or return None if nothing is due."""
+        if self._writer is not self.writer:
+            self._writer.close_idle()
+            self._use(self.writer)
+        if path := self._queue.take_live(now := time.monotonic()):
+            self._in_progress = [path]
+            return partial(self._copy, [path], is_live=True)
+        if self._scan and now >= self._scan_due:
+            (found, started), self._scan = self._scan, None
+            return partial(self._plan, found, started)
+        if paths := self._queue.take_copies():
+            self._in_progress = paths
+            return partial(self._copy, paths, is_live=False)
+        if jobs := self._queue.take_renderings():
+            self._in_progress = jobs
+            return partial(self._render, jobs)
+        return None
+
+    def _tidy_up(self) -> float:
+        """Release what an idle daemon does not need, and return how long it may sleep."""
+        now = time.monotonic()
+        if now - self._last_job >= (0 if self._is_draining else _CLOSE_INDEX_AFTER):
+            self._writer.close_idle()
+            self._last_job = math.inf
+            self._changed.notify_all()
+            if self._has_caught_up:
+                # The first look at the files that were written updates their access times. That
+                # should happen now, and not later wake a disk that has spun down.
+                self._has_caught_up = False
+                self.request_scan()
+        self._drop_caches(now - _CACHE_SECONDS)
+        self.open_files.close_quiet(self._queue.__contains__)
+        times = [self._queue.next_due(), self._last_job + _CLOSE_INDEX_AFTER, now + _IDLE_TICK]
+        return min(*times, self._scan_due if self._scan else math.inf) - now
+
+    def _copy(self, paths: Sequence[str], *, is_live: bool) -> None:
+        writer, is_last_try, finished = self._writer, self._retries.is_last, set[str]()
+        renderings: list[RenderJob] = []
+        with self.open_files.lend(paths, finished) as held:
+            if is_live:
+                outcomes = writer.archive_live(paths[0], held, is_last_try, self._caches)
+                self._caches_used |= dict.fromkeys(list(self._caches)[-1:], time.monotonic())
+                self._drop_caches(-math.inf)
+            else:
+                outcomes, renderings = writer.copy(paths, held, is_last_try)
+            copied = [*outcomes, *(job.copied for job in renderings if job.copied)]
+            unfinished = (Status.RETRY, Status.BLOCKED, Status.WAITING)
+            finished.update(str(each.job) for each in copied if each.status not in unfinished)
+            replaced = [p for p in finished & held.keys() if _is_replaced(p, held[p].descriptor)]
+        with self._changed:
+            now = time.monotonic()
+            if is_live:
+                self._queue.note_duration(paths[0], now, now - self.busy_since)
+            for path in replaced:  # The job read a file whose path has named a newer one since.
+                if path in self.open_files or os.path.lexists(path):
+                    self._queue.set_due(path, now)
+            self._queue.add({job: job.copied.size for job in renderings if job.copied})
+            self._follow_up(copied)
+            self._count(outcomes)
+            self._pair_side_files(copied)
+
+    def _render(self, jobs: Sequence[RenderJob]) -> None:
+        outcomes = self._writer.render(jobs)
+        with self._changed:
+            for job in set(jobs) - {each.job for each in outcomes if each.status is Status.BLOCKED}:
+                self.outage.passes(job)
+            self._follow_up([each for each in outcomes if each.status is Status.BLOCKED])
+            self._count(outcomes)
+
+    def _plan(self, found: Scan, started: float) -> None:
+        try:
+            plan = self._writer.plan(found, sweep=True)
+        except OSError as error:
+            plan = Plan({}, [], {}, 0, error)
+        with self._changed:
+            if plan.error:
+                blocked = Outcome.blocked(_SCAN, plan.error)
+                self._scan_due = self.outage.blocks(blocked, time.monotonic())
+                self._scan = None if self._is_draining else self._scan or (found, started)
+            else:
+                self.outage.passes(_SCAN)
+            copies = self._queue_copies(plan.copies, found)
+            deletions = [path for path in plan.deletions if path not in self._queue]
+            renderings = [job for job in plan.renderings if job not in self._queue]
+            self._queue.add(dict.fromkeys([*deletions, *self.open_files.unlinked()], 0))
+            self._queue.add(plan.renderings)
+            if copies or not plan.error:
+                self._totals = self._totals or ScanTotals(started, plan.unchanged)
+                self._totals.expect([*copies, *deletions, *renderings])
+
+    def _queue_live(self, source: SourceFile) -> None:
+        now, ledger = time.monotonic(), self._writer.store.ledger
+        if isinstance(source, Database):
+            self._queue.defer(source.path, now, *database_waits(source.size()))
+        elif isinstance(source, Log) and source.fuller_log and source.path not in ledger.sources:
+            self._queue.defer(source.path, now, QUIET, QUIET)  # The fuller log may follow at once.
+        else:
+            self._queue.touch(source.path, now)
+
+    def _queue_copies(self, sizes: dict[str, int], found: Scan) -> list[str]:
+        """Queue the changed sources of a scan, and return those that its report is to wait for."""
+        due, recent = {}, []
+        for path, size in sizes.items():
+            source = clients.source_at(path)
+            if isinstance(source, Database):
+                # A database that is in use waits until it is quiet, except for its first snapshot.
+                is_in_use = abs(time.time() - source.mtime()) < _RECENT
+                is_known = path in self._writer.store.ledger.sources
+                if is_in_use and is_known and path not in self._queue and not self._is_draining:
+                    self._queue_live(source)
+                if path not in self._queue:
+                    due[path] = size
+            elif path not in self._waiting:
+                due[path] = size
+                if abs(time.time() - found.sources[path].st_mtime) < _RECENT:
+                    recent.append(source)
+        self._queue.add(due)
+        if len(recent) > FLOOD:
+            recent.sort(key=lambda source: -found.sources[source.path].st_mtime)
+            self._queue.bring_forward(source.path for source in recent)
+        else:
+            for source in recent:
+                self._queue_live(source)
+        return list(due)
+
+    def _follow_up(self, outcomes: Sequence[Outcome]) -> None:
+        """Queue the jobs again that were blocked or have tries left."""
+        now = time.monotonic()
+        for outcome in outcomes:
+            wait = self._retries.wait_after(outcome)
+            if outcome.status is Status.BLOCKED:
+                until = self.outage.blocks(outcome, now)
+                if not self._is_draining:
+                    self._queue.park(outcome.job, until)
+                continue
+            self.outage.passes(outcome.job)
+            if wait is not None and outcome.job not in self._queue and not self._is_draining:
+                self._queue.set_due(str(outcome.job), now + wait)
+
+    def _pair_side_files(self, outcomes: Sequence[Outcome]) -> None:
+        """Remember the side files that have to wait, and queue those whose session has come."""
+        sessions = {outcome.session for outcome in outcomes} - {""}
+        for path, side in list(self._waiting.items()) if sessions else ():
+            if not sessions.isdisjoint((side.session, side.session_prefix)):
+                del self._waiting[path]
+                self._queue.set_due(path, time.monotonic())
+        for outcome in outcomes:
+            self._waiting.pop(path := str(outcome.job), None)
+            if outcome.status is Status.WAITING:
+                source = clients.source_at(path)
+                assert isinstance(source, SideFile)
+                self._waiting[path] = source
+
+    def _drop_caches(self, unused_since: float) -> None:
+        """Drop the conversations in memory that are too many, or were last used before then."""
+        for name in list(self._caches):
+            if len(self._caches) > _CACHES or self._caches_used.get(name, 0) < unused_since:
+                del self._caches[name]
+                self._caches_used.pop(name, None)
+
+    def _count(self, outcomes: Sequence[Outcome]) -> None:
+        for outcome in outcomes if self._totals else ():
+            assert self._totals
+            self._totals.count(outcome)
+
+    def _report_scan(self) -> None:
+        if self._totals and not self._totals.pending:
+            self._totals.report(is_first=self._is_first_scan)
+            self._has_caught_up |= self._totals.found_work
+            self._totals, self._is_first_scan = None, False
+
+
+def database_waits(size: int) -> tuple[float, float]:
+    """Return the seconds that a database must be quiet before a snapshot, and the longest wait.
+
+    A snapshot copies the whole database, so a larger one is copied less often.
+    """
+    return min(3 + size / 5e6, 10), 30 + size / 5e5
+
+
+def _is_replaced(path: str, descriptor: int) -> bool:
+    with suppress(OSError):
+        return not os.path.samestat(os.lstat(path), os.fstat(descriptor))
+    return True

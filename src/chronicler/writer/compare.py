@@ -1,0 +1,162 @@
+"""Compare new raw files with related ones, by reading them.
+
+Files that share a message are merged into one conversation, and a version is removed if another
+file contains it.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from chronicler import clients, files
+from chronicler.archive.records import RawRecord, State
+from chronicler.clients.base import File
+from chronicler.settings import Settings
+from chronicler.writer import adopt, conversations
+from chronicler.writer.store import Store, session_prefix
+
+
+def compare_new_files(store: Store, settings: Settings, names: Iterable[str]) -> list[str]:
+    """Compare the files of these conversations that need it. Return the names that changed."""
+    members = (raw for name in set(names) for raw in store.ledger.conversations[name])
+    raws = sorted((raw for raw in members if raw.needs_comparison), key=lambda raw: raw.serial)
+    return _Comparison(store, settings).run(raws) if raws else []
+
+
+class _Comparison:
+    """Remembers the message IDs that one call of `compare_new_files` has read."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._ledger = store.ledger
+        self._settings = settings
+        self._message_ids: dict[str, set[str]] = {}  # The key is a file's checksum.
+
+    def run(self, raws: list[RawRecord]) -> list[str]:
+        """Each step changes records, so the next looks them up again by their paths."""
+        store, current, changed = self._store, self._ledger.raws, []
+        raws = list(map(self._identified, raws))
+        for raw in raws:
+            if raw.checkpoint:  # This is done with the copy, unless a crash came in between.
+                changed += conversations.split_off(store, current[raw.path])
+        for pair in list(self._pairs_to_merge(raws)):
+            changed += conversations.merge(store, *(current[path].conversation for path in pair))
+        for raw in raws:
+            if raw.path in current:
+                changed += self._drop_contained(current[raw.path])
+        for raw in raws:
+            if raw.path in current:
+                self._ledger.put(replace(current[raw.path], needs_comparison=False))
+        return changed
+
+    def _identified(self, raw: RawRecord) -> RawRecord:
+        """Identify a log again if it was first copied before anything was said in it."""
+        is_log = clients.parse_name(raw.entry).is_log
+        if is_log and not raw.first_message and raw.state is State.PARSED:
+            with suppress(OSError):  # A missing file is for `verify` to report.
+                identity = adopt.identify(self._store.path(raw), raw, self._settings)
+                if identity and not identity.error:
+                    self._ledger.put(raw := adopt.with_identity(raw, identity))
+        return raw
+
+    def _pairs_to_merge(self, raws: list[RawRecord]) -> Iterator[tuple[str, str]]:
+        """Yield the paths of each two files that are of one conversation but not yet in one."""
+        holders: dict[str, dict[str, RawRecord]] = defaultdict(dict)
+        keys = {raw: self._keys(raw) for raw in self._candidates(raws)}
+        for raw, own in keys.items():
+            for key in own:
+                holders[key].setdefault(raw.conversation, raw)
+        for raw in raws:
+            sharing = {name: o for key in keys.get(raw, ()) for name, o in holders[key].items()}
+            prefix = session_prefix(raw)
+            for other in sorted(
+                sharing.values(), key=lambda o: (session_prefix(o) != prefix, o.serial)
+            ):
+                is_other_session = raw.session and other.session not in ("", raw.session)
+                if other.conversation != raw.conversation and not is_other_session:
+                    yield raw.path, other.path
+
+    def _candidates(self, raws: list[RawRecord]) -> list[RawRecord]:
+        """Return these files and the others that may be of one conversation with any of them."""
+        store, candidates = self._store, set()
+        for groups in (store.by_session, store.by_session_prefix, store.by_first_message):
+            for key in {groups.key(raw) for raw in raws if _can_merge(raw)} - {""}:
+                members = list(filter(_can_merge, groups[key]))
+                # Files that all have a header are related only by the session that it names.
+                is_related = groups is store.by_session or not all(raw.session for raw in members)
+                if is_related and len({raw.conversation for raw in members}) > 1:
+                    candidates.update(members)
+        if len({raw.conversation for raw in candidates if raw.first_message}) > 1:
+            for raw in candidates:
+                self._read_message_ids(raw)
+        return sorted(candidates, key=lambda raw: raw.serial)
+
+    def _keys(self, raw: RawRecord) -> list[str]:
+        """Return keys of which two files of one conversation share at least one."""
+        keys = [raw.sha256, *filter(None, [raw.first_message])]
+        keys += self._message_ids.get(raw.sha256, ())
+        if successor := clients.parse_name(raw.entry).successor:
+            return keys if raw.session else [*keys, successor]
+        return [*keys, raw.entry]
+
+    def _drop_contained(self, new: RawRecord) -> list[str]:
+        """Remove a new version if another file contains it, or else the versions it contains."""
+        others = [
+            raw
+            for raw in self._ledger.entries[new.entry]
+            if raw.path != new.path and conversations.continues(new, raw)
+        ]
+        if len(others) > 2:  # The IDs rule out most pairs more quickly than a comparison does.
+            for raw in (new, *others):
+                self._read_message_ids(raw)
+        for holder in () if new.is_copy else sorted(others, key=lambda raw: not raw.is_copy):
+            if changed := self._drop(new, holder):
+                return changed
+        if new.is_copy and not new.checkpoint:  # The overwrite rule has compared it with the last.
+            others = [raw for raw in others if raw.state is State.BROKEN]
+        return [name for raw in others if not raw.is_copy for name in self._drop(raw, new)]
+
+    def _read_message_ids(self, raw: RawRecord) -> None:
+        if raw.first_message and raw.sha256 not in self._message_ids:
+            with suppress(OSError):
+                client, file = clients.for_file(raw.entry), File(self._store.path(raw), raw.entry)
+                identity = client.identify(file, self._settings, with_message_ids=True)
+                self._message_ids[raw.sha256] = set(identity.message_ids if identity else ())
+
+    def _drop(self, version: RawRecord, holder: RawRecord) -> list[str]:
+        """Remove a version if `holder` contains it. Return the conversations that changed."""
+        store, ledger = self._store, self._ledger
+        if not self._contains(holder, version):
+            return []
+        holder, version = ledger.raws[holder.path], ledger.raws[version.path]
+        names = conversations.merge(store, holder.conversation, version.conversation)
+        for name in (names := names or [version.conversation]):
+            # The holder can now reproduce whatever a transcript had from the version.
+            if (transcript := ledger.transcript(name)).basis:
+                successors = {str(version.lineage_id): str(holder.lineage_id)}
+                basis = tuple(successors.get(each, each) for each in transcript.basis)
+                ledger.put(replace(transcript, basis=basis))
+        store.commit()
+        store.remove(version.path)
+        return names
+
+    def _contains(self, holder: RawRecord, version: RawRecord) -> bool:
+        """Return True if `holder` has all that `version` has, and both pass their checksums."""
+        held_ids, own_ids = (self._message_ids.get(raw.sha256) for raw in (holder, version))
+        if holder.state is not State.PARSED and version.state is State.PARSED:
+            return False
+        if held_ids and own_ids and not own_ids <= held_ids:
+            return False
+        paths = [self._store.path(raw) for raw in (holder, version)]
+        if any(os.path.islink(path) or not os.path.isfile(path) for path in paths):
+            return False
+        first, second = (File(path, holder.entry) for path in paths)
+        is_contained = clients.for_file(holder.entry).contains(first, second, self._settings)
+        return is_contained and [*map(files.sha256, paths)] == [holder.sha256, version.sha256]
+
+
+def _can_merge(raw: RawRecord) -> bool:
+    return not raw.checkpoint and raw.state is State.PARSED

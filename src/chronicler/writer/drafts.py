@@ -1,0 +1,198 @@
+"""Prepare drafts. A draft is a new transcript, and the decision about the one that is in `md/`.
+
+The transcript in `md/` may be the only remaining copy of some text, so it is replaced only if the
+raw files can reproduce it. This module writes nothing but temporary files, so `sync` can run it in
+other processes while it holds the lock.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from chronicler import clients
+from chronicler.archive import folder
+from chronicler.archive.records import TranscriptRecord, latest
+from chronicler.clients.base import Reader, has_oversized
+from chronicler.conversation import Passage, Role, iso
+from chronicler.errors import REPAIR, ChroniclerError, explain
+from chronicler.logs import trace
+from chronicler.search.index_rows import Update
+from chronicler.search.summary import Skip, Summary
+from chronicler.settings import Settings
+from chronicler.transcript.filters import Filters
+from chronicler.writer import markdown_files
+from chronicler.writer.render import RenderCache, Rendering, RenderInputs
+from chronicler.writer.store import temporary_path
+
+
+class SetAsideReason(StrEnum):
+    """Why a transcript may hold text that the raw files no longer give."""
+
+    FOREIGN = "foreign"
+    EDITED = "edited"
+    RAW_DAMAGED = "raw_damaged"
+    UNVERIFIED = "unverified"
+
+
+class Action(Enum):
+    """What is to be done with the file that has a transcript's name in `md/`."""
+
+    LEAVE = auto()
+    """The file stays, and so does its record, because it is better than the new transcript."""
+    POSTPONE = auto()
+    """The transcript is outdated, but a read-only command must not replace it."""
+    CONFIRM = auto()
+    """The file is the same as the new transcript, so only its record is updated."""
+    WRITE = auto()
+    REMOVE = auto()
+
+
+class Draft(NamedTuple):
+    """All that `transcripts.py` needs to bring one conversation up to date."""
+
+    inputs: RenderInputs
+    update: Update
+    """The conversation's new rows for the index."""
+    action: Action = Action.LEAVE
+    set_aside_reason: SetAsideReason | None = None
+    """If there is a reason, the old transcript is moved to `versions/md/` before the action."""
+    staged: str = ""
+    """The temporary file with the new transcript, if the action is WRITE."""
+    record: TranscriptRecord | None = None
+    """The record of the new transcript, if the action is WRITE or CONFIRM."""
+    damage: tuple[tuple[tuple[str, str], int | None], ...] = ()
+    """Each entry and kind of damage that the reader stepped over, with its first line's number."""
+    remedy: str = REPAIR
+    """What to tell the user to do if the summary has an error."""
+
+
+def prepare_all(
+    batch: Sequence[RenderInputs],
+    settings: Settings,
+    caches: Mapping[str, RenderCache],
+    *,
+    may_replace: bool,
+) -> dict[str, Draft | OSError]:
+    """Return each conversation's draft, or the error that kept it from being written."""
+    results: dict[str, Draft | OSError] = {}
+    for inputs in batch:
+        cache = caches.get(inputs.name) or RenderCache(settings.archive, settings)
+        try:
+            results[inputs.name] = _prepare(inputs, cache, settings, may_replace)
+        except OSError as error:
+            results[inputs.name] = error
+    return results
+
+
+def _prepare(
+    inputs: RenderInputs, cache: RenderCache, settings: Settings, may_replace: bool
+) -> Draft:
+    path = folder.transcript(settings.archive, inputs.name)
+    try:
+        rendering = cache.render(inputs)
+    except Exception as error:
+        return _failed(inputs, error, path, settings)
+    summary, transcript = _summary(inputs, cache.reader, rendering), rendering.transcript
+    update = Update(summary, transcript.passages, cache.usage(inputs), cache.previous)
+    cache.previous, parts = (inputs.fingerprint, transcript.passages), transcript.parts
+    action, reason = _decide(inputs, rendering, path, is_wanted=not summary.skipped)
+    if action is Action.LEAVE and rendering.fault and markdown_files.front_matter(path):
+        summary.skipped = (
+            Skip.NONE
+        )  # The raw files may now be too short, but the transcript is not.
+        passages = [*transcript.passages, *_only_in_transcript(path, parts, settings)]
+        update, cache.previous = Update(summary, passages, update.usage), None
+    if action in (Action.WRITE, Action.REMOVE) and os.path.lexists(path) and not may_replace:
+        action = Action.POSTPONE
+    staged, record = "", None
+    if action is Action.WRITE:
+        markdown_files.write(staged := temporary_path(settings.archive), parts, settings.mask)
+    if action in (Action.WRITE, Action.CONFIRM):
+        record = replace(inputs.transcript, basis=rendering.basis, inputs=inputs.checksums)
+        record = replace(record, crc32=markdown_files.crc32(parts))
+    return Draft(inputs, update, action, reason, staged, record, tuple(cache.reader.damage.items()))
+
+
+def _decide(
+    inputs: RenderInputs, rendering: Rendering, path: str, *, is_wanted: bool
+) -> tuple[Action, SetAsideReason | None]:
+    """Decide what becomes of the file at `path`. `is_wanted` is False if a filter skips it."""
+    record, parts = inputs.transcript, rendering.transcript.parts if is_wanted else []
+    action = Action.WRITE if is_wanted else Action.REMOVE
+    if not os.path.isfile(path):
+        return action, None
+    if is_wanted and markdown_files.equals(path, parts):
+        return Action.CONFIRM, None
+    is_reproducible = bool(record.basis) and set(record.basis) <= set(rendering.basis)
+    if is_reproducible and markdown_files.is_as_written(path, record):
+        return action, None
+    if not record.basis and markdown_files.is_foreign(path):
+        return (action, SetAsideReason.FOREIGN) if is_wanted else (Action.LEAVE, None)
+    if is_reproducible:
+        return action, SetAsideReason.EDITED
+    is_within = markdown_files.is_within(path, parts)
+    if not rendering.fault:
+        return action, None if is_within else SetAsideReason.UNVERIFIED
+    if not is_within and (record.inputs == inputs.checksums or not is_wanted):
+        return Action.LEAVE, None  # Nothing has been said since, so a new one could only be worse.
+    return action, SetAsideReason.RAW_DAMAGED
+
+
+def _failed(inputs: RenderInputs, error: Exception, path: str, settings: Settings) -> Draft:
+    """Return the draft for a conversation that cannot be rendered. Its transcript stays."""
+    summary = _summary_from_records(inputs)
+    summary.skipped = Skip.FAILED if inputs.readable else Skip.BROKEN
+    summary.error = explain(error) if isinstance(error, ChroniclerError | OSError) else trace(error)
+    if fields := markdown_files.front_matter(path):
+        summary.skipped, summary.title = Skip.NONE, fields.get("title", summary.title)
+    update = Update(summary, _only_in_transcript(path, [], settings))
+    return Draft(inputs, update, remedy=getattr(error, "remedy", "Run `chronicler verify`."))
+
+
+def _only_in_transcript(path: str, parts: Sequence[bytes], settings: Settings) -> list[Passage]:
+    """Return the text that the old transcript has and `parts` lack, so that search finds it."""
+    text = markdown_files.text_beyond(path, parts) if markdown_files.front_matter(path) else ""
+    return [(0, Role.MODEL.value, "", False, Filters(settings).safe(text))] if text else []
+
+
+def _summary_from_records(inputs: RenderInputs) -> Summary:
+    raws = inputs.raws
+    written = iso(datetime.fromtimestamp(max(0, raws[-1].mtime_ns // 10**9), UTC))
+    return Summary(
+        name=inputs.name,
+        fingerprint=inputs.fingerprint,
+        client=clients.for_file(raws[-1].entry).name,
+        title=raws[-1].entry,
+        session=latest(raws, "session"),
+        parent=latest(raws, "parent"),
+        project=latest(raws, "project"),
+        project_hash=latest(raws, "project_hash"),
+        checkpoint=raws[-1].checkpoint,
+        started=written,
+        updated=written,
+        files=tuple(raw.path for raw in raws),
+        sources=inputs.sources,
+    )
+
+
+def _summary(inputs: RenderInputs, reader: Reader, rendering: Rendering) -> Summary:
+    summary, transcript = _summary_from_records(inputs), rendering.transcript
+    summary.title, summary.turns = transcript.title, transcript.turns
+    summary.tokens, summary.changed = transcript.tokens, transcript.changed
+    summary.in_hand = transcript.in_hand
+    summary.session = reader.conversation.session or summary.session
+    summary.started = iso(transcript.started) if transcript.started else summary.started
+    summary.opened = iso(transcript.started, timespec="milliseconds") if transcript.started else ""
+    summary.updated = iso(transcript.updated) if transcript.updated else summary.updated
+    summary.marker, summary.marker_turn = transcript.marker or ("", 0)
+    summary.skipped, summary.error = Skip(transcript.skipped), rendering.fault
+    summary.damage = tuple(reader.damage)
+    if summary.skipped is Skip.TOO_SHORT and has_oversized(summary.damage):
+        summary.skipped = Skip.TOO_LARGE
+    elif not summary.turns and not inputs.size:
+        summary.skipped = Skip.NO_LOG
+    return summary

@@ -1,0 +1,156 @@
+"""Read and move the Markdown files in `md/` and `versions/md/`.
+
+Other programs read `md/`, and users may edit a transcript or add files of their own. `parts` is
+always a new transcript, as the list of byte strings that the renderer returns.
+"""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from chronicler import codec, files
+from chronicler.archive import folder
+from chronicler.archive.records import Removal, TranscriptRecord
+from chronicler.transcript.render import is_transcript
+from chronicler.writer.store import Store
+
+_SET_ASIDE = "versions/md"
+_LATER_SET_ASIDE = re.compile(r"([0-9a-f]{8})\.[0-9a-f]{8}\.md")
+_FIELD = re.compile(rb'(?m)^(\w+): \[?("(?:[^"\\\n]|\\.)*")')
+_HEAD = 1 << 16
+_CHANGING_FIELDS = (b"updated: ", b"tokens: ", b"changed: ")
+
+
+def is_foreign(path: str) -> bool:
+    """Return True if there is a file at this path that chronicler did not write."""
+    return os.path.isfile(path) and not is_transcript(_head(path))
+
+
+def front_matter(path: str) -> dict[str, str]:
+    """Return the first string of each field of a transcript, or nothing for any other file."""
+    fields = {}
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path) and is_transcript(head := _head(path)):
+            for key, value in _FIELD.findall(head.partition(b"\n---\n")[0]):
+                fields[key.decode()] = json.loads(value)
+    return fields
+
+
+def is_as_written(path: str, record: TranscriptRecord) -> bool:
+    """Return True if nobody has edited a transcript since chronicler wrote it."""
+    return files.stamp_of(path) == record.stamp or (
+        bool(record.crc32) and files.crc32(path) == record.crc32
+    )
+
+
+def equals(path: str, parts: Sequence[bytes]) -> bool:
+    """Return True if the file consists of exactly these parts."""
+    try:
+        if not os.path.isfile(path) or os.path.getsize(path) != sum(map(len, parts)):
+            return False
+        with open(path, "rb") as file:
+            return all(file.read(len(part)) == part for part in parts)
+    except OSError:
+        return False
+
+
+def is_within(path: str, parts: Sequence[bytes]) -> bool:
+    """Return True if the parts have each line of the file, in order.
+
+    The fields of the front matter that change as a conversation grows are ignored.
+    """
+    lines = (line for part in parts for line in part.splitlines(keepends=True))
+    with open(path, "rb") as file:
+        head = [line for line in file.readlines(1024) if not line.startswith(_CHANGING_FIELDS)]
+        return all(line in lines for line in head) and all(line in lines for line in file)
+
+
+def text_beyond(path: str, parts: Sequence[bytes]) -> str:
+    """Return the lines of a transcript's body that are not in these parts."""
+    known = {line for part in parts for line in part.splitlines()}
+    body = Path(path).read_bytes().partition(b"\n---\n")[2].splitlines()
+    return codec.text(b"\n".join(line for line in body if line not in known), "replace").strip()
+
+
+def crc32(parts: Sequence[bytes]) -> int:
+    crc = 0
+    for part in parts:
+        crc = zlib.crc32(part, crc)
+    return crc
+
+
+def write(path: str, parts: Sequence[bytes], mask: int) -> None:
+    """Write the parts to a new temporary file, without flushing it to the disk."""
+    try:
+        with (
+            files.created(path, os.O_WRONLY | os.O_EXCL, mask) as descriptor,
+            open(descriptor, "wb", files.CHUNK, closefd=False) as file,
+        ):
+            file.writelines(parts)
+    except OSError:
+        files.discard(path)
+        raise
+
+
+def set_aside(store: Store, name: str, owner: str) -> str:
+    """Move the transcript `name` to `versions/md/`, as one of `owner`'s. Return its new path."""
+    store.make_folder(_SET_ASIDE)
+    path, kept = folder.transcript(store.root, name), _free_path(store.root, owner)
+    files.fsync(path)  # Someone else may have written the file and not flushed it.
+    os.rename(path, kept)
+    files.fsync(f"{store.root}/{_SET_ASIDE}")
+    return kept
+
+
+def set_aside_paths(root: str, names: Collection[str]) -> Iterator[str]:
+    """Yield the path within the archive of each transcript set aside for these conversations."""
+    hashes, firsts = set(map(files.short_hash, names)), {f"{name}.md" for name in names}
+    with suppress(FileNotFoundError):
+        for file in os.listdir(f"{root}/{_SET_ASIDE}"):
+            later = _LATER_SET_ASIDE.fullmatch(file)
+            if file in firsts or (later and later[1] in hashes):
+                yield f"{_SET_ASIDE}/{file}"
+
+
+def move_set_aside(store: Store, name: str, new_name: str) -> None:
+    """Rename the transcripts that were set aside for one conversation, to be another's."""
+    for path in (paths := list(set_aside_paths(store.root, [name]))):
+        os.rename(f"{store.root}/{path}", _free_path(store.root, new_name))
+    if paths:
+        files.fsync(f"{store.root}/{_SET_ASIDE}")
+
+
+def rename(store: Store, name: str, new_name: str) -> None:
+    """Give a conversation's transcript, its record and its set-aside transcripts a new name."""
+    record = store.ledger.transcript(name)
+    path, target = (folder.transcript(store.root, each) for each in (name, new_name))
+    # If the new name has a transcript, the files were renamed before, and the ledger has lost that.
+    if not os.path.lexists(target):
+        move_set_aside(store, name, new_name)
+        if os.path.lexists(path):
+            is_unedited = files.stamp_of(path) == record.stamp
+            os.rename(path, target)
+            files.fsync(f"{store.root}/md")
+            record = replace(record, stamp=files.stamp_of(target) if is_unedited else "")
+    ids = tuple(identifier for identifier in record.ids if identifier != name)
+    store.ledger.put(Removal(record.path))
+    store.ledger.put(replace(record, path=TranscriptRecord.path_of(new_name), ids=ids))
+
+
+def _free_path(root: str, owner: str) -> str:
+    """Return a path in `versions/md/`: the conversation's name, or if taken, a hash of it."""
+    path = f"{root}/{_SET_ASIDE}/{owner}.md"
+    while os.path.lexists(path):
+        path = f"{root}/{_SET_ASIDE}/{files.short_hash(owner)}.{os.urandom(4).hex()}.md"
+    return path
+
+
+def _head(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(_HEAD)

@@ -1,0 +1,253 @@
+"""Choose a staged conversation file's name in the archive, and apply the overwrite rule.
+
+The rule says that the newer file becomes the raw copy, or the larger if both are as new. The other
+file is kept as a version unless the winner contains it. So nothing that either held is lost.
+"""
+
+import os
+import stat
+from enum import Enum, auto
+
+from msgspec.structs import replace
+
+from chronicler import clients
+from chronicler.archive import names
+from chronicler.archive.records import RawRecord, State
+from chronicler.clients.base import File
+from chronicler.clients.sources import ConversationFile
+from chronicler.errors import ChroniclerError
+from chronicler.settings import Settings
+from chronicler.writer import adopt, conversations
+from chronicler.writer.jobs import Change, Filed
+from chronicler.writer.store import Store, as_found
+
+
+class CopyIsNotAFile(ChroniclerError):
+    """Someone has put a link, a folder or the like in the place of a raw copy."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(
+            f"its raw copy {path} has been replaced by something that is not a regular file",
+            "Put the file itself back there, or remove what is there. Until then, new text is "
+            "kept in versions/.",
+        )
+
+
+class Verdict(Enum):
+    """What the overwrite rule does with a source that differs from its raw copy."""
+
+    REPLACE = auto()
+    """The source contains the copy, and replaces it."""
+    VERSION_THE_COPY = auto()
+    """The source replaces the copy, which is kept as a version."""
+    VERSION_THE_SOURCE = auto()
+    """The copy stays, and the source is kept as a version."""
+    KEEP = auto()
+    """The copy stays, and contains the source."""
+
+
+def file_raw_copy(store: Store, settings: Settings, staged: str, raw: RawRecord) -> Filed:
+    """Move the flushed temporary file that `raw` describes into the archive, if it is needed."""
+    return _Filing(store, settings, staged, raw).file()
+
+
+def require_regular_file(store: Store, copy: RawRecord) -> None:
+    """Raise CopyIsNotAFile if something other than a regular file has a raw copy's name."""
+    path = store.path(copy)
+    if os.path.lexists(path) and not stat.S_ISREG(os.lstat(path).st_mode):
+        raise CopyIsNotAFile(path)
+
+
+def edited_version(
+    store: Store, settings: Settings, raw: RawRecord, replacement: str
+) -> RawRecord | None:
+    """Return a record under which to keep a damaged raw file, or None if it can simply go.
+
+    `replacement` is a file with the right bytes. A file that has only decayed holds nothing more,
+    but one that someone has written to may hold their text.
+    """
+    path = store.path(raw)
+    if not os.path.isfile(path) or raw.looks_like(os.stat(path)):
+        return None
+    client = clients.for_file(raw.entry)
+    if client.contains(File(replacement, raw.entry), File(path, raw.entry), settings):
+        return None
+    return replace(as_found(path, raw), state=State.BROKEN, serial=raw.serial - 1, lineage=0)
+
+
+class _Filing:
+    """Holds the staged file and its record while `file_raw_copy` works on them."""
+
+    def __init__(self, store: Store, settings: Settings, staged: str, raw: RawRecord) -> None:
+        self._store = store
+        self._ledger = store.ledger
+        self._settings = settings
+        self._staged = staged
+        self._new = raw
+
+    def file(self) -> Filed:
+        store, entry = self._store, self._choose_entry()
+        self._new = replace(self._new, path=entry, entry=entry, serial=self._ledger.next_serial())
+        if not (copy := self._ledger.raws.get(entry)):
+            store.place(self._staged, new := conversations.assign(store, self._new))
+            return Filed(entry, Change.NEW, (new.conversation,))
+        try:
+            require_regular_file(store, copy)
+        except CopyIsNotAFile:
+            if all(raw.sha256 != self._new.sha256 for raw in self._ledger.entries[entry]):
+                self._keep_the_copy(copy, Verdict.VERSION_THE_SOURCE)
+            raise
+        if not os.path.exists(path := store.path(copy)):
+            return self._replace_the_copy(copy, is_continuation=copy.is_start_of(self._staged))
+        found = as_found(path, copy)
+        return self._apply_rule(copy) if found.sha256 == copy.sha256 else self._mend(copy, found)
+
+    def _choose_entry(self) -> str:
+        """Return the name of the source's raw copy: the one it has, or else a free one."""
+        ledger, new = self._ledger, self._new
+        same_named = self._store.by_base_name[new.base_name]
+        earlier = [raw for raw in same_named if raw.origin == new.origin]
+        earlier = earlier or list(filter(self._is_same_conversation, same_named))
+        for entry in (ledger.source(new.origin).entry, *(raw.entry for raw in earlier)):
+            if entry and self._is_ours_or_free(entry, even_broken=True):
+                return entry
+        source, name = clients.source_at(new.origin), clients.parse_name(new.base_name)
+        assert isinstance(source, ConversationFile)
+        for entry in names.for_entry(name.stem, name.extension, source.label, new.origin):
+            if self._is_ours_or_free(entry, even_broken=False):
+                found = ledger.raws.get(entry)
+                if not found or (not found.origin and self._is_same_conversation(found)):
+                    return entry
+        raise AssertionError("the names never run out")
+
+    def _is_ours_or_free(self, entry: str, *, even_broken: bool) -> bool:
+        """Return False if a foreign file has this name. Adopt a conversation file that has it."""
+        root = self._store.root
+        if entry in self._ledger.raws or not os.path.lexists(f"{root}/{entry}"):
+            return True
+        # On a disk that ignores case, the file may really have another name.
+        if os.path.lexists(f"{root}/{entry.swapcase()}") and entry not in os.listdir(root):
+            return False
+        return adopt.adopt(self._store, self._settings, entry, even_broken=even_broken)
+
+    def _is_same_conversation(self, other: RawRecord) -> bool:
+        """Return True if an archived file with the same base name is of the same conversation."""
+        new = self._new
+        if new.session and other.session and new.session != other.session:
+            return False
+        if new.first_message and other.first_message:
+            return new.first_message == other.first_message
+        if new.state is other.state is State.PARSED:
+            return conversations.start_alike(new, other)
+        return (
+            new.sha256 == other.sha256
+            or (new.project or None) == other.project
+            or (new.project_hash or None) == other.project_hash
+            or (not other.origin and not new.checkpoint and not other.checkpoint)
+        )
+
+    def _apply_rule(self, copy: RawRecord) -> Filed:
+        """File the source against a raw copy that passes its checksum."""
+        verdict = self._judge(copy)
+        if verdict is Verdict.REPLACE:
+            return self._replace_the_copy(copy, is_continuation=True)
+        if verdict is Verdict.VERSION_THE_COPY:
+            return self._replace_the_copy(copy, is_continuation=False, version=copy)
+        return self._keep_the_copy(copy, verdict)
+
+    def _judge(self, copy: RawRecord) -> Verdict:
+        """Apply the overwrite rule. A file that parses always wins against one that does not."""
+        source = self._new
+        if source.sha256 == copy.sha256:
+            return Verdict.KEEP
+        source_is_broken, copy_is_broken = source.state is State.BROKEN, copy.state is State.BROKEN
+        if source_is_broken == copy_is_broken:
+            source_wins = (source.mtime_ns, source.size) > (copy.mtime_ns, copy.size)
+        else:
+            source_wins = copy_is_broken
+        path = self._store.path(copy)
+        if source_wins:
+            return (
+                Verdict.REPLACE if self._contains(self._staged, path) else Verdict.VERSION_THE_COPY
+            )
+        if self._contains(path, self._staged):
+            return Verdict.KEEP
+        if (copy_is_broken or not source_is_broken) and self._contains(self._staged, path):
+            return Verdict.REPLACE
+        return Verdict.VERSION_THE_SOURCE
+
+    def _mend(self, copy: RawRecord, found: RawRecord) -> Filed:
+        """File the source against a raw copy that fails its checksum. `found` describes it now."""
+        store, new, path = self._store, self._new, self._store.path(copy)
+        has_grown = found.size > copy.size
+        if copy.is_start_of(self._staged) and (not has_grown or self._contains(self._staged, path)):
+            edited = edited_version(store, self._settings, copy, self._staged)
+            return self._replace_the_copy(copy, is_continuation=True, version=edited)
+        if not has_grown and not self._supersedes_damage(copy, found):
+            # The source cannot supply the lost bytes. The damaged file keeps its old checksum as a
+            # version, so that `verify` goes on reporting it.
+            return self._replace_the_copy(copy, is_continuation=False, version=copy)
+        if not adopt.adopt(store, self._settings, copy.path, even_broken=True):
+            raise PermissionError(f"cannot read {path}")
+        self._new = replace(new, serial=self._ledger.next_serial())
+        return self._apply_rule(self._ledger.raws[copy.path])
+
+    def _supersedes_damage(self, copy: RawRecord, found: RawRecord) -> bool:
+        """Return True if the source shows that the copy's failed checksum does not matter."""
+        new = self._new
+        if (found.sha256, found.mtime_ns) == (new.sha256, new.mtime_ns):
+            return True  # The file is a faithful copy, and the ledger is from an older backup.
+        if clients.parse_name(copy.entry).is_log or not conversations.continues(new, copy):
+            return False
+        # A document is written anew at each turn, so its later form cannot match the checksum. It
+        # is trusted if it is longer, unless it was restored from the damaged file.
+        has_the_damage = found.size == copy.size and self._contains(
+            self._staged, self._store.path(copy)
+        )
+        return new.size > copy.size and not has_the_damage
+
+    def _contains(self, holder: str, other: str) -> bool:
+        entry = self._new.entry
+        client = clients.for_file(entry)
+        return client.contains(File(holder, entry), File(other, entry), self._settings)
+
+    def _keep_the_copy(self, copy: RawRecord, verdict: Verdict) -> Filed:
+        store, new = self._store, self._new.with_missing_metadata_from(copy)
+        if verdict is Verdict.VERSION_THE_SOURCE:
+            version = conversations.assign(store, conversations.as_version(store, new))
+            store.place(self._staged, version)
+            return Filed(copy.entry, Change.KEPT, (copy.conversation, version.conversation))
+        known = copy.with_missing_metadata_from(new)
+        if new.sha256 == copy.sha256:
+            known = replace(known, origin=copy.origin or new.origin)
+            if new.mtime_ns > copy.mtime_ns:
+                known = replace(known, project=new.project, mtime_ns=new.mtime_ns)
+                os.utime(store.path(copy), ns=(new.mtime_ns, new.mtime_ns))
+        self._ledger.put(known)
+        return Filed(copy.entry, Change.KEPT, (copy.conversation,))
+
+    def _replace_the_copy(
+        self, copy: RawRecord, *, is_continuation: bool, version: RawRecord | None = None
+    ) -> Filed:
+        """Put the source in the copy's place, and first keep the copy's file as `version`.
+
+        `is_continuation` says that the source contains all that the copy's record stands for.
+        """
+        store, new = self._store, self._new.with_missing_metadata_from(copy)
+        had_text = copy.size and os.path.exists(store.path(copy))
+        if version:
+            store.keep(copy, version := conversations.as_version(store, version))
+        is_same = (new.session, new.first_message) == (copy.session, copy.first_message)
+        new = replace(
+            new,
+            conversation=copy.conversation,
+            lineage=copy.lineage_id if is_continuation else 0,
+            needs_comparison=copy.needs_comparison or not (is_same and is_continuation),
+        )
+        store.place(self._staged, new)
+        if version and not is_continuation:
+            change, others = Change.VERSIONED, conversations.split_off(store, version)
+        else:
+            change = Change.UPDATED if had_text else Change.NEW
+            others = conversations.keep_record_of_replaced(store, copy)
+        return Filed(copy.entry, change, (copy.conversation, *others))

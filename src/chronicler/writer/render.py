@@ -1,0 +1,192 @@
+"""Render a conversation from its raw files, checking each against its checksum as it is read.
+
+Nothing here writes, so commands that only read use it too.
+"""
+
+import hashlib
+import os
+import time
+from collections.abc import Sequence
+from typing import BinaryIO, NamedTuple
+
+from chronicler import clients, files
+from chronicler.archive.ledger import Ledger
+from chronicler.archive.records import RawRecord, SideRecord, State, TranscriptRecord, latest
+from chronicler.clients.base import Reader, Unparsable
+from chronicler.conversation import Passage
+from chronicler.errors import REPAIR, ChroniclerError
+from chronicler.search.usage import Block, Packer
+from chronicler.settings import Settings
+from chronicler.transcript.filters import Filters
+from chronicler.transcript.render import Origin, Renderer, Transcript
+
+_SETTLED_NS = 2_000_000_000  # After this long, a half-written last line will stay that way.
+
+
+class RenderInputs(NamedTuple):
+    """The records of all that a conversation's transcript is made from."""
+
+    name: str
+    raws: tuple[RawRecord, ...]
+    """The raw files in the order of reading. The file that may still grow comes last."""
+    sources: tuple[str, ...]
+    """The sources of the raw copies, or of the side files if the raw copies are empty."""
+    fingerprint: str
+    """A hash of the raw files' records, the sources, and the settings that affect a transcript."""
+    transcript: TranscriptRecord
+    """The record of the transcript that the conversation has so far."""
+    sides: tuple[SideRecord, ...]
+    """The conversation's side files, which only `--full` and `restore` use."""
+
+    @classmethod
+    def of(cls, name: str, ledger: Ledger, recipe: str) -> "RenderInputs":
+        """Collect a conversation's inputs. `recipe` is what `transcript.render.recipe` returns."""
+        raws = tuple(sorted(ledger.conversations[name], key=_reading_order))
+        sides = tuple(ledger.sides_by_conversation[name])
+        copies = [raw.path for raw in raws if raw.is_copy and raw.size] or [s.path for s in sides]
+        sources = sorted(source.path for path in copies for source in ledger.sources_by_entry[path])
+        inputs = [
+            (r.path, r.sha256, r.lineage_id, r.project, r.parent, r.title, r.model) for r in raws
+        ]
+        fingerprint = files.short_hash(repr((recipe, inputs, sources)), 24)
+        return cls(name, raws, tuple(sources), fingerprint, ledger.transcript(name), sides)
+
+    @property
+    def readable(self) -> list[RawRecord]:
+        """The raw files that are not known to be broken."""
+        return [raw for raw in self.raws if raw.state is not State.BROKEN]
+
+    @property
+    def checksums(self) -> str:
+        """A hash of the readable files' checksums, as `TranscriptRecord.inputs` stores it."""
+        return files.short_hash(" ".join(sorted(raw.sha256 for raw in self.readable)))
+
+    @property
+    def size(self) -> int:
+        return sum(raw.size for raw in self.raws)
+
+
+class Rendering(NamedTuple):
+    """A transcript, and what it was really made from."""
+
+    transcript: Transcript
+    basis: tuple[str, ...]
+    """The files that were read, in the form of `TranscriptRecord.basis`."""
+    fault: str
+    """A sentence about the first raw file that was missing or damaged, or "" if none was."""
+
+
+class RenderCache:
+    """Holds a conversation in memory, so that only the lines added to its log have to be read."""
+
+    reader: Reader
+    """The reader of the last rendering, which has the conversation and the damage that it met."""
+    _renderer: Renderer
+    _packer: Packer
+
+    def __init__(self, root: str, settings: Settings) -> None:
+        self.previous: tuple[str, Sequence[Passage]] | None = None
+        """The fingerprint and the passages of the last rendering, for `index_rows.Update`."""
+        self._root = root
+        self._settings = settings
+        self._read: list[RawRecord] = []
+        self._checksums: dict[str, str] = {}  # The checksum of each file that was read, by path.
+        self._sha = hashlib.sha256()  # The running checksum of the last file that was read.
+
+    def render(self, inputs: RenderInputs, *, with_sides: bool = False) -> Rendering:
+        """Render from whichever raw files can be read. Raise ChroniclerError if none can.
+
+        With `with_sides`, shortened tool results are replaced by the whole ones in the side files.
+        """
+        if not (raws := inputs.readable):
+            raise Unparsable("the raw copy is not valid JSON")
+        if not self._read_new_lines(raws):
+            self._read_all(raws)
+        if not (read := [raw for raw in raws if raw.path in self._checksums]):
+            raise ChroniclerError(f"{raws[-1].path} is missing or cannot be read", REPAIR)
+        self._read, last = raws, read[-1]
+        if time.time_ns() - last.mtime_ns > _SETTLED_NS:
+            self.reader.note_if_unfinished(last.size)
+        if with_sides:
+            self.reader.complete([f"{self._root}/{SideRecord.path_of(inputs.name, '')}"])
+        transcript = self._renderer.render(self.reader.conversation, origin_of(read, inputs.raws))
+        faulty = [raw for raw in raws if self._checksums.get(raw.path) != raw.sha256]
+        basis = tuple(
+            self._checksums[raw.path][:16] if raw in faulty else str(raw.lineage_id) for raw in read
+        )
+        if not faulty:
+            return Rendering(transcript, basis, "")
+        problem = "is damaged" if faulty[0] in read else "is missing"
+        return Rendering(transcript, basis, f"{faulty[0].path} {problem}")
+
+    def usage(self, inputs: RenderInputs) -> list[Block]:
+        """Return the token usage of the conversation that was last rendered, for the index."""
+        return self._packer.pack(self.reader.conversation, latest(inputs.raws, "model"))
+
+    def _read_new_lines(self, raws: list[RawRecord]) -> bool:
+        """Read what the last file has gained. Return False if anything else has changed."""
+        before, last = self._read, raws[-1]
+        self._read = []  # If this fails half-way, the next rendering must start afresh.
+        has_only_grown = (
+            before
+            and clients.parse_name(last.entry).is_log
+            and 0 < before[-1].size <= last.size
+            and [raw.serial for raw in before] == [raw.serial for raw in raws]
+            and all(self._checksums.get(raw.path) == raw.sha256 for raw in raws[:-1])
+            and last.path in self._checksums
+            and all(map(self._is_readable, raws))
+        )
+        if not has_only_grown:
+            return False
+        with open(f"{self._root}/{last.path}", "rb", files.CHUNK) as file:
+            if self._checksum(file, before[-1].size, last) != last.sha256:
+                return False
+            self.reader.read_from(file, last.size)
+        return True
+
+    def _read_all(self, raws: list[RawRecord]) -> None:
+        client = clients.for_file(raws[-1].entry)
+        self._renderer = Renderer(self._settings, client.speaker)
+        self._packer = Packer(Filters(self._settings).safe)
+        self.reader = client.reader(self._settings, self._renderer.condense)
+        self._checksums = {}
+        for raw in filter(self._is_readable, raws):
+            self._sha = hashlib.sha256()
+            with open(f"{self._root}/{raw.path}", "rb", files.CHUNK) as file:
+                is_sound = self._checksum(file, 0, raw) == raw.sha256
+                self.reader.begin(raw.entry)
+                try:
+                    self.reader.read_from(file, raw.size)
+                except Unparsable:
+                    if is_sound:
+                        raise
+                    del self._checksums[raw.path]
+
+    def _checksum(self, file: BinaryIO, start: int, raw: RawRecord) -> str:
+        for chunk in files.chunks(file.fileno(), start, raw.size):
+            self._sha.update(chunk)
+        self._checksums[raw.path] = self._sha.hexdigest()
+        return self._checksums[raw.path]
+
+    def _is_readable(self, raw: RawRecord) -> bool:
+        path = f"{self._root}/{raw.path}"
+        return os.path.isfile(path) and os.access(path, os.R_OK)
+
+
+def origin_of(read: Sequence[RawRecord], known: Sequence[RawRecord]) -> Origin:
+    """Describe a conversation for the renderer, from its `known` raw files and those `read`."""
+    return Origin(
+        source=os.path.basename(read[-1].path),
+        names=tuple(raw.base_name for raw in read),
+        client=clients.for_file(read[-1].entry).name,
+        is_checkpoint=read[-1].checkpoint,
+        project=latest(known, "project"),
+        parent=latest(known, "parent"),
+        title=latest(known, "title"),
+        model=latest(known, "model"),
+    )
+
+
+def _reading_order(raw: RawRecord) -> tuple[bool, bool, bool, bool, int]:
+    name = clients.parse_name(raw.entry)
+    return name.is_log, raw.is_copy, raw.size > 0, not name.successor, raw.serial

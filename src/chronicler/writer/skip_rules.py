@@ -1,0 +1,123 @@
+"""Find out what is known about a source, and whether that is a reason not to copy it."""
+
+import os
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from chronicler import clients, files
+from chronicler.archive.records import Metadata, RawRecord, Reason
+from chronicler.clients.base import HomeMetadata, Identity
+from chronicler.clients.sources import ConversationFile, Log, SideFile, SourceFile
+from chronicler.settings import Settings
+from chronicler.writer import adopt, exclusion, forget, side_files
+from chronicler.writer.store import Store
+
+
+class SkipRules:
+    """Judges the sources of one batch. It only reads, so `sync --dry-run` uses it too."""
+
+    def __init__(self, store: Store, settings: Settings, projects: Mapping[str, str]) -> None:
+        """`projects` has the path of each project that a search of the roots found, by its hash."""
+        self._store = store
+        self._settings = settings
+        self._projects = projects
+        self._homes: dict[tuple[str, str], HomeMetadata] = {}
+
+    def metadata(self, source: SourceFile) -> HomeMetadata:
+        """Return the object that looks things up in the source's .gemini directory."""
+        if (key := (source.client, source.home)) not in self._homes:
+            self._homes[key] = clients.named(source.client).metadata(source.home)
+        return self._homes[key]
+
+    def reason_to_skip(self, source: SourceFile) -> Reason:
+        """Return the reason why a regular file would not be copied, without copying it."""
+        try:
+            if isinstance(source, SideFile):
+                owner = self.owner(source)
+                return self.reason_to_skip_side_file(source, owner, os.path.getsize(source.path))
+            assert isinstance(source, ConversationFile)
+            raw, excluded_project = self.first_record(source)
+            if not (identity := adopt.identify(source.path, raw, self._settings)):
+                return Reason.NOT_CONVERSATION
+            sha256 = "" if identity.session else files.sha256(source.path)
+        except OSError:
+            return Reason.NONE
+        raw = self.described(source, replace(raw, sha256=sha256), identity)
+        if forget.is_forgotten(self._store, raw, identity.opening_ids):
+            return Reason.FORGOTTEN
+        return Reason.EXCLUDED if excluded_project or self.is_excluded(raw) else Reason.NONE
+
+    def first_record(
+        self, source: ConversationFile, noted: Metadata | None = None
+    ) -> tuple[RawRecord, str]:
+        """Return what is known without reading a source, and any excluded project that it is in.
+
+        `noted` is what the daemon found when it opened the file, which may have been deleted since.
+        """
+        known, metadata = self._store.ledger.source(source.path), self.metadata(source)
+        copy = self._store.ledger.raws.get(known.entry) if isinstance(source, Log) else None
+        # The full lookup is too slow for every append to a log, and its answer is in the record.
+        found = [] if copy else [metadata.about(source.path)]
+        found += [Metadata(known.project), *filter(None, [noted])]
+        raw = RawRecord(
+            entry=source.name,
+            origin=source.path,
+            parent=source.parent,
+            project_hash=source.project_hash,
+        )
+        if copy:
+            raw = raw.with_missing_metadata_from(copy)
+        for each in found:
+            raw = raw.with_missing_metadata_from(each)
+        if not raw.project or self._settings.exclude_projects:
+            found.append(metadata.project(source.path))
+        if not raw.project:
+            raw = raw.with_missing_metadata_from(found[-1])
+        workspaces = [path for each in found for path in each.workspaces]
+        return raw, self.first_excluded([raw.project, known.project, *workspaces])
+
+    def described(self, source: SourceFile, raw: RawRecord, identity: Identity) -> RawRecord:
+        """Add a file's identity to its record, and the project that the hash in it stands for."""
+        raw = adopt.with_identity(raw, identity)
+        if raw.project or not raw.project_hash:
+            return raw
+        project = self.metadata(source).project(source.path, raw.project_hash).project
+        return replace(raw, project=project or self._projects.get(raw.project_hash, ""))
+
+    def owner(self, source: SideFile) -> RawRecord | None:
+        """Return a raw file of a side file's conversation, or None if that is not archived yet.
+
+        If the client has left no log to wait for, return the record of an empty log that is not in
+        the archive yet. Its `path` is "".
+        """
+        owner = side_files.archived_owner(self._store, source)
+        if owner or not source.log or self.metadata(source).has_log(source.path):
+            return owner
+        raw = replace(self.first_record(source.log)[0], origin="")
+        identity = adopt.identify(os.devnull, raw, self._settings)
+        return adopt.with_identity(raw, identity) if identity else None
+
+    def reason_to_skip_side_file(
+        self, source: SideFile, owner: RawRecord | None, size: int
+    ) -> Reason:
+        """Return the reason why a side file of this size would not be copied."""
+        if size > self._settings.max_side_file_mb * 1e6:
+            return Reason.TOO_LARGE
+        if owner and self.is_excluded(owner):
+            return Reason.EXCLUDED
+        if source.log and self._settings.exclude_projects and self.first_record(source.log)[1]:
+            return Reason.EXCLUDED
+        sha256 = ""
+        if self._store.ledger.source(source.path).reason is Reason.FORGOTTEN:
+            sha256 = files.sha256(source.path) if os.access(source.path, os.R_OK) else ""
+        is_forgotten = forget.is_side_file_forgotten(self._store, source, owner, sha256)
+        return Reason.FORGOTTEN if is_forgotten else Reason.NONE
+
+    def is_excluded(self, raw: RawRecord) -> bool:
+        return exclusion.is_excluded(raw, self._settings.exclude_projects)
+
+    def first_excluded(self, projects: list[str]) -> str:
+        """Return the first of these project paths that the settings exclude, or ""."""
+        patterns = self._settings.exclude_projects
+        return next((path for path in projects if exclusion.covers(patterns, path)), "")
