@@ -54,8 +54,7 @@ class LogPoll:
         """Poll a scan's logs that are outside the watched `trees`. Return those that changed."""
         before, self._mtimes = self._mtimes, {}
         for path, status in sources.items():
-            is_candidate = not path.startswith(trees) and path.endswith(".jsonl")
-            if path in before or (is_candidate and isinstance(clients.classify(path), Log)):
+            if not path.startswith(trees) and isinstance(clients.classify(path), Log):
                 self._mtimes[path] = status.st_mtime
         self.due = time.monotonic() + _LOG_PAUSE if self._mtimes else math.inf
         changed = [path for path, mtime in self._mtimes.items() if before.get(path) != mtime]
