@@ -67,7 +67,7 @@ def _brief(event: Mapping[str, Any], zone: tzinfo) -> tuple[str, str, str, list[
     if event.get("level") in ("warning", "error"):
         line = f" (line {event['line']})" if event.get("line") else ""
         details += [f"{event['error']}{line}"] if event.get("error") else []
-        details += [f"It is now {_near_home(event['kept'])}"] if event.get("kept") else []
+        details += [f"It is now {_with_tilde(event['kept'])}"] if event.get("kept") else []
         details += [str(event["remedy"])] if event.get("remedy") else []
     if not subject and details:
         subject = details.pop(0)
@@ -78,10 +78,10 @@ def _brief(event: Mapping[str, Any], zone: tzinfo) -> tuple[str, str, str, list[
 def _subject(event: Mapping[str, Any]) -> str:
     if file := event.get("name") or event.get("source") or event.get("markdown"):
         is_link = event.get("reason") == "not_regular"  # its name alone would not find it
-        return _near_home(file) if is_link else os.path.basename(str(file))
-    return _near_home(event.get("path") or event.get("archive") or "")
+        return _with_tilde(file) if is_link else os.path.basename(str(file))
+    return _with_tilde(event.get("path") or event.get("archive") or "")
 
 
-def _near_home(path: object) -> str:
+def _with_tilde(path: object) -> str:
     home = os.path.expanduser("~").rstrip("/")
     return f"~{str(path)[len(home) :]}" if home and f"{path}/".startswith(f"{home}/") else str(path)

@@ -24,7 +24,9 @@ from chronicler.text import for_json
 Event = Mapping[str, Any]
 
 
-def _complete(_: object, level: str, event: MutableMapping[str, Any]) -> tuple[tuple[Event], Any]:
+def _add_time_and_level(
+    _: object, level: str, event: MutableMapping[str, Any]
+) -> tuple[tuple[Event], Any]:
     now = iso(datetime.now(UTC), timespec="milliseconds")
     first = {"timestamp": now, "level": level, "event": event.pop("event")}
     return (for_json(first | dict(event)),), {}
@@ -32,7 +34,9 @@ def _complete(_: object, level: str, event: MutableMapping[str, Any]) -> tuple[t
 
 _logger = logging.getLogger("chronicler")
 _logger.addHandler(logging.NullHandler())
-log = structlog.stdlib.BoundLogger(_logger, [structlog.stdlib.filter_by_level, _complete], {})
+log = structlog.stdlib.BoundLogger(
+    _logger, [structlog.stdlib.filter_by_level, _add_time_and_level], {}
+)
 
 
 def configure(settings: Settings, *, to_file: bool = False) -> None:
@@ -63,8 +67,8 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         if record.name == _logger.name and isinstance(record.msg, dict):
             return self._render(record.msg)
-        said = {"event": "library.warning", "logger": record.name, "error": record.getMessage()}
-        return self._render(_complete(None, "warning", said)[0][0])
+        event = {"event": "library.warning", "logger": record.name, "error": record.getMessage()}
+        return self._render(_add_time_and_level(None, "warning", event)[0][0])
 
 
 def _for_standard_error(settings: Settings) -> Callable[[Event], str]:

@@ -34,21 +34,21 @@ PHRASES = {
 }
 
 
-def dated(day, words, **fields):
+def session_on_day(day, words, **fields):
     time = f"2026-05-{day:02}T12:00:00.000Z"
     return log(header(time=time, **fields), *(m | {"timestamp": time} for m in talk(*words)))
 
 
 @pytest.fixture(scope="module")
-def filled(tmp_path_factory):
-    world = World(tmp_path_factory.mktemp("filled"))
-    world.write(dated(3, ["parent"]))
-    world.write(dated(1, []), "session-twin-0c85ff30.jsonl")
-    world.write(dated(9, ["helper"], session="sub"), f"{SESSION}/sub.jsonl")
-    gone = world.write(dated(5, ["gone"], session="0c99"), "session-gone.jsonl", "garden")
-    world.write(dated(4, ["CHIEF ARCHIVIST"], session="meta"), "session-meta.jsonl")
+def sample_world(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("sample_world"))
+    world.write(session_on_day(3, ["parent"]))
+    world.write(session_on_day(1, []), "session-twin-0c85ff30.jsonl")
+    world.write(session_on_day(9, ["helper"], session="sub"), f"{SESSION}/sub.jsonl")
+    gone = world.write(session_on_day(5, ["gone"], session="0c99"), "session-gone.jsonl", "garden")
+    world.write(session_on_day(4, ["CHIEF ARCHIVIST"], session="meta"), "session-meta.jsonl")
     world.write(
-        dated(2, ["hashed"], session="hashed", project=world.home / "old"),
+        session_on_day(2, ["hashed"], session="hashed", project=world.home / "old"),
         "session-h.jsonl",
         project_hash(str(world.home / "old")),
     )
@@ -67,8 +67,8 @@ def ids(world, *args):
     return [each["id"] for each in world.json(*args, status=None)]
 
 
-def test_list_is_newest_first_with_subagents_under_their_parent(filled):
-    assert filled.run("list", "--limit", 3).stdout.splitlines() == [
+def test_list_is_newest_first_with_subagents_under_their_parent(sample_world):
+    assert sample_world.run("list", "--limit", 3).stdout.splitlines() == [
         "0c99\t2026-05-05 12:00\tgarden\t2\tdeleted\tAsking gone",
         "0c85ff30\t2026-05-03 12:00\tshop\t2\t\tAsking parent",
         "sub\t2026-05-09 12:00\tshop\t2\t\t└ Asking helper",
@@ -89,24 +89,25 @@ def test_list_is_newest_first_with_subagents_under_their_parent(filled):
         (["--until", "2026-02"], []),
     ],
 )
-def test_list_and_search_share_their_filters(filled, flags, wanted):
-    assert ids(filled, "list", *flags) == wanted
-    assert set(ids(filled, "search", "asking", *flags)) == set(wanted)
+def test_list_and_search_share_their_filters(sample_world, flags, wanted):
+    assert ids(sample_world, "list", *flags) == wanted
+    assert set(ids(sample_world, "search", "asking", *flags)) == set(wanted)
 
 
-def test_a_dot_is_the_current_project(filled):
-    (filled.home / "old").mkdir()
+def test_a_dot_as_the_project_means_the_current_folder(sample_world):
+    (sample_world.home / "old").mkdir()
     assert [
-        each["id"] for each in filled.json("list", "--project", ".", cwd=filled.home / "old")
+        each["id"]
+        for each in sample_world.json("list", "--project", ".", cwd=sample_world.home / "old")
     ] == ["hashed"]
 
 
-def test_all_adds_those_without_a_transcript_and_show_full_reads_them(filled):
-    assert "\tmeta_session\t" in filled.run("list", "--all").stdout
-    assert "--all" in filled.run("search", "archivist", status=1).stderr
-    assert ids(filled, "search", "archivist", "--all") == ["meta"]
-    assert "--full" in filled.run("show", "meta", status=1).stderr
-    assert "CHIEF ARCHIVIST" in filled.run("show", "meta", "--full").stdout
+def test_all_adds_conversations_without_a_transcript_and_show_full_reads_them(sample_world):
+    assert "\tmeta_session\t" in sample_world.run("list", "--all").stdout
+    assert "--all" in sample_world.run("search", "archivist", status=1).stderr
+    assert ids(sample_world, "search", "archivist", "--all") == ["meta"]
+    assert "--full" in sample_world.run("show", "meta", status=1).stderr
+    assert "CHIEF ARCHIVIST" in sample_world.run("show", "meta", "--full").stdout
 
 
 @pytest.mark.parametrize(
@@ -125,17 +126,17 @@ def test_all_adds_those_without_a_transcript_and_show_full_reads_them(filled):
         ('origin" (', "arrow"),
     ],
 )
-def test_whatever_is_typed_is_a_query(filled, query, wanted):
-    (hit,) = filled.json("search", query)
+def test_whatever_is_typed_is_a_query(sample_world, query, wanted):
+    (hit,) = sample_world.json("search", query)
     assert (hit["id"], hit["snippet"]) == (wanted, PHRASES[wanted])
-    assert hit["transcript"] == str(filled.archive / f"md/session-{wanted}.md")
+    assert hit["transcript"] == str(sample_world.archive / f"md/session-{wanted}.md")
 
 
 @pytest.mark.parametrize(
     "query", ['"', "", "*", "NOT OR", "text:x^", "';--", os.fsdecode(b"\xff")], ids=range(7)
 )
-def test_a_query_that_finds_nothing_says_so(filled, query):
-    assert "no conversation matches" in filled.run("search", query, status=1).stderr
+def test_a_query_that_finds_nothing_says_so(sample_world, query):
+    assert "no conversation matches" in sample_world.run("search", query, status=1).stderr
 
 
 def test_search_covers_what_was_superseded_rewound_or_cut_and_ranks_it(world):
@@ -166,14 +167,14 @@ def test_a_turn_is_found_as_soon_as_the_daemon_has_logged_it(world):
 
 
 @pytest.mark.parametrize("identifier", [SESSION, "0c8", NAME, f"{NAME}.jsonl", f"md/{NAME}.md"])
-def test_show_takes_an_id_a_prefix_or_a_name(filled, identifier):
-    assert filled.run("show", identifier).stdout == filled.transcripts()[f"{NAME}.md"]
+def test_show_takes_an_id_a_prefix_or_a_name(sample_world, identifier):
+    assert sample_world.run("show", identifier).stdout == sample_world.transcripts()[f"{NAME}.md"]
 
 
 @pytest.mark.parametrize("command", ["show", "restore", "forget"])
-def test_an_unknown_or_ambiguous_id_gets_a_helpful_line(filled, command):
-    assert "chronicler list" in filled.run(command, "zzz", status=1).stderr
-    error = filled.run(command, "0c", status=1).stderr
+def test_an_unknown_or_ambiguous_id_gets_a_helpful_line(sample_world, command):
+    assert "chronicler list" in sample_world.run(command, "zzz", status=1).stderr
+    error = sample_world.run(command, "0c", status=1).stderr
     assert NAME in error and "session-gone" in error
 
 
@@ -186,23 +187,23 @@ def test_an_empty_archive_gets_a_helpful_line(world, command):
 
 
 @pytest.mark.parametrize("command", [["list"], ["search", "cafe"], ["show", "0c85"], ["status"]])
-def test_colour_is_for_a_terminal_and_obeys_no_color(filled, command):
-    assert "\x1b[" in on_a_terminal(filled, *command)
-    assert "\x1b[" not in on_a_terminal(filled, *command, NO_COLOR="1")
-    assert "\x1b[" not in filled.run(*command, status=None).stdout
+def test_colour_is_for_a_terminal_and_obeys_no_color(sample_world, command):
+    assert "\x1b[" in on_a_terminal(sample_world, *command)
+    assert "\x1b[" not in on_a_terminal(sample_world, *command, NO_COLOR="1")
+    assert "\x1b[" not in sample_world.run(*command, status=None).stdout
 
 
-def test_columns_line_up_on_a_terminal(filled):
-    lines = on_a_terminal(filled, "list", NO_COLOR="1").splitlines()
+def test_columns_line_up_on_a_terminal(sample_world):
+    lines = on_a_terminal(sample_world, "list", NO_COLOR="1").splitlines()
     assert {line.index("2026") for line in lines[1:]} == {lines[0].index("UPDATED")}
 
 
 @pytest.mark.parametrize("command", [["list"], ["search", "asking"], ["show", "0c85"], ["config"]])
-def test_a_closed_pipe_ends_a_command_quietly(filled, command):
+def test_a_closed_pipe_ends_a_command_quietly(sample_world, command):
     read, write = os.pipe()
     os.close(read)
     result = subprocess.run(
-        [*CHRONICLER, *command], env=filled.env, stdout=write, stderr=subprocess.PIPE
+        [*CHRONICLER, *command], env=sample_world.env, stdout=write, stderr=subprocess.PIPE
     )
     os.close(write)
     assert (result.returncode, result.stderr) == (0, b"")
@@ -212,16 +213,16 @@ def test_a_closed_pipe_ends_a_command_quietly(filled, command):
     ("line", "wanted"),
     [("chronicler sea", ["search"]), ("chronicler show 0c", ["0c99", "0c85ff30"])],
 )
-def test_the_shell_completes_commands_and_ids(filled, line, wanted):
+def test_the_shell_completes_commands_and_ids(sample_world, line, wanted):
     asked = {
         "_CHRONICLER_COMPLETE": "complete_bash",
         "COMP_WORDS": line,
         "COMP_CWORD": str(line.count(" ")),
     }
-    assert filled.run(env=filled.env | asked).stdout.split() == wanted
+    assert sample_world.run(env=sample_world.env | asked).stdout.split() == wanted
 
 
-def test_a_checkpoint_goes_by_its_name(world):
+def test_a_checkpoint_is_identified_by_its_name_or_tag(world):
     world.write(checkpoint("a"), "checkpoint-wip.json")
     world.sync()
     (listed,) = world.json("list")
@@ -240,15 +241,15 @@ def test_a_long_name_gets_a_short_id_and_a_tag_of_two_projects_is_ambiguous(worl
     assert "matches 2" in world.run("show", "wip", status=1).stderr
 
 
-def test_a_log_without_a_header_goes_by_the_id_in_its_name(world):
+def test_a_log_without_a_header_is_identified_by_the_id_in_its_name(world):
     world.write(log(*talk("a")))
     world.sync()
     assert world.run("show", SESSION).stdout == world.text()
 
 
-def test_list_is_paged_when_it_is_longer_than_the_terminal(filled):
+def test_list_is_paged_when_it_is_longer_than_the_terminal(sample_world):
     for lines, is_paged in (("5", True), ("50", False)):
-        shown = on_a_terminal(filled, "list", PAGER="sed s/^/paged:/", LINES=lines)
+        shown = on_a_terminal(sample_world, "list", PAGER="sed s/^/paged:/", LINES=lines)
         assert ("paged:" in shown) == is_paged and "Asking gone" in shown
 
 
@@ -264,7 +265,9 @@ def test_each_project_that_list_prints_is_accepted(world):
 
 @pytest.mark.parametrize("place", [".gemini", "deep/down/.gemini"])
 @pytest.mark.parametrize("is_there_first", [True, False])
-def test_a_hash_gets_its_path_when_the_search_passes_that_folder(world, place, is_there_first):
+def test_a_project_hash_is_resolved_when_the_search_of_the_roots_passes_its_folder(
+    world, place, is_there_first
+):
     project, world.gemini = world.home / "code/old", world.home / place
     world.write(checkpoint("a"), "checkpoint-wip.json", project_hash(str(project)))
     if not is_there_first:

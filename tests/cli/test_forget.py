@@ -14,7 +14,7 @@ from tests.support.world import CHRONICLER, UNPRIVILEGED, events_in, require, un
 WORD = "xylophonic"
 
 
-def holders(world, word=WORD):
+def files_with_word(world, word=WORD):
     found = []
     for path in world.archive.rglob("*"):
         with suppress(IsADirectoryError, FileNotFoundError):  # a daemon's WAL comes and goes
@@ -24,7 +24,7 @@ def holders(world, word=WORD):
 
 
 @pytest.mark.parametrize("beside_daemon", [False, True])
-def test_no_byte_of_it_is_left_and_it_is_not_archived_again(world, beside_daemon):
+def test_forget_leaves_no_byte_of_a_conversation_and_it_is_not_archived_again(world, beside_daemon):
     (world.archive / "md").mkdir(parents=True)
     (world.archive / f"md/{NAME}.md").write_text(f"# Older Markdown: {WORD}")
     world.write(session("kept", session="2"), "session-2.jsonl")
@@ -40,7 +40,7 @@ def test_no_byte_of_it_is_left_and_it_is_not_archived_again(world, beside_daemon
     if not beside_daemon:
         daemon.stop()
     assert str(source) in world.run("forget", "0c85", "--yes").stdout
-    assert not holders(world)
+    assert not files_with_word(world)
     world.append(log(*talk(f"{WORD}5")))
     if beside_daemon:
         daemon.wait_for("file.skipped", source=str(source), reason="forgotten")
@@ -52,23 +52,23 @@ def test_no_byte_of_it_is_left_and_it_is_not_archived_again(world, beside_daemon
     assert {e["reason"] for e in events_in(world.run("sync").stderr, "file.skipped")} == {
         "forgotten"
     }
-    assert not holders(world)
+    assert not files_with_word(world)
     assert list(world.copies()) == ["session-2.jsonl"] and world.json("search", "kept")
     assert not world.faults()
 
 
-def test_it_asks_first(world):
+def test_forget_asks_before_it_erases(world):
     world.write(session(WORD))
     world.sync()
     world.path().unlink()
     for answer in ("", "n\n"):
         assert "--yes" in world.run("forget", "0c85", input=answer, status=1).stderr
-    assert holders(world)
+    assert files_with_word(world)
     assert "no longer has it" in world.run("forget", "0c85", input="y\n").stdout
-    assert not holders(world)
+    assert not files_with_word(world)
 
 
-def test_it_names_another_entry_that_holds_the_same_prompts(world):
+def test_forget_names_another_conversation_that_holds_the_same_prompts(world):
     world.write(session(WORD))
     world.write(checkpoint(WORD), "checkpoint-wip.json")
     world.write(checkpoint("unrelated"), "checkpoint-other.json")
@@ -82,7 +82,7 @@ def test_a_forgotten_tag_is_archived_when_it_is_saved_anew(world):
     world.sync()
     world.run("forget", "checkpoint-wip", "--yes")
     world.sync()
-    assert not holders(world)
+    assert not files_with_word(world)
     world.write(checkpoint("anew"), "checkpoint-wip.json")
     world.sync()
     assert world.copies() == {"checkpoint-wip.json": checkpoint("anew")}
@@ -93,7 +93,7 @@ def test_an_earlier_save_of_a_tag_is_a_conversation_of_its_own(world):
         world.write(checkpoint(word), "checkpoint-wip.json")
         world.sync()
     earlier = world.run("forget", "checkpoint-wip", "--yes").stdout.split()[-1]
-    assert not holders(world)
+    assert not files_with_word(world)
     assert "Asking earlier" in world.run("show", earlier).stdout
     assert "/chat resume wip-" in world.run("restore", earlier).stdout
 
@@ -105,7 +105,7 @@ def test_the_question_shows_the_title_the_project_and_the_date(world):
     assert all(fact in asked for fact in (f"Asking {WORD}", "/projects/shop", "2026-03-01 09:00"))
 
 
-def test_what_was_confirmed_is_what_goes_though_the_tag_is_saved_over_meanwhile(world):
+def test_forget_erases_the_confirmed_checkpoint_even_if_its_tag_is_reused_meanwhile(world):
     world.write(checkpoint(WORD), "checkpoint-wip.json")
     world.sync()
     streams = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "stdout": subprocess.DEVNULL}
@@ -114,10 +114,12 @@ def test_what_was_confirmed_is_what_goes_though_the_tag_is_saved_over_meanwhile(
         world.write(checkpoint("newer"), "checkpoint-wip.json")
         world.sync()
         asking.communicate(b"y\n")
-    assert not holders(world) and world.copies() == {"checkpoint-wip.json": checkpoint("newer")}
+    assert not files_with_word(world) and world.copies() == {
+        "checkpoint-wip.json": checkpoint("newer")
+    }
 
 
-def nightly(world, project, day, run="run"):
+def write_nightly(world, project, day, run="run"):
     """A session whose id the user chose, and one subagent of it."""
     fields = {"project": f"/projects/{project}", "time": f"2026-03-{day:02}T09:00:00.000Z"}
     for name, identifier, word in (
@@ -129,11 +131,13 @@ def nightly(world, project, day, run="run"):
 
 
 @pytest.mark.parametrize(("project", "day"), [("kitchen", 1), ("kitchen", 2), ("shop", 2)])
-def test_another_session_with_the_same_id_keeps_its_subagents_and_its_future(world, project, day):
-    nightly(world, "shop", 1), nightly(world, project, day)
+def test_another_session_with_the_same_id_keeps_its_subagents_and_is_still_archived(
+    world, project, day
+):
+    write_nightly(world, "shop", 1), write_nightly(world, project, day)
     world.sync()
     world.run("forget", world.json("search", "mainshop1")[0]["id"], "--yes")
-    nightly(world, project, day, "later"), nightly(world, "garden", 1)
+    write_nightly(world, project, day, "later"), write_nightly(world, "garden", 1)
     world.append(log(*talk("more")), f"session-2026-03-{day:02}T09-00-nightly.jsonl", project)
     world.sync()
     assert not world.holders("mainshop1") and not world.holders("Re runshop1")
@@ -142,7 +146,7 @@ def test_another_session_with_the_same_id_keeps_its_subagents_and_its_future(wor
 
 
 @pytest.mark.parametrize("lost", ["ledger.jsonl", "*"])
-def test_it_finds_the_files_that_the_ledger_has_lost(world, lost):
+def test_forget_finds_the_files_that_the_ledger_has_lost(world, lost):
     world.write(log(header("sub"), *talk(f"{WORD}3")), f"{SESSION}/sub.jsonl")
     for words in ([WORD, f"{WORD}1"], [WORD, f"{WORD}2"]):
         world.write(document(*talk(*words)), f"{NAME}.json")
@@ -151,21 +155,21 @@ def test_it_finds_the_files_that_the_ledger_has_lost(world, lost):
     for path in filter(Path.is_file, world.archive.glob(f".chronicler/{lost}")):
         path.unlink()
     world.run("forget", SESSION, "--yes")
-    assert not holders(world)
+    assert not files_with_word(world)
 
 
-def test_each_save_of_a_tag_takes_only_its_own_markdown(world):
+def test_forgetting_a_checkpoint_keeps_the_edited_transcripts_of_others_with_its_tag(world):
     for word in (WORD, "newer"):
         world.write(checkpoint(word), "checkpoint-wip.json")
         world.sync()
         (world.archive / "md/checkpoint-wip.md").write_text(f"A note on {word}")
         world.sync()
     world.run("forget", world.json("search", WORD)[0]["id"], "--yes")
-    assert not holders(world) and list(world.asides().values()) == ["A note on newer"]
+    assert not files_with_word(world) and list(world.asides().values()) == ["A note on newer"]
 
 
 @pytest.mark.parametrize("next_writer", ["sync", "gather", "list"])
-def test_wherever_it_is_killed_the_next_writer_finishes_it_or_finds_it_not_begun(
+def test_a_killed_forget_has_either_changed_nothing_or_is_finished_by_the_next_command(
     world, next_writer
 ):
     world.write(session("kept", session="2"), "session-2.jsonl")
@@ -183,23 +187,23 @@ def test_wherever_it_is_killed_the_next_writer_finishes_it_or_finds_it_not_begun
         was_killed = dying_at(step, lambda: world.forget(NAME))
         run_next()
         if world.copies() != whole or not was_killed:
-            assert not holders(world) and list(world.copies()) == ["session-2.jsonl"]
+            assert not files_with_word(world) and list(world.copies()) == ["session-2.jsonl"]
         assert not world.faults()
         if not was_killed:
             break
     assert step > 10
 
 
-def test_a_running_daemon_finishes_it_too(world):
+def test_a_running_daemon_finishes_a_killed_forget(world):
     world.configure(scan_interval=3600)
     world.write(session(WORD))
     daemon = world.watch()
-    assert dying_at(4, lambda: world.forget(NAME)) and holders(world)
+    assert dying_at(4, lambda: world.forget(NAME)) and files_with_word(world)
     world.write(session("kept", session="2"), "session-2.jsonl")
-    until(lambda: not holders(world), daemon.log)
+    until(lambda: not files_with_word(world), daemon.log)
 
 
-def test_a_subagent_that_arrives_while_it_asks_goes_too(world):
+def test_a_subagent_that_arrives_during_the_prompt_is_erased_too(world):
     world.write(session(WORD))
     world.sync()
 
@@ -208,28 +212,28 @@ def test_a_subagent_that_arrives_while_it_asks_goes_too(world):
         return world.sync()
 
     assert Chronicle(config=world.config).forget(NAME, confirm).raw_files == 2
-    assert not holders(world)
+    assert not files_with_word(world)
 
 
 @pytest.mark.parametrize("cut", [None, -30], ids=["too large", "torn"])
-def test_a_twin_that_could_not_be_parsed_goes_too(world, cut):
+def test_an_unparsed_file_of_the_same_session_is_erased_too(world, cut):
     world.configure(max_document_mb=0.002)
     world.write(document(*talk(WORD, *("" if cut else "abcdefgh")))[:cut], f"{NAME}.json")
     world.write(session(WORD))
     world.sync()
     world.run("forget", "0c85ff30", "--yes")
-    assert not holders(world)
+    assert not files_with_word(world)
 
 
-def test_a_torn_save_goes_with_the_save_that_completed_it(world):
+def test_a_truncated_checkpoint_is_erased_with_its_complete_version(world):
     for data in (checkpoint("earlier"), checkpoint(WORD)[:-30], checkpoint(WORD)):
         world.write(data, "checkpoint-wip.json")
         world.sync()
     world.run("forget", "wip", "--yes")
-    assert not holders(world) and "Asking earlier" in world.text()
+    assert not files_with_word(world) and "Asking earlier" in world.text()
 
 
-def test_a_transcript_under_a_name_that_the_ledger_has_lost_goes_too(world):
+def test_a_transcript_under_a_name_that_the_ledger_has_lost_is_erased_too(world):
     for words in ([WORD, "b"], [WORD], [WORD, "b", "c"], ["newer"]):
         world.write(checkpoint(*words), "checkpoint-wip.json")
         world.sync()
@@ -237,10 +241,10 @@ def test_a_transcript_under_a_name_that_the_ledger_has_lost_goes_too(world):
     world.sync()
     assert len(world.transcripts()) == 2
     world.run("forget", world.json("search", WORD)[0]["id"], "--yes")
-    assert not holders(world)
+    assert not files_with_word(world)
 
 
-def test_a_file_that_cannot_be_removed_is_named_holds_up_no_copy_and_goes_later(world):
+def test_a_file_that_cannot_be_removed_is_reported_blocks_no_copy_and_is_erased_later(world):
     require(not UNPRIVILEGED or shutil.which("setpriv"), "needs setpriv when run as root")
     world.prefix = UNPRIVILEGED
     world.write(session(WORD))
@@ -252,4 +256,4 @@ def test_a_file_that_cannot_be_removed_is_named_holds_up_no_copy_and_goes_later(
     assert list(world.copies()) == ["session-2.jsonl"]
     (world.archive / "md").chmod(0o700)
     world.run("list")
-    assert not holders(world)
+    assert not files_with_word(world)

@@ -5,7 +5,7 @@ import pytest
 from tests.support.sessions import NAME, SESSION, checkpoint, header, log, session, talk
 from tests.support.world import rot
 
-ARRIVALS = {
+LATER_FILES = {
     "the same session id": (session("later"), "session-0-0c85ff30.jsonl"),
     "the same start": (session("later", session="0c85ff30-ffff"), "session-0-0c85ff30.jsonl"),
     "an empty twin": (session(), "session-0-0c85ff30.jsonl"),
@@ -18,12 +18,12 @@ def printed_id(world, word):
     return hit["id"]
 
 
-@pytest.mark.parametrize("arrival", ARRIVALS)
-def test_a_printed_id_keeps_its_conversation(world, arrival):
+@pytest.mark.parametrize("later_file", LATER_FILES)
+def test_a_printed_id_names_the_same_conversation_after_a_similar_file_arrives(world, later_file):
     world.write(session("first"))
     world.sync()
     identifier = printed_id(world, "first")
-    world.write(*ARRIVALS[arrival])
+    world.write(*LATER_FILES[later_file])
     world.sync()
     world.lose_index()
     assert identifier == printed_id(world, "first") == "0c85ff30"
@@ -55,7 +55,9 @@ def test_both_ids_go_on_working_when_two_conversations_turn_out_to_be_one(world)
     ("stored", "typed"),
     [("0c", "0c"), ("fix%20cart", "fix cart"), ("a%2Fb%20%E4%BF%AE", "a/b 修"), ("50%", "50%")],
 )
-def test_a_tag_as_it_was_typed_beats_a_prefix_even_once_it_is_forgotten(world, stored, typed):
+def test_an_exact_tag_takes_precedence_over_an_id_prefix_even_after_it_is_forgotten(
+    world, stored, typed
+):
     world.write(session("precious")), world.write(checkpoint("tagged"), f"checkpoint-{stored}.json")
     world.sync()
     assert "Asking tagged" in world.run("show", typed).stdout
@@ -64,7 +66,7 @@ def test_a_tag_as_it_was_typed_beats_a_prefix_even_once_it_is_forgotten(world, s
     assert list(world.copies()) == [f"{NAME}.jsonl"]
 
 
-def test_the_id_of_a_forgotten_session_does_not_pass_to_its_namesake(world):
+def test_the_id_of_a_forgotten_session_does_not_pass_to_another_with_its_session_id(world):
     world.write(session("first"))
     world.sync()
     world.write(session("second"), "session-2-0c85ff30.jsonl")
@@ -90,23 +92,25 @@ def test_forget_refuses_what_is_ambiguous_and_lists_ids_that_work(world, identif
     assert len(world.copies()) == 1
 
 
-@pytest.mark.parametrize("harm", ["older ledger", "too large", "rot", "missing", "garbage"])
-def test_whatever_state_a_save_is_in_the_next_under_its_tag_is_another_conversation(world, harm):
+@pytest.mark.parametrize("damage", ["older ledger", "too large", "rot", "missing", "garbage"])
+def test_a_new_checkpoint_is_a_separate_conversation_even_if_the_last_under_its_tag_is_damaged(
+    world, damage
+):
     world.configure(max_document_mb=0.002)
     world.write(checkpoint("alpha", "more"), "checkpoint-wip.json")
     world.sync()
     alpha, older = printed_id(world, "alpha"), world.ledger.read_bytes()
     copy = world.archive / "checkpoint-wip.json"
-    if harm == "rot":
+    if damage == "rot":
         rot(copy, "Asking alpha")
-    elif harm == "garbage":
+    elif damage == "garbage":
         copy.write_bytes(b"garbage")
-    elif harm == "missing":
+    elif damage == "missing":
         copy.unlink()
-    words = "bcdefghijk" if harm == "too large" else "bcd"
+    words = "bcdefghijk" if damage == "too large" else "bcd"
     world.write(checkpoint("beta", *words), "checkpoint-wip.json")
     world.sync()
-    if harm == "older ledger":
+    if damage == "older ledger":
         world.ledger.write_bytes(older)
         world.sync()
     assert "Asking alpha" in world.run("show", alpha).stdout
@@ -116,7 +120,7 @@ def test_whatever_state_a_save_is_in_the_next_under_its_tag_is_another_conversat
     assert not world.holders("alpha")
 
 
-def test_a_save_that_comes_back_to_an_earlier_conversation_joins_it(world):
+def test_a_checkpoint_that_continues_an_earlier_one_joins_its_conversation(world):
     for words in ("a", "b", "ac"):
         world.write(checkpoint(*words), "checkpoint-wip.json")
         world.sync()

@@ -63,7 +63,7 @@ def test_gather_only_copies_and_starts_from_the_current_directory(world):
     assert [each["name"] for each in world.json("list")] == ["checkpoint-a"]
 
 
-def test_a_document_past_the_limit_is_copied_and_skipped_by_name(world):
+def test_a_document_over_the_size_limit_is_copied_and_logged_as_skipped(world):
     world.configure(max_document_mb=0.001)
     source = world.write(document(*talk(*"abcdef")), f"{NAME}.json")
     (skip,) = events_in(world.run("sync").stderr, "file.skipped")
@@ -102,7 +102,7 @@ def test_render_full_lifts_the_filters_but_not_redaction(world):
         (["list", "--since", "01/02/2026"], 2, "2026-12-24"),
     ],
 )
-def test_a_mistake_gets_a_plain_line(world, args, status, words):
+def test_a_wrong_argument_gets_a_plain_error(world, args, status, words):
     (world.home / "file").write_text("{}")
     assert words in world.run(*args, status=status).stderr
 

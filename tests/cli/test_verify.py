@@ -7,7 +7,7 @@ from tests.support.sessions import NAME, document, log, session, talk
 COPY, MARKDOWN, INDEX = f"{NAME}.jsonl", f"md/{NAME}.md", ".chronicler/index.db"
 
 
-def rot(path):
+def corrupt(path):
     """Change bytes, and neither the size nor the mtime."""
     status, data = path.stat(), path.read_bytes()
     path.write_bytes(
@@ -17,25 +17,31 @@ def rot(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "harm"),
-    [(COPY, rot), (COPY, os.unlink), (MARKDOWN, rot), (MARKDOWN, os.unlink), (INDEX, rot)],
+    ("name", "damage"),
+    [
+        (COPY, corrupt),
+        (COPY, os.unlink),
+        (MARKDOWN, corrupt),
+        (MARKDOWN, os.unlink),
+        (INDEX, corrupt),
+    ],
 )
-def test_verify_names_a_fault_and_repair_mends_it(world, name, harm):
+def test_verify_names_a_fault_and_repair_mends_it(world, name, damage):
     world.write(session("a"))
     world.sync()
     assert "all is well" in world.run("verify").stdout
     before = world.copies(), world.transcripts()
-    harm(world.archive / name)
+    damage(world.archive / name)
     assert name in world.run("verify", status=1).stdout
     assert f"repaired {name}" in world.run("verify", "--repair").stdout
     assert (world.copies(), world.transcripts()) == before and not world.versions()
 
 
-def test_repair_copies_again_from_a_source_that_has_moved_on(world):
+def test_repair_copies_again_from_a_source_that_has_changed_since(world):
     world.write(session("a"))
     world.write(document(*talk("b"), session="2"), "session-2.json")
     world.sync()
-    rot(world.archive / COPY)
+    corrupt(world.archive / COPY)
     (world.archive / "session-2.json").write_bytes(b"garbage")
     world.append(log(*talk("c")))
     world.write(document(*talk("b", "d"), session="2"), "session-2.json")
@@ -47,7 +53,7 @@ def test_with_no_source_left_repair_says_so_and_keeps_the_transcript(world):
     world.write(session("a"))
     world.sync()
     world.path().unlink()
-    rot(world.archive / COPY)
+    corrupt(world.archive / COPY)
     world.sync()
     assert "backup" in world.run("verify", "--repair", status=1).stdout
     assert "Asking a" in world.text()

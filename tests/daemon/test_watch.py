@@ -26,7 +26,7 @@ def test_each_turn_arrives_in_the_copy_the_transcript_and_the_log(world):
     assert "secretive" not in daemon.log()
 
 
-def test_it_catches_up_on_what_happened_while_it_was_stopped(world):
+def test_watch_catches_up_on_what_happened_while_it_was_stopped(world):
     world.write(session("a"))
     world.write(checkpoint("z"), "checkpoint-wip.json")
     world.watch().stop()
@@ -55,7 +55,7 @@ def test_a_repeated_sigterm_still_finishes_the_queue_and_exits_0(world):
     assert len(world.transcripts()) == 300
 
 
-def test_a_writer_that_never_stops_cannot_hold_up_sigterm(world):
+def test_a_client_that_never_stops_writing_cannot_hold_up_sigterm(world):
     world.write(session(*(f"w{number}" for number in range(5000))))
     daemon = world.watch()
     daemon.signal(signal.SIGTERM)
@@ -105,7 +105,7 @@ def test_a_file_renamed_into_place_and_one_outside_tmp_are_archived(world):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
-def test_look_alike_folders_get_no_watch(world):
+def test_folders_of_gemini_that_hold_no_conversations_are_not_watched(world):
     for number in range(50):
         (world.gemini / f"extensions/kit/{number}").mkdir(parents=True)
     world.path()

@@ -23,15 +23,15 @@ Status = dict[str, Any]
 
 def status(view: ArchiveView) -> Status:
     daemon = daemon_report(view.root)
-    said = daemon or {}
+    from_daemon = daemon or {}
     report: Status = {
         "running": daemon is not None,
-        **{key: said.get(key) for key in ("pid", "since", "version", "outage")},
+        **{key: from_daemon.get(key) for key in ("pid", "since", "version", "outage")},
         "needs_restart": needs_restart(daemon),
         "archive": view.root,
-        "watching": said.get("watching", []),
-        "degraded": said.get("degraded", []),
-        "backlog": said.get("backlog", 0),
+        "watching": from_daemon.get("watching", []),
+        "degraded": from_daemon.get("degraded", []),
+        "backlog": from_daemon.get("backlog", 0),
         "last_archived": None,
         **dict.fromkeys(("conversations", "transcripts", "only_in_archive", "files", "bytes"), 0),
         "failed": [],
@@ -39,21 +39,23 @@ def status(view: ArchiveView) -> Status:
     }
     try:
         if daemon or folder.exists(view.root):
-            report |= _holdings(view)
+            report |= _contents(view)
     except UsageError:
         raise
     except (ChroniclerError, OSError) as error:
         problem = as_problem(error)
         report["outage"] = report["outage"] or {"error": str(problem), "remedy": problem.remedy}
-    is_well = report["running"] and not any(report[key] for key in ("outage", "degraded", "failed"))
-    return {"healthy": is_well, **report}
+    is_healthy = report["running"] and not any(
+        report[key] for key in ("outage", "degraded", "failed")
+    )
+    return {"healthy": is_healthy, **report}
 
 
 def _is_still_a_source(path: str) -> bool:
     return os.path.islink(path) or (os.path.lexists(path) and bool(clients.classify(path)))
 
 
-def _holdings(view: ArchiveView) -> Status:
+def _contents(view: ArchiveView) -> Status:
     """Return the fields that describe the archive's contents."""
     summaries, archive = view.consult(index.summaries), Archive(view.root)
     archive.refresh()
@@ -64,8 +66,10 @@ def _holdings(view: ArchiveView) -> Status:
         problem = {"source": path, "reason": str(reason), "error": error or None}
         problems["failed" if is_failure else "skipped"].append(problem)
 
-    noted = {each.path: each for each in sources if each.reason and _is_still_a_source(each.path)}
-    for path, source in noted.items():
+    with_reason = {
+        each.path: each for each in sources if each.reason and _is_still_a_source(each.path)
+    }
+    for path, source in with_reason.items():
         if source.reason is Reason.FORGOTTEN and isinstance(clients.classify(path), SideFile):
             continue  # The entry for its session covers it.
         note(path, source.reason, source.error, is_failure=source.reason.is_failure)
@@ -74,18 +78,18 @@ def _holdings(view: ArchiveView) -> Status:
         reason = Skip.FAILED if summary.error and reason is not Skip.BROKEN else reason
         path = summary.sources[-1] if summary.sources else f"{view.root}/{summary.files[-1]}"
         is_cleared_away = reason is Skip.TOO_SHORT and not summary.turns and summary.is_deleted
-        if reason and path not in noted and not is_cleared_away:
+        if reason and path not in with_reason and not is_cleared_away:
             note(path, reason, summary.error, is_failure=reason is Skip.FAILED)
-    spoken = [each for each in summaries if each.turns or each.skipped is not Skip.TOO_SHORT]
+    not_empty = [each for each in summaries if each.turns or each.skipped is not Skip.TOO_SHORT]
     last, last_archived = max(sources, key=lambda source: source.archived_ns, default=None), None
     if last and last.archived_ns:
         time = iso(datetime.fromtimestamp(last.archived_ns / 1e9, UTC))
         last_archived = {"source": last.path, "name": last.entry, "time": time}
     return {
         "last_archived": last_archived,
-        "conversations": len(spoken),
+        "conversations": len(not_empty),
         "transcripts": sum(not summary.skipped for summary in summaries),
-        "only_in_archive": sum(summary.is_deleted for summary in spoken),
+        "only_in_archive": sum(summary.is_deleted for summary in not_empty),
         "files": len(raws),
         "bytes": sum(raw.size for raw in raws.values()),
         **problems,

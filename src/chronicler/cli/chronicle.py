@@ -16,15 +16,15 @@ from chronicler.text import printable
 
 
 def open_chronicle(options: Options) -> Chronicle:
-    return Chronicle._of(load(options), _say_why_it_takes_long)
+    return Chronicle._of(load(options), _announce_index_update)
 
 
-def _say_why_it_takes_long() -> None:
+def _announce_index_update() -> None:
     if sys.stderr.isatty():
         output.note("Bringing the index up to date…")
 
 
-def _complete(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
+def _complete_id(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
     archive, config = context.params.get("archive"), context.params.get("config")
     with suppress(UsageError):
         chronicle = Chronicle(archive or None, config=config and Path(config))
@@ -37,6 +37,6 @@ Identifier = Annotated[
     typer.Argument(
         metavar="ID",
         help="As `list` prints it; or a session id, a prefix of one, a name, a tag or `latest`.",
-        autocompletion=_complete,
+        autocompletion=_complete_id,
     ),
 ]

@@ -40,9 +40,11 @@ def list_command(
     if not found:
         raise filters.nothing(chronicle, ask, "Try it with fewer filters.")
     if not as_json:
-        heads = ("ID", "UPDATED", "PROJECT", "TURNS", "NOTE", "TITLE")
+        headings = ("ID", "UPDATED", "PROJECT", "TURNS", "NOTE", "TITLE")
         rows = [_row(each, chronicle.settings.zone) for each in found]
-        pager.page_if_long(output.table(heads, (output.CYAN, "", "", "", output.YELLOW, ""), rows))
+        pager.page_if_long(
+            output.table(headings, (output.CYAN, "", "", "", output.YELLOW, ""), rows)
+        )
 
 
 def _row(each: Listing, zone: tzinfo) -> list[str]:

@@ -31,8 +31,8 @@ def forget_command(
       chronicler forget checkpoint-wip --yes
     """
     chronicle = open_chronicle(options)
-    ask = partial(_ask, zone=chronicle.settings.zone)
-    if not (forgot := chronicle.forget(identifier, (lambda *_: True) if yes else ask)):
+    confirm = partial(_confirm, zone=chronicle.settings.zone)
+    if not (forgot := chronicle.forget(identifier, (lambda *_: True) if yes else confirm)):
         raise ChroniclerError("nothing was erased", "To erase it, answer y, or add --yes.")
     output.say(f"Forgot {forgot.name}: {count(forgot.raw_files, 'raw file')} erased.")
     if not forgot.sources:
@@ -49,7 +49,7 @@ def forget_command(
             output.say(f"  {output.home_relative(line)}")
 
 
-def _ask(conversation: Listing, paths: Sequence[str], zone: tzinfo) -> bool:
+def _confirm(conversation: Listing, paths: Sequence[str], zone: tzinfo) -> bool:
     output.note(f'This erases "{conversation.title}" for good.')
     output.note(f"Project: {conversation.project or conversation.project_label}")
     output.note(f"Updated: {output.when(conversation.updated, zone)}")

@@ -18,7 +18,7 @@ from chronicler.log_lines import PRIORITIES, for_pipe, for_terminal
 from chronicler.settings import LogLevel
 from chronicler.settings.config import Options, log_files
 
-_POLL = 0.1
+_POLL_SECONDS = 0.1
 
 
 @command
@@ -70,10 +70,10 @@ def _lines(older: Path, current: Path, follow: bool) -> Iterator[bytes]:
                 is_last_read = not follow or _was_rotated(file.fileno(), current)
                 *lines, start = (start + file.read()).split(b"\n")
                 yield from lines
-                time.sleep(0 if is_last_read else _POLL)
+                time.sleep(0 if is_last_read else _POLL_SECONDS)
         if not follow:
             return
-        time.sleep(_POLL)
+        time.sleep(_POLL_SECONDS)
 
 
 def _was_rotated(descriptor: int, path: Path) -> bool:

@@ -94,12 +94,12 @@ def indented(pieces: Iterable[tuple[str, str]]) -> str:
 
 
 def table(
-    heads: Sequence[str],
+    headings: Sequence[str],
     colours: Sequence[str],
     rows: Sequence[Sequence[str]],
     numbers: Container[int] = (),
 ) -> Iterator[str]:
-    """Columns on a terminal, the last cut to fit; in a pipe, fields between tabs and no heads.
+    """Columns on a terminal, the last cut to fit; in a pipe, fields between tabs and no headings.
 
     The columns in `numbers` are set to the right.
     """
@@ -109,10 +109,12 @@ def table(
         return
     from rich.cells import cell_len, set_cell_size
 
-    *shown, last = [n for n in range(len(heads)) if not heads[n] or any(row[n] for row in cells)]
-    widths = {n: max(cell_len(row[n]) for row in (heads, *cells)) for n in shown}
+    *shown, last = [
+        n for n in range(len(headings)) if not headings[n] or any(row[n] for row in cells)
+    ]
+    widths = {n: max(cell_len(row[n]) for row in (headings, *cells)) for n in shown}
     taken = " " * (sum(widths.values()) + 2 * len(widths))
-    for line, paints in ((heads, [BOLD] * len(heads)), *((row, colours) for row in cells)):
+    for line, paints in ((headings, [BOLD] * len(headings)), *((row, colours) for row in cells)):
         padded = [
             paint(
                 line[n].rjust(width) if n in numbers else set_cell_size(line[n], width), paints[n]

@@ -14,15 +14,15 @@ from chronicler.errors import ChroniclerError
 from chronicler.settings.config import Options
 
 _LIMIT = 20
-_FEW = 5  # on a terminal, fewer exact hits than this are made up to it with the closest
-_MATCH = f"{output.BOLD};{output.YELLOW}"
+_MIN_HITS = 5  # on a terminal, fewer exact hits than this are made up to it with the closest
+_MATCH_COLOUR = f"{output.BOLD};{output.YELLOW}"
 
 
 @command
 def search_command(
     options: Options,
     words: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or a quoted phrase.")],
-    loosely: Annotated[
+    any_word: Annotated[
         bool, typer.Option("--any", help="Any of the words, in any form and anywhere.")
     ] = False,
     within: Annotated[
@@ -54,16 +54,22 @@ def search_command(
       chronicler search --in 0c85ff30 voucher
     """
     chronicle, limit = open_chronicle(options), limit or (_LIMIT if within is None else None)
-    ask = partial(chronicle.search, " ".join(words), within=within, limit=limit, any=loosely)
+    ask = partial(chronicle.search, " ".join(words), within=within, limit=limit, any=any_word)
     ask = partial(ask, project=project, since=since, until=until, client=client, file=file)
     hits, closest = ask(all=everything), []
     is_for_a_person = sys.stdout.isatty() and not as_json
-    if is_for_a_person and not loosely and (spare := min(_FEW, limit or _FEW) - len(hits)) > 0:
-        closest = [hit for hit in ask(all=everything, any=True, limit=_FEW) if not hit.exact][
+    if (
+        is_for_a_person
+        and not any_word
+        and (spare := min(_MIN_HITS, limit or _MIN_HITS) - len(hits)) > 0
+    ):
+        closest = [hit for hit in ask(all=everything, any=True, limit=_MIN_HITS) if not hit.exact][
             :spare
         ]
-    layout = partial(_lines, zone=chronicle.settings.zone, has_turns=loosely or is_for_a_person)
-    layout = partial(_turns, zone=chronicle.settings.zone) if within else layout
+    layout = partial(
+        _format_hits, zone=chronicle.settings.zone, has_turns=any_word or is_for_a_person
+    )
+    layout = partial(_format_turns, zone=chronicle.settings.zone) if within else layout
     if as_json:
         output.as_json([hit.as_dict() for hit in hits])
     elif hits:
@@ -77,7 +83,7 @@ def search_command(
     if closest and not ask(all=True):
         return 1
     remedy = "Try other words, or fewer filters."
-    if not loosely and not is_for_a_person:
+    if not any_word and not is_for_a_person:
         remedy = "Try --any, which needs only some of the words; or fewer filters."
     if within:
         if ask(all=True):
@@ -86,34 +92,40 @@ def search_command(
     raise filters.nothing(chronicle, ask, remedy)
 
 
-def _lines(hits: Sequence[Hit], zone: tzinfo, *, has_turns: bool) -> str:
+def _format_hits(hits: Sequence[Hit], zone: tzinfo, *, has_turns: bool) -> str:
     blocks = (
-        [_head(hit, hit.time or hit.updated, zone), _said(hit, has_turn=has_turns), _place(hit)]
+        [
+            _heading(hit, hit.time or hit.updated, zone),
+            _snippet(hit, has_turn=has_turns),
+            _transcript_line(hit),
+        ]
         for hit in hits
     )
     return "\n\n".join(map("\n".join, blocks))
 
 
-def _turns(hits: Sequence[Hit], zone: tzinfo) -> str:
+def _format_turns(hits: Sequence[Hit], zone: tzinfo) -> str:
     """Of one conversation."""
-    said = (_said(hit, has_turn=True) for hit in hits)
-    return "\n".join([_head(hits[0], hits[0].updated, zone), *said, _place(hits[0])])
+    snippets = (_snippet(hit, has_turn=True) for hit in hits)
+    return "\n".join(
+        [_heading(hits[0], hits[0].updated, zone), *snippets, _transcript_line(hits[0])]
+    )
 
 
-def _head(hit: Hit, time: str, zone: tzinfo) -> str:
+def _heading(hit: Hit, time: str, zone: tzinfo) -> str:
     fields = [(hit.id, output.CYAN), (output.when(time, zone), ""), (hit.project_label, "")]
     fields += [("deleted", output.YELLOW)] * hit.deleted
     title = output.fitted(hit.title, taken="  ".join([*(text for text, _ in fields), ""]))
     return "  ".join(output.paint(*field) for field in [*fields, (title, output.BOLD)])
 
 
-def _said(hit: Hit, *, has_turn: bool) -> str:
+def _snippet(hit: Hit, *, has_turn: bool) -> str:
     speaker = hit.speaker + " (rewound)" * hit.rewound
     turn = f", turn {hit.turn}" if has_turn and hit.turn else ""
-    pieces = [(piece, _MATCH if n % 2 else "") for n, piece in enumerate(hit.pieces)]
+    pieces = [(piece, _MATCH_COLOUR if n % 2 else "") for n, piece in enumerate(hit.pieces)]
     return output.indented([(f"{speaker}{turn}: ", ""), *pieces])
 
 
-def _place(hit: Hit) -> str:
+def _transcript_line(hit: Hit) -> str:
     path = hit.transcript or f"no transcript ({hit.skipped})"
     return f"  {output.paint(output.home_relative(path), output.DIM)}"

@@ -17,8 +17,8 @@ from chronicler.settings.config import Options
 
 _LOWER_BOUND = "The sums are a lower bound: failed and background requests are not recorded."
 _TOKENS = ("input", "cached", "output", "total")
-_NUMBERS = 48  # the columns that all but the key and the bar take
-_BARS = range(8, 41)  # how wide one may be
+_NUMBERS_WIDTH = 48  # the columns that all but the key and the bar take
+_BAR_WIDTHS = range(8, 41)  # how wide one may be
 
 
 @command
@@ -75,32 +75,34 @@ def stats_command(
 def _table(by: str, rows: Sequence[Totals]) -> Iterator[str]:
     from rich.cells import cell_len
 
-    keys = _labels([row.key for row in rows]) if by == "project" else [row.key for row in rows]
-    keys = [output.fitted(key, taken=" " * (_NUMBERS + _BARS[0])) for key in keys]
-    spare = shutil.get_terminal_size().columns - _NUMBERS - max(map(cell_len, [by, *keys]))
-    width, most = min(spare, _BARS[-1]), max(row.total for row in rows) or 1
+    keys = (
+        _project_labels([row.key for row in rows]) if by == "project" else [row.key for row in rows]
+    )
+    keys = [output.fitted(key, taken=" " * (_NUMBERS_WIDTH + _BAR_WIDTHS[0])) for key in keys]
+    spare = shutil.get_terminal_size().columns - _NUMBERS_WIDTH - max(map(cell_len, [by, *keys]))
+    width, most = min(spare, _BAR_WIDTHS[-1]), max(row.total for row in rows) or 1
     cells = [
-        [key, _figure(row.conversations), *_figures([row]), _bar(row.total / most, width)]
+        [key, _abbreviate(row.conversations), *_sums([row]), _bar(row.total / most, width)]
         for key, row in zip(keys, rows, strict=True)
     ]
-    heads = [by.upper(), "CONVS", "PROMPTS", *map(str.upper, _TOKENS), ""]
+    headings = [by.upper(), "CONVS", "PROMPTS", *map(str.upper, _TOKENS), ""]
     # A conversation may be in several rows, so they have no sum.
-    cells += [["all", "", *_figures(rows), ""]] * (len(rows) > 1)
-    colours = [""] * (len(heads) - 1) + [output.CYAN]
-    return output.table(heads, colours, cells, numbers=range(1, len(heads) - 1))
+    cells += [["all", "", *_sums(rows), ""]] * (len(rows) > 1)
+    colours = [""] * (len(headings) - 1) + [output.CYAN]
+    return output.table(headings, colours, cells, numbers=range(1, len(headings) - 1))
 
 
-def _labels(projects: Sequence[str]) -> list[str]:
+def _project_labels(projects: Sequence[str]) -> list[str]:
     """A folder's name, and its parent's too where another has the same."""
     names = Counter(map(os.path.basename, projects))
     return ["/".join(p.split("/")[-min(2, names[os.path.basename(p)]) :]) or p for p in projects]
 
 
-def _figures(rows: Sequence[Totals]) -> list[str]:
-    return [_figure(sum(getattr(row, name) for row in rows)) for name in ("prompts", *_TOKENS)]
+def _sums(rows: Sequence[Totals]) -> list[str]:
+    return [_abbreviate(sum(getattr(row, name) for row in rows)) for name in ("prompts", *_TOKENS)]
 
 
-def _figure(number: float) -> str:
+def _abbreviate(number: float) -> str:
     """To three digits."""
     for unit in ("", "k", "M", "G", "T"):
         if number < 999.5 or unit == "T":
