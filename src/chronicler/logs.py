@@ -1,5 +1,8 @@
-"""Structured events. They go to the standard logger `chronicler`, which is silent until the command
-line calls `configure`: then to standard error, and for the daemon to a size-capped file as well."""
+"""Log structured events to the standard logger `chronicler`.
+
+The logger is silent until the command line calls `configure`. From then on it writes to standard
+error, and for the daemon also to a log file of limited size.
+"""
 
 import json
 import logging
@@ -40,12 +43,14 @@ log = structlog.stdlib.BoundLogger(
 
 
 def configure(settings: Settings, *, to_file: bool = False) -> None:
+    """Send the log to standard error, and with `to_file` also to the daemon's log file."""
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     handlers[0].setFormatter(_Formatter(_for_standard_error(settings)))
     if to_file:
         handlers.append(_file_handler(*log_files(), int(settings.log_file_mb * 1e6 / 2)))
-    logging.raiseExceptions = False  # a full disk or a closed stream must not stop the work
-    # On the root, as under journald any other line on standard error would break `| jq`.
+    logging.raiseExceptions = False  # A full disk or a closed stream must not stop the work.
+    # The handlers go on the root logger, so that the warnings of libraries become events too.
+    # Any line that is not JSON would break a pipe from the journal to jq.
     logging.basicConfig(handlers=handlers, level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     _logger.setLevel(settings.log_level.upper())
@@ -53,13 +58,15 @@ def configure(settings: Settings, *, to_file: bool = False) -> None:
 
 
 def trace(error: BaseException) -> str:
-    """Where an unexpected error came from. Its message is left out: it may quote a prompt."""
+    """Return an unexpected error's type and origin. Its message may quote a prompt, so omit it."""
     frames = traceback.extract_tb(error.__traceback__)[-3:]
     places = " > ".join(f"{os.path.basename(f.filename)}:{f.lineno}" for f in frames)
     return f"{type(error).__name__} at {places}"
 
 
 class _Formatter(logging.Formatter):
+    """Formats chronicler's events, and turns any other record into a `library.warning` event."""
+
     def __init__(self, render: Callable[[Event], str]) -> None:
         super().__init__()
         self._render = render
@@ -72,6 +79,7 @@ class _Formatter(logging.Formatter):
 
 
 def _for_standard_error(settings: Settings) -> Callable[[Event], str]:
+    """Choose the format for standard error. Under journald each line starts with its priority."""
     terminal, stream = sys.stderr.isatty(), os.fstat(2)
     render: Callable[[Event], str] = json.dumps
     if terminal and settings.log_format != "json":
@@ -85,6 +93,7 @@ def _for_standard_error(settings: Settings) -> Callable[[Event], str]:
 
 
 def _file_handler(older: Path, current: Path, size: int) -> logging.Handler:
+    """Return a handler that writes JSON to `current`, and renames it to `older` at `size` bytes."""
     from logging.handlers import RotatingFileHandler
 
     with suppress(OSError):

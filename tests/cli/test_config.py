@@ -1,3 +1,5 @@
+"""Test the config file, the default folders, the `config` command and the help texts."""
+
 import re
 import stat
 import tomllib

@@ -1,3 +1,5 @@
+"""Test how `list`, `search` and `show` select and print conversations."""
+
 import os
 import shutil
 import subprocess

@@ -1,3 +1,5 @@
+"""Test that `forget` erases all of one conversation and nothing of any other."""
+
 import itertools
 import shutil
 import subprocess
@@ -17,7 +19,7 @@ WORD = "xylophonic"
 def files_with_word(world, word=WORD):
     found = []
     for path in world.archive.rglob("*"):
-        with suppress(IsADirectoryError, FileNotFoundError):  # a daemon's WAL comes and goes
+        with suppress(IsADirectoryError, FileNotFoundError):  # A daemon's WAL comes and goes.
             if word[2:].encode() in path.read_bytes().lower():
                 found.append(path.name)
     return found
@@ -120,7 +122,7 @@ def test_forget_erases_the_confirmed_checkpoint_even_if_its_tag_is_reused_meanwh
 
 
 def write_nightly(world, project, day, run="run"):
-    """A session whose id the user chose, and one subagent of it."""
+    """Write a session with the user-chosen ID "nightly", and one subagent of that session."""
     fields = {"project": f"/projects/{project}", "time": f"2026-03-{day:02}T09:00:00.000Z"}
     for name, identifier, word in (
         (f"session-2026-03-{day:02}T09-00-nightly.jsonl", "nightly", f"main{project}{day}"),

@@ -1,3 +1,5 @@
+"""Test that an ID keeps naming the same conversation while the archive changes."""
+
 import re
 
 import pytest

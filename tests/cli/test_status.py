@@ -1,3 +1,5 @@
+"""Test the `status` and `logs` commands."""
+
 import json
 import subprocess
 

@@ -1,3 +1,5 @@
+"""Test the `sync`, `gather` and `render` commands, and the errors for wrong arguments."""
+
 import shutil
 
 import pytest

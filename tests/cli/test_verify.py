@@ -1,3 +1,5 @@
+"""Test that `verify` finds damaged files, and that `verify --repair` repairs them."""
+
 import os
 
 import pytest
@@ -8,7 +10,7 @@ COPY, MARKDOWN, INDEX = f"{NAME}.jsonl", f"md/{NAME}.md", ".chronicler/index.db"
 
 
 def corrupt(path):
-    """Change bytes, and neither the size nor the mtime."""
+    """Change a file's bytes, but keep its size and its modification time."""
     status, data = path.stat(), path.read_bytes()
     path.write_bytes(
         data.replace(b"Asking", b"Baking") if path.suffix != ".db" else b"x" * len(data)

@@ -1,3 +1,5 @@
+"""Test how `watch` starts, follows changes, reloads its settings and stops."""
+
 import shutil
 import signal
 import sys
@@ -110,7 +112,8 @@ def test_folders_of_gemini_that_hold_no_conversations_are_not_watched(world):
         (world.gemini / f"extensions/kit/{number}").mkdir(parents=True)
     world.path()
     daemon = world.watch()
-    assert len(watches(daemon.process)) == 5  # the home, .gemini, tmp, the project and its chats
+    # The watched folders are the root, .gemini, tmp, the project's folder and its chats folder.
+    assert len(watches(daemon.process)) == 5
 
 
 def test_a_skip_and_damage_are_logged_once(world):

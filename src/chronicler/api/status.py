@@ -18,10 +18,11 @@ from chronicler.search import index
 from chronicler.search.summary import Skip
 
 Status = dict[str, Any]
-"""The fields of `status --json`, which docs/commands.md lists."""
+"""A report has the fields of `status --json`, which docs/commands.md lists."""
 
 
 def status(view: ArchiveView) -> Status:
+    """Return the report. An archive that cannot be read is reported in the field `outage`."""
     daemon = daemon_report(view.root)
     from_daemon = daemon or {}
     report: Status = {
@@ -52,6 +53,7 @@ def status(view: ArchiveView) -> Status:
 
 
 def _is_still_a_source(path: str) -> bool:
+    """Return True if a path is a symbolic link, or still exists and is a client's file."""
     return os.path.islink(path) or (os.path.lexists(path) and bool(clients.classify(path)))
 
 
@@ -71,7 +73,7 @@ def _contents(view: ArchiveView) -> Status:
     }
     for path, source in with_reason.items():
         if source.reason is Reason.FORGOTTEN and isinstance(clients.classify(path), SideFile):
-            continue  # The entry for its session covers it.
+            continue  # The forgotten session is reported, so its side files need not be.
         note(path, source.reason, source.error, is_failure=source.reason.is_failure)
     for summary in summaries:
         reason = summary.skipped or (Skip.TOO_LARGE if has_oversized(summary.damage) else None)

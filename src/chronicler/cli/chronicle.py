@@ -1,4 +1,4 @@
-"""What the commands that work on an archive share."""
+"""Open the archive for a command, and define the argument that takes a conversation's ID."""
 
 import sys
 from contextlib import suppress
@@ -25,6 +25,7 @@ def _announce_index_update() -> None:
 
 
 def _complete_id(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
+    """Return the IDs that start with `incomplete`, and their titles, for shell completion."""
     archive, config = context.params.get("archive"), context.params.get("config")
     with suppress(UsageError):
         chronicle = Chronicle(archive or None, config=config and Path(config))

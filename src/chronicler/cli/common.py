@@ -1,4 +1,4 @@
-"""What every command shares: the flags for places and logs, and errors without a traceback."""
+"""Give every command the common flags, and print its errors without a traceback."""
 
 import functools
 import inspect
@@ -36,6 +36,7 @@ def _options(
     log_format: Annotated[LogFormat | None, typer.Option(help="How logs are written.")] = None,
     log_level: Annotated[LogLevel | None, typer.Option(help="The least level logged.")] = None,
 ) -> Options:
+    """Collect the common flags. `command` adds these parameters to every command."""
     if archive == "":
         raise UsageError("--archive is empty", "Name a folder, or leave the flag out.")
     overrides = {
@@ -48,19 +49,24 @@ def _options(
 
 
 def existing_folder(path: str) -> str:
+    """Return a path as an absolute one. Raise UsageError unless it names a folder."""
     if not path or not os.path.isdir(absolute(path)):
         raise UsageError(f"{path or repr(path)} is not a folder", "Check the path.")
     return absolute(path)
 
 
 def load(options: Options, *, missing_ok: bool = False) -> Settings:
+    """Load the settings, and apply their umask to this process."""
     settings = options.load(missing_ok=missing_ok)
     os.umask(settings.mask)
     return settings
 
 
 def command(function: Callable[Concatenate[Options, _P], int | None]) -> Callable[..., None]:
-    """Give a command the common flags, as its first argument. It may return an exit status."""
+    """Turn a function into a command that also accepts --root, --archive and the other common flags.
+
+    The function gets those flags as its first argument, and may return an exit status.
+    """
     common = inspect.signature(_options).parameters
     own = list(inspect.signature(function).parameters.values())[1:]
 
@@ -70,7 +76,7 @@ def command(function: Callable[Concatenate[Options, _P], int | None]) -> Callabl
             flags = {name: kwargs.pop(name) for name in common}
             status = function(_options(**flags), *args, **kwargs)  # type: ignore[arg-type]
             sys.stdout.flush()
-        except BrokenPipeError:  # whoever was reading has seen enough
+        except BrokenPipeError:  # The reader of the pipe, such as `head`, has seen enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return
         except (ChroniclerError, OSError) as error:

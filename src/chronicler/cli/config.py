@@ -1,3 +1,5 @@
+"""The `config` command prints the settings, or writes them to a new config file."""
+
 from typing import Annotated
 
 import typer

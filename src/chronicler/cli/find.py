@@ -1,3 +1,5 @@
+"""The `list` command prints a table of the archived conversations."""
+
 import sys
 from datetime import tzinfo
 from functools import partial

@@ -1,3 +1,5 @@
+"""The `forget` command asks for confirmation, and erases a conversation from the archive."""
+
 import sys
 from collections.abc import Sequence
 from datetime import tzinfo
@@ -50,6 +52,7 @@ def forget_command(
 
 
 def _confirm(conversation: Listing, paths: Sequence[str], zone: tzinfo) -> bool:
+    """Show what would be erased, and return True if the user answers yes."""
     output.note(f'This erases "{conversation.title}" for good.')
     output.note(f"Project: {conversation.project or conversation.project_label}")
     output.note(f"Updated: {output.when(conversation.updated, zone)}")

@@ -1,3 +1,5 @@
+"""The `logs` command prints the daemon's log files, and can follow them as they grow."""
+
 import json
 import os
 import sys
@@ -47,20 +49,22 @@ def logs_command(
     if sys.stdout.isatty() and not as_json:
         shown = partial(for_terminal, colour=output.has_colour(sys.stdout), zone=_zone(options))
     for line in _lines(older, current, follow):
-        with suppress(ValueError, LookupError, TypeError):  # a line that a full disk cut short
+        with suppress(ValueError, LookupError, TypeError):  # A full disk may cut a line short.
             event = json.loads(line)
             if PRIORITIES[event["level"]] <= PRIORITIES[level]:
                 print(shown(event), flush=follow)
 
 
 def _zone(options: Options) -> tzinfo:
+    """Return the configured time zone, or UTC if the config file is invalid."""
     try:
         return options.load().zone
-    except UsageError:  # which may be the very thing that the log is read for
+    except UsageError:  # The user may be reading the log to find that very mistake.
         return UTC
 
 
 def _lines(older: Path, current: Path, follow: bool) -> Iterator[bytes]:
+    """Yield the lines of both log files. With `follow`, wait for more, also across rotations."""
     with suppress(FileNotFoundError), older.open("rb") as file:
         yield from file
     while True:

@@ -1,3 +1,5 @@
+"""The `mcp` command starts the MCP server, through which an agent reads the archive."""
+
 import os
 import shlex
 import sys
@@ -36,5 +38,5 @@ def mcp_command(
             f"Run `{shlex.quote(sys.executable)} -m pip install 'gemini-chronicler[mcp]'`; "
             "or in the clone `pipx install --force '.[mcp]'` or `uv tool install '.[mcp]'`.",
         ) from None
-    open_chronicle(options)  # a wrong setting is told now, and not at the first call
+    open_chronicle(options)  # This reports a wrong setting now, and not at the first tool call.
     serve(partial(open_chronicle, options), None if all_projects else os.getcwd())

@@ -1,4 +1,7 @@
-"""Printing: aligned and coloured on a terminal, plain in a pipe, and never acted on by either."""
+"""Print text, aligned and coloured on a terminal and plain in a pipe.
+
+Control characters are escaped, so that the text of a conversation cannot control the terminal.
+"""
 
 import json
 import os
@@ -22,16 +25,18 @@ def has_colour(stream: TextIO) -> bool:
 
 
 def paint(text: str, colour: str = "", stream: TextIO | None = None) -> str:
+    """Escape a text's control characters, and colour it if the stream shows colour."""
     shown = printable(text)
     return f"\x1b[{colour}m{shown}\x1b[0m" if colour and has_colour(stream or sys.stdout) else shown
 
 
 def say(text: str) -> None:
+    """Print one line of a command's result on standard output."""
     print(printable(text))
 
 
 def note(text: str) -> None:
-    """Something for the person, and not for the program at the other end of the pipe."""
+    """Print one line on standard error, where the user sees it and a pipe does not get it."""
     print(printable(text), file=sys.stderr)
 
 
@@ -51,21 +56,21 @@ def when(time: str, zone: tzinfo) -> str:
 
 
 def home_relative(path: str) -> str:
-    """Shorter for a person; whole for a program."""
+    """Write the home directory in a path as `~` on a terminal. A pipe gets the full path."""
     home = os.path.expanduser("~").rstrip("/")
     is_inside = home and sys.stdout.isatty() and f"{path}/".startswith(f"{home}/")
     return f"~{path[len(home) :]}" if is_inside else path
 
 
 def quote(word: str) -> str:
-    """One word for a shell, safe to print too."""
+    """Quote a word for a shell, writing any control characters as escapes."""
     if printable(word) == word:
         return shlex.quote(word)
     return "$'{}'".format("".join(f"\\x{byte:02x}" for byte in os.fsencode(word)))
 
 
 def fitted(text: str, taken: str) -> str:
-    """On a terminal, cut to fit on a line beside what is `taken`."""
+    """On a terminal, shorten a text so that it fits on one line after the text `taken`."""
     text = printable(text)
     if not sys.stdout.isatty():
         return text
@@ -76,7 +81,7 @@ def fitted(text: str, taken: str) -> str:
 
 
 def indented(pieces: Iterable[tuple[str, str]]) -> str:
-    """Texts, each with its colour, as one line; on a terminal, broken between words to fit."""
+    """Join pairs of text and colour into an indented line, which a terminal gets word-wrapped."""
     if not sys.stdout.isatty():
         return "  " + "".join(printable(text) for text, _ in pieces)
     from rich.cells import chop_cells
@@ -99,9 +104,10 @@ def table(
     rows: Sequence[Sequence[str]],
     numbers: Container[int] = (),
 ) -> Iterator[str]:
-    """Columns on a terminal, the last cut to fit; in a pipe, fields between tabs and no headings.
+    """Yield the lines of a table. A pipe gets tab-separated fields and no headings.
 
-    The columns in `numbers` are set to the right.
+    On a terminal, the columns are aligned, empty ones are dropped, and the last is shortened to
+    fit. The columns whose indexes are in `numbers` are aligned to the right.
     """
     cells = [[printable(cell) for cell in row] for row in rows]
     if not sys.stdout.isatty():

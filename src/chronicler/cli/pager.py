@@ -1,4 +1,4 @@
-"""Long output on a terminal."""
+"""Show long output on a terminal through the user's pager."""
 
 import os
 import shutil
@@ -12,6 +12,7 @@ from chronicler.text import clean
 
 
 def show_transcript(markdown: str) -> None:
+    """Render a transcript's Markdown for the terminal, and show it in the pager."""
     from rich.console import Console
     from rich.markdown import Markdown
 
@@ -24,6 +25,7 @@ def show_transcript(markdown: str) -> None:
 
 
 def page_if_long(lines: Iterable[str]) -> None:
+    """Print lines, through the pager if they would not fit on the terminal."""
     text = "".join(f"{line}\n" for line in lines)
     if sys.stdout.isatty() and text.count("\n") >= shutil.get_terminal_size().lines:
         page(text)
@@ -32,11 +34,14 @@ def page_if_long(lines: Iterable[str]) -> None:
 
 
 def page(text: str) -> None:
+    """Show a text with `$PAGER` or `less`, or print it if there is no pager."""
     pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
     if not pager:
         print(text, end="")
         return
-    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's
+    signal.signal(
+        signal.SIGINT, lambda *_: None
+    )  # The pager handles Ctrl-C, so it must not end us.
     environment = {"LESS": "FRX"} | os.environ
     command = "less -R" if pager == "less" else pager
     subprocess.run(command, shell=True, input=text.encode(), env=environment, check=False)

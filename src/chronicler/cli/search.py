@@ -1,3 +1,5 @@
+"""The `search` command prints the conversations, or the turns, that match a query."""
+
 import sys
 from collections.abc import Sequence
 from datetime import tzinfo
@@ -14,7 +16,7 @@ from chronicler.errors import ChroniclerError
 from chronicler.settings.config import Options
 
 _LIMIT = 20
-_MIN_HITS = 5  # on a terminal, fewer exact hits than this are made up to it with the closest
+_MIN_HITS = 5  # On a terminal, the closest matches fill up a list with fewer exact hits.
 _MATCH_COLOUR = f"{output.BOLD};{output.YELLOW}"
 
 
@@ -93,6 +95,7 @@ def search_command(
 
 
 def _format_hits(hits: Sequence[Hit], zone: tzinfo, *, has_turns: bool) -> str:
+    """Format each hit as a heading, a snippet and the path of the transcript."""
     blocks = (
         [
             _heading(hit, hit.time or hit.updated, zone),
@@ -105,7 +108,7 @@ def _format_hits(hits: Sequence[Hit], zone: tzinfo, *, has_turns: bool) -> str:
 
 
 def _format_turns(hits: Sequence[Hit], zone: tzinfo) -> str:
-    """Of one conversation."""
+    """Format the matching turns of one conversation under a single heading."""
     snippets = (_snippet(hit, has_turn=True) for hit in hits)
     return "\n".join(
         [_heading(hits[0], hits[0].updated, zone), *snippets, _transcript_line(hits[0])]

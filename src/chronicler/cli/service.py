@@ -1,3 +1,5 @@
+"""The `service` commands install and remove the daemon's systemd user service."""
+
 import typer
 
 from chronicler.api.sync import create_archive

@@ -1,3 +1,5 @@
+"""The `stats` command prints the totals of tokens, prompts and conversations."""
+
 import os
 import shutil
 import sys
@@ -17,8 +19,8 @@ from chronicler.settings.config import Options
 
 _LOWER_BOUND = "The sums are a lower bound: failed and background requests are not recorded."
 _TOKENS = ("input", "cached", "output", "total")
-_NUMBERS_WIDTH = 48  # the columns that all but the key and the bar take
-_BAR_WIDTHS = range(8, 41)  # how wide one may be
+_NUMBERS_WIDTH = 48  # A row's numbers and the gaps between them take this many characters.
+_BAR_WIDTHS = range(8, 41)  # The longest bar is between 8 and 40 characters wide.
 
 
 @command
@@ -86,14 +88,14 @@ def _table(by: str, rows: Sequence[Totals]) -> Iterator[str]:
         for key, row in zip(keys, rows, strict=True)
     ]
     headings = [by.upper(), "CONVS", "PROMPTS", *map(str.upper, _TOKENS), ""]
-    # A conversation may be in several rows, so they have no sum.
+    # A conversation may be in several rows, so the last row has no total of conversations.
     cells += [["all", "", *_sums(rows), ""]] * (len(rows) > 1)
     colours = [""] * (len(headings) - 1) + [output.CYAN]
     return output.table(headings, colours, cells, numbers=range(1, len(headings) - 1))
 
 
 def _project_labels(projects: Sequence[str]) -> list[str]:
-    """A folder's name, and its parent's too where another has the same."""
+    """Label each project with its folder's name, and also its parent's if the name is shared."""
     names = Counter(map(os.path.basename, projects))
     return ["/".join(p.split("/")[-min(2, names[os.path.basename(p)]) :]) or p for p in projects]
 
@@ -103,7 +105,7 @@ def _sums(rows: Sequence[Totals]) -> list[str]:
 
 
 def _abbreviate(number: float) -> str:
-    """To three digits."""
+    """Round a number to three significant digits, with a suffix as in "12.3k"."""
     for unit in ("", "k", "M", "G", "T"):
         if number < 999.5 or unit == "T":
             break
@@ -112,5 +114,6 @@ def _abbreviate(number: float) -> str:
 
 
 def _bar(share: float, width: int) -> str:
+    """Draw a bar that fills a share of `width` characters. Any share above 0 is visible."""
     whole, eighths = divmod(max(round(share * width * 8), share > 0), 8)
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()

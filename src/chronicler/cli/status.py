@@ -1,3 +1,5 @@
+"""The `status` command reports on the daemon and on what the archive holds."""
+
 import sys
 from collections.abc import Iterator
 from typing import Any

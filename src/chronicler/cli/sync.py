@@ -1,3 +1,5 @@
+"""The `sync` and `gather` commands archive everything once, and print a summary."""
+
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence

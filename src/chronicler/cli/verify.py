@@ -1,3 +1,5 @@
+"""The `verify` command checks the archive, and prints the faults that it finds or repairs."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""The `watch` command runs the daemon in the foreground."""
+
 from msgspec import convert
 
 from chronicler import logs
