@@ -6,6 +6,18 @@ RESTART = "Restart it: `systemctl --user restart chronicler`, or stop `watch` an
 """This is the remedy when the running daemon is of another release than the command."""
 REPAIR = "Run `chronicler verify --repair`."
 """This is the remedy for a damaged file in the archive."""
+_SKIPS = {
+    "too_short": "{} is archived, but is too short for a transcript.",
+    "meta_session": "{} is archived without a transcript, because it has a phrase that is listed "
+    "in the setting `meta_markers`.",
+    "no_log": "{} has no transcript, because its client left only side files.",
+    "too_large": "{} is over a size limit, so some or all of it is left out.",
+    "not_conversation": "{} is not archived, because it is not a conversation.",
+    "not_regular": "{} is not archived, because it is a link, a folder or a special file.",
+    "excluded": "{} is not archived, because its project is in the setting `exclude_projects`.",
+    "forgotten": "{} is not archived, because its conversation was erased with `forget`.",
+    "broken": "{} has no transcript, because it is not valid JSON.",
+}
 
 
 class ChroniclerError(Exception):
@@ -32,6 +44,11 @@ def explain(error: BaseException) -> str:
         path = error.filename2 or error.filename
         return f"{error.strerror}: {path}" if path else error.strerror
     return str(error) or type(error).__name__
+
+
+def explain_skip(file: str, reason: str) -> str:
+    """Say in a sentence why a file was skipped. `reason` is the value that logs and JSON give."""
+    return _SKIPS[reason].format(file) if reason in _SKIPS else f"{file} was skipped ({reason})."
 
 
 def as_problem(error: ChroniclerError | OSError) -> ChroniclerError:

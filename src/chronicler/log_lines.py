@@ -1,4 +1,4 @@
-"""A log event as a person reads it."""
+"""Format a log event as text: as `key=value` fields for a pipe, or as a sentence for a terminal."""
 
 import json
 import os
@@ -7,25 +7,40 @@ from datetime import tzinfo
 from typing import Any
 
 from chronicler.conversation import moment
-from chronicler.text import printable
+from chronicler.errors import explain_skip
+from chronicler.text import count, printable
 
 PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
-_COLOURS = {"debug": "2", "info": "32", "warning": "33", "error": "31"}
-_COPIES = {"new": "archived", "updated": "updated", "versioned": "versioned", "kept": "kept"}
-_WORDS = {
-    "daemon.ready": "started",
-    "daemon.reload_failed": "not reloaded",
-    "watch.added": "watching",
-    "watch.removed": "unwatched",
-    "scan.finished": "scanned",
-    "transcript.set_aside": "set aside",
-    "library.warning": "warning",
+"""This gives the syslog priority of each log level. A lower number is more severe."""
+_COLOURS = {"warning": "33", "error": "31"}
+_SENTENCES = {
+    "daemon.ready": "chronicler has started, and is archiving to {}.",
+    "daemon.reloaded": "The settings were reloaded. The archive is {}.",
+    "daemon.reload_failed": "The settings could not be reloaded.",
+    "daemon.stopped": "chronicler has stopped.",
+    "daemon.failed": "chronicler cannot continue.",
+    "watch.added": "Started watching {}.",
+    "watch.removed": "Stopped watching {}.",
+    "watch.degraded": "Changes in {} may be archived late, or not at all.",
+    "archive.unavailable": "chronicler cannot write to the archive.",
+    "archive.recovered": "chronicler can write to the archive again.",
+    "file.archived new": "Archived {}.",
+    "file.archived updated": "Archived changes to {}.",
+    "file.archived versioned": "Archived changes to {}, and kept its old contents as a version.",
+    "file.archived kept": "Kept the raw copy of {}. Anything new in the source became a version.",
+    "file.damaged": "Some of {} could not be read.",
+    "file.retrying": "{} could not be read yet, and will be tried again.",
+    "file.failed": "{} could not be processed.",
+    "source.deleted": "{} was deleted by its client. The archive still has it.",
+    "transcript.rebuilt": "Rebuilt the transcript {}.",
+    "transcript.set_aside": "The transcript {} may hold text that its raw copy lacks.",
+    "library.warning": "A library that chronicler uses has reported a problem.",
 }
-_REASONS = {"too_short": "short so far", "too_large": "too large", "meta_session": "meta-session"}
+"""This gives the sentence for each event. `{}` stands for the event's file or folder."""
 
 
 def for_pipe(event: Mapping[str, Any]) -> str:
-    """Every field. Scripts read this format, which none of structlog's renderers gives."""
+    """Format all of an event's fields. Scripts read this format, and structlog cannot write it."""
     fields = dict(event)
     time = str(fields.pop("timestamp", ""))[:19].replace("T", " ")
     words = [time, f"{fields.pop('level', ''):7}", str(fields.pop("event", ""))]
@@ -36,52 +51,62 @@ def for_pipe(event: Mapping[str, Any]) -> str:
 
 
 def for_terminal(event: Mapping[str, Any], colour: bool, zone: tzinfo) -> str:
-    """One short line, and under a warning its cause and remedy."""
+    """Format an event as its time and a sentence. A problem's cause and remedy follow below."""
 
     def paint(text: str, code: str) -> str:
         return f"\x1b[{code}m{text}\x1b[0m" if colour else text
 
-    when, word, subject, details = _brief(event, zone)
-    shown = paint(f"{printable(word):13}", _COLOURS.get(str(event.get("level")), "0"))
-    line = f"{paint(when, '2')}  {shown}  {printable(subject)}"
-    return "\n    ".join([line, *map(printable, details)])
+    level, time = str(event.get("level")), moment(str(event.get("timestamp", "")))
+    when = paint(time.astimezone(zone).strftime("%m-%d %H:%M:%S %Z") if time else "", "2")
+    sentence = printable(_sentence(event))
+    if level not in _COLOURS:
+        return f"{when}  {sentence}"
+    line = f"{when}  {paint(f'{level}:', _COLOURS[level])} {sentence}"
+    return "\n    ".join([line, *map(printable, _details(event))])
 
 
-def _brief(event: Mapping[str, Any], zone: tzinfo) -> tuple[str, str, str, list[str]]:
-    """The time, a word, its subject, and for a warning or an error the cause and the remedy."""
-    name, time = str(event.get("event", "")), moment(str(event.get("timestamp", "")))
-    word = _WORDS.get(name) or name.rpartition(".")[2]
-    subject = _subject(event)
-    match name:
-        case "file.archived":
-            word = _COPIES.get(event.get("copy", ""), word)
-        case "file.skipped":
-            reason = str(event.get("reason"))
-            word = _REASONS.get(reason) or reason.replace("_", " ")
-        case "source.deleted":
-            word = "deleted, kept"
-        case "scan.finished":
-            keys = ("archived", "unchanged", "skipped", "failed")
-            subject = ", ".join(f"{event[key]:,} {key}" for key in keys if event.get(key))
-    details = []
-    if event.get("level") in ("warning", "error"):
-        line = f" (line {event['line']})" if event.get("line") else ""
-        details += [f"{event['error']}{line}"] if event.get("error") else []
-        details += [f"It is now {_with_tilde(event['kept'])}"] if event.get("kept") else []
-        details += [str(event["remedy"])] if event.get("remedy") else []
-    if not subject and details:
-        subject = details.pop(0)
-    when = time.astimezone(zone).strftime("%m-%d %H:%M:%S") if time else ""
-    return when, word, subject or "no files yet" * (name == "scan.finished"), details
+def describe_counts(counts: Mapping[str, int]) -> str:
+    """Say in a sentence how many of a scan's files were archived, unchanged, skipped or failed."""
+    clauses = []
+    for status in ("archived", "unchanged", "skipped", "failed"):
+        if number := counts.get(status):
+            verb = "was" if number == 1 else "were"
+            outcome = "could not be read" if status == "failed" else f"{verb} {status}"
+            clauses.append(f"{count(number, 'file')} {outcome}")
+    if len(clauses) > 1:
+        clauses[-2:] = [" and ".join(clauses[-2:])]
+    return f"{', '.join(clauses) or 'There was nothing to archive'}."
+
+
+def with_tilde(path: object) -> str:
+    """Write the home directory at the start of a path as `~`."""
+    home = os.path.expanduser("~").rstrip("/")
+    return f"~{str(path)[len(home) :]}" if home and f"{path}/".startswith(f"{home}/") else str(path)
+
+
+def _sentence(event: Mapping[str, Any]) -> str:
+    name, subject = str(event.get("event", "")), _subject(event)
+    if name == "scan.finished":
+        return f"Finished a scan. {describe_counts(event)}"
+    if name == "file.skipped":
+        return explain_skip(subject, str(event.get("reason")))
+    key = f"{name} {event.get('copy')}" if name == "file.archived" else name
+    # A log file may hold an unknown event that another release has written.
+    return _SENTENCES[key].format(subject) if key in _SENTENCES else f"{name} {subject}"
+
+
+def _details(event: Mapping[str, Any]) -> list[str]:
+    """Return the lines that give the cause and the remedy of a warning or an error."""
+    line = f" (line {event['line']})" if event.get("line") else ""
+    details = [f"Cause: {event['error']}{line}"] if event.get("error") else []
+    details += [f"It was moved to {with_tilde(event['kept'])}."] if event.get("kept") else []
+    return [*details, str(event["remedy"])] if event.get("remedy") else details
 
 
 def _subject(event: Mapping[str, Any]) -> str:
+    """Return the name of the file, or the path of the folder, that an event is about."""
     if file := event.get("name") or event.get("source") or event.get("markdown"):
-        is_link = event.get("reason") == "not_regular"  # its name alone would not find it
-        return _with_tilde(file) if is_link else os.path.basename(str(file))
-    return _with_tilde(event.get("path") or event.get("archive") or "")
-
-
-def _with_tilde(path: object) -> str:
-    home = os.path.expanduser("~").rstrip("/")
-    return f"~{str(path)[len(home) :]}" if home and f"{path}/".startswith(f"{home}/") else str(path)
+        # A link has no raw copy, so the user needs its whole path to find it.
+        is_link = event.get("reason") == "not_regular"
+        return with_tilde(file) if is_link else os.path.basename(str(file))
+    return with_tilde(event.get("path") or event.get("archive") or "")

@@ -40,12 +40,15 @@ _logger.addHandler(logging.NullHandler())
 log = structlog.stdlib.BoundLogger(
     _logger, [structlog.stdlib.filter_by_level, _add_time_and_level], {}
 )
+standard_error_filters: list[Any] = []
+"""These logging filters apply to standard error, but not the log file. `configure` keeps them."""
 
 
 def configure(settings: Settings, *, to_file: bool = False) -> None:
     """Send the log to standard error, and with `to_file` also to the daemon's log file."""
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     handlers[0].setFormatter(_Formatter(_for_standard_error(settings)))
+    handlers[0].filters = standard_error_filters
     if to_file:
         handlers.append(_file_handler(*log_files(), int(settings.log_file_mb * 1e6 / 2)))
     logging.raiseExceptions = False  # A full disk or a closed stream must not stop the work.

@@ -104,7 +104,9 @@ def test_the_question_shows_the_title_the_project_and_the_date(world):
     world.write(session(WORD))
     world.sync()
     asked = world.run("forget", "0c85", status=1).stderr
-    assert all(fact in asked for fact in (f"Asking {WORD}", "/projects/shop", "2026-03-01 09:00"))
+    assert all(
+        fact in asked for fact in (f"Asking {WORD}", "/projects/shop", "2026-03-01 09:00 UTC")
+    )
 
 
 def test_forget_erases_the_confirmed_checkpoint_even_if_its_tag_is_reused_meanwhile(world):

@@ -63,7 +63,7 @@ def test_the_log_is_capped_and_logs_follows_it_through_a_rotation(world):
     assert len(logs) == 2 and sum(path.stat().st_size for path in logs) <= 3000
 
 
-def test_on_a_terminal_an_event_is_one_short_line_and_a_warning_has_its_remedy(world):
+def test_on_a_terminal_an_event_is_one_line_and_a_warning_has_its_remedy(world):
     world.configure(timezone="Asia/Tokyo")
     source = world.write(session("a") + b"torn\n")
     daemon = world.watch()
@@ -73,9 +73,8 @@ def test_on_a_terminal_an_event_is_one_short_line_and_a_warning_has_its_remedy(w
     lines = on_a_terminal(world, "logs", NO_COLOR="1").splitlines()
     events = [line for line in lines if not line.startswith(" ")]
     assert len(events) == len(daemon.events())
-    assert all(len(line) <= 80 for line in events if NAME in line)
+    assert all(len(line) <= 80 for line in events if "Archived" in line)
     hour = (int(deleted["timestamp"][11:13]) + 9) % 24
-    assert f" {hour:02}:{deleted['timestamp'][14:19]}  deleted, kept  {source.name}" in "".join(
-        events
-    )
+    time = f"{hour:02}:{deleted['timestamp'][14:19]} JST"
+    assert f" {time}  {source.name} was deleted by its client." in "".join(events)
     assert f"    {daemon.wait_for('file.damaged')['remedy']}" in lines

@@ -1,6 +1,7 @@
 """Report whether the daemon is working, what the archive holds, and what was left out."""
 
 import os
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -50,6 +51,16 @@ def status(view: ArchiveView) -> Status:
         report[key] for key in ("outage", "degraded", "failed")
     )
     return {"healthy": is_healthy, **report}
+
+
+def disk_usage(archive: str) -> int:
+    """Return the bytes that everything in the archive's folder takes on disk, as `du` counts."""
+    blocks = 0
+    for parent, _, names in os.walk(archive):
+        for name in (".", *names):
+            with suppress(OSError):  # The daemon's temporary files come and go.
+                blocks += os.lstat(f"{parent}/{name}").st_blocks
+    return blocks * 512
 
 
 def _is_still_a_source(path: str) -> bool:

@@ -37,7 +37,8 @@ Identifier = Annotated[
     str,
     typer.Argument(
         metavar="ID",
-        help="As `list` prints it; or a session id, a prefix of one, a name, a tag or `latest`.",
+        help="Give the ID that `list` prints, a session ID or its start, a file name, or a "
+        "checkpoint's tag. Except in `forget`, `latest` names the newest conversation.",
         autocompletion=_complete_id,
     ),
 ]

@@ -17,11 +17,13 @@ from chronicler.settings.config import Options, absolute
 
 _P = ParamSpec("_P")
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Full = Annotated[
     bool,
     typer.Option(
-        "--full", help="No truncation, noise or meta filter; show thoughts and attachments."
+        "--full",
+        help="Show everything, including thoughts, attachments and text that is normally "
+        "shortened or filtered out. Secrets stay redacted.",
     ),
 ]
 
@@ -29,12 +31,24 @@ Full = Annotated[
 def _options(
     root: Annotated[
         list[str] | None,
-        typer.Option(metavar="DIR", help="Search here instead of the default roots; repeatable."),
+        typer.Option(
+            metavar="DIR",
+            help="Search this folder for .gemini directories, instead of the configured roots. "
+            "You can repeat this flag.",
+        ),
     ] = None,
-    archive: Annotated[str | None, typer.Option(metavar="DIR", help="The archive.")] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The config file.")] = None,
-    log_format: Annotated[LogFormat | None, typer.Option(help="How logs are written.")] = None,
-    log_level: Annotated[LogLevel | None, typer.Option(help="The least level logged.")] = None,
+    archive: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Use the archive in this folder.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read the settings from this config file.")
+    ] = None,
+    log_format: Annotated[
+        LogFormat | None, typer.Option(help="Write the log in this format.")
+    ] = None,
+    log_level: Annotated[
+        LogLevel | None, typer.Option(help="Log only events of this level or above.")
+    ] = None,
 ) -> Options:
     """Collect the common flags. `command` adds these parameters to every command."""
     if archive == "":
@@ -51,7 +65,9 @@ def _options(
 def existing_folder(path: str) -> str:
     """Return a path as an absolute one. Raise UsageError unless it names a folder."""
     if not path or not os.path.isdir(absolute(path)):
-        raise UsageError(f"{path or repr(path)} is not a folder", "Check the path.")
+        raise UsageError(
+            f"{path or repr(path)} is not a folder", "Give the path of a folder that exists."
+        )
     return absolute(path)
 
 
@@ -63,7 +79,7 @@ def load(options: Options, *, missing_ok: bool = False) -> Settings:
 
 
 def command(function: Callable[Concatenate[Options, _P], int | None]) -> Callable[..., None]:
-    """Turn a function into a command that also accepts --root, --archive and the other common flags.
+    """Turn a function into a command that accepts --root, --archive and the other common flags.
 
     The function gets those flags as its first argument, and may return an exit status.
     """

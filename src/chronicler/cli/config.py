@@ -14,9 +14,11 @@ from chronicler.text import encodable
 @command
 def config_command(
     options: Options,
-    init: Annotated[bool, typer.Option("--init", help="Write them as the config file.")] = False,
+    init: Annotated[
+        bool, typer.Option("--init", help="Write the settings to a new config file.")
+    ] = False,
 ) -> None:
-    """Print the settings in force, as commented TOML.
+    """Print the current settings as TOML, with an explanation of each.
 
     \b
     Examples:

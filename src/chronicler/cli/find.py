@@ -10,6 +10,16 @@ from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
 from chronicler.settings.config import Options
 
+_REASONS = {
+    "too_short": "too short",
+    "too_large": "too large",
+    "meta_session": "meta-session",
+    "no_log": "side files only",
+    "broken": "invalid JSON",
+    "failed": "unreadable",
+}
+"""A terminal gets these words for the reasons why a conversation has no transcript."""
+
 
 @command
 def list_command(
@@ -25,7 +35,8 @@ def list_command(
 ) -> None:
     """List conversations, newest first.
 
-    "deleted" marks those that their client no longer has. Subagents sit under their parent.
+    The note "deleted" means that the client has deleted the conversation, so only the archive has
+    it. A subagent is listed below the session that started it.
 
     \b
     Examples:
@@ -40,7 +51,7 @@ def list_command(
     if as_json:
         output.as_json([each.as_dict() for each in found])
     if not found:
-        raise filters.nothing(chronicle, ask, "Try it with fewer filters.")
+        raise filters.nothing(chronicle, ask, "Try again with fewer filters.")
     if not as_json:
         headings = ("ID", "UPDATED", "PROJECT", "TURNS", "NOTE", "TITLE")
         rows = [_row(each, chronicle.settings.zone) for each in found]
@@ -50,11 +61,14 @@ def list_command(
 
 
 def _row(each: Listing, zone: tzinfo) -> list[str]:
+    is_terminal, reason = sys.stdout.isatty(), each.skipped
+    if is_terminal and reason:
+        reason = f"no transcript: {_REASONS.get(reason, reason)}"
     return [
         each.id,
-        output.when(each.updated, zone),
+        output.when(each.updated, zone, with_zone=is_terminal),
         each.project_label,
-        f"{each.turns:5}" if sys.stdout.isatty() else str(each.turns),
-        ", ".join(filter(None, ["deleted" if each.deleted else "", each.skipped])),
+        f"{each.turns:5}" if is_terminal else str(each.turns),
+        ", ".join(filter(None, ["deleted" if each.deleted else "", reason])),
         ("  " * (each.depth - 1) + "└ " if each.depth else "") + each.title,
     ]

@@ -21,11 +21,14 @@ from chronicler.text import count
 def forget_command(
     options: Options,
     identifier: Identifier,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Erase without asking for confirmation.")
+    ] = False,
 ) -> None:
-    """Erase a conversation from the archive, for good.
+    """Erase a conversation from the archive permanently.
 
-    Its versions, subagent logs, transcript and index text go too, and it is not archived again.
+    This erases its raw copies, versions, side files, subagents and transcript, and its text in the
+    index. It will not be archived again. The client's own files are not changed.
 
     \b
     Examples:
@@ -35,8 +38,14 @@ def forget_command(
     chronicle = open_chronicle(options)
     confirm = partial(_confirm, zone=chronicle.settings.zone)
     if not (forgot := chronicle.forget(identifier, (lambda *_: True) if yes else confirm)):
-        raise ChroniclerError("nothing was erased", "To erase it, answer y, or add --yes.")
-    output.say(f"Forgot {forgot.name}: {count(forgot.raw_files, 'raw file')} erased.")
+        raise ChroniclerError(
+            "nothing was erased", "To erase the conversation, answer y or add --yes."
+        )
+    summary = output.wording(
+        terminal=f"Erased {forgot.name} from the archive.",
+        pipe=f"Forgot {forgot.name}: {count(forgot.raw_files, 'raw file')} erased.",
+    )
+    output.say(summary)
     if not forgot.sources:
         output.say(f"{forgot.product} no longer has it.")
     for heading, lines in (
@@ -53,13 +62,13 @@ def forget_command(
 
 def _confirm(conversation: Listing, paths: Sequence[str], zone: tzinfo) -> bool:
     """Show what would be erased, and return True if the user answers yes."""
-    output.note(f'This erases "{conversation.title}" for good.')
+    output.note(f'This will permanently erase "{conversation.title}" from the archive.')
     output.note(f"Project: {conversation.project or conversation.project_label}")
     output.note(f"Updated: {output.when(conversation.updated, zone)}")
-    output.note("Files:")
+    output.note("Files that will be erased:")
     for path in paths:
         output.note(f"  {path}")
-    print("Erase it? [y/N] ", end="", file=sys.stderr, flush=True)
+    print("Erase this conversation? [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer:
         print(file=sys.stderr)

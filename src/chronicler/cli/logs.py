@@ -26,13 +26,18 @@ _POLL_SECONDS = 0.1
 @command
 def logs_command(
     options: Options,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for more.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep running, and print new events.")
+    ] = False,
     level: Annotated[
-        LogLevel, typer.Option(case_sensitive=False, help="Only this level and above.")
+        LogLevel,
+        typer.Option(case_sensitive=False, help="Show only events of this level or above."),
     ] = "debug",
     as_json: AsJson = False,
 ) -> None:
-    """Show the daemon's log, with or without systemd.
+    """Show the daemon's log.
+
+    The log is read from chronicler's own log files, so this works with or without systemd.
 
     \b
     Examples:

@@ -18,12 +18,17 @@ from chronicler.settings.config import Options
 def mcp_command(
     options: Options,
     all_projects: Annotated[
-        bool, typer.Option("--all-projects", help="Not only the one that it is started in.")
+        bool,
+        typer.Option(
+            "--all-projects",
+            help="Let the agent read all projects, and not only the one in the current folder.",
+        ),
     ] = False,
 ) -> None:
     """Let an agent search and read the archive.
 
-    It is an MCP server on standard input and output, for the agent to start. It only reads.
+    This command is an MCP server on standard input and output, which the agent starts itself. The
+    agent cannot change or erase conversations through it.
 
     \b
     Examples:
@@ -34,9 +39,10 @@ def mcp_command(
         from chronicler.mcp import serve
     except ImportError as error:
         raise ChroniclerError(
-            f"the MCP server needs the extra [mcp]: {error}",
-            f"Run `{shlex.quote(sys.executable)} -m pip install 'gemini-chronicler[mcp]'`; "
-            "or in the clone `pipx install --force '.[mcp]'` or `uv tool install '.[mcp]'`.",
+            f"the MCP server needs the optional packages of the extra [mcp] ({error})",
+            f"Run `{shlex.quote(sys.executable)} -m pip install 'gemini-chronicler[mcp]'`. "
+            "If you installed from a clone, run this there instead: "
+            "`pipx install --force '.[mcp]'` or `uv tool install '.[mcp]'`.",
         ) from None
     open_chronicle(options)  # This reports a wrong setting now, and not at the first tool call.
     serve(partial(open_chronicle, options), None if all_projects else os.getcwd())

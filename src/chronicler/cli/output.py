@@ -8,16 +8,27 @@ import os
 import shlex
 import shutil
 import sys
+import textwrap
 from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import tzinfo
 from itertools import groupby
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from chronicler.conversation import moment
 from chronicler.errors import ChroniclerError
+from chronicler.log_lines import with_tilde
 from chronicler.text import for_json, printable
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
+_LABEL_WIDTH = 10
+
+
+class Row(NamedTuple):
+    """This is one line of a report such as `status`, with the label for its left margin."""
+
+    label: str
+    text: str
+    colour: str = ""
 
 
 def has_colour(stream: TextIO) -> bool:
@@ -46,20 +57,42 @@ def error(problem: ChroniclerError) -> None:
         note(line)
 
 
+def print_rows(rows: Iterable[Row], stream: TextIO) -> None:
+    """Print a report, leaving out each label that repeats the one above.
+
+    A terminal gets sentences word-wrapped. Paths and commands stay whole, so they can be copied.
+    """
+    previous, width = "", max(20, shutil.get_terminal_size().columns - _LABEL_WIDTH)
+    for label, text, colour in rows:
+        lines = [text := printable(text)]
+        if stream.isatty() and text.endswith((".", ":")):
+            lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+        for line in lines:
+            margin = paint(f"{label if label != previous else '':{_LABEL_WIDTH}}", BOLD, stream)
+            print(margin + paint(line, colour, stream), file=stream)
+            previous = label
+
+
+def wording(*, terminal: str, pipe: str) -> str:
+    """Choose the text for standard output. The `pipe` text is fixed, as scripts may parse it."""
+    return terminal if sys.stdout.isatty() else pipe
+
+
 def as_json(value: object) -> None:
     print(json.dumps(for_json(value), indent=2))
 
 
-def when(time: str, zone: tzinfo) -> str:
-    parsed = moment(time)
-    return parsed.astimezone(zone).isoformat(" ")[:16] if parsed else ""
+def when(time: str, zone: tzinfo, *, with_zone: bool = True) -> str:
+    """Format an ISO time to the minute in a time zone, or return "" if it is not a valid time."""
+    if not (parsed := moment(time)):
+        return ""
+    local = parsed.astimezone(zone)
+    return local.isoformat(" ")[:16] + (f" {local.tzname()}" if with_zone else "")
 
 
 def home_relative(path: str) -> str:
     """Write the home directory in a path as `~` on a terminal. A pipe gets the full path."""
-    home = os.path.expanduser("~").rstrip("/")
-    is_inside = home and sys.stdout.isatty() and f"{path}/".startswith(f"{home}/")
-    return f"~{path[len(home) :]}" if is_inside else path
+    return with_tilde(path) if sys.stdout.isatty() else path
 
 
 def quote(word: str) -> str:

@@ -12,7 +12,7 @@ from chronicler.api.chronicle import Hit
 from chronicler.cli import filters, output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
-from chronicler.errors import ChroniclerError
+from chronicler.errors import ChroniclerError, explain_skip
 from chronicler.settings.config import Options
 
 _LIMIT = 20
@@ -23,13 +23,20 @@ _MATCH_COLOUR = f"{output.BOLD};{output.YELLOW}"
 @command
 def search_command(
     options: Options,
-    words: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or a quoted phrase.")],
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="QUERY", help="Search for these words, or for a phrase in double quotes."
+        ),
+    ],
     any_word: Annotated[
-        bool, typer.Option("--any", help="Any of the words, in any form and anywhere.")
+        bool, typer.Option("--any", help="Match any of the words, including other forms of them.")
     ] = False,
     within: Annotated[
         str | None,
-        typer.Option("--in", metavar="ID", help="Each matching turn of this conversation."),
+        typer.Option(
+            "--in", metavar="ID", help="Search only this conversation, and show each matching turn."
+        ),
     ] = None,
     project: filters.Project = None,
     since: filters.Since = None,
@@ -38,15 +45,20 @@ def search_command(
     file: filters.File = None,
     limit: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help=f"At most this many; {_LIMIT} unless with --in."),
+        typer.Option(
+            min=1,
+            metavar="N",
+            help=f"Show at most N results. The default is {_LIMIT}, or all with --in.",
+        ),
     ] = None,
     everything: filters.Everything = False,
     as_json: AsJson = False,
 ) -> int | None:
-    """Find conversations by their words, best first.
+    """Search the conversations, and show the best matches first.
 
-    All the words must be in one prompt or reply, or in its commands and paths; case and accents do
-    not matter. --any ranks by any of them, and also looks in titles, tool results and written code.
+    All the words must be in one prompt or reply, or in its commands and paths. Case and accents do
+    not matter. With --any, one of the words is enough, and titles, tool results and the code that
+    the model wrote are searched too.
 
     \b
     Examples:
@@ -77,7 +89,7 @@ def search_command(
     elif hits:
         print(layout(hits))
     if closest:
-        heading = "Closest matches" if hits else "No exact match. The closest"
+        heading = "These come close" if hits else "No exact match was found. These come closest"
         print("\n" * bool(hits) + output.paint(f"{heading} (--any shows more):", output.BOLD))
         print(f"\n{layout(closest)}")
     if hits:
@@ -86,10 +98,10 @@ def search_command(
         return 1
     remedy = "Try other words, or fewer filters."
     if not any_word and not is_for_a_person:
-        remedy = "Try --any, which needs only some of the words; or fewer filters."
+        remedy = "Add --any, which needs only some of the words, or use fewer filters."
     if within:
         if ask(all=True):
-            remedy = "Add --all: it has no transcript, so it is left out."
+            remedy = "The conversation has no transcript. Add --all to search it anyway."
         raise ChroniclerError("no turn of that conversation matches", remedy)
     raise filters.nothing(chronicle, ask, remedy)
 
@@ -116,7 +128,8 @@ def _format_turns(hits: Sequence[Hit], zone: tzinfo) -> str:
 
 
 def _heading(hit: Hit, time: str, zone: tzinfo) -> str:
-    fields = [(hit.id, output.CYAN), (output.when(time, zone), ""), (hit.project_label, "")]
+    when = output.when(time, zone, with_zone=sys.stdout.isatty())
+    fields = [(hit.id, output.CYAN), (when, ""), (hit.project_label, "")]
     fields += [("deleted", output.YELLOW)] * hit.deleted
     title = output.fitted(hit.title, taken="  ".join([*(text for text, _ in fields), ""]))
     return "  ".join(output.paint(*field) for field in [*fields, (title, output.BOLD)])
@@ -130,5 +143,8 @@ def _snippet(hit: Hit, *, has_turn: bool) -> str:
 
 
 def _transcript_line(hit: Hit) -> str:
-    path = hit.transcript or f"no transcript ({hit.skipped})"
+    path = hit.transcript or output.wording(
+        terminal=explain_skip("This conversation", str(hit.skipped)),
+        pipe=f"no transcript ({hit.skipped})",
+    )
     return f"  {output.paint(output.home_relative(path), output.DIM)}"

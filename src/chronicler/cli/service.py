@@ -27,9 +27,10 @@ service_command = typer.Typer(
 @service_command.command()
 @command
 def install(options: Options) -> None:
-    """Write, enable and start the user unit. Run it again to upgrade.
+    """Install the daemon as a systemd user service, and start it.
 
-    The roots and the archive are written into the config file, so that every command sees them.
+    The roots and the archive are written into the config file, so that every command uses them.
+    Run this command again after you upgrade chronicler.
 
     \b
     Examples:
@@ -41,8 +42,9 @@ def install(options: Options) -> None:
     daemon = daemon_report(settings.archive)
     if daemon is not None and daemon.get("pid") != service.main_pid():
         raise ChroniclerError(
-            f"a `watch` (pid {daemon.get('pid')}) already has the archive {settings.archive}",
-            "Stop it, then install the service.",
+            f"`chronicler watch` (pid {daemon.get('pid')}) is already using the archive "
+            f"{settings.archive}",
+            "Stop that process, and then run this command again.",
         )
     create_archive(settings)
     writer.pin_places(options.path, settings)
@@ -56,16 +58,19 @@ def install(options: Options) -> None:
         setting = f"CHRONICLER_CONFIG={output.quote(str(options.path))}"
         output.say(f"For the other commands to use these settings, export {setting}")
     if not service.is_lingering():
-        output.say(
-            "Lingering is off, so it stops when you log out: `loginctl enable-linger` keeps it up."
+        advice = output.wording(
+            terminal="It stops when you log out. To keep it running, run `loginctl enable-linger`.",
+            pipe="Lingering is off, so it stops when you log out: "
+            "`loginctl enable-linger` keeps it up.",
         )
+        output.say(advice)
     output.say("`chronicler status` shows how it is doing.")
 
 
 @service_command.command()
 @command
 def uninstall(options: Options) -> None:
-    """Stop, disable and remove the user unit. The archive and the settings stay.
+    """Stop and remove the service. The archive and the settings are kept.
 
     \b
     Example:

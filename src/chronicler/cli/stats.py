@@ -27,27 +27,40 @@ _BAR_WIDTHS = range(8, 41)  # The longest bar is between 8 and 40 characters wid
 def stats_command(
     options: Options,
     by: Annotated[
-        Literal["day", "month", "project", "model", "client"], typer.Option(help="What a row is.")
+        Literal["day", "month", "project", "model", "client"],
+        typer.Option(help="Group the totals by this."),
     ] = "day",
     project: filters.Project = None,
-    since: Annotated[str | None, typer.Option(metavar="WHEN", help=f"Used since: {FORMS}.")] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHEN", help=f"Count only usage since this time. Write it as {FORMS}."
+        ),
+    ] = None,
     until: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="Used until, inclusive.")
+        str | None,
+        typer.Option(metavar="WHEN", help="Count only usage up to and including this time."),
     ] = None,
     client: filters.Client = None,
     file: filters.File = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Only the latest or largest rows.")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Show only the N latest days or months, or the N largest groups.",
+        ),
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Also count conversations without a transcript.")
+        bool, typer.Option("--all", help="Also count the conversations that have no transcript.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add up tokens, prompts and conversations.
 
-    Each message counts once, even if it was rewound or deleted. The sums are a lower bound, as
-    clients record no failed or background request. Days are those of the `timezone` setting.
+    Each message counts once, even if it was rewound or deleted. The sums are a lower bound, because
+    the clients do not record failed or background requests. Days start at midnight in the time zone
+    of the `timezone` setting.
 
     \b
     Examples:
@@ -61,11 +74,17 @@ def stats_command(
     if as_json:
         output.as_json([row.as_dict() for row in rows])
     if not rows:
-        raise filters.nothing(chronicle, ask, "Try it with fewer filters.")
+        raise filters.nothing(chronicle, ask, "Try again with fewer filters.")
     if sys.stdout.isatty() and not as_json:
-        notes = ["CACHED is part of INPUT. TOTAL also has thoughts and tool use.", _LOWER_BOUND]
+        notes = [
+            "CONVS counts conversations. The columns from INPUT to TOTAL count tokens.",
+            "CACHED is part of INPUT. TOTAL also includes thoughts and tool use.",
+            _LOWER_BOUND,
+        ]
         if by in ("day", "month"):
-            notes.append(f"Days are in {chronicle.settings.timezone}, as `timezone` is set.")
+            notes.append(
+                f"Dates are in {chronicle.settings.timezone}. The setting `timezone` changes that."
+            )
         pager.page_if_long([*_table(by, rows), "", *(output.paint(n, output.DIM) for n in notes)])
         return
     if not as_json:

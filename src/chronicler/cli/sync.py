@@ -1,9 +1,7 @@
 """The `sync` and `gather` commands archive everything once, and print a summary."""
 
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import typer
@@ -12,9 +10,12 @@ from msgspec.structs import replace
 from chronicler import logs
 from chronicler.api.chronicle import Chronicle
 from chronicler.api.sync import Synced
-from chronicler.cli import output
+from chronicler.cli import output, progress
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command, existing_folder
+from chronicler.cli.output import Row
+from chronicler.errors import explain_skip
+from chronicler.settings import Settings
 from chronicler.settings.config import Options
 from chronicler.text import count
 
@@ -23,10 +24,13 @@ from chronicler.text import count
 def sync_command(
     options: Options,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would be archived; write nothing.")
+        bool, typer.Option("--dry-run", help="Show what would be archived, and write nothing.")
     ] = False,
 ) -> int:
-    """Archive everything once.
+    """Archive all new and changed conversations, and then exit.
+
+    chronicler searches the roots for .gemini directories, copies their conversations into the
+    archive, and writes a Markdown transcript of each.
 
     \b
     Examples:
@@ -36,9 +40,9 @@ def sync_command(
     chronicle = _open(options)
     if dry_run:
         return _dry_run(chronicle)
-    with _progress() as progress:
-        synced = chronicle.sync(progress)
-    return _summarise(synced, chronicle.settings.roots, chronicle.settings.archive)
+    with progress.ProgressBar().shown() as bar:
+        synced = chronicle.sync(bar.update)
+    return _summarise(synced, options, chronicle.settings, "sync")
 
 
 @command
@@ -46,10 +50,14 @@ def gather_command(
     options: Options,
     place: Annotated[
         str | None,
-        typer.Argument(metavar="[ROOT]", help="Where to search; by default the current directory."),
+        typer.Argument(
+            metavar="[ROOT]", help="Search this folder. The default is the current one."
+        ),
     ] = None,
 ) -> int:
-    """Copy sessions into the archive, and make no transcripts.
+    """Copy conversations into the archive, without transcripts.
+
+    The next `sync`, `watch` or `list` writes the transcripts.
 
     \b
     Examples:
@@ -59,63 +67,62 @@ def gather_command(
     chronicle = _open(options)
     flagged = chronicle.settings.roots if "roots" in options.overrides else ()
     roots = flagged if flagged and place is None else (existing_folder(place or "."), *flagged)
-    with _progress() as progress:
-        synced = chronicle.gather(roots, progress)
-    return _summarise(synced, roots, chronicle.settings.archive)
+    with progress.ProgressBar().shown() as bar:
+        synced = chronicle.gather(roots, bar.update)
+    searched = replace(chronicle.settings, roots=roots, sandboxes=())
+    return _summarise(synced, options, searched, "gather")
 
 
 def _open(options: Options) -> Chronicle:
+    """Open the archive, and log only warnings and errors if the progress bar replaces the rest."""
     chronicle = open_chronicle(options)
     settings = chronicle.settings
-    # On a terminal the bar and the summary stand for the routine events.
-    is_routine = settings.log_level == "info" and settings.log_format == "auto"
-    is_quiet = is_routine and sys.stderr.isatty() and "log_level" not in options.overrides
+    is_quiet = progress.replaces_log_lines(options, settings)
     logs.configure(replace(settings, log_level="warning") if is_quiet else settings)
     return chronicle
 
 
-def _say_if_none(homes: Sequence[str], roots: Sequence[str]) -> None:
-    if not homes:
+def _say_if_nothing_found(folders: Sequence[str], roots: Sequence[str]) -> None:
+    if not folders:
         output.say(f"No .gemini directory under {', '.join(roots)}; name another --root.")
 
 
-def _summarise(synced: Synced, roots: Sequence[str], archive: str) -> int:
-    _say_if_none(synced.homes, roots)
-    summary = ", ".join(f"{number:,} {status}" for status, number in synced.counts.items())
-    output.say(f"{summary} in {output.home_relative(archive)}")
-    if (synced.counts["skipped"] or synced.counts["failed"]) and sys.stdout.isatty():
-        output.say("`chronicler status` gives the reasons.")
+def _summarise(synced: Synced, options: Options, settings: Settings, name: str) -> int:
+    """Print the result of the command called `name`, and return its exit status."""
+    if sys.stdout.isatty():
+        output.print_rows(_summary_rows(synced, options, settings, name), sys.stdout)
+    else:
+        _say_if_nothing_found(synced.homes, settings.roots)
+        summary = ", ".join(f"{number:,} {status}" for status, number in synced.counts.items())
+        output.say(f"{summary} in {settings.archive}")
     return 1 if synced.counts["failed"] or synced.unreadable else 0
 
 
+def _summary_rows(synced: Synced, options: Options, settings: Settings, name: str) -> Iterator[Row]:
+    yield from progress.place_rows(settings, synced.homes)
+    yield from progress.result_rows(options, synced.counts, name)
+    if any(synced.counts.values()):
+        yield Row("Next", "To see your conversations, run:")
+        yield progress.command_row("Next", options, "list")
+    if name == "sync" and synced.counts["archived"] and not synced.counts["unchanged"]:
+        roots = settings.roots if "roots" in options.overrides else ()
+        yield Row("Next", "To keep archiving them in the background, run:")
+        yield progress.command_row("Next", options, "service install", roots)
+
+
 def _dry_run(chronicle: Chronicle) -> int:
-    homes, sources, unchanged = chronicle.preview()
-    _say_if_none(homes, chronicle.settings.roots)
+    folders, sources, unchanged = chronicle.preview()
+    wanted = count(sum(not reason for reason in sources.values()), "file")
+    if sys.stdout.isatty():
+        for source, reason in sources.items():
+            path = output.home_relative(source)
+            output.say(explain_skip(path, reason) if reason else f"{path} would be archived.")
+        result = f"A sync would archive {wanted} and leave {unchanged:,} unchanged."
+        rows = [*progress.place_rows(chronicle.settings, folders), Row("Result", result)]
+        output.print_rows([*rows, Row("Result", "This dry run has written nothing.")], sys.stdout)
+        return 0
+    _say_if_nothing_found(folders, chronicle.settings.roots)
     for source, reason in sources.items():
         output.say(f"would skip {source} ({reason})" if reason else f"would archive {source}")
-    wanted = count(sum(not reason for reason in sources.values()), "file")
     output.say(f"{wanted} to archive, {unchanged:,} unchanged; nothing written")
     return 0
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[int, int], None]]:
-    if not sys.stderr.isatty():
-        yield lambda *_: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    # No thread of its own, as the rendering processes are forked.
-    columns = ("Archiving", progress.BarColumn(), progress.DownloadColumn())
-    console = Console(stderr=True, soft_wrap=True)
-    with progress.Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
-        task, drawn = bar.add_task("", total=None), 0.0
-
-        def advance(done: int, total: int) -> None:
-            nonlocal drawn
-            is_due = time.monotonic() - drawn > 0.1
-            bar.update(task, completed=done, total=total, refresh=is_due)
-            drawn = time.monotonic() if is_due else drawn
-
-        yield advance

@@ -19,13 +19,17 @@ def verify_command(
     options: Options,
     repair: Annotated[
         bool,
-        typer.Option("--repair", help="Rebuild what is derived; copy again from a live source."),
+        typer.Option(
+            "--repair",
+            help="Rebuild transcripts and the index, and copy damaged files again if their sources "
+            "still exist.",
+        ),
     ] = False,
 ) -> int:
-    """Check the archive.
+    """Check the archive for missing and damaged files.
 
-    The folder is held against the ledger, each raw copy against its checksum, and each transcript
-    against its raw copy.
+    Each raw copy, version and side file is compared with the checksum in the ledger, which is the
+    archive's record of its files. Each transcript is compared with its raw copy.
 
     \b
     Examples:
@@ -37,19 +41,32 @@ def verify_command(
     raw_files, faults, repaired, is_partial = chronicle.verify(repair=repair)
     if is_partial:
         output.note(
-            "Only the raw files are checked, because an earlier release wrote the rest. "
-            "`chronicler sync` brings the archive up to date."
+            "The transcripts were not checked, because an earlier release wrote this archive. "
+            "Run `chronicler sync` to bring the archive up to date."
         )
     for path in repaired:
         print(output.paint("repaired", output.GREEN), output.paint(path))
     for fault in faults:
         print(output.paint(fault.path, output.RED), output.paint(fault.problem))
+    checked = output.wording(
+        terminal=f"Checked the raw copies and versions ({count(raw_files, 'file')})",
+        pipe=f"Checked {count(raw_files, 'raw file')}",
+    )
     verdict = count(len(faults), "fault") if faults else "all is well"
-    output.say(f"Checked {count(raw_files, 'raw file')} and their transcripts: {verdict}.")
+    output.say(f"{checked} and their transcripts: {verdict}.")
     if faults and repair:
-        output.say("No source has these any more. Copy them from a backup, or `forget` them.")
+        advice = output.wording(
+            terminal="These files cannot be repaired, because their sources are gone. Copy them "
+            "from a backup, or erase their conversations with `chronicler forget`.",
+            pipe="No source has these any more. Copy them from a backup, or `forget` them.",
+        )
+        output.say(advice)
     elif faults:
-        output.say("`chronicler verify --repair` mends what it can.")
+        advice = output.wording(
+            terminal="Run `chronicler verify --repair` to repair as much as possible.",
+            pipe="`chronicler verify --repair` mends what it can.",
+        )
+        output.say(advice)
     elif not raw_files:
         output.say(f"The archive is empty. {EMPTY_REMEDY}")
     return 1 if faults else 0

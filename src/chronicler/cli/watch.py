@@ -3,6 +3,7 @@
 from msgspec import convert
 
 from chronicler import logs
+from chronicler.cli import progress
 from chronicler.cli.common import command, load
 from chronicler.daemon.main import Daemon
 from chronicler.errors import ChroniclerError, as_problem
@@ -12,9 +13,10 @@ from chronicler.settings.config import Options
 
 @command
 def watch_command(options: Options) -> int:
-    """Catch up, then archive each change as it happens.
+    """Archive all conversations, and then each change as it happens.
 
-    SIGHUP reloads the settings. SIGTERM or Ctrl-C finishes the queue and exits.
+    This command is the daemon, and runs until it is stopped. After Ctrl-C or SIGTERM it finishes
+    the queued work and exits. SIGHUP makes it reload the settings.
 
     \b
     Examples:
@@ -22,11 +24,16 @@ def watch_command(options: Options) -> int:
       chronicler watch --root ~ --root /mnt/synced --archive ~/chats
     """
     flags = {key: value for key, value in options.overrides.items() if key.startswith("log_")}
-    logs.configure(convert(flags, Settings), to_file=True)  # until the settings are known
+    # An error in the config file must be logged too, so logging starts with the flags alone.
+    logs.configure(convert(flags, Settings), to_file=True)
     try:
         settings = load(options)
         logs.configure(settings, to_file=True)
-        Daemon(options, settings).run()
+        if progress.replaces_log_lines(options, settings):
+            with progress.WatchProgress(options, settings).shown() as bar:
+                Daemon(options, settings, bar.update).run()
+        else:
+            Daemon(options, settings).run()
     except (ChroniclerError, OSError) as error:
         problem = as_problem(error)
         logs.log.error("daemon.failed", error=str(problem), remedy=problem.remedy)

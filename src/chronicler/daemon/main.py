@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -32,7 +33,13 @@ _PROGRESS = 0  # This message in the inbox says that the report may have changed
 class Daemon:
     """The running `watch` command. Creating it starts the threads, and `run` waits for the end."""
 
-    def __init__(self, options: Options, settings: Settings) -> None:
+    def __init__(
+        self,
+        options: Options,
+        settings: Settings,
+        on_first_scan: Callable[[int, int], object] = lambda *_: None,
+    ) -> None:
+        """The worker thread tells `on_first_scan` how many of the first scan's steps are done."""
         self._options = options
         self._inbox: SimpleQueue[int | BaseException] = SimpleQueue()
         self._is_ready = self._has_seen_forget = False
@@ -44,7 +51,7 @@ class Daemon:
             "library.warning", error=hook.exc_type.__name__
         )
         self._instance = _claim(settings)
-        self._worker = Worker(_writer(settings), self._note_progress)
+        self._worker = Worker(_writer(settings), self._note_progress, on_first_scan)
         self._scanner = Scanner(self._worker, self._announce, self._note_progress)
         self._worker.request_scan = self._scanner.request
         self._threads: dict[str, threading.Thread] = {"observer": self._scanner.watcher.observer}

@@ -30,8 +30,17 @@ _SCAN = "scan"  # This stands for the job that turns a scan into a plan.
 class Worker:
     """`_changed` guards the queue and all else that other threads touch, but not the writer."""
 
-    def __init__(self, writer: Writer, on_progress: Callable[[], None]) -> None:
-        """`on_progress` is called after each job."""
+    def __init__(
+        self,
+        writer: Writer,
+        on_progress: Callable[[], None],
+        on_first_scan: Callable[[int, int], object] = lambda *_: None,
+    ) -> None:
+        """`on_progress` is called after each job.
+
+        Until the first scan's jobs are finished, `on_first_scan` is called after each job too, with
+        the number of steps that are done and the number of all steps.
+        """
         self.writer = writer
         """The writer for the next job. The main thread replaces it when the settings change."""
         self.request_scan: Callable[[], None] = lambda: None
@@ -39,6 +48,7 @@ class Worker:
         self.outage = Outage()
         self.busy_since = math.inf
         self._on_progress = on_progress
+        self._on_first_scan = on_first_scan
         self._changed = threading.Condition()
         self._queue = JobQueue()
         self._in_progress: Sequence[Job] = ()
@@ -161,6 +171,8 @@ class Worker:
                 if path in self.open_files or os.path.lexists(path):
                     self._queue.set_due(path, now)
             self._queue.add({job: job.copied.size for job in renderings if job.copied})
+            if self._totals:
+                self._totals.copied.update(finished)
             self._follow_up(copied)
             self._count(outcomes)
             self._pair_side_files(copied)
@@ -274,6 +286,8 @@ class Worker:
             self._totals.report(is_first=self._is_first_scan)
             self._has_caught_up |= self._totals.found_work
             self._totals, self._is_first_scan = None, False
+        elif self._totals and self._is_first_scan:
+            self._on_first_scan(*self._totals.progress())
 
 
 def database_waits(size: int) -> tuple[float, float]:

@@ -1,0 +1,152 @@
+"""Show an import on a terminal as a progress bar and a summary, instead of a log line per file.
+
+An import is the pass over all sources that `sync` and `gather` make, and that `watch` starts with.
+"""
+
+import logging
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from chronicler import logs
+from chronicler.cli import output
+from chronicler.cli.output import Row
+from chronicler.log_lines import describe_counts, with_tilde
+from chronicler.settings import Settings
+from chronicler.settings.config import Options
+
+_BAR_WIDTH = 30
+_MOST_FOLDERS = 5  # The summary names this many .gemini directories, and counts the others.
+
+
+def replaces_log_lines(options: Options, settings: Settings) -> bool:
+    """Return True if standard error is a terminal, and the user has not asked for a certain log."""
+    is_default = settings.log_level == "info" and settings.log_format == "auto"
+    return is_default and "log_level" not in options.overrides and sys.stderr.isatty()
+
+
+class ProgressBar:
+    """Draws one line on standard error, if that is a terminal. The bar has no thread of its own.
+
+    A thread would keep `sync` from forking its rendering processes.
+    """
+
+    def __init__(self) -> None:
+        self._line, self._share = "", 0.0
+
+    @contextmanager
+    def shown(self) -> Iterator["ProgressBar"]:
+        """Show the bar during the block, and pass the terminal's log records through `filter`."""
+        logs.standard_error_filters.append(self)
+        self._draw("Searching for conversations…")
+        try:
+            yield self
+        finally:
+            logs.standard_error_filters.remove(self)
+            self._draw("")
+
+    def update(self, done: int, total: int) -> None:
+        """Draw the bar. It never moves back, although a daemon's later scan may add to `total`."""
+        share = self._share = max(self._share, done / total if total else 1)
+        bar = ("█" * int(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "░")
+        self._draw(f"Archiving {bar} {int(share * 100):3}%")
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """Erase the bar, so that a log record gets a clean line. The next update redraws it."""
+        self._draw("")
+        return True
+
+    def _draw(self, line: str) -> None:
+        line = line[: shutil.get_terminal_size().columns - 1]
+        if line != self._line and sys.stderr.isatty():
+            text, self._line = f"\r{line:{len(self._line)}}\r", line
+            with suppress(OSError):  # A terminal that has closed must not stop the work.
+                print(text, end="", file=sys.stderr, flush=True)
+
+
+class WatchProgress(ProgressBar):
+    """Replaces the routine log lines of the daemon's first scan with the bar and a summary."""
+
+    _ROUTINE = ("file.archived", "file.skipped", "file.retrying", "source.deleted")
+
+    def __init__(self, options: Options, settings: Settings) -> None:
+        super().__init__()
+        self._options, self._settings = options, settings
+        self._folders: list[str] = []
+        self._is_ready = self._is_finished = False
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """Return False to hide a record. Two of the hidden events print the summary instead."""
+        event = record.msg if isinstance(record.msg, dict) else {}
+        name = event.get("event") if record.levelno == logging.INFO else None
+        if name == "watch.added" and not self._is_ready:
+            self._folders.append(event["path"])
+        elif name == "daemon.ready":
+            self._is_ready = True
+            self._print(place_rows(self._settings, self._folders))
+        elif name == "scan.finished" and not self._is_finished:
+            self._is_finished = True
+            self._print(self._closing_rows(event))
+        elif self._is_finished or name not in self._ROUTINE:
+            return super().filter(record)
+        return False
+
+    def _closing_rows(self, counts: Mapping[str, int]) -> Iterator[Row]:
+        yield from result_rows(self._options, counts, "watch")
+        yield Row("Next", "chronicler now archives each change as it happens. Ctrl-C stops it.")
+        yield Row("Next", "To see your conversations, run this in another terminal:")
+        yield command_row("Next", self._options, "list")
+
+    def _print(self, rows: Iterator[Row]) -> None:
+        self._draw("")
+        with suppress(OSError):  # A terminal that has closed must not stop the work.
+            output.print_rows(rows, sys.stderr)
+
+
+def place_rows(settings: Settings, folders: Sequence[str]) -> Iterator[Row]:
+    """Name the roots, the .gemini `folders` that were found under them, and the archive."""
+    for root in settings.roots:
+        yield Row("Searched", with_tilde(root))
+    for path in settings.sandboxes:
+        yield Row("Searched", f"{with_tilde(path)} (only for Gemini CLI's sandboxes)")
+    for folder in folders[:_MOST_FOLDERS]:
+        yield Row("Found", with_tilde(folder))
+    if len(folders) > _MOST_FOLDERS:
+        yield Row("Found", f"and {len(folders) - _MOST_FOLDERS:,} more")
+    if not folders:
+        text = (
+            "No .gemini directory was found. That is where Gemini CLI and Antigravity keep "
+            "their conversations."
+        )
+        yield Row("Found", text, output.YELLOW)
+    yield Row("Archive", with_tilde(settings.archive))
+
+
+def result_rows(options: Options, counts: Mapping[str, int], command: str) -> Iterator[Row]:
+    """Say what became of the files. If there were none, say how `command` can search elsewhere."""
+    yield Row("Result", describe_counts(counts), output.RED if counts["failed"] else "")
+    if counts["skipped"] or counts["failed"]:
+        yield Row("Result", "To see the reasons, run:")
+        yield command_row("Result", options, "status")
+    elif not counts["archived"] and not counts["unchanged"]:
+        config = with_tilde(options.path)
+        text = (
+            f"If your conversations are in another folder, add it to `roots` in {config}, or run:"
+        )
+        yield Row("Result", text)
+        yield command_row("Result", options, f"{command} --root DIR")
+
+
+def command_row(label: str, options: Options, command: str, roots: Sequence[str] = ()) -> Row:
+    """Suggest a command, with the flags that make it use the same archive and config file."""
+    flags = [("--root", root) for root in roots]
+    flags += [("--archive", str(options.overrides.get("archive", "")))]
+    flags += [("--config", str(options.path) if options.file else "")]
+    words = [f"{flag} {_for_shell(path)}" for flag, path in flags if path]
+    return Row(label, "  " + " ".join(["chronicler", command, *words]), output.CYAN)
+
+
+def _for_shell(path: str) -> str:
+    """Quote a path if it needs that, and otherwise shorten it with `~`."""
+    return with_tilde(path) if output.quote(path) == path else output.quote(path)
