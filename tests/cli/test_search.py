@@ -214,7 +214,9 @@ def test_the_turn_number_of_a_hit_opens_that_turn_in_show(sample_world):
         *("two", "three", "four")
     ]
     assert "no turn of that" in sample_world.run("search", "--in", "long", "zzz", status=1).stderr
-    assert "Its last is 8" in sample_world.run("show", "long", "--turns", "9", status=1).stderr
+    assert (
+        "last turn is number 8" in sample_world.run("show", "long", "--turns", "9", status=1).stderr
+    )
     for wrong in ("0", "4-2", "x"):
         assert "7-12" in sample_world.run("show", "long", "--turns", wrong, status=2).stderr
 
@@ -281,7 +283,7 @@ def test_a_search_in_a_conversation_without_a_transcript_names_the_flag_that_it_
     world.write(log(header(), user("u", "tiny")))
     world.sync()
     error = world.run("search", "--in", "0c85", "tiny", status=1).stderr
-    assert "no turn of that" in error and "Add --all: it has no transcript" in error
+    assert "no turn of that" in error and "no transcript. Add --all" in error
     assert "tiny" in world.run("search", "--in", "0c85", "tiny", "--all").stdout
 
 

@@ -11,7 +11,7 @@ from chronicler import codec, files
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.clients.base import Reader, has_oversized
-from chronicler.errors import REPAIR, ChroniclerError, UsageError
+from chronicler.errors import REPAIR, ChroniclerError, UsageError, explain_skip
 from chronicler.logs import log
 from chronicler.search.summary import Skip, Summary
 from chronicler.transcript.render import Transcript
@@ -24,8 +24,8 @@ def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
     summary, _ = view.find(identifier)
     if summary.skipped is Skip.NO_LOG:
         raise ChroniclerError(
-            f"{summary.name} has no transcript (no_log)",
-            "Its client left no log. `chronicler restore` hands back what it did leave.",
+            explain_skip(summary.name, summary.skipped),
+            "Run `chronicler restore` to give those files back to the client.",
         )
     (inputs,) = view.render_inputs([summary.name])
     path = folder.transcript(view.root, summary.name)
@@ -53,7 +53,9 @@ def read_turns(view: ArchiveView, identifier: str, turns: str, *, full: bool, br
         highest = rest[-1][0] if rest else 0
         raise ChroniclerError(
             f"{summary.id} has no turn {turns}",
-            f"Its last is {highest}." if first > highest else "A filter hides it: add --full.",
+            f"Its last turn is number {highest}."
+            if first > highest
+            else "A filter hides that turn. Add --full to see it.",
         )
     return head + "".join(wanted)
 
@@ -75,7 +77,8 @@ def _span(turns: str) -> tuple[int, float]:
     last = float(found[3] or "inf") if found and found[2] else first
     if not 0 < first <= last:
         raise UsageError(
-            f"--turns {turns!r} names no turns", "Write 7, 7-12 or 7-; the first is 1."
+            f"--turns {turns!r} is not a turn number or a range of turns",
+            "Write it as 7, 7-12 or 7-. The first turn is number 1.",
         )
     return first, last
 
@@ -113,9 +116,11 @@ def as_markdown(transcript: Transcript, reader: Reader, name: str) -> str:
 def _require_shown(transcript: Transcript, reader: Reader, name: str) -> None:
     if not transcript.turns and has_oversized(reader.damage):
         raise ChroniclerError(
-            f"{name} has no transcript (too_large)", "Raise max_document_mb in the config file."
+            f"{name} is too large to have a transcript", "Raise max_document_mb in the config file."
         )
     if transcript.skipped:
+        is_meta = transcript.skipped == Skip.META_SESSION
+        cause = "it has a phrase from the setting `meta_markers`" if is_meta else "it is too short"
         raise ChroniclerError(
-            f"{name} has no transcript ({transcript.skipped})", "Add --full to see it all the same."
+            f"{name} has no transcript, because {cause}", "Add --full to read it anyway."
         )

@@ -23,7 +23,8 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
     settings, path = settings.unfiltered() if full else settings, absolute(given)
     if not os.path.isfile(path):
         raise UsageError(
-            f"{given} is not a file", "For a conversation in the archive, use `show ID`."
+            f"{given} is not a file",
+            "Check the path. To read an archived conversation, run `chronicler show ID`.",
         )
     source, size = clients.source_at(path), os.path.getsize(path)
     own_name, parent = os.path.basename(path), ""
@@ -71,10 +72,12 @@ def _identify(path: str, own_name: str, settings: Settings) -> tuple[str, Identi
         if identity and not identity.error:
             break
     if not identity or not os.path.getsize(path):
-        raise ChroniclerError(f"{path} is not a conversation", "Name a session or a checkpoint.")
+        raise ChroniclerError(
+            f"{path} is not a conversation", "Give the path of a session or a checkpoint."
+        )
     if identity.error:
         raise ChroniclerError(
-            f"{path}: {identity.error}", "Repair the JSON, or try an earlier copy."
+            f"{path}: {identity.error}", "Repair the JSON, or try an earlier version of the file."
         )
     return name, identity
 

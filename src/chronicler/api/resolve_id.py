@@ -25,7 +25,8 @@ class Ambiguous(ChroniclerError):
             offered = (
                 os.path.basename(each.files[-1]) if each.id in {identifier, *tags} else each.id
             )
-            self.details.append(f"{offered}  {each.updated[:10]}  {each.name}  {each.title}")
+            day = f"{each.updated[:10]} UTC" if each.updated else ""
+            self.details.append(f"{offered}  {day}  {each.name}  {each.title}")
 
 
 def resolve(
@@ -57,7 +58,8 @@ def resolve(
         )
     if not found and is_retired:
         raise ChroniclerError(
-            f"{identifier} has been forgotten", "`chronicler list` shows the rest."
+            f"{identifier} has been forgotten",
+            "Run `chronicler list` to see the remaining conversations.",
         )
     if not found:
         found = (
@@ -74,7 +76,7 @@ def resolve(
     if not found:
         raise ChroniclerError(
             f"no conversation has the ID {identifier!r}",
-            "`chronicler list --all` shows the IDs; `chronicler search` finds one by its words.",
+            "Run `chronicler list --all` to see the IDs, or `chronicler search` to find one.",
         )
     return found[0]
 

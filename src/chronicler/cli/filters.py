@@ -12,26 +12,44 @@ from chronicler.errors import ChroniclerError
 
 Project = Annotated[
     str | None,
-    typer.Option(metavar="DIR", help="Only this project: a path, `.`, or its folder's name."),
+    typer.Option(
+        metavar="DIR", help="Include only this project. Give its path, its folder's name, or `.`."
+    ),
 ]
-Since = Annotated[str | None, typer.Option(metavar="WHEN", help=f"Last updated since: {FORMS}.")]
-Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Last updated until, inclusive.")]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        metavar="WHEN", help=f"Include only conversations last updated since this time: {FORMS}."
+    ),
+]
+Until = Annotated[
+    str | None,
+    typer.Option(
+        metavar="WHEN", help="Include only conversations last updated at or before this time."
+    ),
+]
 Client = Annotated[
-    str | None, typer.Option(metavar="NAME", help=f"Only this client: {' or '.join(CLIENTS)}.")
+    str | None,
+    typer.Option(metavar="NAME", help=f"Include only this client: {' or '.join(CLIENTS)}."),
 ]
 File = Annotated[
     str | None,
-    typer.Option(metavar="PATH", help="Only those that changed this file, or one in this folder."),
+    typer.Option(
+        metavar="PATH",
+        help="Include only conversations that changed this file, or a file in this folder.",
+    ),
 ]
-Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="At most this many.")]
+Limit = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Show at most N conversations.")
+]
 Everything = Annotated[
-    bool, typer.Option("--all", help="Also those that a filter left without a transcript.")
+    bool, typer.Option("--all", help="Include the conversations that have no transcript.")
 ]
 
 
 def nothing(chronicle: Chronicle, ask: Callable[..., object], remedy: str) -> ChroniclerError:
     if ask(all=True):
-        remedy = "Add --all: a conversation without a transcript does."
+        remedy = "A conversation without a transcript matches. Add --all to include it."
     elif chronicle.is_empty():
         return empty(chronicle.settings.archive)
     return ChroniclerError("no conversation matches", remedy)

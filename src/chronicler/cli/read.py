@@ -17,10 +17,12 @@ def show_command(
     options: Options,
     identifier: Identifier,
     full: Full = False,
-    brief: Annotated[bool, typer.Option("--brief", help="One line for each tool call.")] = False,
+    brief: Annotated[
+        bool, typer.Option("--brief", help="Show each tool call as one line.")
+    ] = False,
     turns: Annotated[
         str | None,
-        typer.Option(metavar="N[-M]", help="Only these turns, as `search` numbers them."),
+        typer.Option(metavar="N[-M]", help="Show only these turns. `search` prints the numbers."),
     ] = None,
 ) -> None:
     """Read a conversation.
@@ -45,7 +47,9 @@ def show_command(
 @command
 def render_command(
     options: Options,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A session or a checkpoint.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Give the path of a session or a checkpoint.")
+    ],
     full: Full = False,
 ) -> None:
     """Print the transcript of one file.

@@ -68,9 +68,9 @@ class InstanceLock:
             time.sleep(0.02)
         else:
             raise ChroniclerError(
-                f"another `watch` (pid {_read(path).get('pid', 'unknown')}) has the archive "
+                f"another `watch` (pid {_read(path).get('pid', 'unknown')}) is using the archive "
                 f"{self._root}",
-                "Stop that one first, or use the other commands, which all work beside it.",
+                "Stop that process first. The other commands work while it is running.",
             )
         if self._held:
             os.close(self._held.pop(0))
@@ -101,7 +101,9 @@ def refuse_beside_incompatible_daemon(root: str) -> None:
     release writes the same files as this one and respects its lock. Release 0.1.0 does neither.
     """
     if (report := daemon_report(root)) is not None and report.get("writes") != _WRITES:
-        raise ChroniclerError("the daemon that is running is of another release", RESTART)
+        raise ChroniclerError(
+            "the running daemon belongs to another release of chronicler", RESTART
+        )
 
 
 def _lock_path(root: str) -> Path:

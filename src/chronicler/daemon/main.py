@@ -107,7 +107,7 @@ class Daemon:
             problem = f"a thread has been stuck for {_STUCK_SECONDS / 60:.0f} minutes"
         else:
             return
-        raise ChroniclerError(problem, "Start it again, as systemd does; it will catch up.")
+        raise ChroniclerError(problem, "Start the daemon again. It will archive what it missed.")
 
     def _reload(self) -> None:
         root = self._worker.writer.store.root

@@ -138,7 +138,10 @@ def _pool(writer: Writer, sizes: Mapping[RenderJob, int]) -> Iterator[Executor |
         pool.submit(int)  # This forks now, while there is no lock for a child to inherit.
         yield pool
     except BrokenProcessPool:
-        raise ChroniclerError("a rendering process was killed", "Run this again.") from None
+        raise ChroniclerError(
+            "a process that was writing transcripts was killed",
+            "Check that enough memory is free, and run this command again.",
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
 

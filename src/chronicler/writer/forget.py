@@ -80,7 +80,7 @@ def forget(store: Store, chosen: Sequence[Summary], considered: Container[str]) 
     ):
         raise ChroniclerError(
             f"cannot remove {store.root}/{left[0]}",
-            "Check its folder's permissions. Any later command will then finish the erasure.",
+            "Make its folder writable. The next chronicler command will then finish erasing it.",
         )
     return len(raws)
 

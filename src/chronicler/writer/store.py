@@ -221,7 +221,7 @@ def create_archive(root: str, mask: int) -> None:
     if clients.HOME in path.parts:
         raise UsageError(
             f"the archive {root} is inside .gemini, where its copies would count as sources",
-            "Name a folder outside it.",
+            "Name a folder outside .gemini with --archive.",
         )
     is_new = folder.stored_format(root) == 1 and not (store.private / "ledger.jsonl").exists()
     path.mkdir(parents=True, exist_ok=True)

@@ -87,7 +87,7 @@ def test_a_database_alone_is_listed_with_the_reason_until_a_log_comes(world, cha
         False,
     )
     assert not world.json("list", status=1) and not world.faults()
-    assert "no_log" in world.run("show", row["id"], status=1).stderr
+    assert "only side files" in world.run("show", row["id"], status=1).stderr
     chat.database.unlink()
     world.run("restore", row["id"])
     assert steps_in(chat.database) == ["one"] and not chat.full.exists()
@@ -124,7 +124,10 @@ def test_restore_without_a_snapshot_says_why(world, chat):
     chat.append(*talk("a"))
     world.sync()
     shutil.rmtree(chat.folder)
-    assert "no snapshot" in world.run("restore", ID, status=1).stderr and not chat.folder.exists()
+    assert (
+        "no copy of the database" in world.run("restore", ID, status=1).stderr
+        and not chat.folder.exists()
+    )
 
 
 def start_afresh(chat, *steps):

@@ -49,7 +49,7 @@ def restore(
         _refuse_conflicting_database(place.database, f"{archive}/{snapshot.path}")
     elif not was_there:
         raise ChroniclerError(
-            f"the archive has no snapshot of the database of {conversation.name}, and "
+            f"the archive has no copy of the database of {conversation.name}, and "
             "Antigravity cannot resume from a log",
             "You can still read the conversation with `chronicler show`. A database is archived "
             "as a side file only if it exists, is intact and is no larger than max_side_file_mb. "
