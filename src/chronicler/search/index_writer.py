@@ -142,6 +142,8 @@ class Index:
         db.execute("PRAGMA wal_autocheckpoint = 128")  # That is 4 MB, so closing has little to do.
         if (found := index.version(db)) == 0:
             db.executescript(f"PRAGMA page_size = 32768; PRAGMA journal_mode = WAL; {index.SCHEMA}")
+            # The cache was sized in pages before they grew, which would make it 16 MB and not 2.
+            db.execute("PRAGMA cache_size = -2000")
             self.on_reset()
         elif found != index.VERSION:
             self.discard()
