@@ -9,7 +9,7 @@ from typing import Any
 from chronicler.api.filters import check_limit
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
-from chronicler.search import index
+from chronicler.search import index, revision
 from chronicler.search.summary import Summary
 
 FOR_DISPLAY = {"json": False}
@@ -27,6 +27,8 @@ class Listing:
     session: str | None
     parent: str | None
     project: str | None
+    project_key: str
+    """The project's name as `list` prints it. It is a short hash if the path is not known."""
     title: str
     started: str
     updated: str
@@ -36,10 +38,16 @@ class Listing:
     deleted: bool
     skipped: str | None
     transcript: str | None
+    revision: str | None
+    """A hash that changes exactly when the transcript does, or None if there is no transcript."""
     files: list[str]
-    project_label: str = field(repr=False, metadata=FOR_DISPLAY)
     depth: int = field(default=0, repr=False, metadata=FOR_DISPLAY)
     """How far the row is indented: 0 for a session, 1 for its subagents, and so on."""
+
+    @property
+    def project_label(self) -> str:
+        """The text of the project's column on a terminal, which is the project's key."""
+        return self.project_key
 
     def as_dict(self) -> dict[str, Any]:
         """Return the fields as `--json` prints them."""
@@ -56,6 +64,8 @@ def listings(
 
 
 def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
+    """Return the listing for a summary from the index of the archive at `root`."""
+    path = None if summary.skipped else folder.transcript(root, summary.name)
     return Listing(
         id=summary.id,
         name=summary.name,
@@ -64,6 +74,7 @@ def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
         session=summary.session or None,
         parent=summary.parent or None,
         project=summary.project or None,
+        project_key=summary.project_label,
         title=summary.title,
         started=summary.started,
         updated=summary.updated,
@@ -72,9 +83,9 @@ def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
         changed=list(summary.changed),
         deleted=summary.is_deleted,
         skipped=summary.skipped.value or None,
-        transcript=None if summary.skipped else folder.transcript(root, summary.name),
+        transcript=path,
+        revision=(path and revision.current(summary, path)) or None,
         files=[f"{root}/{path}" for path in summary.files],
-        project_label=summary.project_label,
         depth=depth,
     )
 

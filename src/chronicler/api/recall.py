@@ -126,9 +126,9 @@ class Recall:
         safe = self._filters.safe
         for each in listings:
             if not self._is_excluded(each.project or ""):
-                title, label = self._filter_text(TITLE, each.title), safe(each.project_label)
+                title, label = self._filter_text(TITLE, each.title), safe(each.project_key)
                 changed = [*map(safe, each.changed)]
-                yield replace(each, title=title, project_label=label, changed=changed)
+                yield replace(each, title=title, project_key=label, changed=changed)
 
 
 def _is_recent(source: str) -> bool:

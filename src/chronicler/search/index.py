@@ -193,6 +193,13 @@ def newest_first(db: sqlite3.Connection, selection: Selection) -> Iterator[tuple
         yield number, read_summary(data)
 
 
+def summaries_without_revision(db: sqlite3.Connection) -> list[Summary]:
+    """Return the summaries that describe a transcript but lack its revision."""
+    query = """SELECT summary FROM conversations
+        WHERE skipped = '' AND stamp != '' AND NOT instr(CAST(summary AS TEXT), '"revision":')"""
+    return [read_summary(data) for (data,) in db.execute(query)]
+
+
 def summary_of(db: sqlite3.Connection, number: int) -> Summary:
     (data,) = db.execute("SELECT summary FROM conversations WHERE id = ?", [number]).fetchone()
     return read_summary(data)

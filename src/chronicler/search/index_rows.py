@@ -20,7 +20,8 @@ class Update(NamedTuple):
     """All the rows that the index is to have for one conversation."""
 
     summary: Summary
-    passages: Sequence[Passage]
+    passages: Sequence[Passage] | None
+    """The texts for search. With None, only the summary's fields without a column are updated."""
     usage: Sequence[Block] = ()
     previous: tuple[str, Sequence[Passage]] | None = None
     """An earlier fingerprint and its passages, which saves reading them back from the index."""
@@ -46,6 +47,10 @@ def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
     texts, usage = _Changes(), _Changes()
     for summary, passages, blocks, previous in updates:
         known, fingerprint = _find(db, summary.name)
+        if passages is None:
+            query = "UPDATE conversations SET summary = ? WHERE id = ?"
+            db.execute(query, [codec.dumps(summary), known])
+            continue
         stored = previous[1] if previous and previous[0] == fingerprint else None
         number = _put_summary(db, known, summary, len(passages))
         texts.add(number, _stored(db, "texts", known) if stored is None else stored, passages)

@@ -32,6 +32,8 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     """The `RenderInputs.fingerprint` of the raw files and settings that this was made from."""
     stamp: str = ""
     """The transcript's stamp, or "" if there is no transcript or it is outdated."""
+    revision: str = ""
+    """A hash of the transcript that has this stamp. Releases before 0.3.0 leave it empty."""
     ids: tuple[str, ...] = ()
     """The ID that `list` prints, followed by the IDs of conversations that merged into this one."""
     client: str = ""

@@ -20,6 +20,7 @@ from chronicler.clients.base import Reader, has_oversized
 from chronicler.conversation import Passage, Role, iso
 from chronicler.errors import REPAIR, ChroniclerError, explain
 from chronicler.logs import trace
+from chronicler.search import revision
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip, Summary
 from chronicler.settings import Settings
@@ -101,9 +102,8 @@ def _prepare(
     cache.previous, parts = (inputs.fingerprint, transcript.passages), transcript.parts
     action, reason = _decide(inputs, rendering, path, is_wanted=not summary.skipped)
     if action is Action.LEAVE and rendering.fault and markdown_files.front_matter(path):
-        summary.skipped = (
-            Skip.NONE
-        )  # The raw files may now be too short, but the transcript is not.
+        # The raw files may now be too short, but the transcript is not.
+        summary.skipped = Skip.NONE
         passages = [*transcript.passages, *_only_in_transcript(path, parts, settings)]
         update, cache.previous = Update(summary, passages, update.usage), None
     if action in (Action.WRITE, Action.REMOVE) and os.path.lexists(path) and not may_replace:
@@ -114,6 +114,9 @@ def _prepare(
     if action in (Action.WRITE, Action.CONFIRM):
         record = replace(inputs.transcript, basis=rendering.basis, inputs=inputs.checksums)
         record = replace(record, crc32=markdown_files.crc32(parts))
+        summary.revision = revision.of_parts(parts)
+    elif not summary.skipped:
+        summary.revision = revision.of_file(path)
     return Draft(inputs, update, action, reason, staged, record, tuple(cache.reader.damage.items()))
 
 
@@ -149,6 +152,7 @@ def _failed(inputs: RenderInputs, error: Exception, path: str, settings: Setting
     summary.error = explain(error) if isinstance(error, ChroniclerError | OSError) else trace(error)
     if fields := markdown_files.front_matter(path):
         summary.skipped, summary.title = Skip.NONE, fields.get("title", summary.title)
+        summary.revision = revision.of_file(path)
     update = Update(summary, _only_in_transcript(path, [], settings))
     return Draft(inputs, update, remedy=getattr(error, "remedy", "Run `chronicler verify`."))
 

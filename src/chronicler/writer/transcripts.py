@@ -1,9 +1,10 @@
 """Bring transcripts and their rows in the index up to date, and log what was left out of them."""
 
 import os
+import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from chronicler.archive import folder, ids
 from chronicler.archive.records import Removal, TranscriptRecord
 from chronicler.clients.base import TOO_LARGE
 from chronicler.logs import log
+from chronicler.search import index, revision
+from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip, Summary
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
@@ -49,6 +52,7 @@ class Transcripts:
         self._settings = settings
         self._may_replace = may_replace
         self._recipe = recipe(settings)
+        self._has_added_revisions = False
 
     def update(
         self, names: Iterable[str], caches: Mapping[str, RenderCache], pool: Executor | None
@@ -73,7 +77,28 @@ class Transcripts:
         tasks = in_batches(due, _TASK_BYTES, _TASK_CONVERSATIONS)
         for prepared in pool.map(prepare, tasks) if pool else map(prepare, tasks):
             results |= self._publish(prepared)
-        return results | self._retire(merged)
+        results |= self._retire(merged)
+        if not self._has_added_revisions:
+            self._has_added_revisions = True
+            self._add_revisions()
+        return results
+
+    def _add_revisions(self) -> None:
+        """Store the revision of each transcript that an earlier release indexed without one.
+
+        This only saves readers from hashing those transcripts themselves, so a failure is ignored.
+        """
+        root, updates = self._store.root, []
+        with suppress(OSError, sqlite3.Error, ValueError, TypeError):
+            with closing(index.reader(index.location(root), frozen=False)) as db:
+                summaries = index.summaries_without_revision(db)
+            for summary in summaries:
+                path = folder.transcript(root, summary.name)
+                summary.revision = revision.of_file(path)
+                if summary.revision and summary.stamp == files.stamp_of(path):
+                    updates.append(Update(summary, None))
+            if updates:
+                self._store.index.write(updates, [], len(self._ledger.conversations))
 
     def _summary_if_current(self, inputs: RenderInputs) -> Summary | None:
         if inputs.transcript.inputs == inputs.checksums:
