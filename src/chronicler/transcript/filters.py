@@ -56,8 +56,11 @@ class Filters:
 
     def code(self, text: str) -> str:
         """Clean, redact and truncate a raw text, for the caller to put in a code fence."""
-        text = self.safe(text)
-        return ("\n".join(cut) if (cut := self._truncate(text)) else text).strip("\n")
+        return self.truncated(self.safe(text)).strip("\n")
+
+    def truncated(self, text: str) -> str:
+        """Replace the middle of a long text that has passed through `safe` with a marker line."""
+        return "\n".join(cut) if (cut := self._truncate(text)) else text
 
     def _truncate(self, text: str) -> tuple[str, str, str] | None:
         """Return the start, a truncation marker and the end of a long text, or None if it fits."""

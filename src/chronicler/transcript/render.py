@@ -24,6 +24,7 @@ from chronicler.conversation import (
 )
 from chronicler.settings import Settings
 from chronicler.transcript import echo, title, verbatim
+from chronicler.transcript.elements import Section
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
 from chronicler.transcript.sections import BodyRenderer
@@ -88,6 +89,12 @@ class Transcript(Struct):
     """The files that successful tool calls wrote or edited."""
     tokens: int | None
     """The total tokens of all requests, or None if the records have no counts."""
+    structure: list[Section]
+    """The elements of each entry of `parts[1:]`. Only a `structured` renderer fills this list."""
+    models: tuple[str, ...]
+    """The redacted names of the models, in order of first use."""
+    project: str
+    """The redacted path of the project's folder, or "" if it is not known."""
     skipped: str = ""
     """The reason to write no transcript file: "meta_session" or "too_short". "" means write it."""
     marker: Marker | None = None
@@ -111,13 +118,14 @@ def is_transcript(start: bytes) -> bool:
 class Renderer:
     """Renders one conversation, and on later calls renders only the turns that may have changed.
 
-    `speaker` is the name that the model has in the headings.
+    `speaker` is the name that the model has in the headings. With `structured`, each transcript
+    also has the `structure` from which messages and the HTML page are made.
     """
 
-    def __init__(self, settings: Settings, speaker: str) -> None:
+    def __init__(self, settings: Settings, speaker: str, *, structured: bool = False) -> None:
         self._settings = settings
         self._filters = Filters(settings)
-        self._body_renderer = BodyRenderer(settings, speaker)
+        self._body_renderer = BodyRenderer(settings, speaker, structured=structured)
         self._absolute_path = cache(partial(_absolute_path, self._filters))
 
     def condense(self, result: str) -> str:
@@ -136,6 +144,7 @@ class Renderer:
         known = filter(None, (*map(moment, times), body.updated))
         started = min(known, default=None) or moment(conversation.updated)
         chosen = title.choose(origin.title or conversation.summary, turns, self._filters)
+        models = [*filter(None, body.models)] or filter(None, [origin.model])
         transcript = Transcript(
             chosen or self._filters.safe(origin.source),
             started,
@@ -149,6 +158,9 @@ class Renderer:
                 dict.fromkeys(self._absolute_path(origin.project, path) for path in body.changed)
             ),
             sum(map(attrgetter("total"), conversation.usage.values())) or None,
+            body.structure,
+            tuple(map(self._filters.safe, models)),
+            self._filters.safe(origin.project),
         )
         # The title is added even when it is empty, because the index finds passages by position.
         transcript.passages.insert(0, (1, TITLE, "", False, chosen))

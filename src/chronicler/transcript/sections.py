@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 
 from chronicler.conversation import SUCCEEDED, TOOL, Passage, Role, Turn, moment
 from chronicler.settings import Settings
+from chronicler.transcript.elements import Section
 from chronicler.transcript.turns import RenderedTurn, TurnRenderer
 
 _SPEAKERS = {
@@ -40,6 +41,8 @@ class Body(Struct):
     sections: list[bytes] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
     """The turn number of each entry of `sections`."""
+    structure: list[Section] = field(default_factory=list)
+    """The elements of each entry of `sections`, if the renderer was asked to keep them."""
     passages: list[Passage] = field(default_factory=list)
     models: dict[str, None] = field(default_factory=dict)
     """The names of the models, as keys in order of first use."""
@@ -66,7 +69,9 @@ class Body(Struct):
 class BodyRenderer:
     """Renders everything below a transcript's title, reusing earlier work as the turns grow."""
 
-    def __init__(self, settings: Settings, speaker: str) -> None:
+    def __init__(self, settings: Settings, speaker: str, *, structured: bool = False) -> None:
+        """With `structured`, each body also has its `structure`, which takes much more memory."""
+        self._is_structured = structured
         self._speakers = _SPEAKERS | {Role.MODEL: speaker}
         self._zone = settings.zone
         self._renderer = TurnRenderer(settings)
@@ -161,6 +166,12 @@ class BodyRenderer:
             body.sections.append(b"".join([heading.encode(), *markdown]))
             body.numbers.append(number)
             body.turns += role in _SPEAKING_ROLES
+            if self._is_structured:
+                elements = [element for each in renderings for element in each.elements]
+                local_time = time and time.astimezone(self._zone)
+                body.structure.append(
+                    Section(number, role, self._speakers[role], local_time, rewound, elements)
+                )
         timestamp = timestamp if time and timestamp.isascii() else ""
         if texts:
             body.passages.append((number, str(role), timestamp, rewound, "\n".join(texts)))

@@ -1,8 +1,8 @@
 """Render the content of one turn, without its heading, as Markdown and as text for search."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import groupby, starmap
+from itertools import groupby
 
 from msgspec import Struct
 
@@ -18,6 +18,8 @@ from chronicler.conversation import (
 )
 from chronicler.settings import Settings
 from chronicler.transcript import echo, markdown, verbatim
+from chronicler.transcript.arguments import as_lines
+from chronicler.transcript.elements import Call, Element, Text
 from chronicler.transcript.filters import Filters
 
 _MAX_INLINE_LENGTH = 120
@@ -35,6 +37,8 @@ class RenderedTurn(Struct):
 
     markdown: bytes
     """The Markdown in UTF-8, which is empty if the filters left nothing."""
+    elements: Sequence[Element]
+    """The texts and tool calls that the Markdown consists of."""
     searchable: str
     """The turn's untruncated text, with the commands and paths of its tool calls."""
     outputs: Sequence[str] = ()
@@ -48,115 +52,139 @@ class TurnRenderer:
         self._settings = settings
         self._is_brief = settings.tool_calls == "brief"
         self._filters = Filters(settings)
+        self._name = cache(partial(_name, self._filters))
         self._label = cache(partial(_label, self._filters))
 
     def render(self, turn: Turn) -> RenderedTurn:
         """Render a turn's thoughts, text, attachments and tool calls, in that order."""
         filters = self._filters
-        blocks: list[str] = []
+        elements: list[Element] = []
         searchable: list[str] = []
         if turn.thoughts and self._settings.thoughts:
             thoughts = filters.safe("\n\n".join(("*Thoughts*", *turn.thoughts)))
-            blocks.append(filters.prose("> " + thoughts.replace("\n", "\n> "), markdown.contain))
+            elements.append(self._prose("> " + thoughts.replace("\n", "\n> "), markdown.contain))
         if turn.role in _NOTES:
-            blocks.append(_NOTES[turn.role])
+            elements.append(_note(_NOTES[turn.role]))
             if turn.text and self._settings.attachments:
-                blocks.append(self._fence(turn.text, "xml"))
+                elements.append(self._fence(turn.text, "xml"))
         elif turn.role not in _MARKDOWN_ROLES:
-            self._add_prompt(turn, blocks, searchable)
+            self._add_prompt(turn, elements, searchable)
         elif text := turn.text:
             searchable.append(text := filters.safe(text))
             if (text := filters.without_noise(text, keep_fences=True).strip("\n")).strip():
-                blocks.append(filters.prose(text, markdown.contain))
+                elements.append(self._prose(text, markdown.contain))
         for attachment in turn.attachments:
-            blocks += self._attachment(attachment)
+            elements += self._attachment(attachment)
         outputs: list[str] = []
         for call in turn.calls:
             if echo.is_recall_call(call):
-                blocks.append(self._brief_call(call))
+                elements.append(self._brief_call(call))
                 continue
-            blocks += [self._brief_call(call)] if self._is_brief else self._full_call(call, outputs)
+            elements.append(
+                self._brief_call(call) if self._is_brief else self._full_call(call, outputs)
+            )
             searchable.append(filters.safe("\n".join((call.command, *call.paths))).strip())
-        return _rendered(blocks, searchable, outputs)
+        return _rendered(elements, searchable, outputs)
 
     def render_answers(self, answers: list[Answer]) -> RenderedTurn:
         """Render what the user typed into a tool's dialog, with the topics if there are several."""
-        blocks: list[str] = []
+        elements: list[Element] = []
         searchable: list[str] = []
         for topic, text in answers:
             if len(answers) > 1 and (label := self._label(topic)):
-                blocks.append(f"*{label}*")
-            self._add_typed_text(text, blocks, searchable)
-        return _rendered(blocks, searchable)
+                elements.append(_note(f"*{label}*"))
+            self._add_typed_text(text, elements, searchable)
+        return _rendered(elements, searchable)
 
-    def _add_prompt(self, turn: Turn, blocks: list[str], searchable: list[str]) -> None:
-        """Append a prompt's typed text and shell commands to `blocks` and `searchable`.
+    def _add_prompt(self, turn: Turn, elements: list[Element], searchable: list[str]) -> None:
+        """Append a prompt's typed text and shell commands to `elements` and `searchable`.
 
         Warnings and errors are rendered in the same way.
         """
         for run, texts in groupby([turn.typed] if turn.typed else turn.texts, turn.shell_runs.get):
             if run:
-                blocks += self._shell_run(run) * len(list(texts))
+                elements += self._shell_run(run) * len(list(texts))
                 searchable.append(self._filters.safe("\n".join(run)))
             else:
-                self._add_typed_text("\n\n".join(texts), blocks, searchable)
+                self._add_typed_text("\n\n".join(texts), elements, searchable)
         if turn.typed and (sent := "\n\n".join(turn.texts)) and sent != turn.typed:
-            blocks += self._attachment(Attachment("the prompt as it was sent", sent))
+            elements += self._attachment(Attachment("the prompt as it was sent", sent))
 
-    def _add_typed_text(self, text: str, blocks: list[str], searchable: list[str]) -> None:
-        """Append a text to `searchable`, and to `blocks` as Markdown that reads as it was typed."""
+    def _add_typed_text(self, text: str, elements: list[Element], searchable: list[str]) -> None:
+        """Append a text to `searchable`, and to `elements` in a form that reads as it was typed."""
         searchable.append(text := self._filters.safe(text))
         if (text := self._filters.without_noise(text).strip("\n")).strip():
-            blocks.append(self._filters.prose(text, verbatim.verbatim))
+            elements.append(self._prose(text, verbatim.verbatim))
 
-    def _shell_run(self, run: ShellRun) -> list[str]:
-        """Return the Markdown blocks for a shell command that the user ran."""
+    def _prose(self, text: str, render: Callable[[str], str]) -> Text:
+        """Truncate a redacted prompt or reply. `render` turns it into Markdown."""
+        return Text(self._filters.prose(text, render), self._filters.truncated(text))
+
+    def _shell_run(self, run: ShellRun) -> list[Text]:
+        """Return the elements for a shell command that the user ran."""
         if self._is_brief:
-            return [f"*Ran in the shell:* {self._excerpt(run.command)}".rstrip()]
+            excerpt = self._excerpt(run.command)
+            return [
+                _note(f"*Ran in the shell:* {excerpt and markdown.code_span(excerpt)}".rstrip())
+            ]
         texts = (run.command, "sh"), (run.output, "text")
-        return ["*Ran in the shell:*", *(self._fence(text, kind) for text, kind in texts if text)]
+        fences = [self._fence(text, language) for text, language in texts if text]
+        return [_note("*Ran in the shell:*"), *fences]
 
-    def _attachment(self, attachment: Attachment) -> list[str]:
+    def _attachment(self, attachment: Attachment) -> list[Text]:
         """Return a note that names an attachment, and its text if the settings ask for that."""
-        blocks = [f"*Attached: {self._label(attachment.name) or 'a file'}*"]
+        notes = [_note(f"*Attached: {self._label(attachment.name) or 'a file'}*")]
         if attachment.text and self._settings.attachments:
-            blocks.append(self._fence(attachment.text, "text"))
-        return blocks
+            notes.append(self._fence(attachment.text, "text"))
+        return notes
 
-    def _brief_call(self, call: ToolCall) -> str:
+    def _brief_call(self, call: ToolCall) -> Call:
         """Render a tool call as one line, without its result."""
-        subject = self._excerpt(_subject(call) or _arguments(call))
-        return f"{self._call_title(call)} · {subject}" if subject else self._call_title(call)
+        shown = self._call_title(call)
+        shown.summary = self._excerpt(_subject(call) or as_lines(call.arguments))
+        if shown.summary:
+            shown.markdown += f" · {markdown.code_span(shown.summary)}"
+        return shown
 
-    def _full_call(self, call: ToolCall, outputs: list[str]) -> list[str]:
-        """Return the Markdown blocks of a tool call, and append its search text to `outputs`."""
-        code, raw_arguments = self._filters.code, _arguments(call)
-        arguments, diff = raw_arguments and code(raw_arguments), call.diff and code(call.diff)
+    def _full_call(self, call: ToolCall, outputs: list[str]) -> Call:
+        """Render a tool call with its result, and append its search text to `outputs`."""
+        shown, code = self._call_title(call), self._filters.code
+        shown.raw_keys, shown.raw_paths = call.arguments.keys(), call.paths
+        raw_arguments = as_lines(call.arguments)
+        shown.argument_lines = arguments = raw_arguments and code(raw_arguments)
         is_short = len(raw_arguments) < _MAX_INLINE_LENGTH and "`" not in raw_arguments
         is_inline = is_short and arguments.count("\n") < len(call.arguments)
-        blocks = [self._call_title(call)]
+        blocks = [shown.markdown]
         if is_inline:
             blocks[0] += "".join(f" · `{line}`" for line in arguments.split("\n") if line)
         if call.command:
-            blocks.append(self._fence(call.command, "sh"))
+            shown.command = code(call.command)
+            blocks.append(markdown.fenced(shown.command, "sh"))
         if raw_arguments and not is_inline:
             blocks.append(markdown.fenced(arguments, "yaml"))
         if call.diff:
-            blocks.append(markdown.fenced(diff, "diff"))
-        if todos := "\n".join(map(self._todo, call.todos)):
-            blocks.append(todos)
+            shown.diff = code(call.diff)
+            blocks.append(markdown.fenced(shown.diff, "diff"))
+        if call.todos:
+            shown.todos = "\n".join(map(self._todo, call.todos))
+            blocks.append(shown.todos)
         if call.result:
+            shown.result = call.result
             blocks.append(markdown.fenced(call.result, "text"))
-        for media in call.media:
-            blocks += self._attachment(media)
-        if diff or todos or call.result:
-            outputs.append("\n".join(filter(None, (arguments, diff, todos, call.result))))
-        return blocks
+        if call.media:
+            shown.media = [note for media in call.media for note in self._attachment(media)]
+            blocks += [note.markdown for note in shown.media]
+        if texts := [text for text in (shown.diff, shown.todos, shown.result) if text]:
+            outputs.append("\n".join([arguments, *texts] if arguments else texts))
+        shown.markdown = "\n\n".join(blocks)
+        return shown
 
-    def _call_title(self, call: ToolCall) -> str:
-        """Return the tool's name in bold, followed by the call's status unless it succeeded."""
-        name = f"**{self._label(call.name) or 'tool'}**"
-        return name if call.status in SUCCEEDED else f"{name} ({self._label(call.status)})"
+    def _call_title(self, call: ToolCall) -> Call:
+        """Return a call element with only the tool's name, and the status unless it succeeded."""
+        name, title = self._name(call.name) or "tool", f"**{self._label(call.name) or 'tool'}**"
+        if call.status in SUCCEEDED:
+            return Call(title, name, "success")
+        return Call(f"{title} ({self._label(call.status)})", name, self._name(call.status))
 
     def _todo(self, todo: Todo) -> str:
         text = verbatim.line(self._filters.code(todo.text))
@@ -165,30 +193,45 @@ class TurnRenderer:
             item += f" ({self._label(todo.status.replace('_', ' '))})"
         return item
 
-    def _fence(self, text: str, language: str) -> str:
+    def _fence(self, text: str, language: str) -> Text:
         """Clean, redact and truncate a text, and wrap it in a code fence."""
-        return markdown.fenced(self._filters.code(text), language)
+        return _note(markdown.fenced(self._filters.code(text), language))
 
     def _excerpt(self, text: str) -> str:
-        """Return the redacted start of a text as a one-line code span, or "" if it is blank."""
-        line = " ".join(self._filters.safe(text)[: 10 * _MAX_INLINE_LENGTH].split())
-        if len(line) > _MAX_INLINE_LENGTH:
-            line = line[: _MAX_INLINE_LENGTH - 1] + "…"
-        return markdown.code_span(line) if line else ""
+        """Return the redacted start of a text as one line, or "" if the text is blank."""
+        return one_line(self._filters.safe(text))
+
+
+def one_line(text: str) -> str:
+    """Collapse a filtered text to one line, and cut it with an ellipsis if it is long."""
+    line = " ".join(text[: 10 * _MAX_INLINE_LENGTH].split())
+    return line if len(line) <= _MAX_INLINE_LENGTH else line[: _MAX_INLINE_LENGTH - 1] + "…"
+
+
+def _name(filters: Filters, text: str) -> str:
+    """Redact a name, and shorten it to one line."""
+    return " ".join(filters.safe(text)[:200].split())
 
 
 def _label(filters: Filters, text: str) -> str:
     """Redact, shorten and escape a name, for use within a line of Markdown."""
-    return markdown.escape_line(filters.safe(text)[:200])
+    return markdown.escape_line(_name(filters, text))
+
+
+def _note(text: str) -> Text:
+    """Return the element for Markdown that chronicler has composed, which has no plainer form."""
+    return Text(text, text)
 
 
 def _rendered(
-    blocks: list[str], searchable: list[str], outputs: Sequence[str] = ()
+    elements: list[Element], searchable: list[str], outputs: Sequence[str] = ()
 ) -> RenderedTurn:
-    """Join Markdown blocks and search texts into a RenderedTurn."""
-    # Each block is encoded on its own, because most are ASCII, which only needs copying.
-    body = b"\n\n".join(map(str.encode, blocks))
-    return RenderedTurn(b"\n%b\n" % body if blocks else b"", "\n".join(searchable), outputs)
+    """Join the elements' Markdown and the search texts into a RenderedTurn."""
+    # Each element is encoded on its own, because most are ASCII, which only needs copying.
+    body = b"\n\n".join([element.markdown.encode() for element in elements])
+    return RenderedTurn(
+        b"\n%b\n" % body if elements else b"", elements, "\n".join(searchable), outputs
+    )
 
 
 def _subject(call: ToolCall) -> str:
@@ -197,17 +240,3 @@ def _subject(call: ToolCall) -> str:
         done = sum(todo.status == "completed" for todo in call.todos)
         return f"{done} of {len(call.todos)} done"
     return call.command or " ".join(call.paths)
-
-
-def _arguments(call: ToolCall) -> str:
-    """Format a call's arguments as YAML-like `key: value` lines."""
-    return "\n".join(starmap(_argument, call.arguments.items()))
-
-
-def _argument(key: str, value: str) -> str:
-    if "\n" in value:
-        return f"{key}: |\n  " + value.rstrip("\n").replace("\n", "\n  ")
-    # A password is quoted so that redaction sees a literal, and does not take it for a sentence.
-    if key.lower().endswith(("password", "passphrase")):
-        return f'{key}: "{value}"'
-    return f"{key}: {value}"

@@ -84,10 +84,12 @@ class RenderCache:
     _renderer: Renderer
     _packer: Packer
 
-    def __init__(self, root: str, settings: Settings) -> None:
+    def __init__(self, root: str, settings: Settings, *, structured: bool = False) -> None:
+        """With `structured`, each transcript also has the elements of its sections."""
         self.previous: tuple[str, Sequence[Passage]] | None = None
         """The fingerprint and the passages of the last rendering, for `index_rows.Update`."""
         self._root = root
+        self._is_structured = structured
         self._settings = settings
         self._read: list[RawRecord] = []
         self._checksums: dict[str, str] = {}  # The checksum of each file that was read, by path.
@@ -146,7 +148,7 @@ class RenderCache:
 
     def _read_all(self, raws: list[RawRecord]) -> None:
         client = clients.for_file(raws[-1].entry)
-        self._renderer = Renderer(self._settings, client.speaker)
+        self._renderer = Renderer(self._settings, client.speaker, structured=self._is_structured)
         self._packer = Packer(Filters(self._settings).safe)
         self.reader = client.reader(self._settings, self._renderer.condense)
         self._checksums = {}
