@@ -2,13 +2,14 @@
 
 import builtins
 import os
-from collections.abc import Callable, Sequence
-from datetime import datetime
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from chronicler import clients
 from chronicler.api.filters import StrPath, When, select
-from chronicler.api.list import Listing, completions, listings
+from chronicler.api.list import Listing, completions, listing, listings
 from chronicler.api.search import Hit, hits
 from chronicler.api.view import ArchiveView
 from chronicler.errors import ChroniclerError
@@ -17,6 +18,7 @@ from chronicler.settings import Settings
 from chronicler.settings.config import Options, absolute
 
 if TYPE_CHECKING:
+    from chronicler.api.changes import Change
     from chronicler.api.forget import Forgot
     from chronicler.api.recall import Recall
     from chronicler.api.stats import Totals
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from chronicler.api.verify import Verified
     from chronicler.clients.base import Restored
     from chronicler.daemon.once import Progress
+    from chronicler.transcript.messages import Message
 
 __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing"]
 
@@ -32,8 +35,9 @@ __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing"]
 class Chronicle:
     """One archive. It prints nothing, configures no logging, and holds nothing open between calls.
 
-    `list`, `search`, `read` and `stats` are the public API; the other methods serve the front ends.
-    Whatever a search does not need is imported where it is used, so that a search starts quickly.
+    `list`, `search`, `read`, `messages`, `changes` and `stats` are the public API; the other
+    methods serve the front ends. Whatever a search does not need is imported where it is used, so
+    that a search starts quickly.
     """
 
     def __init__(self, archive: StrPath | None = None, *, config: StrPath | None = None) -> None:
@@ -99,6 +103,35 @@ class Chronicle:
             return read(self._view, id, full=full, brief=brief)
         return read_turns(self._view, id, str(turns), full=full, brief=brief)
 
+    def messages(
+        self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
+    ) -> "builtins.list[Message]":
+        """Return one message for each heading of a conversation's transcript."""
+        return self.listing_and_messages(id, full=full, brief=brief, turns=turns)[1]
+
+    def changes(
+        self,
+        known: Mapping[str, str | None],
+        *,
+        quiet_for: str | timedelta | None = None,
+        project: StrPath | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        client: str | None = None,
+        file: StrPath | None = None,
+        limit: int | None = None,
+        all: bool = False,
+    ) -> "builtins.list[Change]":
+        """Return what was removed, added or updated, given the `known` revision of each ID.
+
+        `quiet_for`, such as "30m", holds back the conversations in which something was said more
+        recently than that. Nothing is stored, and `known` is not modified.
+        """
+        from chronicler.api.changes import changes
+
+        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
+        return changes(self._view, known, selection, quiet_for, limit)
+
     def stats(
         self,
         by: str = "day",
@@ -116,6 +149,29 @@ class Chronicle:
 
         selection = select(self.settings.zone, project, since, until, client, file, everything=all)
         return totals(self._view, by, selection, limit)
+
+    def listing_and_messages(
+        self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
+    ) -> "tuple[Listing, builtins.list[Message]]":
+        """Return a conversation's listing and its messages, which `show --json` prints together."""
+        from chronicler.api.read import read_structure
+        from chronicler.transcript.messages import message
+
+        summary, _, sections = read_structure(self._view, id, turns, full=full, brief=brief)
+        return listing(summary, self._view.root), [message(section) for section in sections]
+
+    def html(
+        self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
+    ) -> str:
+        """Return a conversation as one self-contained HTML page."""
+        from chronicler.api.read import read_structure
+        from chronicler.transcript.page import page
+
+        summary, transcript, sections = read_structure(
+            self._view, id, turns, full=full, brief=brief
+        )
+        product = clients.named(summary.client).product
+        return page(transcript, sections, product, self.settings.zone)
 
     def recall(self, project: str | None, started: datetime) -> "Recall":
         """Return an agent's view of the archive, limited to one project unless that is None."""

@@ -1,9 +1,11 @@
-"""Return a conversation's transcript, or some of its turns."""
+"""Return a conversation or some of its turns, as Markdown or in structured form."""
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -14,19 +16,18 @@ from chronicler.clients.base import Reader, has_oversized
 from chronicler.errors import REPAIR, ChroniclerError, UsageError, explain_skip
 from chronicler.logs import log
 from chronicler.search.summary import Skip, Summary
+from chronicler.transcript.elements import Section
 from chronicler.transcript.render import Transcript
-from chronicler.writer import side_files
+from chronicler.writer import markdown_files, side_files
 from chronicler.writer.render import RenderCache, Rendering, RenderInputs
+
+_T = TypeVar("_T")
 
 
 def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
     """Return the stored transcript if it is current and is what was asked for, or render one."""
     summary, _ = view.find(identifier)
-    if summary.skipped is Skip.NO_LOG:
-        raise ChroniclerError(
-            explain_skip(summary.name, summary.skipped),
-            "Run `chronicler restore` to give those files back to the client.",
-        )
+    _require_log(summary)
     (inputs,) = view.render_inputs([summary.name])
     path = folder.transcript(view.root, summary.name)
     is_current = (inputs.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)
@@ -38,26 +39,45 @@ def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
         if os.path.isfile(path):  # The transcript is all that is left.
             return _stored(path)
         raise
-    is_better_stored = rendering.fault and inputs.transcript.inputs == inputs.checksums
-    if is_better_stored and not (full or brief) and os.path.isfile(path):
+    if not (full or brief) and _is_better_stored(inputs, rendering, path):
         return _stored(path)
     return as_markdown(rendering.transcript, reader, summary.name)
 
 
 def read_turns(view: ArchiveView, identifier: str, turns: str, *, full: bool, brief: bool) -> str:
     """Return the transcript's header and the turns in a range such as "7", "7-12" or "7-"."""
-    first, last = _span(turns)
+    _span(turns)  # A wrong range is reported before the archive is read.
     summary, _ = view.find(identifier)
     (_, head), *rest = sections(view, summary, full=full, brief=brief)
-    if not (wanted := [text for number, text in rest if first <= number <= last]):
-        highest = rest[-1][0] if rest else 0
+    return head + "".join(_select(rest, turns, summary))
+
+
+def read_structure(
+    view: ArchiveView, identifier: str, turns: int | str | None, *, full: bool, brief: bool
+) -> tuple[Summary, Transcript, list[Section]]:
+    """Return a conversation's summary, its transcript, and the sections in the range `turns`.
+
+    Raise ChroniclerError if a raw file is damaged and the stored transcript has better text. A
+    program that imported the damaged text would not be told when the file has been repaired.
+    """
+    if turns is not None:
+        _span(str(turns))  # A wrong range is reported before the archive is read.
+    summary, _ = view.find(identifier)
+    _require_log(summary)
+    (inputs,) = view.render_inputs([summary.name])
+    rendering, reader = _render(view, inputs, full=full, brief=brief, structured=True)
+    transcript, path = rendering.transcript, folder.transcript(view.root, summary.name)
+    if not (full or brief) and _is_better_stored(inputs, rendering, path):
         raise ChroniclerError(
-            f"{summary.id} has no turn {turns}",
-            f"Its last turn is number {highest}."
-            if first > highest
-            else "A filter hides that turn. Add --full to see it.",
+            f"the messages of {summary.id} cannot all be read, because {rendering.fault}",
+            f"{REPAIR} Until then, plain `show` prints the stored transcript, "
+            "and --full gives what is left of the messages.",
         )
-    return head + "".join(wanted)
+    _require_shown(transcript, reader, summary.name)
+    if turns is None:
+        return summary, transcript, transcript.structure
+    numbered = [(section.turn, section) for section in transcript.structure]
+    return summary, transcript, _select(numbered, str(turns), summary)
 
 
 def sections(
@@ -71,7 +91,20 @@ def sections(
     return [*zip([0, *transcript.numbers], map(bytes.decode, transcript.parts), strict=True)]
 
 
+def _select(numbered: Sequence[tuple[int, _T]], turns: str, summary: Summary) -> list[_T]:
+    """Return the items whose turn number is in the range. Raise ChroniclerError if none is."""
+    first, last = _span(turns)
+    if not (wanted := [item for number, item in numbered if first <= number <= last]):
+        highest = numbered[-1][0] if numbered else 0
+        raise ChroniclerError(
+            f"{summary.id} has no turn {turns}",
+            f"Its last is {highest}." if first > highest else "A filter hides it: add --full.",
+        )
+    return wanted
+
+
 def _span(turns: str) -> tuple[int, float]:
+    """Return the first and the last number of a range such as "7", "7-12" or "7-"."""
     found = re.fullmatch(r"(\d{1,9})(-(\d{1,9})?)?", turns.strip())
     first = int(found[1]) if found else 0
     last = float(found[3] or "inf") if found and found[2] else first
@@ -84,23 +117,34 @@ def _span(turns: str) -> tuple[int, float]:
 
 
 def _render(
-    view: ArchiveView, inputs: RenderInputs, *, full: bool, brief: bool
+    view: ArchiveView, inputs: RenderInputs, *, full: bool, brief: bool, structured: bool = False
 ) -> tuple[Rendering, Reader]:
+    """Render a conversation from its raw files, and log a warning if one of them is damaged."""
     settings = view.settings.unfiltered() if full else view.settings
     if brief:  # Leaving out the results must not make the conversation too short to show.
         settings = replace(settings, tool_calls="brief", min_characters=0)
     if full:
         side_files.sound(view.root, inputs.sides)  # This only warns. A damaged one is still used.
-    cache = RenderCache(view.root, settings)
+    cache = RenderCache(view.root, settings, structured=structured)
     with suppress(ChroniclerError):
         if not (rendering := cache.render(inputs, with_sides=full)).fault:
             return rendering, cache.reader
     # No lock is held, so what looked like damage may have been a writer replacing a file.
     (inputs,) = view.render_inputs([inputs.name], wait=True)
-    cache = RenderCache(view.root, settings)
+    cache = RenderCache(view.root, settings, structured=structured)
     if (rendering := cache.render(inputs, with_sides=full)).fault:
         log.warning("file.damaged", source=inputs.name, error=rendering.fault, remedy=REPAIR)
     return rendering, cache.reader
+
+
+def _is_better_stored(inputs: RenderInputs, rendering: Rendering, path: str) -> bool:
+    """Return True if the transcript at `path` was made from raw files that are damaged by now."""
+    return (
+        bool(rendering.fault)
+        and inputs.transcript.inputs == inputs.checksums
+        and os.path.isfile(path)
+        and not markdown_files.equals(path, rendering.transcript.parts)
+    )
 
 
 def _stored(path: str) -> str:
@@ -111,6 +155,14 @@ def as_markdown(transcript: Transcript, reader: Reader, name: str) -> str:
     """Return a transcript as text. Raise ChroniclerError if a filter or a limit has skipped it."""
     _require_shown(transcript, reader, name)
     return b"".join(transcript.parts).decode()
+
+
+def _require_log(summary: Summary) -> None:
+    if summary.skipped is Skip.NO_LOG:
+        raise ChroniclerError(
+            f"{summary.name} has no transcript (no_log)",
+            "Its client left no log. `chronicler restore` hands back what it did leave.",
+        )
 
 
 def _require_shown(transcript: Transcript, reader: Reader, name: str) -> None:

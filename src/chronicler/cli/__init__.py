@@ -19,6 +19,7 @@ _MODULES = {
     "search": "search",
     "show": "read",
     "render": "read",
+    "changes": "changes",
     "stats": "stats",
     "mcp": "mcp",
     "restore": "restore",

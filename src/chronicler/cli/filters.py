@@ -1,4 +1,4 @@
-"""The flags that `list`, `search` and `stats` share, and what to say when nothing passes them."""
+"""This module defines the filter flags that `list`, `search`, `changes` and `stats` share."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -13,34 +13,31 @@ from chronicler.errors import ChroniclerError
 Project = Annotated[
     str | None,
     typer.Option(
-        metavar="DIR", help="Include only this project. Give its path, its folder's name, or `.`."
+        metavar="DIR",
+        help="Keep only this project. Give its path, `.`, or the name that `list` prints.",
     ),
 ]
 Since = Annotated[
     str | None,
     typer.Option(
-        metavar="WHEN", help=f"Include only conversations last updated since this time: {FORMS}."
+        metavar="WHEN", help=f"Keep conversations last updated at or after this time: {FORMS}."
     ),
 ]
 Until = Annotated[
     str | None,
-    typer.Option(
-        metavar="WHEN", help="Include only conversations last updated at or before this time."
-    ),
+    typer.Option(metavar="WHEN", help="Keep conversations last updated at or before this time."),
 ]
 Client = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help=f"Include only this client: {' or '.join(CLIENTS)}."),
+    str | None, typer.Option(metavar="NAME", help=f"Keep only this client: {' or '.join(CLIENTS)}.")
 ]
 File = Annotated[
     str | None,
     typer.Option(
-        metavar="PATH",
-        help="Include only conversations that changed this file, or a file in this folder.",
+        metavar="PATH", help="Keep conversations that changed this file, or a file in this folder."
     ),
 ]
 Limit = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Show at most N conversations.")
+    int | None, typer.Option(min=1, metavar="N", help="Print at most this many results.")
 ]
 Everything = Annotated[
     bool, typer.Option("--all", help="Include the conversations that have no transcript.")
@@ -48,6 +45,7 @@ Everything = Annotated[
 
 
 def nothing(chronicle: Chronicle, ask: Callable[..., object], remedy: str) -> ChroniclerError:
+    """Return the error for an empty result. `ask` repeats the query with other filters."""
     if ask(all=True):
         remedy = "A conversation without a transcript matches. Add --all to include it."
     elif chronicle.is_empty():

@@ -1,3 +1,5 @@
+"""The `show` and `render` commands print one conversation."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +8,10 @@ import typer
 from msgspec.structs import replace
 
 from chronicler import logs
-from chronicler.cli import pager
+from chronicler.cli import output, pager
 from chronicler.cli.chronicle import Identifier, open_chronicle
 from chronicler.cli.common import Full, command
+from chronicler.errors import UsageError
 from chronicler.settings.config import Options
 
 
@@ -22,26 +25,43 @@ def show_command(
     ] = False,
     turns: Annotated[
         str | None,
-        typer.Option(metavar="N[-M]", help="Show only these turns. `search` prints the numbers."),
+        typer.Option(metavar="N[-M]", help="Show only these turns, as `search` numbers them."),
     ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the conversation and its messages as JSON.")
+    ] = False,
+    as_html: Annotated[
+        bool, typer.Option("--html", help="Print a self-contained web page that you can send.")
+    ] = False,
 ) -> None:
     """Read a conversation.
 
-    It is rendered and paged on a terminal, and plain Markdown in a pipe.
+    The transcript is rendered and paged on a terminal, and is plain Markdown in a pipe.
 
     \b
     Examples:
       chronicler show latest --brief
       chronicler show 0c85ff30 --turns 7-12
       chronicler show checkpoint-wip --full > wip.md
+      chronicler show latest --html > conversation.html
+      chronicler show latest --json | jq -r '.messages[].text'
     """
+    if as_json and as_html:
+        raise UsageError("--json and --html cannot be combined", "Give only one of the two flags.")
     chronicle = open_chronicle(options)
     logs.configure(replace(chronicle.settings, log_level="warning"))
-    markdown = chronicle.read(identifier, full=full, brief=brief, turns=turns)
-    if sys.stdout.isatty():
-        pager.show_transcript(markdown)
+    if as_json:
+        listing, messages = chronicle.listing_and_messages(
+            identifier, full=full, brief=brief, turns=turns
+        )
+        output.as_json(listing.as_dict() | {"messages": [each.as_dict() for each in messages]})
+        return
+    read = chronicle.html if as_html else chronicle.read
+    text = read(identifier, full=full, brief=brief, turns=turns)
+    if sys.stdout.isatty() and not as_html:
+        pager.show_transcript(text)
     else:
-        sys.stdout.buffer.write(markdown.encode())
+        sys.stdout.buffer.write(text.encode())
 
 
 @command

@@ -2,7 +2,8 @@
 
 `render.Renderer` is the entry point. The package also chooses the title, redacts secrets, removes
 noise, truncates long blocks, and decides whether a conversation should get no transcript.
+`messages` and `page` present the same filtered text as structured messages and as an HTML page.
 
 The output depends only on the conversation, its `Origin` and the settings. Nothing here reads or
-writes a file, or knows the format of a client's files.
+writes the archive, or knows the format of a client's files.
 """

@@ -1,0 +1,127 @@
+"""Find the conversations that are new, changed or gone since a consumer last looked."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from chronicler.api.filters import check_limit, take
+from chronicler.api.list import Listing, listing
+from chronicler.api.view import ArchiveView
+from chronicler.archive import folder, ids
+from chronicler.archive.contents import Archive
+from chronicler.conversation import iso
+from chronicler.errors import UsageError
+from chronicler.files import stamp_of
+from chronicler.search import index, revision
+from chronicler.search.summary import Summary
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@dataclass(frozen=True)
+class Change:
+    """A change says that one conversation was added, updated or removed."""
+
+    change: Literal["added", "updated", "removed"]
+    id: str
+    conversation: Listing | None = None
+    """The conversation as `list` gives it, or None if it was removed."""
+
+    @property
+    def revision(self) -> str | None:
+        """The revision to store for this ID. It is None if there is no transcript."""
+        return self.conversation.revision if self.conversation else None
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the fields as `chronicler changes` prints them."""
+        fields = self.conversation.as_dict() if self.conversation else {}
+        return {"change": self.change, "id": self.id} | fields
+
+
+def changes(
+    view: ArchiveView,
+    known: Mapping[str, str | None],
+    selection: index.Selection,
+    quiet_for: str | timedelta | None,
+    limit: int | None,
+) -> list[Change]:
+    """Return up to `limit` differences between the archive and the `known` revisions.
+
+    Removals come first, and then the other changes from oldest to newest. `selection` and
+    `quiet_for` only hold back additions and updates: they never make a conversation look removed.
+    """
+    check_limit(limit)
+    quiet_since = _quiet_since(quiet_for)
+
+    def query(db: sqlite3.Connection) -> tuple[dict[str, Summary], set[str]]:
+        selected = {each.id: each for each in reversed(index.summaries(db, selection))}
+        if missing := known.keys() - selected.keys():
+            missing -= {each.id for each in index.summaries(db)}
+        return selected, missing
+
+    selected, missing = view.consult(query)
+
+    def all_changes() -> Iterator[Change]:
+        for identifier in sorted(missing and missing - _recorded_ids(view.root)):
+            yield Change("removed", identifier)
+        for summary in selected.values():
+            path = folder.transcript(view.root, summary.name)
+            current = None if summary.skipped else revision.current(summary, path)
+            is_known = summary.id in known
+            # An empty revision means that the transcript is missing until a writer restores it.
+            if current == "" or (is_known and known[summary.id] == current):
+                continue
+            conversation = listing(summary, view.root)
+            if not quiet_since or _is_quiet(summary, path, quiet_since):
+                yield Change("updated" if is_known else "added", summary.id, conversation)
+
+    return take(all_changes(), limit)
+
+
+def _recorded_ids(root: str) -> set[str]:
+    """Return the ID that the ledger has for each conversation.
+
+    The index alone cannot prove a removal. It lacks a conversation for a moment while that is being
+    renamed or repaired, and for longer if the writer is killed at that point.
+    """
+    archive = Archive(root)
+    archive.refresh()
+    ledger = archive.ledger
+    return {(*ledger.transcript(name).ids, ids.for_name(name))[0] for name in ledger.conversations}
+
+
+def _is_quiet(summary: Summary, path: str, since: datetime) -> bool:
+    """Return True if nothing was said in a conversation after the time `since`.
+
+    A transcript is written just before its summary. So if the summary does not describe the file at
+    `path`, that file may have a newer turn, and its mtime has to be old enough too.
+    """
+    if summary.updated > iso(since):
+        return False
+    try:
+        return summary.stamp == stamp_of(path) or os.path.getmtime(path) <= since.timestamp()
+    except OSError:
+        return True
+
+
+def _quiet_since(quiet_for: str | timedelta | None) -> datetime | None:
+    """Return the time that lies `quiet_for` in the past, or None if nothing is to be held back."""
+    if quiet_for is None:
+        return None
+    try:
+        length = quiet_for
+        if found := re.fullmatch(r"(\d{1,12}) ?([smhdw])", str(quiet_for).strip()):
+            length = timedelta(**{_UNITS[found[2]]: int(found[1])})
+        if isinstance(length, timedelta) and length >= timedelta():
+            return datetime.now(UTC) - length if length else None
+        problem = "is not a length of time"
+    except OverflowError:
+        problem = "is too long"
+    raise UsageError(
+        f"--quiet-for {str(quiet_for)!r} {problem}",
+        "Write a whole number and a unit, such as 90s, 30m, 2h, 1d or 1w.",
+    )

@@ -1,0 +1,152 @@
+"""Lay out a conversation as one HTML page that has no script and loads nothing."""
+
+import base64
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime, tzinfo
+from html import escape
+from importlib import resources
+
+from chronicler.conversation import Role
+from chronicler.text import count
+from chronicler.transcript.elements import Call, Section, Text
+from chronicler.transcript.html import from_code, from_markdown
+from chronicler.transcript.render import Transcript
+from chronicler.transcript.turns import one_line
+
+_MIN_LISTED_PROMPTS = 5
+"""A page with at least this many prompts starts with a list of them."""
+_REWOUND = '<span class="badge">rewound</span>'
+_TODO_BOX = re.compile(r"^- \[(.)\]", re.MULTILINE)
+_PAGE = """\
+<!DOCTYPE html>
+<html>
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; \
+style-src 'sha256-{style_hash}'; base-uri 'none'; form-action 'none'">
+<meta http-equiv="x-dns-prefetch-control" content="off">
+<meta name="referrer" content="no-referrer">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>{style}</style>
+</head>
+<body>
+<header>
+<h1 dir="auto">{title}</h1>
+<p class="facts">{facts}</p>
+</header>
+{prompts}<main>
+{sections}</main>
+</body>
+</html>
+"""
+
+
+def page(transcript: Transcript, sections: Sequence[Section], product: str, zone: tzinfo) -> str:
+    """Return the page for some or all of the sections of a transcript.
+
+    `product` is the name of the client, such as "Gemini CLI".
+    """
+    style = resources.files("chronicler.transcript").joinpath("page.css").read_text("utf-8")
+    facts = filter(None, (product, *_facts(transcript, sections, zone)))
+    return _PAGE.format(
+        style=style,
+        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        title=escape(transcript.title),
+        facts=" ".join(f"<span>{escape(fact)}</span>" for fact in facts),
+        prompts=_prompt_list(sections),
+        sections="".join(_sections(sections)),
+    )
+
+
+def _facts(transcript: Transcript, sections: Sequence[Section], zone: tzinfo) -> Iterator[str]:
+    """Yield the facts for the line below the title. A fact that is not known is ""."""
+    yield ", ".join(transcript.models)
+    yield os.path.basename(transcript.project)
+    if transcript.started:
+        yield f"{transcript.started.astimezone(zone):%Y-%m-%d %H:%M %Z}"
+    if len(sections) == len(transcript.structure):
+        yield count(transcript.turns, "turn")
+    else:
+        first, last = sections[0].turn, sections[-1].turn
+        shown = f"turn {first}" if first == last else f"turns {first} to {last}"
+        yield f"{shown} of {transcript.structure[-1].turn}"
+
+
+def _prompt_list(sections: Sequence[Section]) -> str:
+    """Return a list of links to the prompts, or "" if there are too few to need one."""
+    prompts = [section for section in sections if section.role is Role.USER]
+    if len(prompts) < _MIN_LISTED_PROMPTS:
+        return ""
+    items = []
+    for prompt in prompts:
+        text = " ".join(each.plain for each in prompt.elements if isinstance(each, Text))
+        link = f'<a href="#turn-{prompt.turn}" dir="auto">{escape(one_line(text))}</a>'
+        items.append(f"<li><span>{prompt.turn}</span>{link}{_REWOUND * prompt.rewound}</li>\n")
+    return f'<nav aria-label="Prompts">\n<h2>Prompts</h2>\n<ol>\n{"".join(items)}</ol>\n</nav>\n'
+
+
+def _sections(sections: Sequence[Section]) -> Iterator[str]:
+    """Yield the HTML of each section.
+
+    A notice shares its number with a turn, and the anchor for that number belongs to the turn.
+    """
+    turns = [section for section in sections if section.role in (Role.USER, Role.MODEL)]
+    anchored = {section.turn: section for section in reversed([*turns, *sections])}
+    previous_time = None
+    for section in sections:
+        anchor = link = ""
+        if anchored[section.turn] is section:
+            anchor = f' id="turn-{section.turn}"'
+            link = f'<a href="#turn-{section.turn}">#{section.turn}</a>'
+        time = _time(section.time, previous_time) if section.time else ""
+        previous_time = section.time or previous_time
+        heading = [f"<b>{escape(section.speaker)}</b>", _REWOUND * section.rewound, time, link]
+        yield f'<section class="{section.role.value}{" rewound" * section.rewound}"{anchor}>\n'
+        yield f"<h2>{' '.join(filter(None, heading))}</h2>\n"
+        for element in section.elements:
+            yield _call(element) if isinstance(element, Call) else _text(element)
+        yield "</section>\n"
+
+
+def _time(time: datetime, previous: datetime | None) -> str:
+    """Return a `time` element, which shows the date only if the previous time had another."""
+    day = "" if previous and previous.date() == time.date() else f"{time.date()} "
+    return f'<time datetime="{time.isoformat(timespec="seconds")}">{day}{time:%H:%M}</time>'
+
+
+def _text(text: Text) -> str:
+    return f'<div class="text" dir="auto">\n{from_markdown(text.markdown)}</div>\n'
+
+
+def _call(call: Call) -> str:
+    """Return a tool call as one line, under which its arguments and its result are folded."""
+    line = f"<b>{escape(call.name)}</b>"
+    if call.status != "success":
+        line += f' <span class="badge">{escape(call.status)}</span>'
+    if subject := _subject(call):
+        line += f" <code>{escape(subject)}</code>"
+    codes = (call.command, "sh"), (call.argument_lines, ""), (call.diff, "diff")
+    parts = [from_code(code, language) for code, language in codes if code]
+    if call.todos:
+        todos = _TODO_BOX.sub(lambda box: "- ☑" if box[1] == "x" else "- ☐", call.todos)
+        parts.append(f'<div class="todos">{from_markdown(todos)}</div>\n')
+    if call.result:
+        parts.append(f'<div class="result">{from_code(call.result)}</div>\n')
+    parts += map(_text, call.media)
+    if not parts:
+        return f'<div class="call"><p class="line">{line}</p></div>\n'
+    summary = f'<summary class="line">{line}</summary>'
+    return f'<details class="call">{summary}\n{"".join(parts)}</details>\n'
+
+
+def _subject(call: Call) -> str:
+    """Return what a call is about: its to-do progress, its command, its paths or its arguments."""
+    if call.todos:
+        boxes = _TODO_BOX.findall(call.todos)
+        return f"{boxes.count('x')} of {len(boxes)} done"
+    paths = " ".join(value for value in call.arguments.values() if value in call.raw_paths)
+    return call.summary or one_line(call.command or paths or call.argument_lines)
