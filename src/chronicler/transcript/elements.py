@@ -20,6 +20,8 @@ class Text(Struct, gc=False):
     """The text as the transcript has it, where it is fenced or escaped to stay in its turn."""
     plain: str
     """The text as its author wrote it. For a note that chronicler adds, this is the Markdown."""
+    is_note: bool = False
+    """True if chronicler composed the text, as it does for an attachment or a shell command."""
 
 
 class Call(Struct, gc=False):

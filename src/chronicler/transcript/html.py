@@ -49,6 +49,12 @@ def from_code(code: str, language: str = "") -> str:
     return f"<pre><code>{_highlighted(code, language)}</code></pre>\n"
 
 
+def without_markup(markdown: str) -> str:
+    """Return the words of a Markdown text as plain text, which still has to be escaped."""
+    blocks = _parser().parse(markdown)
+    return "".join(each.content for block in blocks for each in block.children or [block])
+
+
 def _highlighted(code: str, language: str) -> str:
     if language in _languages() and len(code) <= _MAX_HIGHLIGHTED:
         # Some lexers need the last line to end in a line break.

@@ -12,7 +12,7 @@ from importlib import resources
 from chronicler.conversation import Role
 from chronicler.text import count
 from chronicler.transcript.elements import Call, Section, Text
-from chronicler.transcript.html import from_code, from_markdown
+from chronicler.transcript.html import from_code, from_markdown, without_markup
 from chronicler.transcript.render import Transcript
 from chronicler.transcript.turns import one_line
 
@@ -83,10 +83,16 @@ def _prompt_list(sections: Sequence[Section]) -> str:
         return ""
     items = []
     for prompt in prompts:
-        text = " ".join(each.plain for each in prompt.elements if isinstance(each, Text))
-        link = f'<a href="#turn-{prompt.turn}" dir="auto">{escape(one_line(text))}</a>'
+        link = f'<a href="#turn-{prompt.turn}" dir="auto">{escape(_prompt_line(prompt))}</a>'
         items.append(f"<li><span>{prompt.turn}</span>{link}{_REWOUND * prompt.rewound}</li>\n")
     return f'<nav aria-label="Prompts">\n<h2>Prompts</h2>\n<ol>\n{"".join(items)}</ol>\n</nav>\n'
+
+
+def _prompt_line(prompt: Section) -> str:
+    """Return the start of what the user typed, or of the notes if the prompt has only those."""
+    texts = [each for each in prompt.elements if isinstance(each, Text)]
+    typed = " ".join(text.plain for text in texts if not text.is_note)
+    return one_line(typed or " ".join(without_markup(note.markdown) for note in texts[:2]))
 
 
 def _sections(sections: Sequence[Section]) -> Iterator[str]:

@@ -220,7 +220,7 @@ def _label(filters: Filters, text: str) -> str:
 
 def _note(text: str) -> Text:
     """Return the element for Markdown that chronicler has composed, which has no plainer form."""
-    return Text(text, text)
+    return Text(text, text, is_note=True)
 
 
 def _rendered(
