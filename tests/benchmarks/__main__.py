@@ -28,7 +28,10 @@ from tests.benchmarks.harness import (
 )
 from tests.support import releases
 
-MEASUREMENTS = ["latency", "backlog", "sync", "idle", "idle-antigravity", "delete", "queries"]
+MEASUREMENTS = [
+    *("latency", "backlog", "sync", "idle", "idle-antigravity", "delete", "queries"),
+    *("changes", "show"),
+]
 
 
 class Benchmark:
@@ -184,6 +187,44 @@ class Benchmark:
             times = [installation.time(*args) for _ in range(self._scaled(15))]
             note = f"median of {len(times)}"
             self._report(f"{label}, {sessions:,} sessions", median(times), "s", note=note)
+
+    def changes(self):
+        """Compare the time of `changes`, when nothing is new, with that of `list --json`."""
+        sessions, installation = self._write_sessions(10_000), self._install()
+        installation.run("sync")
+        changes = ["changes", "--state", str(self._folder / "state.json")]
+        if (added := installation.run(*changes).count(b"\n")) != installation.count_transcripts():
+            raise SystemExit(f"The first run of `changes` printed {added} lines.")
+        if installation.run(*changes):
+            raise SystemExit("The second run of `changes` found something new.")
+        feed, listing = self._time_side_by_side(installation, changes, ["list", "--json"])
+        label = f"changes with nothing new, {sessions:,} sessions"
+        note = f"{feed:.3f} s against {listing:.3f} s for list --json"
+        self._report(label, feed / listing, "times", 1.5, note)
+
+    def show(self):
+        """Check that the time of `show --json` and `show --html` is linear in the log's size.
+
+        The time for a tiny log is subtracted, so that starting Python cannot hide a steeper growth.
+        """
+        small = self._scaled(5_000_000, 1_000_000)
+        sizes = [1, small, 4 * small]
+        names = [workload.write_session(self._home, n, size).stem for n, size in enumerate(sizes)]
+        installation = self._install()
+        installation.run("sync")
+        for flag in ("--json", "--html"):
+            commands = [["show", name, flag] for name in names]
+            start, shorter, longer = self._time_side_by_side(installation, *commands)
+            label = f"show {flag}, {sizes[2] / 1e6:g} MB against {small / 1e6:g} MB"
+            note = f"{longer:.2f} s and {shorter:.2f} s, each less {start:.2f} s; 4 is linear"
+            self._report(label, (longer - start) / (shorter - start), "times", 5, note)
+
+    def _time_side_by_side(self, installation, *commands):
+        """Run the commands in turn several times, and return the median seconds of each."""
+        rounds = [
+            [installation.time(*args) for args in commands] for _ in range(self._scaled(9, 3))
+        ]
+        return [median(times) for times in zip(*rounds, strict=True)]
 
     def _scaled(self, amount, minimum=1):
         return max(minimum, round(amount * self._scale))
