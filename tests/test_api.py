@@ -1,10 +1,12 @@
 """The Python API of docs/python.md."""
 
+import hashlib
 import re
 import subprocess
 import sys
 from datetime import UTC, date, datetime
 from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 
@@ -30,6 +32,32 @@ def test_it_gives_what_the_commands_give(world, chronicle):
     assert chronicle.search("rounds", any=True, within=hit.id)[0].turn == 1
     assert "Re rounding" not in chronicle.read(hit.id, turns=1)
     assert Chronicle(world.archive).read(hit.id) == world.run("show", hit.id).stdout
+
+
+def test_each_public_name_is_the_type_that_a_call_returns(chronicle):
+    from chronicler import Change, Listing, Message, ToolCall
+
+    change = chronicle.changes({})[0]
+    assert isinstance(change, Change) and isinstance(change.conversation, Listing)
+    assert isinstance(chronicle.messages(change.id)[0], Message)
+    assert get_type_hints(Message)["tool_calls"] == list[ToolCall]
+
+
+def test_a_project_key_is_printed_by_list_and_accepted_as_a_filter(world, chronicle):
+    old = session("hashed", session="old", project="/gone")
+    world.write(old, "session-old.jsonl", hashlib.sha256(b"/gone").hexdigest())
+    world.sync()
+    printed = [line.split("\t")[2] for line in world.run("list").stdout.splitlines()]
+    assert [each.project_key for each in chronicle.list()] == printed
+    (found,) = [each for each in chronicle.list() if each.project is None]
+    assert chronicle.list(project=found.project_key) == [found]
+
+
+def test_a_search_imports_nothing_that_only_the_feed_or_the_page_needs(world, chronicle):
+    imports = world.run("search", "rounding", env=world.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert not re.search(
+        r"markdown_it|pygments|api\.changes|chronicler\.transcript", imports.stderr
+    )
 
 
 def test_filters_take_paths_and_dates(chronicle):
