@@ -32,7 +32,7 @@ MARKUP = (
     "</code></pre></title></details>\" ' &lt; ![cat](cat.png) [a](javascript:void(0)) "
     "[b](file:///cart.py) [c](data:text/html,x) [d](#turn-1) [e](https://example.invalid/)"
 )
-EDIT = {"file_path": "cart.py", "old_string": "rate = 1", "new_string": "rate = 2"}
+EDIT = {"file_path": "/projects/shop/cart.py", "old_string": "rate = 1", "new_string": "rate = 2"}
 TABLE = "| a | b |\n|:-:|--:|\n| " + "wide" * 60 + " | 2 |"
 
 
@@ -86,7 +86,7 @@ def test_json_has_the_listing_and_one_message_for_each_heading(world, chronicle)
         },
         {
             "name": "replace",
-            "arguments": {"file_path": "cart.py", "diff": "-rate = 1\n+rate = 2"},
+            "arguments": {"file_path": EDIT["file_path"], "diff": "-rate = 1\n+rate = 2"},
             "status": "error",
             "result": "No such file.",
         },

@@ -58,7 +58,7 @@ def page(transcript: Transcript, sections: Sequence[Section], product: str, zone
         title=escape(transcript.title),
         facts=" ".join(f"<span>{escape(fact)}</span>" for fact in facts),
         prompts=_prompt_list(sections),
-        sections="".join(_sections(sections)),
+        sections="".join(_sections(sections, transcript.project)),
     )
 
 
@@ -95,8 +95,8 @@ def _prompt_line(prompt: Section) -> str:
     return one_line(typed or " ".join(without_markup(note.markdown) for note in texts[:2]))
 
 
-def _sections(sections: Sequence[Section]) -> Iterator[str]:
-    """Yield the HTML of each section.
+def _sections(sections: Sequence[Section], project: str) -> Iterator[str]:
+    """Yield the HTML of each section. `project` is the path of the project's folder, or "".
 
     A notice shares its number with a turn, and the anchor for that number belongs to the turn.
     """
@@ -114,7 +114,7 @@ def _sections(sections: Sequence[Section]) -> Iterator[str]:
         yield f'<section class="{section.role.value}{" rewound" * section.rewound}"{anchor}>\n'
         yield f"<h2>{' '.join(filter(None, heading))}</h2>\n"
         for element in section.elements:
-            yield _call(element) if isinstance(element, Call) else _text(element)
+            yield _call(element, project) if isinstance(element, Call) else _text(element)
         yield "</section>\n"
 
 
@@ -128,12 +128,12 @@ def _text(text: Text) -> str:
     return f'<div class="text" dir="auto">\n{from_markdown(text.markdown)}</div>\n'
 
 
-def _call(call: Call) -> str:
+def _call(call: Call, project: str) -> str:
     """Return a tool call as one line, under which its arguments and its result are folded."""
     line = f"<b>{escape(call.name)}</b>"
     if call.status != "success":
         line += f' <span class="badge">{escape(call.status)}</span>'
-    if subject := _subject(call):
+    if subject := _subject(call, project):
         line += f" <code>{escape(subject)}</code>"
     codes = (call.command, "sh"), (call.argument_lines, ""), (call.diff, "diff")
     parts = [from_code(code, language) for code, language in codes if code]
@@ -149,10 +149,17 @@ def _call(call: Call) -> str:
     return f'<details class="call">{summary}\n{"".join(parts)}</details>\n'
 
 
-def _subject(call: Call) -> str:
-    """Return what a call is about: its to-do progress, its command, its paths or its arguments."""
+def _subject(call: Call, project: str) -> str:
+    """Return what a call is about: its to-do progress, its command, its paths or its arguments.
+
+    Paths are made relative to the project, so that a file's name fits on a narrow screen.
+    """
     if call.todos:
         boxes = _TODO_BOX.findall(call.todos)
         return f"{boxes.count('x')} of {len(boxes)} done"
-    paths = " ".join(value for value in call.arguments.values() if value in call.raw_paths)
-    return call.summary or one_line(call.command or paths or call.argument_lines)
+    prefix = project and f"{project}/"
+    values = call.arguments.values()
+    paths = " ".join(value.removeprefix(prefix) for value in values if value in call.raw_paths)
+    return call.summary.removeprefix(prefix) or one_line(
+        call.command or paths or call.argument_lines
+    )
