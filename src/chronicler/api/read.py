@@ -98,7 +98,9 @@ def _select(numbered: Sequence[tuple[int, _T]], turns: str, summary: Summary) ->
         highest = numbered[-1][0] if numbered else 0
         raise ChroniclerError(
             f"{summary.id} has no turn {turns}",
-            f"Its last is {highest}." if first > highest else "A filter hides it: add --full.",
+            f"Its last turn is number {highest}."
+            if first > highest
+            else "A filter hides that turn. Add --full to see it.",
         )
     return wanted
 
@@ -160,8 +162,8 @@ def as_markdown(transcript: Transcript, reader: Reader, name: str) -> str:
 def _require_log(summary: Summary) -> None:
     if summary.skipped is Skip.NO_LOG:
         raise ChroniclerError(
-            f"{summary.name} has no transcript (no_log)",
-            "Its client left no log. `chronicler restore` hands back what it did leave.",
+            explain_skip(summary.name, summary.skipped),
+            "Run `chronicler restore` to give those files back to the client.",
         )
 
 
