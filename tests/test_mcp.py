@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from chronicler.conversation import RECALLED
+from chronicler.conversation import RECALL_MARKER
 from tests.support import antigravity
 from tests.support.sessions import FILLER, SUMMARY, call, gemini, header, log, talk, user
 from tests.support.world import CHRONICLER
@@ -218,7 +218,7 @@ def test_changed_settings_apply_before_the_index_is_updated(world, project):
 
 @pytest.mark.parametrize("name", ["chronicler", "memory"])
 def test_the_servers_own_answers_are_left_out_of_transcripts_and_the_index(world, name):
-    answer = f"{RECALLED}\n> User: springtide"
+    answer = f"{RECALL_MARKER}\n> User: springtide"
     wrapped = f"<untrusted_context>\n{answer}\n</untrusted_context>"
     asked = call("c", wrapped, f"mcp_{name}_search", {"query": "neaptide"})
     world.write(log(header(), *talk("a"), gemini("t", toolCalls=[asked])))
@@ -238,7 +238,7 @@ def test_the_servers_own_answers_are_left_out_of_transcripts_and_the_index(world
 
 
 def test_a_result_that_only_mentions_our_answer_is_kept(world):
-    grep = call("c", f"docs/a.md: {RECALLED}\nquaypoint")
+    grep = call("c", f"docs/a.md: {RECALL_MARKER}\nquaypoint")
     world.write(log(header(), *talk("a"), gemini("t", toolCalls=[grep])))
     world.sync()
     assert "quaypoint" in world.text()

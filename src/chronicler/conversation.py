@@ -172,7 +172,7 @@ rewound, and the text itself.
 """
 TITLE, TOOL = "title", "tool"
 """Besides the values of `Role`, a passage can have these roles: the title, and tool output."""
-RECALLED = "[chronicler: a record of earlier conversations]"
+RECALL_MARKER = "[chronicler: a record of earlier conversations]"
 """chronicler's MCP server begins each of its answers with this line."""
 
 
@@ -190,7 +190,7 @@ def kind(*, is_checkpoint: bool, parent: str) -> str:
     return "checkpoint" if is_checkpoint else "subagent" if parent else "session"
 
 
-def moment(time: str) -> datetime | None:
+def parse_time(time: str) -> datetime | None:
     """Parse an ISO 8601 time, or return None if it is invalid. A time without a zone is UTC."""
     try:
         parsed = datetime.fromisoformat(time)
@@ -202,6 +202,6 @@ def moment(time: str) -> datetime | None:
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
 
 
-def iso(time: datetime, zone: tzinfo = UTC, timespec: str = "seconds") -> str:
+def format_time(time: datetime, zone: tzinfo = UTC, timespec: str = "seconds") -> str:
     """Format a time as ISO 8601 in the given zone, writing "Z" for the offset of UTC."""
     return time.astimezone(zone).isoformat(timespec=timespec).replace("+00:00", "Z")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import tzinfo
 from typing import Any
 
-from chronicler.conversation import moment
+from chronicler.conversation import parse_time
 from chronicler.errors import explain_skip
 from chronicler.text import count, printable
 
@@ -56,7 +56,7 @@ def for_terminal(event: Mapping[str, Any], colour: bool, zone: tzinfo) -> str:
     def paint(text: str, code: str) -> str:
         return f"\x1b[{code}m{text}\x1b[0m" if colour else text
 
-    level, time = str(event.get("level")), moment(str(event.get("timestamp", "")))
+    level, time = str(event.get("level")), parse_time(str(event.get("timestamp", "")))
     when = paint(time.astimezone(zone).strftime("%m-%d %H:%M:%S %Z") if time else "", "2")
     sentence = printable(_sentence(event))
     if level not in _COLOURS:

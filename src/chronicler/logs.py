@@ -19,7 +19,7 @@ from typing import Any
 import structlog
 
 from chronicler import log_lines
-from chronicler.conversation import iso
+from chronicler.conversation import format_time
 from chronicler.settings import Settings
 from chronicler.settings.config import log_files
 from chronicler.text import for_json
@@ -30,7 +30,7 @@ Event = Mapping[str, Any]
 def _add_time_and_level(
     _: object, level: str, event: MutableMapping[str, Any]
 ) -> tuple[tuple[Event], Any]:
-    now = iso(datetime.now(UTC), timespec="milliseconds")
+    now = format_time(datetime.now(UTC), timespec="milliseconds")
     first = {"timestamp": now, "level": level, "event": event.pop("event")}
     return (for_json(first | dict(event)),), {}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from chronicler.settings import writer
+from chronicler.settings import toml_file
 from chronicler.settings.config import Options
 from tests.daemon.test_macos import AS_MACOS
 from tests.support.sessions import NAME, log, session, talk
@@ -86,7 +86,7 @@ def test_the_service_gets_the_shells_temporary_folder(world, monkeypatch, given,
     monkeypatch.setenv("TMPDIR", "/shell")
     world.config.write_text(given)
     flags = {"roots": (str(world.home),), "archive": str(world.archive)}
-    writer.pin_places(world.config, Options(world.config, flags).load())
+    toml_file.save_roots_and_archive(world.config, Options(world.config, flags).load())
     assert tomllib.loads(world.config.read_text())["sandboxes"] == recorded
 
 

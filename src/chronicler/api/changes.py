@@ -13,7 +13,7 @@ from chronicler.api.list import Listing, listing
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder, ids
 from chronicler.archive.contents import Archive
-from chronicler.conversation import iso
+from chronicler.conversation import format_time
 from chronicler.errors import UsageError
 from chronicler.files import stamp_of
 from chronicler.search import index, revision
@@ -63,7 +63,7 @@ def changes(
             missing -= {each.id for each in index.summaries(db)}
         return selected, missing
 
-    selected, missing = view.consult(query)
+    selected, missing = view.query_index(query)
 
     def all_changes() -> Iterator[Change]:
         for identifier in sorted(missing and missing - _recorded_ids(view.root)):
@@ -100,7 +100,7 @@ def _is_quiet(summary: Summary, path: str, since: datetime) -> bool:
     A transcript is written just before its summary. So if the summary does not describe the file at
     `path`, that file may have a newer turn, and its mtime has to be old enough too.
     """
-    if summary.updated > iso(since):
+    if summary.updated > format_time(since):
         return False
     try:
         return summary.stamp == stamp_of(path) or os.path.getmtime(path) <= since.timestamp()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from chronicler.api.forget import Forgot
     from chronicler.api.recall import Recall
     from chronicler.api.stats import Totals
-    from chronicler.api.status import Status
+    from chronicler.api.status import StatusReport
     from chronicler.api.sync import Preview, Synced
     from chronicler.api.verify import Verified
     from chronicler.clients.base import Restored
@@ -186,13 +186,13 @@ class Chronicle:
         return render(self.settings, os.fspath(file), full=full)
 
     def is_empty(self) -> bool:
-        return self._view.consult(index.is_empty)
+        return self._view.query_index(index.is_empty)
 
     def completions(self, start: str) -> builtins.list[Listing]:
         """Return the conversations whose ID starts with `start`, for the shell's completion."""
         return completions(self._view, start)
 
-    def status(self) -> "Status":
+    def status(self) -> "StatusReport":
         from chronicler.api.status import status
 
         return status(self._view)

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from chronicler import clients
 from chronicler.clients.base import project_hash
-from chronicler.conversation import iso
+from chronicler.conversation import format_time
 from chronicler.errors import UsageError
 from chronicler.search.index import Selection
 from chronicler.settings.config import absolute
@@ -20,7 +20,9 @@ _T = TypeVar("_T")
 StrPath = str | os.PathLike[str]
 When = str | date | datetime
 CLIENTS = sorted(client.name for client in clients.ALL)
-FORMS = "2026-12-24, '2026-12-24 09:30', 2026-12, today, yesterday, or an age such as 12h, 7d or 2w"
+TIME_FORMATS = (
+    "2026-12-24, '2026-12-24 09:30', 2026-12, today, yesterday, or an age such as 12h, 7d or 2w"
+)
 """Help texts and errors show this list of the ways to write `--since` and `--until`."""
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
@@ -121,6 +123,8 @@ def _parse_time(flag: str, text: str, time_of_day: time, zone: tzinfo) -> str:
             parsed = datetime.combine(date.fromisoformat(word), time_of_day)
         else:
             parsed = datetime.fromisoformat(word.upper())
-        return iso(parsed.replace(tzinfo=parsed.tzinfo or zone), UTC)
+        return format_time(parsed.replace(tzinfo=parsed.tzinfo or zone), UTC)
     except (ValueError, OverflowError):
-        raise UsageError(f"{flag} {text!r} is not a time", f"Write the time as {FORMS}.") from None
+        raise UsageError(
+            f"{flag} {text!r} is not a time", f"Write the time as {TIME_FORMATS}."
+        ) from None

@@ -40,7 +40,7 @@ def forget(
     summary, summaries = view.find(identifier, strict=True)
     chosen = with_dependants(summary, summaries, shared=False)
     names, ledger = {each.name for each in chosen}, writer.store.ledger
-    sharing = view.consult(lambda db: matching.sharing_prompts(db, names))
+    sharing = view.query_index(lambda db: matching.sharing_prompts(db, names))
     paths = [path for each in chosen for path in (*each.files, f"md/{each.name}.md")]
     paths += markdown_files.set_aside_paths(view.root, names)
     paths += erasing.side_paths(view.root, sorted(names))

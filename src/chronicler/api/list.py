@@ -44,11 +44,6 @@ class Listing:
     depth: int = field(default=0, repr=False, metadata=FOR_DISPLAY)
     """How far the row is indented: 0 for a session, 1 for its subagents, and so on."""
 
-    @property
-    def project_label(self) -> str:
-        """The text of the project's column on a terminal, which is the project's key."""
-        return self.project_key
-
     def as_dict(self) -> dict[str, Any]:
         """Return the fields as `--json` prints them."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != FOR_DISPLAY}
@@ -59,7 +54,7 @@ def listings(
 ) -> list[Listing]:
     """Return the selected conversations, newest first, with subagents after their parent."""
     check_limit(limit)
-    summaries = view.consult(lambda db: index.summaries(db, selection))
+    summaries = view.query_index(lambda db: index.summaries(db, selection))
     return [listing(each, view.root, depth) for each, depth in _nested(summaries)[:limit]]
 
 

@@ -22,7 +22,7 @@ from chronicler.api.read import sections
 from chronicler.api.resolve_id import resolve
 from chronicler.api.search import Hit, Search
 from chronicler.api.view import ArchiveView
-from chronicler.conversation import TITLE, TOOL, iso
+from chronicler.conversation import TITLE, TOOL, format_time
 from chronicler.errors import ChroniclerError
 from chronicler.search import index
 from chronicler.search.index import Selection
@@ -43,7 +43,7 @@ class Recall:
 
         `started` is the time at which the agent started. It helps to find the agent's own session.
         """
-        self._view, self._project, self._started = view, project, iso(started)
+        self._view, self._project, self._started = view, project, format_time(started)
         self._filters = Filters(view.settings)
         self._is_excluded = cache(partial(covers, view.settings.exclude_projects))
 
@@ -63,7 +63,7 @@ class Recall:
             found = search.closest({*self._unanswered_passages(db)}, self._filter_text)
             return take(self._filter_listings(found), limit)
 
-        return self._view.consult(run_query)
+        return self._view.query_index(run_query)
 
     def turns(self, identifier: str, *, brief: bool) -> tuple[Listing, list[tuple[int, str]]]:
         """Return a conversation's listing, and its sections as pairs of turn number and Markdown.
@@ -82,7 +82,7 @@ class Recall:
 
     def _find(self, identifier: str) -> Summary:
         """Resolve an ID among the visible conversations, so that no error reveals a hidden one."""
-        summaries = self._view.consult(lambda db: index.summaries(db, self._select()))
+        summaries = self._view.query_index(lambda db: index.summaries(db, self._select()))
         summaries = [each for each in summaries if not self._is_excluded(each.project)]
         try:
             return resolve(identifier, summaries, is_retired=False)
@@ -106,9 +106,11 @@ class Recall:
         ):
             if position and summary.updated < self._started:
                 break
-            if summary.in_hand and any(map(_is_recent, summary.sources)):
-                (title, *_), *rest = index.outline(db, conversation_id)
-                rowids = [r for r, turn, role in rest if turn in summary.in_hand and role != TOOL]
+            if summary.unfinished_turns and any(map(_is_recent, summary.sources)):
+                (title, *_), *rest = index.passage_roles(db, conversation_id)
+                rowids = [
+                    r for r, turn, role in rest if turn in summary.unfinished_turns and role != TOOL
+                ]
                 yield from rowids
                 prompt = " ".join(index.passage(db, rowids[0])[-1].split()) if rowids else ""
                 if " ".join(summary.title.rstrip("…").split()) in prompt:

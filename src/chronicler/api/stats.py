@@ -45,7 +45,7 @@ def totals(view: ArchiveView, by: str, selection: Selection, limit: int | None) 
         return stats.add_up(db, selection, by, view.settings.zone)
 
     rows = [
-        Totals(key or "unknown", *sums) for key, sums in sorted(view.consult(run_query).items())
+        Totals(key or "unknown", *sums) for key, sums in sorted(view.query_index(run_query).items())
     ]
     if by in stats.PERIODS:
         return rows[::-1][:limit][::-1]

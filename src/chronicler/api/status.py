@@ -12,21 +12,21 @@ from chronicler.archive.contents import Archive
 from chronicler.archive.records import Reason
 from chronicler.clients.base import has_oversized
 from chronicler.clients.sources import SideFile
-from chronicler.conversation import iso
+from chronicler.conversation import format_time
 from chronicler.daemon.instance import daemon_report, needs_restart
 from chronicler.errors import ChroniclerError, UsageError, as_problem
 from chronicler.search import index
 from chronicler.search.summary import Skip
 
-Status = dict[str, Any]
+StatusReport = dict[str, Any]
 """A report has the fields of `status --json`, which docs/commands.md lists."""
 
 
-def status(view: ArchiveView) -> Status:
+def status(view: ArchiveView) -> StatusReport:
     """Return the report. An archive that cannot be read is reported in the field `outage`."""
     daemon = daemon_report(view.root)
     from_daemon = daemon or {}
-    report: Status = {
+    report: StatusReport = {
         "running": daemon is not None,
         **{key: from_daemon.get(key) for key in ("pid", "since", "version", "outage")},
         "needs_restart": needs_restart(daemon),
@@ -68,12 +68,12 @@ def _is_still_a_source(path: str) -> bool:
     return os.path.islink(path) or (os.path.lexists(path) and bool(clients.classify(path)))
 
 
-def _contents(view: ArchiveView) -> Status:
+def _contents(view: ArchiveView) -> StatusReport:
     """Return the fields that describe the archive's contents."""
-    summaries, archive = view.consult(index.summaries), Archive(view.root)
+    summaries, archive = view.query_index(index.summaries), Archive(view.root)
     archive.refresh()
     raws, sources = archive.ledger.raws, list(archive.ledger.sources.values())
-    problems: dict[str, list[Status]] = {"failed": [], "skipped": []}
+    problems: dict[str, list[StatusReport]] = {"failed": [], "skipped": []}
 
     def note(path: str, reason: str, error: str, *, is_failure: bool) -> None:
         problem = {"source": path, "reason": str(reason), "error": error or None}
@@ -96,7 +96,7 @@ def _contents(view: ArchiveView) -> Status:
     not_empty = [each for each in summaries if each.turns or each.skipped is not Skip.TOO_SHORT]
     last, last_archived = max(sources, key=lambda source: source.archived_ns, default=None), None
     if last and last.archived_ns:
-        time = iso(datetime.fromtimestamp(last.archived_ns / 1e9, UTC))
+        time = format_time(datetime.fromtimestamp(last.archived_ns / 1e9, UTC))
         last_archived = {"source": last.path, "name": last.entry, "time": time}
     return {
         "last_archived": last_archived,

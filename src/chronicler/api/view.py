@@ -49,7 +49,7 @@ class ArchiveView:
         frozen = not folder.is_writable(self.root)
         return closing(index.reader(index.location(self.root), frozen=frozen))
 
-    def consult(self, query: Callable[[sqlite3.Connection], _T]) -> _T:
+    def query_index(self, query: Callable[[sqlite3.Connection], _T]) -> _T:
         """Run a function on a connection to the up-to-date index, and return its result."""
         self.require_archive()
         may_be_corrupt = False
@@ -71,7 +71,7 @@ class ArchiveView:
 
     def find(self, identifier: str, *, strict: bool = False) -> tuple[Summary, list[Summary]]:
         """Return the summary of the conversation with this ID, and the summaries of all."""
-        summaries, tombstones = self.consult(index.summaries), Tombstones(self.root)
+        summaries, tombstones = self.query_index(index.summaries), Tombstones(self.root)
         tombstones.refresh()
         if not (is_retired := tombstones.is_retired(identifier)) and not summaries:
             raise empty(self.root)

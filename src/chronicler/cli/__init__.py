@@ -15,7 +15,7 @@ _MODULES = {
     "sync": "sync",
     "gather": "sync",
     "status": "status",
-    "list": "find",
+    "list": "list",
     "search": "search",
     "show": "read",
     "render": "read",

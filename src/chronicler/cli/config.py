@@ -6,7 +6,7 @@ import typer
 
 from chronicler.cli import output
 from chronicler.cli.common import command, load
-from chronicler.settings import writer
+from chronicler.settings import toml_file
 from chronicler.settings.config import Options
 from chronicler.text import encodable
 
@@ -27,8 +27,8 @@ def config_command(
     """
     settings = load(options, missing_ok=init)
     if init:
-        writer.create(options.path, settings)
+        toml_file.create(options.path, settings)
         output.say(f"Wrote {output.home_relative(str(options.path))}")
     else:
         output.say(f"# {options.path}{'' if options.path.exists() else ' (`--init` writes it)'}")
-        print(f"\n{encodable(writer.as_toml(settings))}", end="")
+        print(f"\n{encodable(toml_file.as_toml(settings))}", end="")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from chronicler.api.chronicle import Chronicle
-from chronicler.api.filters import CLIENTS, FORMS
+from chronicler.api.filters import CLIENTS, TIME_FORMATS
 from chronicler.api.view import empty
 from chronicler.errors import ChroniclerError
 
@@ -20,7 +20,8 @@ Project = Annotated[
 Since = Annotated[
     str | None,
     typer.Option(
-        metavar="WHEN", help=f"Keep conversations last updated at or after this time: {FORMS}."
+        metavar="WHEN",
+        help=f"Keep conversations last updated at or after this time: {TIME_FORMATS}.",
     ),
 ]
 Until = Annotated[

@@ -63,7 +63,7 @@ def forget_command(
 def _confirm(conversation: Listing, paths: Sequence[str], zone: tzinfo) -> bool:
     """Show what would be erased, and return True if the user answers yes."""
     output.note(f'This will permanently erase "{conversation.title}" from the archive.')
-    output.note(f"Project: {conversation.project or conversation.project_label}")
+    output.note(f"Project: {conversation.project or conversation.project_key}")
     output.note(f"Updated: {output.when(conversation.updated, zone)}")
     output.note("Files that will be erased:")
     for path in paths:

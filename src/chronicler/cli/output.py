@@ -14,7 +14,7 @@ from datetime import tzinfo
 from itertools import groupby
 from typing import NamedTuple, TextIO
 
-from chronicler.conversation import moment
+from chronicler.conversation import parse_time
 from chronicler.errors import ChroniclerError
 from chronicler.log_lines import with_tilde
 from chronicler.text import for_json, printable
@@ -84,7 +84,7 @@ def as_json(value: object) -> None:
 
 def when(time: str, zone: tzinfo, *, with_zone: bool = True) -> str:
     """Format an ISO time to the minute in a time zone, or return "" if it is not a valid time."""
-    if not (parsed := moment(time)):
+    if not (parsed := parse_time(time)):
         return ""
     local = parsed.astimezone(zone)
     return local.isoformat(" ")[:16] + (f" {local.tzname()}" if with_zone else "")

@@ -129,7 +129,7 @@ def _format_turns(hits: Sequence[Hit], zone: tzinfo) -> str:
 
 def _heading(hit: Hit, time: str, zone: tzinfo) -> str:
     when = output.when(time, zone, with_zone=sys.stdout.isatty())
-    fields = [(hit.id, output.CYAN), (when, ""), (hit.project_label, "")]
+    fields = [(hit.id, output.CYAN), (when, ""), (hit.project_key, "")]
     fields += [("deleted", output.YELLOW)] * hit.deleted
     title = output.fitted(hit.title, taken="  ".join([*(text for text, _ in fields), ""]))
     return "  ".join(output.paint(*field) for field in [*fields, (title, output.BOLD)])

@@ -8,7 +8,7 @@ from chronicler.cli.common import command, load
 from chronicler.daemon.instance import daemon_report
 from chronicler.errors import ChroniclerError
 from chronicler.service import unit as service
-from chronicler.settings import writer
+from chronicler.settings import toml_file
 from chronicler.settings.config import Options
 
 service_command = typer.Typer(
@@ -47,7 +47,7 @@ def install(options: Options) -> None:
             "Stop that process, and then run this command again.",
         )
     create_archive(settings)
-    writer.pin_places(options.path, settings)
+    toml_file.save_roots_and_archive(options.path, settings)
     service.install(options.path)
     short = output.home_relative
     output.say("The service is running, and starts at each login.")

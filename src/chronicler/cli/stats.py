@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from chronicler.api.filters import FORMS
+from chronicler.api.filters import TIME_FORMATS
 from chronicler.api.stats import Totals
 from chronicler.cli import filters, output, pager
 from chronicler.cli.chronicle import open_chronicle
@@ -34,7 +34,7 @@ def stats_command(
     since: Annotated[
         str | None,
         typer.Option(
-            metavar="WHEN", help=f"Count only usage since this time. Write it as {FORMS}."
+            metavar="WHEN", help=f"Count only usage since this time. Write it as {TIME_FORMATS}."
         ),
     ] = None,
     until: Annotated[

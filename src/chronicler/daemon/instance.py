@@ -11,7 +11,7 @@ from typing import Any
 
 from chronicler import __version__, codec, files
 from chronicler.archive import folder
-from chronicler.conversation import iso
+from chronicler.conversation import format_time
 from chronicler.errors import RESTART, ChroniclerError
 from chronicler.search import index
 from chronicler.settings.config import state_directory
@@ -30,7 +30,11 @@ class InstanceLock:
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._identity = {"pid": os.getpid(), "since": iso(datetime.now(UTC)), "writes": _WRITES}
+        self._identity = {
+            "pid": os.getpid(),
+            "since": format_time(datetime.now(UTC)),
+            "writes": _WRITES,
+        }
         self._held: list[int] = []
         self._report: Mapping[str, Any] = {}
         self._claim()

@@ -22,11 +22,11 @@ from chronicler.text import printable
 POSITION_BITS = 24
 """The rowid of a passage or of a block of usage is its conversation's number, shifted left by this
 many bits, plus its position in the conversation."""
-SAID, TITLES, SHOWN = "passages", "titles", "outputs"
+MESSAGES, TITLES, TOOL_RESULTS = "passages", "titles", "outputs"
 TABLES = {
-    SAID: f"role NOT IN ('{TITLE}', '{TOOL}')",
+    MESSAGES: f"role NOT IN ('{TITLE}', '{TOOL}')",
     TITLES: f"role = '{TITLE}'",
-    SHOWN: f"role = '{TOOL}'",
+    TOOL_RESULTS: f"role = '{TOOL}'",
 }
 """The name of each full-text table, with the condition on the rows of `texts` that it indexes."""
 
@@ -60,9 +60,9 @@ CREATE INDEX by_date ON conversations (updated);
 CREATE TABLE texts (
     id INTEGER PRIMARY KEY, turn INTEGER, role TEXT, time TEXT, rewound INTEGER, text TEXT
 );
-{_full_text(SAID, "columnsize = 1")}
+{_full_text(MESSAGES, "columnsize = 1")}
 {_full_text(TITLES, "columnsize = 0")}
-{_full_text(SHOWN, "columnsize = 0")}
+{_full_text(TOOL_RESULTS, "columnsize = 0")}
 CREATE TABLE usage (
     id INTEGER PRIMARY KEY, model TEXT, first INTEGER, last INTEGER,
     sums BLOB, keys BLOB, messages BLOB
@@ -211,7 +211,7 @@ def passage(db: sqlite3.Connection, rowid: int) -> Passage:
     return turn, role, time, bool(rewound), text
 
 
-def outline(db: sqlite3.Connection, number: int) -> list[tuple[int, int, str]]:
+def passage_roles(db: sqlite3.Connection, number: int) -> list[tuple[int, int, str]]:
     """Return the rowid, turn number and role of each passage of a conversation."""
     query = "SELECT id, turn, role FROM texts WHERE id BETWEEN ? AND ?"
     return db.execute(query, rowids(number)).fetchall()

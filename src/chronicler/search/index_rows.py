@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from chronicler import codec
 from chronicler.conversation import TITLE, TOOL, Passage
 from chronicler.search import index, words
-from chronicler.search.index import COLUMNS, SAID, SHOWN, TABLES, TITLES
+from chronicler.search.index import COLUMNS, MESSAGES, TABLES, TITLES, TOOL_RESULTS
 from chronicler.search.summary import Summary
 from chronicler.search.usage import Block
 
 _Row = tuple[Any, ...]
-_TABLE_OF = {TITLE: TITLES, TOOL: SHOWN}
+_TABLE_OF = {TITLE: TITLES, TOOL: TOOL_RESULTS}
 
 
 class Update(NamedTuple):
@@ -100,6 +100,6 @@ def _apply(db: sqlite3.Connection, texts: _Changes, usage: _Changes) -> None:
     # These inserts come together, because FTS5 flushes whenever another statement intervenes.
     rows: dict[str, list[_Row]] = {table: [] for table in TABLES}
     for rowid, _, role, _, _, text in texts.new:
-        rows[_TABLE_OF.get(role, SAID)].append((rowid, words.indexed(text)))
+        rows[_TABLE_OF.get(role, MESSAGES)].append((rowid, words.indexed(text)))
     for table in TABLES:
         db.executemany(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", rows[table])

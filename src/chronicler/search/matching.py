@@ -14,7 +14,7 @@ from operator import itemgetter
 import msgspec
 
 from chronicler.search import index, words
-from chronicler.search.index import POSITION_BITS, SAID, Selection
+from chronicler.search.index import MESSAGES, POSITION_BITS, Selection
 from chronicler.search.terms import Term, phrase
 
 _MIN_DISTINCTIVE_PROMPT = 12
@@ -34,10 +34,10 @@ def best_first(
         return
     if not terms[0].spellings:  # A query of only punctuation has no score, so all matches tie.
         for conversation_id in _newest_first(db, selection):
-            if rowids := rowids_with(db, terms, SAID, *index.rowids(conversation_id)):
+            if rowids := rowids_with(db, terms, MESSAGES, *index.rowids(conversation_id)):
                 yield max(rowids)
         return
-    query, values = _query_for_all_terms(db, SAID, terms, f", bm25({SAID}) AS score")
+    query, values = _query_for_all_terms(db, MESSAGES, terms, f", bm25({MESSAGES}) AS score")
     rows = db.execute(f"{query} ORDER BY score, id DESC", values)
     lookup = f"SELECT updated, name FROM conversations WHERE id = ? AND {selection.condition}"
     seen = set()
@@ -56,7 +56,7 @@ def in_turn_order(
 ) -> Iterator[int]:
     """Yield the rowid of every matching passage: newest conversation first, then in turn order."""
     for conversation_id in _newest_first(db, selection):
-        yield from sorted(rowids_with(db, terms, SAID, *index.rowids(conversation_id)))
+        yield from sorted(rowids_with(db, terms, MESSAGES, *index.rowids(conversation_id)))
 
 
 def rowids_with(
@@ -122,7 +122,7 @@ def sharing_prompts(db: sqlite3.Connection, names: Iterable[str]) -> set[str]:
                 opening = " ".join(prompt.split(None, 20)[:20])
                 prompts_by_opening[phrase(words.indexed(opening))].add(prompt)
     query = f"""
-        SELECT name, texts.text FROM {SAID}(?) JOIN texts ON texts.id = {SAID}.rowid
+        SELECT name, texts.text FROM {MESSAGES}(?) JOIN texts ON texts.id = {MESSAGES}.rowid
         JOIN conversations ON conversations.id = texts.id >> {POSITION_BITS} WHERE role = 'user'"""
     return {
         os.fsdecode(other_name)

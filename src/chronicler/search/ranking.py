@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from chronicler.conversation import TOOL
 from chronicler.search import index, matching
-from chronicler.search.index import POSITION_BITS, SAID, SHOWN, TITLES, Selection
+from chronicler.search.index import MESSAGES, POSITION_BITS, TITLES, TOOL_RESULTS, Selection
 from chronicler.search.terms import Query, Term
 
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.5  # These are BM25's parameters k1 and b.
@@ -81,13 +81,13 @@ class Ranking:
                 month_query, [*selection.values, *[f"{month}-%"] * 2]
             )
         }
-        self.exact = set(self._matching(query.exact, [SAID]))
+        self.exact = set(self._matching(query.exact, [MESSAGES]))
         """These are the rowids of the passages that a search without `--any` also finds."""
-        self._results_with_phrase = self._matching(query.as_phrase, [SHOWN])
+        self._results_with_phrase = self._matching(query.as_phrase, [TOOL_RESULTS])
         total, message_postings, result_postings = sum(self._sizes.values()), [], []
         for term in self._terms:
-            rowids = self._matching([term], [SAID, TITLES])
-            result_rowids = self._matching([term], [SHOWN])
+            rowids = self._matching([term], [MESSAGES, TITLES])
+            result_rowids = self._matching([term], [TOOL_RESULTS])
             message_postings.append(_Postings(rowids, 1, _inverse_frequency(len(rowids), total)))
             matches = len(rowids) + len(result_rowids)
             weight = _TOOL_RESULT_FACTOR * _inverse_frequency(matches, total)

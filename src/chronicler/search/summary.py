@@ -56,7 +56,7 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     """The total tokens of all requests to the model, or None if no request has a count."""
     changed: tuple[str, ...] = ()
     """The paths of the files that the conversation's tool calls wrote or edited."""
-    in_hand: tuple[int, ...] = ()
+    unfinished_turns: tuple[int, ...] = msgspec.field(default=(), name="in_hand")
     """The numbers of the last prompt and the last turn, if the last answer is unfinished."""
     files: tuple[str, ...] = ()
     """The paths of the raw files within the archive, with the latest last."""

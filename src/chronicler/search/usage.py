@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from chronicler import codec
-from chronicler.conversation import Conversation, Role, Usage, moment
+from chronicler.conversation import Conversation, Role, Usage, parse_time
 
 FIGURES = ("prompts", "input", "cached", "output", "thoughts", "tool", "total")
 """These are the names of a message's counts, in stored order. All but the first count tokens."""
@@ -101,4 +101,4 @@ def _block(model: str, messages: Sequence[_Message]) -> Block:
 
 def seconds(time: str) -> int | None:
     """Convert an ISO 8601 time to seconds since 1970, or return None if it is not a valid time."""
-    return int(parsed.timestamp()) if (parsed := moment(time)) else None
+    return int(parsed.timestamp()) if (parsed := parse_time(time)) else None

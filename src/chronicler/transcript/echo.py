@@ -6,10 +6,10 @@ it were new.
 
 import re
 
-from chronicler.conversation import RECALLED, ToolCall
+from chronicler.conversation import RECALL_MARKER, ToolCall
 
 _RECALL_TOOL = re.compile(r"chronicler[\W_]+(?:search|read|list)$", re.IGNORECASE)
-_RECALL_MARKER = re.compile(rf"^(?:1: )?{re.escape(RECALLED)}$", re.MULTILINE)
+_RECALL_MARKER = re.compile(rf"^(?:1: )?{re.escape(RECALL_MARKER)}$", re.MULTILINE)
 _MAX_PREAMBLE = 200
 """A client may put up to this many characters of its own before a tool's result."""
 
@@ -20,8 +20,8 @@ def is_recall_result(result: str) -> bool:
     The answer is recognised by its first line. That works whatever name the server was registered
     under, and also when the model reads the answer back from a file.
     """
-    start = result[: _MAX_PREAMBLE + len(RECALLED)]
-    return RECALLED in start and bool(_RECALL_MARKER.search(start))
+    start = result[: _MAX_PREAMBLE + len(RECALL_MARKER)]
+    return RECALL_MARKER in start and bool(_RECALL_MARKER.search(start))
 
 
 def is_recall_call(call: ToolCall) -> bool:
@@ -29,4 +29,4 @@ def is_recall_call(call: ToolCall) -> bool:
 
     Until the call has a result, only the tool's name can tell.
     """
-    return call.result == RECALLED or bool(_RECALL_TOOL.search(call.name))
+    return call.result == RECALL_MARKER or bool(_RECALL_TOOL.search(call.name))

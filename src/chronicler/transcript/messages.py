@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from chronicler.conversation import iso
+from chronicler.conversation import format_time
 from chronicler.transcript.elements import Call, Section, Text
 
 
@@ -48,7 +48,7 @@ def message(section: Section) -> Message:
     return Message(
         turn=section.turn,
         role=section.role.value,
-        time=iso(time, time.tzinfo) if time and time.tzinfo else None,
+        time=format_time(time, time.tzinfo) if time and time.tzinfo else None,
         rewound=section.rewound,
         text="\n\n".join(each.plain for each in elements if isinstance(each, Text)),
         tool_calls=[_tool_call(each) for each in elements if isinstance(each, Call)],

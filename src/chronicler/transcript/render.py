@@ -12,15 +12,15 @@ from msgspec import Struct
 
 from chronicler import codec
 from chronicler.conversation import (
-    RECALLED,
+    RECALL_MARKER,
     TITLE,
     Conversation,
     Passage,
     Role,
     Turn,
-    iso,
+    format_time,
     kind,
-    moment,
+    parse_time,
 )
 from chronicler.settings import Settings
 from chronicler.transcript import echo, title, verbatim
@@ -80,7 +80,7 @@ class Transcript(Struct):
     """The texts for the search index. The first is always the title."""
     turns: int
     """The number of headings that belong to the user or the model."""
-    in_hand: tuple[int, ...]
+    unfinished_turns: tuple[int, ...]
     """The turn numbers of the last prompt and of the last turn, if the model is still answering.
 
     This is empty once the answer is finished.
@@ -134,15 +134,15 @@ class Renderer:
         The result is cleaned, redacted and truncated. An answer from chronicler's own MCP server is
         reduced to its marker line.
         """
-        return RECALLED if echo.is_recall_result(result) else self._filters.code(result)
+        return RECALL_MARKER if echo.is_recall_result(result) else self._filters.code(result)
 
     def render(self, conversation: Conversation, origin: Origin) -> Transcript:
         """Render the conversation in its current state, and decide whether it should be skipped."""
         turns = conversation.turns
         body = self._body_renderer.render(turns)
         times = (conversation.started, *(turn.time for turn in turns[:1] + turns[-1:]))
-        known = filter(None, (*map(moment, times), body.updated))
-        started = min(known, default=None) or moment(conversation.updated)
+        known = filter(None, (*map(parse_time, times), body.updated))
+        started = min(known, default=None) or parse_time(conversation.updated)
         chosen = title.choose(origin.title or conversation.summary, turns, self._filters)
         models = [*filter(None, body.models)] or filter(None, [origin.model])
         transcript = Transcript(
@@ -219,7 +219,7 @@ class Renderer:
         return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", quoted)
 
     def _time(self, time: datetime | None) -> str:
-        return iso(time, self._settings.zone) if time else ""
+        return format_time(time, self._settings.zone) if time else ""
 
 
 def _absolute_path(filters: Filters, project: str, path: str) -> str:

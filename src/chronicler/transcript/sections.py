@@ -12,7 +12,7 @@ from operator import attrgetter
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from chronicler.conversation import SUCCEEDED, TOOL, Passage, Role, Turn, moment
+from chronicler.conversation import SUCCEEDED, TOOL, Passage, Role, Turn, parse_time
 from chronicler.settings import Settings
 from chronicler.transcript.elements import Section
 from chronicler.transcript.turns import RenderedTurn, TurnRenderer
@@ -127,7 +127,7 @@ class BodyRenderer:
             # The timestamps come from one client and have one format, so they sort as text.
             times.sort(reverse=True)
             for timestamp in times:
-                if time := moment(timestamp):
+                if time := parse_time(timestamp):
                     if not body.updated or time >= body.updated:
                         body.updated = time
                     break
@@ -148,7 +148,7 @@ class BodyRenderer:
 
         No heading is added if the filters left no Markdown.
         """
-        time, number = moment(timestamp), body.last_number or 1
+        time, number = parse_time(timestamp), body.last_number or 1
         markdown: list[bytes] = []
         texts: list[str] = []
         outputs: list[str] = []

@@ -17,7 +17,7 @@ from chronicler import clients
 from chronicler.archive import folder
 from chronicler.archive.records import TranscriptRecord, latest
 from chronicler.clients.base import Reader, has_oversized
-from chronicler.conversation import Passage, Role, iso
+from chronicler.conversation import Passage, Role, format_time
 from chronicler.errors import REPAIR, ChroniclerError, explain
 from chronicler.logs import trace
 from chronicler.search import revision
@@ -165,7 +165,7 @@ def _only_in_transcript(path: str, parts: Sequence[bytes], settings: Settings) -
 
 def _summary_from_records(inputs: RenderInputs) -> Summary:
     raws = inputs.raws
-    written = iso(datetime.fromtimestamp(max(0, raws[-1].mtime_ns // 10**9), UTC))
+    written = format_time(datetime.fromtimestamp(max(0, raws[-1].mtime_ns // 10**9), UTC))
     return Summary(
         name=inputs.name,
         fingerprint=inputs.fingerprint,
@@ -187,11 +187,13 @@ def _summary(inputs: RenderInputs, reader: Reader, rendering: Rendering) -> Summ
     summary, transcript = _summary_from_records(inputs), rendering.transcript
     summary.title, summary.turns = transcript.title, transcript.turns
     summary.tokens, summary.changed = transcript.tokens, transcript.changed
-    summary.in_hand = transcript.in_hand
+    summary.unfinished_turns = transcript.unfinished_turns
     summary.session = reader.conversation.session or summary.session
-    summary.started = iso(transcript.started) if transcript.started else summary.started
-    summary.opened = iso(transcript.started, timespec="milliseconds") if transcript.started else ""
-    summary.updated = iso(transcript.updated) if transcript.updated else summary.updated
+    summary.started = format_time(transcript.started) if transcript.started else summary.started
+    summary.opened = (
+        format_time(transcript.started, timespec="milliseconds") if transcript.started else ""
+    )
+    summary.updated = format_time(transcript.updated) if transcript.updated else summary.updated
     summary.marker, summary.marker_turn = transcript.marker or ("", 0)
     summary.skipped, summary.error = Skip(transcript.skipped), rendering.fault
     summary.damage = tuple(reader.damage)

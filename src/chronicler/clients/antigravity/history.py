@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from operator import attrgetter
 
-from chronicler.clients.antigravity.steps import Kind, Step
+from chronicler.clients.antigravity.steps import Step, StepKind
 from chronicler.conversation import Turn
 
 _number = attrgetter("number")
@@ -23,7 +23,7 @@ class Slot:
     number: int
     rewinds: int
     """The number of rewinds that happened before this step."""
-    kind: Kind
+    kind: StepKind
     time: str
     file_number: int
     """The number of the last file in which the step appeared."""
@@ -50,7 +50,7 @@ class History:
         """Holds the rewind count and step number of each turn, in the order of `_turns`."""
         self._live: list[Slot] = []
         """Holds the slots that have not been rewound, sorted by step number."""
-        self._by_number_time_kind: defaultdict[tuple[int, str, Kind], list[Slot]] = defaultdict(
+        self._by_number_time_kind: defaultdict[tuple[int, str, StepKind], list[Slot]] = defaultdict(
             list
         )
         self._before_prompt: list[Slot] = []
@@ -115,12 +115,12 @@ class History:
             is_same = (
                 slot.fingerprint == fingerprint
                 or slot.quality[0] == step.is_short
-                or step.kind not in (Kind.PROMPT, Kind.REPLY)
-                or (step.kind is Kind.REPLY and _has_grown(slot.turn, step))
+                or step.kind not in (StepKind.PROMPT, StepKind.REPLY)
+                or (step.kind is StepKind.REPLY and _has_grown(slot.turn, step))
             )
             if is_same and (self._is_replaying or not slot.is_rewound):
                 return slot
-        live = self.live_slot(step.number) if step.kind is not Kind.PROMPT else None
+        live = self.live_slot(step.number) if step.kind is not StepKind.PROMPT else None
         is_again = (
             live
             and live.kind is step.kind
@@ -131,7 +131,7 @@ class History:
     def _add(self, step: Step) -> Slot:
         """Create the slot for a new step, first applying the rewind that its number may reveal."""
         is_rewind = self.live_slot(step.number) is not None
-        if step.kind is Kind.PROMPT and self._live and not self._before_prompt:
+        if step.kind is StepKind.PROMPT and self._live and not self._before_prompt:
             # A fork's log lacks the earlier steps, so a rewind to one of them repeats no number. It
             # shows as a prompt with a lower number and a later time.
             last = self._live[-1]
@@ -139,7 +139,7 @@ class History:
         if is_rewind:
             self._rewind(step.number)
         slot = Slot(step.number, self._rewinds, step.kind, step.time, self._file_number)
-        if step.kind is Kind.PROMPT:
+        if step.kind is StepKind.PROMPT:
             self._before_prompt = []
         elif is_rewind or self._before_prompt:
             self._before_prompt.append(slot)

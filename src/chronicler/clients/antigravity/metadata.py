@@ -17,10 +17,10 @@ from chronicler.clients import database
 from chronicler.clients.antigravity import layout, notes, walk
 from chronicler.clients.antigravity.layout import Place
 from chronicler.clients.antigravity.protobuf import string_at, strings_at
-from chronicler.clients.antigravity.steps import Kind, Step
+from chronicler.clients.antigravity.steps import Step, StepKind
 from chronicler.clients.antigravity.tools import SUBAGENTS
 from chronicler.clients.base import HOME
-from chronicler.conversation import moment
+from chronicler.conversation import parse_time
 
 _STEPS, _BYTES = 40, 10_000_000  # Only this much of a log is searched for a hint.
 _YOUNG_BYTES = 20_000_000  # A smaller database may still have its metadata only in its WAL.
@@ -100,10 +100,10 @@ class AntigravityMetadata:
             return ""
         if named:
             return named
-        if first.kind is Kind.MESSAGE:  # A subagent gets its task as a message.
+        if first.kind is StepKind.MESSAGE:  # A subagent gets its task as a message.
             return next((sender for sender, _ in first.messages() if sender != "system"), "")
         # A prompt that chooses a model was typed by a person.
-        if first.prompt()[1] or not (time := moment(first.time)):
+        if first.prompt()[1] or not (time := parse_time(first.time)):
             return ""
         for other, log, status in self._logs(place.folder):
             if status.st_mtime + 5 > time.timestamp() and place.id in _created(
@@ -122,7 +122,7 @@ def _typed_in(place: Place) -> str:
     """Return the workspace in which the first prompt's words were typed at about that time."""
     prompts = notes.prompts(place.folder)
     first = _first_step(place) if prompts.by_text else None
-    if first and first.kind is Kind.PROMPT and (time := moment(first.time)):
+    if first and first.kind is StepKind.PROMPT and (time := parse_time(first.time)):
         return prompts.find(first.prompt()[0], time.timestamp())
     return ""
 

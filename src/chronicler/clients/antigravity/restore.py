@@ -13,7 +13,7 @@ from chronicler.archive.records import RawRecord, SideRecord, latest
 from chronicler.clients import database
 from chronicler.clients.antigravity import layout, notes
 from chronicler.clients.antigravity.layout import Place
-from chronicler.clients.antigravity.steps import Kind, Step
+from chronicler.clients.antigravity.steps import Step, StepKind
 from chronicler.clients.base import HOME, ArchivedConversation, Restored
 from chronicler.errors import ChroniclerError
 
@@ -74,7 +74,7 @@ def restore(
 def _caveats(conversation: ArchivedConversation, snapshot: str, archive: str) -> Iterator[str]:
     """Yield a warning if the log, or an earlier snapshot, has steps that `snapshot` lacks."""
     steps = map(Step.of, notes.records(f"{archive}/{conversation.raws[-1].path}"))
-    prompts = [step.number for step in steps if step and step.kind is Kind.PROMPT]
+    prompts = [step.number for step in steps if step and step.kind is StepKind.PROMPT]
     step_count = database.count(snapshot, layout.STEPS) or 0
     if prompts and prompts[-1] >= step_count:
         yield (

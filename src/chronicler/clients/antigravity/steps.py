@@ -17,7 +17,7 @@ from chronicler.conversation import Attachment, Usage, token_counts
 Json = dict[str, Any]
 
 
-class Kind(Enum):
+class StepKind(Enum):
     """A kind says how chronicler treats a step. Many of the client's step types share one kind."""
 
     PROMPT = auto()
@@ -37,13 +37,13 @@ class Kind(Enum):
 
 
 _KINDS = {
-    "USER_INPUT": Kind.PROMPT,
-    "PLANNER_RESPONSE": Kind.REPLY,
-    "ERROR_MESSAGE": Kind.ERROR,
-    "SYSTEM_MESSAGE": Kind.MESSAGE,
-    "CHECKPOINT": Kind.CHECKPOINT,
-    "CONVERSATION_HISTORY": Kind.SILENT,
-    "EPHEMERAL_MESSAGE": Kind.SILENT,
+    "USER_INPUT": StepKind.PROMPT,
+    "PLANNER_RESPONSE": StepKind.REPLY,
+    "ERROR_MESSAGE": StepKind.ERROR,
+    "SYSTEM_MESSAGE": StepKind.MESSAGE,
+    "CHECKPOINT": StepKind.CHECKPOINT,
+    "CONVERSATION_HISTORY": StepKind.SILENT,
+    "EPHEMERAL_MESSAGE": StepKind.SILENT,
 }
 _RESULT_TYPES = {
     *("GENERIC", "RUN_COMMAND", "VIEW_FILE", "CODE_ACTION", "LIST_DIRECTORY", "GREP_SEARCH"),
@@ -73,7 +73,7 @@ class Step(NamedTuple):
 
     number: int
     """The record's `step_index`. After a rewind, the client uses the same numbers again."""
-    kind: Kind
+    kind: StepKind
     time: str
     text: str
     """The record's content, followed by its error message if it has one."""
@@ -88,12 +88,12 @@ class Step(NamedTuple):
             return None
         name = string(record.get("type"))
         is_result = name in _RESULT_TYPES and record.get("source") == "MODEL"
-        kind = Kind.RESULT if is_result else _KINDS.get(name, Kind.UNKNOWN)
+        kind = StepKind.RESULT if is_result else _KINDS.get(name, StepKind.UNKNOWN)
         text, error = string(record.get("content")), string(record.get("error"))
-        if error and not text and kind is Kind.REPLY and not record.get("tool_calls"):
-            kind = Kind.ERROR
+        if error and not text and kind is StepKind.REPLY and not record.get("tool_calls"):
+            kind = StepKind.ERROR
         if error.strip() not in text:
-            is_plain = not text and kind is not Kind.REPLY
+            is_plain = not text and kind is not StepKind.REPLY
             text = error if is_plain else f"{text.rstrip()}\n\nError: {error}".lstrip()
         return cls(number, kind, string(record.get("created_at")), text, record, is_short)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from chronicler.clients.antigravity import tools
 from chronicler.clients.antigravity.history import History, Slot
-from chronicler.clients.antigravity.steps import Kind, Step
+from chronicler.clients.antigravity.steps import Step, StepKind
 from chronicler.clients.antigravity.tools import Result
 from chronicler.conversation import Conversation, Role, ToolCall, Turn
 
@@ -50,17 +50,17 @@ class TurnBuilder:
         if is_cleared or not (slot := self.history.place(step)):
             return None
         match step.kind:
-            case Kind.PROMPT:
+            case StepKind.PROMPT:
                 self._apply_prompt(slot, step)
-            case Kind.REPLY:
+            case StepKind.REPLY:
                 self._apply_reply(slot, step)
-            case Kind.MESSAGE:
+            case StepKind.MESSAGE:
                 self._apply_messages(slot, step)
-            case Kind.CHECKPOINT:
+            case StepKind.CHECKPOINT:
                 self._apply_checkpoint(slot, step)
-            case Kind.UNKNOWN if step.field("source") != "MODEL":
+            case StepKind.UNKNOWN if step.field("source") != "MODEL":
                 self.unknown[slot] = step.field("type")
-            case Kind.RESULT | Kind.ERROR | Kind.UNKNOWN:
+            case StepKind.RESULT | StepKind.ERROR | StepKind.UNKNOWN:
                 self._apply_result(slot, step)
         return slot
 
@@ -112,10 +112,10 @@ class TurnBuilder:
             self._pair_result(slot, target, result)
             return
         self._unmatched_results[slot] = result
-        if step.kind is Kind.ERROR:
+        if step.kind is StepKind.ERROR:
             text = tools.without_advice(tools.without_times(step.text))
             self._set_text(slot, step, Role.ERROR, text)
-        elif step.kind is Kind.RESULT:
+        elif step.kind is StepKind.RESULT:
             # The result's call comes later, or is not in the log.
             call = ToolCall("", step.field("type").lower().replace("generic", "tool"), {})
             self.history.set_turn(slot, turn := Turn(Role.MODEL, step.time, calls=[call]))

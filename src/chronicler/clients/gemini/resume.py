@@ -19,7 +19,7 @@ from chronicler import files
 from chronicler.clients.gemini import layout, projects
 from chronicler.clients.gemini.records import parse_document
 from chronicler.clients.gemini.replay import Replay
-from chronicler.conversation import Conversation, Role, Turn, iso, moment
+from chronicler.conversation import Conversation, Role, Turn, format_time, parse_time
 
 _SHORT_ID = re.compile(r"-([a-zA-Z0-9]{8})\.jsonl?$")
 _REWIND = re.compile(rb'\s*\{\s*"\$rewindTo"')
@@ -77,7 +77,7 @@ def prompts_and_replies(conversation: Conversation) -> list[Turn]:
 
 def last_updated(conversation: Conversation) -> datetime | None:
     """Return the time by which Gemini CLI expires and ranks a session, or None if it has none."""
-    return moment(conversation.updated or conversation.started)
+    return parse_time(conversation.updated or conversation.started)
 
 
 def is_recent(conversation: Conversation) -> bool:
@@ -236,4 +236,4 @@ def _json_line(record: object) -> bytes:
 
 
 def _timestamp(time: datetime | None = None) -> str:
-    return iso(time or datetime.now(UTC), timespec="milliseconds")
+    return format_time(time or datetime.now(UTC), timespec="milliseconds")

@@ -15,7 +15,7 @@ from chronicler.clients.gemini import content, openings, prompts, wordings
 from chronicler.clients.gemini.content import Content, Json, Response, items, string
 from chronicler.clients.gemini.reissue import Addition
 from chronicler.clients.gemini.tools import CallTracker
-from chronicler.conversation import Role, Turn, moment
+from chronicler.conversation import Role, Turn, parse_time
 
 ROLES = {
     "user": Role.USER,
@@ -221,9 +221,9 @@ class TurnBuilder:
         Those prompts were reissued too. The usage statistics have counted their originals, and do
         not count a prompt that has no id.
         """
-        now = moment(time)
+        now = parse_time(time)
         for turn in takewhile(lambda turn: turn.role is _USER and turn.id, reversed(self.turns)):
-            if not (now and (then := moment(turn.time)) and abs(now - then) < _REISSUE_WINDOW):
+            if not (now and (then := parse_time(turn.time)) and abs(now - then) < _REISSUE_WINDOW):
                 break
             turn.id = ""
 

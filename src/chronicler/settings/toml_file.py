@@ -36,7 +36,7 @@ def create(path: Path, settings: Settings) -> None:
     _write(path, as_toml(settings))
 
 
-def pin_places(path: Path, settings: Settings) -> None:
+def save_roots_and_archive(path: Path, settings: Settings) -> None:
     """Write the roots and the archive into the config file, keeping its other content.
 
     The current temporary folder is added to `sandboxes`, because a service does not inherit the

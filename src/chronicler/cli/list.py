@@ -67,7 +67,7 @@ def _row(each: Listing, zone: tzinfo) -> list[str]:
     return [
         each.id,
         output.when(each.updated, zone, with_zone=is_terminal),
-        each.project_label,
+        each.project_key,
         f"{each.turns:5}" if is_terminal else str(each.turns),
         ", ".join(filter(None, ["deleted" if each.deleted else "", reason])),
         ("  " * (each.depth - 1) + "└ " if each.depth else "") + each.title,
