@@ -144,7 +144,9 @@ def test_commands_beside_a_daemon_of_0_1_ask_for_a_restart_and_change_nothing(wo
     assert not world.json("status")["needs_restart"] and not world.faults() and not world.asides()
 
 
-def test_every_command_works_beside_a_daemon_of_0_2(world, tmp_path_factory):
+def test_only_commands_that_replace_transcripts_are_refused_beside_a_daemon_of_0_2(
+    world, tmp_path_factory
+):
     world.write(session("a"))
     world.write(session("secret", session="gone"), "session-gone.jsonl")
     daemon = world.watch(program=release(BASELINE, tmp_path_factory.mktemp("baseline")))
@@ -155,10 +157,14 @@ def test_every_command_works_beside_a_daemon_of_0_2(world, tmp_path_factory):
     assert [each.id for each in world.chronicle.list()] == ["0c85ff30"] and world.json("stats")
     for number in range(10):
         world.append(log(*talk(f"w{number}")))
-        world.sync()
+        world.gather()
+    world.run("verify")
+    assert "Restart" in world.run("sync", status=1).stderr
+    world.wait_for_text("Re w9.")
     until(lambda: not world.json("status")["backlog"])
     daemon.stop()
     assert world.copies() == {f"{NAME}.jsonl": world.path().read_bytes()} and not world.versions()
     assert {event["level"] for event in daemon.events()} == {"info"}
+    world.sync()
     assert not world.holders("secret") and not world.asides()
     world.assert_rebuilds_the_same()

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import sys
 from contextlib import contextmanager
 
@@ -151,3 +152,81 @@ def test_a_quiet_file_is_closed(world):
     world.write(session("a"))
     world.wait_for_text("Re a.")
     until(lambda: not held_sources(world, daemon))
+
+
+def test_a_deleted_artifact_of_an_excluded_conversation_is_not_archived(world):
+    world.configure(exclude_projects=["/secret"])
+    chat = antigravity.Conversation(world.gemini).append(*antigravity.talk("a")).save("/secret")
+    antigravity.put(chat.brain / "task.md", "hush")
+    daemon = world.watch()
+    wait_until_held(daemon, chat.brain / "task.md")
+    chat.database.unlink()
+    chat.brain.rename(world.root / "trash")
+    daemon.stop()
+    assert not world.holders("hush")
+
+
+def test_an_exclusion_holds_after_the_database_that_names_the_project_has_gone(world):
+    world.configure(exclude_projects=["/secret"])
+    chat = antigravity.Conversation(world.gemini).save("/secret")
+    chat.full.parent.mkdir(parents=True)
+    marker = world.path()
+    daemon = world.watch()
+    with locked_by_another_process(world):
+        wait_until_held(daemon, chat.append(*antigravity.talk("hush")).full)
+        marker.write_bytes(session("a"))  # Events are handled in order, so this comes last.
+        wait_until_held(daemon, marker)
+        shutil.rmtree(chat.folder)
+    daemon.stop()
+    assert "Re a." in world.text() and not world.holders("hush")
+
+
+def test_a_half_written_file_that_was_replaced_holds_up_nothing(world, daemon):
+    with locked_by_another_process(world):
+        for data in (document(*talk("a"))[:-50], document(*talk("a", "b"))):
+            wait_until_held(daemon, world.write(data, "new").rename(world.path(f"{NAME}.json")))
+    daemon.stop()
+    assert "Re b." in world.text() and not world.versions()
+    assert not daemon.events("file.failed") and not daemon.events("file.retrying")
+
+
+def test_a_file_that_is_replaced_again_and_again_does_not_crowd_out_the_others(world):
+    world.path()
+    daemon = world.watch(prefix=["sh", "-c", 'ulimit -n 100; exec "$@"', "sh"])
+    with locked_by_another_process(world):
+        for _ in range(30):
+            source = world.write(document(*talk("a")), "new").rename(world.path("session-2.json"))
+            wait_until_held(daemon, source)
+        wait_until_held(daemon, source := world.write(session("fleeting", session="3")))
+        source.unlink()
+    world.wait_for_text("Re fleeting.")
+
+
+def test_a_file_that_is_deleted_while_the_daemon_stops_is_archived(world, daemon):
+    with locked_by_another_process(world):
+        world.write(session("a", session="2"), "session-2.jsonl")
+        until(lambda: waits_for_a_lock(daemon.process))
+        threads = len(os.listdir(f"/proc/{daemon.process.pid}/task"))
+        daemon.signal(signal.SIGTERM)
+        until(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/task")) < threads)
+        wait_until_held(daemon, source := world.write(session("fleeting")))
+        source.unlink()
+    assert daemon.process.wait(60) == 0 and "Re fleeting." in world.text()
+
+
+def test_a_long_wait_for_the_lock_is_reported_and_does_not_end_the_daemon(world):
+    script = (
+        "from chronicler.cli import main; from chronicler.daemon import main as daemon\n"
+        "daemon._TICK, daemon._STUCK_SECONDS, daemon._LONG_WAIT = 0.1, 5, 6\nmain()"
+    )
+    world.path()
+    daemon = world.watch(program=[sys.executable, "-c", script])
+    with locked_by_another_process(world):
+        wait_until_held(daemon, source := world.write(session("a")))
+        until(lambda: waits_for_a_lock(daemon.process))
+        source.unlink()
+        daemon.signal(signal.SIGHUP)
+        assert "lock" in daemon.wait_for("archive.unavailable")["error"]
+        assert until(lambda: world.json("status", status=None)["outage"])
+    daemon.wait_for("archive.recovered")
+    world.wait_for_text("Re a.")

@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.sessions import NAME, document, log, session, talk
-from tests.support.world import events_in, until, watches
+from tests.support.sessions import NAME, SESSION, checkpoint, document, log, session, talk
+from tests.support.world import UNPRIVILEGED, events_in, require, until, watches
 
 JSONL = f"{NAME}.jsonl"
 
@@ -179,3 +179,76 @@ def test_ids_do_not_depend_on_how_the_files_are_batched(world):
     world.watch()
     assert {each["name"]: each["id"] for each in world.json("list")} == synced
     assert synced["session-00"] == "nightly-"
+
+
+@pytest.mark.parametrize("mode", [0o400, 0o000])
+def test_a_raw_copy_that_cannot_be_opened_blocks_nothing(world, mode):
+    require(not UNPRIVILEGED or shutil.which("setpriv"), "needs setpriv when run as root")
+    world.write(session("a"))
+    world.sync()
+    (world.archive / JSONL).chmod(mode)
+    world.append(log(*talk("b")))
+    result = world.run("sync", prefix=UNPRIVILEGED, status=0 if mode else 1)
+    assert not events_in(result.stderr, "archive.unavailable") and "Re b." in world.text()
+
+
+def test_a_folder_in_the_place_of_a_transcript_is_set_aside(world):
+    (world.archive / f"md/{NAME}.md").mkdir(parents=True)
+    (world.archive / f"md/{NAME}.md/notes").write_text("Mine.")
+    world.write(session("a"))
+    world.run("sync")
+    assert "Re a." in world.text() and world.holders("Mine.") == [f"versions/md/{NAME}.md/notes"]
+
+
+def test_a_plan_that_becomes_a_folder_fails_alone(world):
+    world.write(session("a"))
+    plan = world.gemini / f"tmp/shop/{SESSION}/plans/p.md"
+    plan.parent.mkdir(parents=True), plan.write_text("First.")
+    world.sync()
+    plan.unlink(), plan.mkdir(), (plan / "q.md").write_text("Second.")
+    stderr = world.run("sync", status=1).stderr
+    assert events_in(stderr, "file.failed") and not events_in(stderr, "archive.unavailable")
+
+
+def test_a_side_file_that_was_cut_short_is_copied_again_even_without_the_ledger(world):
+    world.write(session("a"))
+    plan = world.gemini / f"tmp/shop/{SESSION}/plans/p.md"
+    plan.parent.mkdir(parents=True), plan.write_text("One.\nTwo.\n"), os.utime(plan, (1, 1))
+    world.sync()
+    (copy := next(world.archive.glob("files/**/p.md"))).write_text("One.\n")
+    world.ledger.unlink()
+    world.sync()
+    assert copy.read_text() == "One.\nTwo.\n"
+
+
+def test_repair_clears_the_failure_of_a_copy_that_was_put_back_from_a_backup(world):
+    world.write(session("a", "b"))
+    world.sync()
+    world.path().unlink()
+    backup = shutil.copy2(world.archive / JSONL, world.root)
+    (world.archive / JSONL).write_bytes(session("a"))
+    world.run("verify", "--repair", status=1)
+    assert world.json("status", status=1)["failed"]
+    shutil.copy2(backup, world.archive)
+    world.run("verify", "--repair")
+    assert not world.json("status", status=1)["failed"]
+
+
+@pytest.mark.parametrize("harm", ["the ledger is lost", "a backup is restored"])
+def test_the_id_of_a_save_does_not_pass_to_another_save_of_its_tag(world, harm):
+    def ids():
+        return {word: world.chronicle.search(f'"Asking {word}"') for word in "bcd"}
+
+    for word in "bcd":
+        world.write(checkpoint("a", word), "checkpoint-wip.json")
+        world.sync()
+        if word == "b":
+            shutil.copytree(world.archive, world.root / "backup")
+    before = {word: hits[0].id for word, hits in ids().items()}
+    if harm == "the ledger is lost":
+        world.ledger.unlink()
+    else:
+        shutil.rmtree(world.archive), (world.root / "backup").rename(world.archive)
+        del before["c"]
+    world.sync()
+    assert {word: hits[0].id for word, hits in ids().items() if hits} == before

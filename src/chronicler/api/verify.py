@@ -7,7 +7,7 @@ from chronicler import clients
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.archive.records import SideRecord
-from chronicler.daemon.instance import daemon_report
+from chronicler.daemon.instance import daemon_report, needs_restart
 from chronicler.daemon.once import open_writer, run_once
 from chronicler.writer import verify as checks
 from chronicler.writer.run import Scope, Writer
@@ -22,13 +22,13 @@ class Verified(NamedTuple):
     repaired: list[str]
     """The paths within the archive of the files that had a fault and no longer have one."""
     is_partial: bool
-    """True if the archive has an earlier format, so that only its raw files could be checked."""
+    """True if an earlier release wrote the transcripts, so only the raw files were checked."""
 
 
 def verify(view: ArchiveView, *, repair: bool) -> Verified:
     """Check the archive. With `repair`, mend the faults and return those that remain."""
     view.require_archive()
-    writer = open_writer(view.settings, Scope.EVERYTHING)
+    writer = open_writer(view.settings, Scope.EVERYTHING if repair else Scope.ADD)
     if not repair:
         return _check(writer)
     with writer.job():  # This migrates an earlier format, so that the check covers everything.
@@ -47,7 +47,8 @@ def _check(writer: Writer) -> Verified:
     store, settings = writer.store, writer.settings
     faults = checks.check_files(store, settings)
     raws = {*store.ledger.raws, *(f.path for f in faults if not SideRecord.is_side_path(f.path))}
-    if not (is_partial := store.format != folder.FORMAT):
-        faulty, has_daemon = {f.conversation for f in faults}, daemon_report(store.root) is not None
+    daemon = daemon_report(store.root)
+    if not (is_partial := store.format != folder.FORMAT or needs_restart(daemon)):
+        faulty, has_daemon = {f.conversation for f in faults}, daemon is not None
         faults += checks.check_transcripts(store, settings, faulty, beside_daemon=has_daemon)
     return Verified(len(raws), faults, [], is_partial)

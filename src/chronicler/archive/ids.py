@@ -28,6 +28,8 @@ def choose(
     for attempt in itertools.count():
         if free := next((each for each in candidates if each and not is_taken(each)), None):
             return free
-        mark = short_hash(f"{raw.entry} {(raw.turn_hashes or '')[:8]} {attempt}", SHORT)
+        # Each attempt takes in one more turn, so two saves of a tag get IDs by where they differ.
+        start = (raw.turn_hashes or "")[: 8 * (attempt + 1)]
+        mark = short_hash(f"{raw.entry} {start} {attempt}", SHORT)
         candidates = [f"{stem}@{mark[:4]}" if for_name(stem) == stem else mark]
     raise AssertionError("the IDs never run out")

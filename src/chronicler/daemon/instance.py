@@ -98,13 +98,16 @@ def needs_restart(report: Mapping[str, Any] | None) -> bool:
     )
 
 
-def refuse_beside_incompatible_daemon(root: str) -> None:
-    """Raise ChroniclerError if a daemon is running that stores things in another form.
+def refuse_beside_incompatible_daemon(root: str, *, replaces_transcripts: bool) -> None:
+    """Raise ChroniclerError if a daemon is running whose work this command would undo.
 
-    This is the only check for other releases. A daemon of release 0.2.0 passes it, because that
-    release writes the same files as this one and respects its lock. Release 0.1.0 does neither.
+    This is the only check for other releases. Release 0.1.0 has another format and index, so no
+    command may write beside it. Release 0.2.0 has the same and respects our lock, but its
+    transcripts differ, so it and a command that replaces transcripts would take turns at that.
     """
-    if (report := daemon_report(root)) is not None and report.get("writes") != _WRITES:
+    compared = slice(None if replaces_transcripts else -1)
+    report = daemon_report(root)
+    if report is not None and report.get("writes", [])[compared] != _WRITES[compared]:
         raise ChroniclerError(
             "the running daemon belongs to another release of chronicler", RESTART
         )

@@ -25,6 +25,7 @@ from chronicler.writer.run import Writer
 from chronicler.writer.store import create_archive
 
 _STUCK_SECONDS = 900.0  # A job or a scan takes this long only on a network disk that has died.
+_LONG_WAIT = 120.0  # A wait for the lock that lasts longer than this is reported as an outage.
 _TICK = 10.0
 _REPORT_DELAY = 0.1  # While there is a backlog, the report for `status` is written no more often.
 _PROGRESS = 0  # This message in the inbox says that the report may have changed.
@@ -95,8 +96,10 @@ class Daemon:
         if isinstance(message, ChroniclerError):
             raise message
         # A restart would not end another process's hold on the lock, and would close our files.
-        if self._worker.writer.store.is_waiting_for_lock:
+        if is_waiting := self._worker.is_waiting_for_lock():
             self._last_lock_wait = time.monotonic()
+        is_long = time.monotonic() - self._worker.busy_since > _LONG_WAIT
+        self._worker.note_long_wait(is_waiting and is_long)
         oldest = min(self._scanner.busy_since, max(self._worker.busy_since, self._last_lock_wait))
         dead = [name for name, thread in self._threads.items() if not thread.is_alive()]
         if isinstance(message, BaseException):
@@ -124,7 +127,7 @@ class Daemon:
             return
         os.umask(settings.mask)
         logs.configure(settings, to_file=True)
-        self._worker.writer = writer
+        self._worker.replace_writer(writer)
         self._scanner.request()
 
     def _stop(self) -> None:

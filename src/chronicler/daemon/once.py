@@ -30,7 +30,9 @@ Progress = Callable[[int, int], object]
 
 def open_writer(settings: Settings, scope: Scope) -> Writer:
     """Return a writer for a command, unless a daemon is running that it cannot work beside."""
-    refuse_beside_incompatible_daemon(settings.archive)
+    refuse_beside_incompatible_daemon(
+        settings.archive, replaces_transcripts=scope is Scope.EVERYTHING
+    )
     return Writer(settings, scope)
 
 

@@ -3,6 +3,7 @@
 So a client cannot outrun the daemon by deleting a file, however long the writer is busy.
 """
 
+import math
 import os
 import resource
 import stat
@@ -10,16 +11,17 @@ import threading
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from chronicler import clients
 from chronicler.archive.records import Metadata
-from chronicler.clients.sources import ConversationFile, Database, SourceFile
+from chronicler.clients.sources import ConversationFile, Database, SideFile, SourceFile
 from chronicler.writer.jobs import OpenFile
 
 HOLD_SECONDS = 600.0
 """A file is closed once it has had no event for this long and no job is queued for it."""
 _MOST = 256
+_LOOKUP_INTERVAL = 1.0  # A project that is not known yet is looked up no more often than this.
 
 
 @dataclass(eq=False)
@@ -27,8 +29,10 @@ class _Held:
     """One open file. Its path may name another file by now."""
 
     descriptor: int
-    metadata: Metadata
     last_event: float
+    metadata: Metadata = field(default_factory=Metadata)
+    noted_at: float = -math.inf
+    """The time at which the file's project was last looked up."""
     is_unlinked: bool = False
     """True once the path has been seen to name another file, or none."""
     archived: tuple[int, int] | None = None
@@ -52,6 +56,8 @@ class OpenFiles:
     """The sources that are held open. Any thread may call `hold`."""
 
     def __init__(self) -> None:
+        self.has_exclusions = False
+        """True if the settings exclude any project, so that each project must be known."""
         self._lock = threading.Lock()
         self._files: dict[str, list[_Held]] = {}  # The quietest path and its oldest file are first.
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -65,17 +71,12 @@ class OpenFiles:
 
         A database is never held, because closing it would release SQLite's locks on it.
         """
-        if isinstance(source, Database):
-            return
-        with self._lock, suppress(OSError):  # The job for the source will report any error.
-            if held := self._files.pop(source.path, []):
-                self._files[source.path] = held
-            for each in held:
-                each.look(source.path)
-                each.last_event = time.monotonic()
-            if all(each.is_unlinked for each in held) and (new := _open(source)):
-                self._files.setdefault(source.path, held).append(new)
-                self._close_surplus()
+        if not isinstance(source, Database):
+            with self._lock, suppress(OSError):  # The job for the source will report any error.
+                self._open(source.path)
+        # A change to a database or another side file may be what names the log's project.
+        if log := source.log if isinstance(source, SideFile) else source:
+            self._note_project(log)
 
     @contextmanager
     def lend(self, paths: Iterable[str], finished: Container[str]) -> Iterator[dict[str, OpenFile]]:
@@ -121,25 +122,50 @@ class OpenFiles:
                     for each in list(held):
                         self._close(path, each)
 
+    def _open(self, path: str) -> None:
+        """Open a regular file without blocking or following a link, unless it is open already."""
+        if held := self._files.pop(path, []):
+            self._files[path] = held
+        for each in held:
+            each.look(path)
+            each.last_event = time.monotonic()
+        if all(each.is_unlinked for each in held) and stat.S_ISREG(os.lstat(path).st_mode):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+            self._files.setdefault(path, held).append(_Held(descriptor, time.monotonic()))
+            self._close_surplus()
+
+    def _note_project(self, source: SourceFile) -> None:
+        """Look up the project of a held file now, as the files that name it may be deleted too."""
+        held, now = next(reversed(self._files.get(source.path, [])), None), time.monotonic()
+        if not held or not isinstance(source, ConversationFile):
+            return
+        is_known = held.metadata.project and not held.metadata.is_guess
+        interval = _LOOKUP_INTERVAL if self.has_exclusions else HOLD_SECONDS
+        if is_known or now - held.noted_at < interval:
+            return
+        metadata, held.noted_at = clients.named(source.client).metadata(source.home), now
+        # The full lookup is slow, so it is made only if an exclusion may depend on it.
+        found = (
+            metadata.about(source.path) if self.has_exclusions else metadata.project(source.path)
+        )
+        held.metadata = found if found.project else held.metadata
+
     def _close_surplus(self) -> None:
-        """Close the quietest file if too many are open. A deleted one that is unread goes last."""
+        """Close one file if too many are open.
+
+        The first choice is a file that is archived, then the oldest file of the path that has the
+        most, and then a file that can be opened again. Among equals, the quietest is closed.
+        """
         held = [(path, each) for path, some in self._files.items() for each in some]
         if len(held) > self._most:
-            self._close(*min(held, key=lambda pair: (not pair[1].archived, pair[1].is_unlinked)))
+            ranks = [
+                (not each.archived, -len(self._files[path]), self._files[path][-1].is_unlinked)
+                for path, each in held
+            ]
+            self._close(*held[ranks.index(min(ranks))])
 
     def _close(self, path: str, held: _Held) -> None:
         os.close(held.descriptor)
         self._files[path].remove(held)
         if not self._files[path]:
             del self._files[path]
-
-
-def _open(source: SourceFile) -> _Held | None:
-    """Open a regular file without blocking or following a link, and note its project."""
-    if not stat.S_ISREG(os.lstat(source.path).st_mode):
-        return None
-    descriptor = os.open(source.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-    metadata = Metadata()
-    if isinstance(source, ConversationFile):  # The files that name the project may go with it.
-        metadata = clients.named(source.client).metadata(source.home).project(source.path)
-    return _Held(descriptor, metadata, time.monotonic())

@@ -78,6 +78,10 @@ class JobQueue:
         first = {path: self._copies[path] for path in paths if path in self._copies}
         self._copies = first | self._copies
 
+    def drop_copies(self) -> None:
+        """Remove the backlog's sources. The next scan finds those that are still wanted."""
+        self._copies = {}
+
     def park(self, job: Job, until: float) -> None:
         """Hold a job back until the archive may be writable again."""
         if isinstance(job, str):

@@ -25,10 +25,18 @@ _CACHE_SECONDS = 300.0
 _CLOSE_INDEX_AFTER = 1.0
 _IDLE_TICK = 30.0
 _SCAN = "scan"  # This stands for the job that turns a scan into a plan.
+_LOCK_IS_TAKEN = Outcome(
+    "lock",
+    error="another process has held the archive's lock for several minutes",
+    remedy="Let the other chronicler command finish. If it is suspended, resume it or end it.",
+)
 
 
 class Worker:
-    """`_changed` guards the queue and all else that other threads touch, but not the writer."""
+    """Owns the queue and runs its jobs. Other threads call only the methods without an underscore.
+
+    `_changed` guards the queue and all else that other threads touch. It is not held during a job.
+    """
 
     def __init__(
         self,
@@ -42,7 +50,7 @@ class Worker:
         the number of steps that are done and the number of all steps.
         """
         self.writer = writer
-        """The writer for the next job. The main thread replaces it when the settings change."""
+        """The writer for the next job. After a reload, the running job still has `_writer`."""
         self.request_scan: Callable[[], None] = lambda: None
         self.open_files = OpenFiles()
         self.outage = Outage()
@@ -58,15 +66,35 @@ class Worker:
         self._is_first_scan = True
         self._is_draining = self._has_caught_up = False
         self._last_job = math.inf  # This is infinite while the index is closed.
+        self.replace_writer(writer)
         self._use(writer)
 
     def notice(self, source: SourceFile) -> None:
         """Hold a source open and queue it, because it has just changed or been deleted."""
         self.open_files.hold(source)
         with self._changed:
-            if not self._is_draining:
+            # A daemon that is stopping leaves a file to its next start, unless it is deleted.
+            if not self._is_draining or not os.path.lexists(source.path):
                 self._queue_live(source)
                 self._changed.notify_all()
+
+    def replace_writer(self, writer: Writer) -> None:
+        """Use new settings from the next job on. The caller must ask for a scan with them."""
+        with self._changed:
+            self.writer, self._scan, self._totals = writer, None, None
+            self.open_files.has_exclusions = bool(writer.settings.exclude_projects)
+            self._queue.drop_copies()
+
+    def is_waiting_for_lock(self) -> bool:
+        return self._writer.store.is_waiting_for_lock
+
+    def note_long_wait(self, is_long: bool) -> None:
+        """Begin or end the outage that stands for another process keeping the lock too long."""
+        with self._changed:
+            if is_long:
+                self.outage.blocks(_LOCK_IS_TAKEN, time.monotonic())
+            else:
+                self.outage.passes(_LOCK_IS_TAKEN.job)
 
     def add_scan(self, found: Scan, started: float) -> None:
         """Queue the job that turns a scan into jobs. It replaces any scan that is still queued."""
@@ -180,9 +208,9 @@ class Worker:
     def _render(self, jobs: Sequence[RenderJob]) -> None:
         outcomes = self._writer.render(jobs)
         with self._changed:
-            for job in set(jobs) - {each.job for each in outcomes if each.status is Status.BLOCKED}:
+            self._follow_up(blocked := [each for each in outcomes if each.status is Status.BLOCKED])
+            for job in set(jobs) - {each.job for each in blocked}:
                 self.outage.passes(job)
-            self._follow_up([each for each in outcomes if each.status is Status.BLOCKED])
             self._count(outcomes)
 
     def _plan(self, found: Scan, started: float) -> None:
@@ -208,7 +236,7 @@ class Worker:
 
     def _queue_live(self, source: SourceFile) -> None:
         now, ledger = time.monotonic(), self._writer.store.ledger
-        if isinstance(source, Database):
+        if isinstance(source, Database) and os.path.lexists(source.path):
             self._queue.defer(source.path, now, *database_waits(source.size()))
         elif isinstance(source, Log) and source.fuller_log and source.path not in ledger.sources:
             self._queue.defer(source.path, now, QUIET, QUIET)  # The fuller log may follow at once.
@@ -277,9 +305,9 @@ class Worker:
                 self._caches_used.pop(name, None)
 
     def _count(self, outcomes: Sequence[Outcome]) -> None:
-        for outcome in outcomes if self._totals else ():
-            assert self._totals
-            self._totals.count(outcome)
+        if self._totals:
+            for outcome in outcomes:
+                self._totals.count(outcome)
 
     def _report_scan(self) -> None:
         if self._totals and not self._totals.pending:

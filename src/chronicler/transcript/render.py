@@ -29,7 +29,7 @@ from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
 from chronicler.transcript.sections import BodyRenderer
 
-VERSION = 4
+VERSION = 5
 """Raise this number whenever the same input renders differently. That rebuilds all transcripts."""
 
 _MAX_PATHS_BYTES = 32_000

@@ -153,6 +153,8 @@ class _Comparison:
         paths = [self._store.path(raw) for raw in (holder, version)]
         if any(os.path.islink(path) or not os.path.isfile(path) for path in paths):
             return False
+        if not all(os.access(path, os.R_OK) for path in paths):
+            return False
         first, second = (File(path, holder.entry) for path in paths)
         is_contained = clients.for_file(holder.entry).contains(first, second, self._settings)
         return is_contained and [*map(files.sha256, paths)] == [holder.sha256, version.sha256]

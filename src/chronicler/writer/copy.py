@@ -4,6 +4,7 @@ What a log has gained is appended to its raw copy at once. Any other source is f
 means copied to a temporary file. The staged files are flushed together, and then filed one by one.
 """
 
+import errno
 import os
 import stat
 import time
@@ -17,12 +18,12 @@ from chronicler import clients, files
 from chronicler.archive.records import Metadata, RawRecord, Reason, SideRecord
 from chronicler.clients.base import Unparsable
 from chronicler.clients.sources import ConversationFile, Database, Log, SideFile, SourceFile
-from chronicler.errors import ChroniclerError
+from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
 from chronicler.settings import Settings
 from chronicler.writer import adopt, compare, forget, raw_copies, side_files, source_bytes
 from chronicler.writer.jobs import Change, Filed, OpenFile, Outcome, Status
-from chronicler.writer.raw_copies import CopyIsNotAFile
+from chronicler.writer.raw_copies import UnusableCopy
 from chronicler.writer.skip_rules import SkipRules
 from chronicler.writer.store import Store, session_prefix
 
@@ -30,6 +31,8 @@ IsLastTry = Callable[[str, str], bool]
 """A function that is given a source's path and stamp, and says whether a failure now is final."""
 
 _UNWANTED = (Reason.FORGOTTEN, Reason.EXCLUDED, Reason.NOT_CONVERSATION)
+_NAME_ERRORS = (errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
+"""These errors concern one name in the archive, so they do not mean that it is unavailable."""
 
 
 class _Staged(NamedTuple):
@@ -64,6 +67,7 @@ class Copier:
         self._started = time.monotonic()
         self._temporaries: list[str] = []
         self._deleted: set[str] = set()
+        self._replaced: set[str] = set()  # These paths name a newer file than the one held open.
 
     def copy(self, paths: Sequence[str]) -> list[Outcome]:
         """Copy these sources. The side files go last, because each needs its session."""
@@ -105,6 +109,8 @@ class Copier:
             self._deleted.add(path)
         if not (status := os.fstat(held.descriptor) if held else at_path):
             return Outcome(path, Status.GONE)
+        if at_path and not os.path.samestat(at_path, status):
+            self._replaced.add(path)
         outcome = Outcome(path, stamp=source.stamp(status))
         if self._is_ignored(source):
             return Outcome(path)
@@ -113,13 +119,13 @@ class Copier:
         if not isinstance(source, ConversationFile | SideFile):  # The scan saw a link here.
             return Outcome(path)
         if isinstance(source, SideFile):
-            if not (owner := self._rules.owner(source)):
+            if not (owner := self._owner(source)):
                 return Outcome(path, Status.WAITING)
             if reason := self._rules.reason_to_skip_side_file(source, owner, status.st_size):
                 return self._skipped(outcome, reason)
             if isinstance(source, Database):
                 return self._read_database(source, owner, outcome)
-        elif at_path and os.path.samestat(at_path, status):
+        elif at_path and path not in self._replaced:
             # A source that was unwanted last time is judged where it lies, so that none of its text
             # is written to the archive's disk, even for a moment.
             was_unwanted = self._ledger.source(path).reason in _UNWANTED
@@ -134,6 +140,11 @@ class Copier:
             contents = source_bytes.stage(self._store, file, status, staged := self._temporary())
             return _Staged(source, staged, SideRecord(**contents._asdict(), origin=path), outcome)
 
+    def _owner(self, source: SideFile) -> RawRecord | None:
+        if source.path in self._deleted:  # The files that would show an exclusion may be gone too.
+            return side_files.archived_owner(self._store, source)
+        return self._rules.owner(source)
+
     def _is_ignored(self, source: SourceFile) -> bool:
         """Return True for a source that is passed over without a record or an event."""
         if isinstance(source, SideFile):
@@ -147,14 +158,18 @@ class Copier:
     def _read_conversation(
         self, source: ConversationFile, file: int, status: os.stat_result, outcome: Outcome
     ) -> _Staged | Outcome:
-        store, known, held = self._store, self._ledger.source(source.path), self._open_files
-        noted = held[source.path].metadata if source.path in held else None
+        store, known, held = (
+            self._store,
+            self._ledger.source(source.path),
+            self._open_files.get(source.path),
+        )
+        noted = held.metadata if held else None
         raw, excluded_project = self._rules.first_record(source, noted)
         if excluded_project or self._rules.is_excluded(raw):
             return self._skipped(outcome, Reason.EXCLUDED, self._project_to_store(source, noted))
         copy = self._ledger.raws.get(known.entry)
         if copy and known.reason and known.stamp == outcome.stamp:
-            raw_copies.require_regular_file(store, copy)  # Its bytes are in a version already.
+            raw_copies.require_usable(store, copy)  # Its bytes are in a version already.
         if copy and (gained := source_bytes.read_tail(store, file, status, copy)):
             return self._append(copy.with_missing_metadata_from(raw), *gained, outcome)
         contents = source_bytes.stage(store, file, status, staged := self._temporary())
@@ -165,7 +180,8 @@ class Copier:
             return self._skipped(outcome, Reason.EXCLUDED)
         if forget.is_forgotten(store, raw, identity.opening_ids):
             return self._skipped(outcome, Reason.FORGOTTEN)
-        if identity.error:
+        # A half-written file that has been replaced is kept like any other, but is no failure.
+        if identity.error and source.path not in self._replaced:
             outcome = self._failure(source, Unparsable(identity.error), outcome)
         return outcome if outcome.status is Status.RETRY else _Staged(source, staged, raw, outcome)
 
@@ -193,6 +209,7 @@ class Copier:
             return Outcome(source.path)
         if not (contents := source_bytes.stage_database(source, staged := self._temporary())):
             return Outcome(source.path)
+        files.set_permissions(staged, self._store.mask)
         if not owner.size and source.rows_in(staged) is None:
             return self._skipped(outcome, Reason.NOT_CONVERSATION)
         about = self._rules.metadata(source).about(source.path, staged)
@@ -213,7 +230,7 @@ class Copier:
             return self._filed(outcome, filed, record.sha256)
         assert isinstance(source, SideFile)
         # An earlier side file of this batch may have added the empty log that stands for the owner.
-        if not (owner := self._rules.owner(source)):
+        if not (owner := self._owner(source)):
             return Outcome(source.path, Status.WAITING)
         if forget.is_side_file_forgotten(store, source, owner, record.sha256):
             return self._skipped(outcome, Reason.FORGOTTEN)
@@ -270,15 +287,20 @@ class Copier:
     ) -> Outcome:
         """Return the outcome for an error. `outcome` describes the bytes, if they were all read."""
         if isinstance(error, OSError):
-            return Outcome.blocked(source.path, error)
+            if error.errno not in _NAME_ERRORS or not self._store.private.is_dir():
+                return Outcome.blocked(source.path, error)
+            error = ChroniclerError(
+                explain(error), "Move whatever is in the way out of the archive."
+            )
         outcome = outcome or Outcome(source.path, stamp=source.current_stamp())
         known = self._ledger.source(source.path)
         reason = Reason.BROKEN if isinstance(error, Unparsable) else Reason.UNREADABLE
         is_news = (known.reason, known.stamp) != (reason, outcome.stamp)
-        if isinstance(error, CopyIsNotAFile):  # Neither another try nor another event would help.
+        if isinstance(error, UnusableCopy):  # Neither another try nor another event would help.
             status, is_news = Status.FAILED, known.error != str(error)
         else:
-            is_final = not is_news or self._is_last_try(source.path, outcome.stamp)
+            is_final = not is_news or source.path in self._deleted
+            is_final = is_final or self._is_last_try(source.path, outcome.stamp)
             status = Status.FAILED if is_final else Status.RETRY
         return outcome._replace(
             status=status,

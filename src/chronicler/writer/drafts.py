@@ -127,7 +127,7 @@ def _decide(
     record, parts = inputs.transcript, rendering.transcript.parts if is_wanted else []
     action = Action.WRITE if is_wanted else Action.REMOVE
     if not os.path.isfile(path):
-        return action, None
+        return action, SetAsideReason.FOREIGN if is_wanted and os.path.isdir(path) else None
     if is_wanted and markdown_files.equals(path, parts):
         return Action.CONFIRM, None
     is_reproducible = bool(record.basis) and set(record.basis) <= set(rendering.basis)

@@ -44,7 +44,7 @@ class OpenFile(NamedTuple):
 
     descriptor: int
     metadata: Metadata
-    """The source's project, as it was found when the file was opened."""
+    """The source's project, as it was found while the client's files were still there."""
 
 
 class Filed(NamedTuple):

@@ -22,14 +22,12 @@ from chronicler.writer.jobs import Change, Filed
 from chronicler.writer.store import Store, as_found
 
 
-class CopyIsNotAFile(ChroniclerError):
-    """Someone has put a link, a folder or the like in the place of a raw copy."""
+class UnusableCopy(ChroniclerError):
+    """A raw copy cannot be read, or a link or a folder has been put in its place."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, problem: str, remedy: str) -> None:
         super().__init__(
-            f"its raw copy {path} has been replaced by something that is not a regular file",
-            "Put the file itself back there, or remove what is there. Until then, new text is "
-            "kept in versions/.",
+            f"its raw copy {path} {problem}", f"{remedy} Until then, new text is kept in versions/."
         )
 
 
@@ -51,11 +49,15 @@ def file_raw_copy(store: Store, settings: Settings, staged: str, raw: RawRecord)
     return _Filing(store, settings, staged, raw).file()
 
 
-def require_regular_file(store: Store, copy: RawRecord) -> None:
-    """Raise CopyIsNotAFile if something other than a regular file has a raw copy's name."""
-    path = store.path(copy)
-    if os.path.lexists(path) and not stat.S_ISREG(os.lstat(path).st_mode):
-        raise CopyIsNotAFile(path)
+def require_usable(store: Store, copy: RawRecord) -> None:
+    """Raise UnusableCopy if what has a raw copy's name is not a regular file that we can read."""
+    if not os.path.lexists(path := store.path(copy)):
+        return
+    if not stat.S_ISREG(os.lstat(path).st_mode):
+        problem = "has been replaced by something that is not a regular file"
+        raise UnusableCopy(path, problem, "Put the file itself back, or remove what is there.")
+    if not os.access(path, os.R_OK):
+        raise UnusableCopy(path, "cannot be read", "Make that file readable.")
 
 
 def edited_version(
@@ -92,8 +94,8 @@ class _Filing:
             store.place(self._staged, new := conversations.assign(store, self._new))
             return Filed(entry, Change.NEW, (new.conversation,))
         try:
-            require_regular_file(store, copy)
-        except CopyIsNotAFile:
+            require_usable(store, copy)
+        except UnusableCopy:
             if all(raw.sha256 != self._new.sha256 for raw in self._ledger.entries[entry]):
                 self._keep_the_copy(copy, Verdict.VERSION_THE_SOURCE)
             raise

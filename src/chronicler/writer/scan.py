@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive import folder
-from chronicler.archive.records import Metadata, Reason, Removal, SourceRecord
+from chronicler.archive.records import Metadata, RawRecord, Reason, Removal, SourceRecord
 from chronicler.clients.base import project_hash
 from chronicler.clients.sources import ConversationFile, SideFile
 from chronicler.settings import Settings
@@ -178,7 +178,7 @@ class Planner:
             is_current = states.get(name) == (inputs.fingerprint, stamp)
             is_due = not is_current or any(raw.needs_comparison for raw in inputs.raws)
             if is_due and not any(source in copies for source in inputs.sources):
-                outdated.append((min(raw.serial for raw in inputs.raws), name, inputs.size))
+                outdated.append((min(map(_age, inputs.raws)), name, inputs.size))
         jobs = {RenderJob(name): size for _, name, size in sorted(outdated)}
         for name in [*states, *ledger.transcripts]:
             if name not in ledger.conversations:
@@ -186,6 +186,14 @@ class Planner:
         if not jobs and not is_complete:
             store.index.write([], [], len(ledger.conversations))
         return jobs
+
+
+def _age(raw: RawRecord) -> tuple[bool, int]:
+    """Return the key that orders files as they first came, which is the order of their IDs.
+
+    The saves of a tag go by their mtimes, because adoption gives the latest the lowest serial.
+    """
+    return raw.checkpoint, raw.mtime_ns if raw.checkpoint else raw.serial
 
 
 def _is_as_recorded(source: SourceRecord, status: os.stat_result) -> bool:

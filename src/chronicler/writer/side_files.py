@@ -167,6 +167,8 @@ def _adds_nothing(
                 old_file, 2, new.size - 1
             )
             return is_cut_short or os.fstat(old_file).st_size == new.size
+        if files.same_start(old_file, new_file, os.fstat(old_file).st_size):
+            return False
     rows, rows_before = _rows(source, staged), _rows(source, archived)
     if new.origin != old.origin:
         return (rows, new.mtime_ns) < (rows_before, old.mtime_ns)

@@ -68,6 +68,8 @@ def read_tail(
     is_log = clients.parse_name(copy.entry).is_log and copy.state is State.PARSED
     if not is_log or not 0 <= status.st_size - copy.size <= _LONGEST_TAIL:
         return None
+    if not os.access(store.path(copy), os.W_OK):  # A read-only copy can still be replaced.
+        return None
     tail, sha = b"".join(_read(source, copy.size, status.st_size)), hashlib.sha256()
     try:
         with files.opened(store.path(copy), os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW) as file:

@@ -228,7 +228,9 @@ def create_archive(root: str, mask: int) -> None:
     if not os.listdir(path) and path.stat().st_uid == os.getuid():
         path.chmod(0o777 & ~mask)
     for each in (store.private, path / "md"):
-        each.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            each.mkdir()
+            files.set_permissions(each, mask)
     if is_new:
         with store.locked():
             store.mark_format_current()

@@ -99,6 +99,9 @@ def repair(store: Store, settings: Settings, faults: Sequence[Fault]) -> list[st
         _accept_if_harmless(store, settings, name)
     for source in changed:
         ledger.put(replace(source, stamp=""))
+    # A damaged file may have been put back from a backup since the index noted its error.
+    summaries = filter(None, map(store.index.get, ledger.conversations))
+    outdated += [summary.name for summary in summaries if summary.error]
     store.index.write([], outdated, len(ledger.conversations))
     if outdated:
         store.index.mark_incomplete()
