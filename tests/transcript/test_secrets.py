@@ -233,3 +233,120 @@ def test_ordinary_code_next_to_a_secret_name_is_kept(code):
 def test_a_password_argument_of_a_tool_is_redacted_even_if_it_reads_like_prose(tool_calls):
     tool = call("c", "ok", "login", {"password": "Correct horse battery"})
     assert "orse" not in body(gemini("1", toolCalls=[tool]), tool_calls=tool_calls)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        r'minisign --generate-key "C:\Users\dev2\Documents1\MyApplicationKeys\release"',
+        "minisign --generate-key C:/Users/dev2/Documents1/release",
+        "sign --secret-key /Users/dev2/Documents1/release",
+        "sign --api-token /Workspace1/dev2/Documents1/token",
+        "play --private-key keys/deploy --signing-key release-2024.gpg",
+        "play --private-key id_ed25519 --private-key=.ssh/work",
+        "gpg --export-secret-key 3AA5C34371567BD2 --recv-key 3AA5C34371567BD2",
+        "psql --no-password db1 && wget --ask-password host1",
+        "docker build --secret id=npm,src=.npmrc .",
+        "SSH_KEY=ssh-ed25519\nHOST_KEY=ecdsa-sha2-nistp256,rsa-sha2-512",
+        f'SSH_KEY="ssh-ed25519 AAAA{BODY} ann@laptop"',
+        "private_key: sk-ssh-ed25519@openssh.com\nencryption_key: aes-256-gcm\nsecret: HS256",
+        "**Private key**: ssh-ed25519, `signing_key`: `ECDSA_P256`, or a bearer ssh-ed25519.",
+    ],
+)
+def test_a_path_a_key_name_or_an_algorithm_is_kept(text):
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("--private-key §", f"/{BODY[:20]}/{BODY[:20]}"),
+        ("--private-key §", f"ed25519:{BODY}"),
+        ("--api-key §", "team/summer2024"),
+        ("--password §", "summer/winter2024"),
+        ("--password '§'", "hunter2.txt"),
+        ("--export-password §", "hunter2x"),
+        ("DB_PASSWORD=§", "rsa-2024"),
+        ('SECRET_KEY="§"', f"aes-256-gcm {BODY}"),
+    ],
+)
+def test_a_secret_that_resembles_a_path_or_an_algorithm_is_redacted(form, secret):
+    assert re.sub(r"\[redacted: \w+\]", "§", redact(form.replace("§", secret))) == form
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "the wifi password is §, try it",
+        "My Password was §.",
+        "Is it true that the password's §?",
+        "(the passphrase for the db on prod.example.com is §)",
+        "The **password** is now: §",
+        "The password I use at work is still § and it works",
+        "password set to §",
+        "The password here is, I think, §",
+        "the password is - (§)",
+        "Your passcode has been changed to §; log in again",
+        "I reset the admin password to §",
+        "Change the password for ann to §.",
+        "Changed the password from § to §.",
+        "Password for the database: §",
+        "Log in as ann with password § and look",
+        "Use § as the password.",
+        "I think § is my old password.",
+        "The password is:\n\n```\n§\n```",
+        r'{"text": "the password is §\nThanks"}',
+    ],
+)
+@pytest.mark.parametrize("form", ["§", "'§'", '"§"', "`§`", "**§**", "**`§`**", "“§”"])
+@pytest.mark.parametrize("secret", ["hunter2!x", "Tr0ub4dor&3", "pa$$word", "Summer2024!"])
+def test_a_password_in_a_sentence_is_redacted(sentence, form, secret):
+    text = sentence.replace("§", form)
+    assert redact(text.replace("§", secret)) == text.replace("§", "[redacted: password]")
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ('the password is "§"', "swordfish"),
+        ("the passphrase is '§'.", "correct horse battery staple"),
+        ("the passphrase is §.", "correct-horse-battery-staple"),
+        ("the passcode is §.", "493817"),
+        ("the password is §", "xKqPzLmWvB"),
+        ("the password is §", "aB3(x9.k,Q"),
+        ("the password is §", "$ecr3t!x"),
+        ("the password is §", "contraseña1"),
+        ("CREATE USER ann WITH PASSWORD '§';", "swordfish"),
+        ("my API key is §.", BODY),
+        ("The access token for staging is `§`", BODY),
+    ],
+)
+def test_a_stated_secret_has_many_shapes(form, secret):
+    assert re.sub(r"\[redacted: \w+\]", "§", redact(form.replace("§", secret))) == form
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the password is stored in the keychain",
+        "The password is wrong! The password was **expired**. The password is case-sensitive.",
+        "The password is 12 characters, the passphrase is 128-bit, the password is 1024 bytes.",
+        "The password is base64-encoded. The password is SHA-256 hashed. The password is UTF-8.",
+        'If the password is `None`, or the password is "incorrect", or the password is "", ask.',
+        "The password is $DB_PASS1, the password is <pass1>, the password is ********.",
+        "The password is `args.password`, the password is argv[1], the password is `getpass()`.",
+        "The password is `db_password`. The password is `--password`. The password is /etc/pw1.",
+        'print("The password is " + pw + "."); log("password is %s", pw); f"password is {pw1}"',
+        "Send the password to server1, and set the password to expire after 90d.",
+        "Send the password reset to ann2@example.com. The password for user1 is required.",
+        "We need a password for that. It is python3. The password field is input2.",
+        'The prompt for the password is "Enter your password:".',
+        "Use bcrypt as the password hash, and `argv2` as the password argument.",
+        f"The public key is {BODY}, the cache key is {BODY}, and the token is utf8mb4.",
+        "printf(&quot;Password is correct.&quot;); or log in with password C<$pass>.",
+        "The password is AES-256-encrypted. The password is >=12 long. The password is `db_pw`.",
+        "The password is [redacted: password].",
+    ],
+)
+def test_an_ordinary_sentence_about_a_password_is_kept(text):
+    assert redact(text) == text

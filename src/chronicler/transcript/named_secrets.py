@@ -1,12 +1,22 @@
 """Find secrets that have no known format by their names, as in `DB_PASSWORD=…` or `Bearer …`.
 
 Source code is full of such names, so a value counts only if it is a literal. After a name as common
-as `key`, the value must also look random.
+as `key`, the value must also look random. Where a name is followed by no assignment,
+`stated_secrets` checks whether a sentence states the secret.
 """
 
 import ctypes
 import re
 from collections.abc import Iterator
+
+from chronicler.transcript import stated_secrets
+from chronicler.transcript.secret_values import (
+    BASE64_RUN,
+    is_harmless,
+    is_key_file,
+    is_path,
+    looks_random,
+)
 
 _WORDS = ("pass", "secret", "token", "key")
 _HEADERS = ("bearer", "authorization")
@@ -51,18 +61,11 @@ _SECRET_NAME = re.compile(
 """This pattern matches a name that always denotes a secret."""
 _PLAIN_KEY = re.compile(r"(?:STORAGE|CACHE|STATE|QUERY|SORT|PRIMARY|FOREIGN|PARTITION)_KEY$")
 """This pattern matches a name that ends in `_KEY` but does not denote a secret."""
-_NOT_A_SECRET = re.compile(
-    r"\$[A-Za-z_{(]|\$\d$|[{<\[(]|%(?:\w++%|s$|\()|\.\.\.|…|[*x]{3,}+$|\\"
-    # These alternatives match paths, URLs and the names of key files.
-    r"|~/|\.{1,2}/|/[a-z]+/|https?:|[\w.-]++/[\w./-]*\.[a-z]{2,4}$|[\w-]++\.(?:pem|key)$"
-    # These alternatives match version ranges, validation rules and type names.
-    r"|[~^]\d++\.\d|required\||(?:Uint8|Base64|Ed25519)[A-Z][a-z]"
-    r"|(?i:your[-_ ]|(?:true|false|none|null|nil|undefined|str|string|number|boolean|bytes|object"
-    r"|unknown|required|optional)$)|[A-Z]++_[A-Z_]++$"
+_OPTION_WITHOUT_SECRET = re.compile(
+    r"--(?:(?:no|ask|prompt|skip|show)-[a-z]++"
+    r"|(?:gen|generate|create|delete|edit|list|recv|export(?=-secret))-(?:secret-)?key)$"
 )
-"""This pattern matches a value that is a variable, a placeholder or otherwise not a secret."""
-# This pattern matches a quoted value that begins like a variable or a placeholder, but is neither.
-_NOT_A_PLACEHOLDER = re.compile(r"\$[a-z]\w*+[!#%^*]|[{<\[(][^\s}>\])]++$")
+"""This pattern matches an option that is a switch, or that takes the name or the ID of a key."""
 _AFTER_STRING = re.compile(r"[ ),;\]}]|\+[A-Za-z_.]++\+?$|\.\w++\(")
 """This pattern matches the code that typically follows the closing quote of a string."""
 _PARAMETER = re.compile(r"[@:][A-Za-z_]++$")
@@ -70,8 +73,6 @@ _DEFINES = ("ENV ", "#define ", "setenv ", "setx ")
 _CODE = re.compile(r"[&*!]{0,2}[A-Za-z_]\w*+(?:[(\[]|::|->|[?!]?\.[A-Za-z_#][\w.#]*+(?:[(\[!?]|$))")
 """This pattern matches the start of an expression: a call, an index or an attribute access."""
 _END_IN_CODE = re.compile(r"[,;&)}\]]")
-_CHARACTER_CLASS_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
-_BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{12}")
 
 
 def may_be_in(encoded: bytearray) -> bool:
@@ -96,13 +97,18 @@ def find(text: str) -> Iterator[tuple[int, int, str]]:
                     position = found.end()
                     if _is_credential(found[1], is_in_header=word == "authorization"):
                         yield *found.span(1), "token"
-            elif found := _ASSIGNMENT.match(text, position):
-                if span := _secret_span(found, word):
-                    yield *span, "password" if word == "pass" else word
-                    position = span[1]
-                elif found["bare"] and len(found["bare"]) > 200:
-                    # A long value is skipped, because searching it again would take quadratic time.
-                    position = found.end()
+                continue
+            kind = "password" if word == "pass" else word
+            found = _ASSIGNMENT.match(text, position)
+            if found and (span := _secret_span(found, word)):
+                yield *span, kind
+                position = span[1]
+                continue
+            for span in stated_secrets.find(text, start, word):
+                yield *span, kind
+            if found and found["bare"] and len(found["bare"]) > 200:
+                # A long value is skipped, because searching it again would take quadratic time.
+                position = found.end()
 
 
 def _is_credential(value: str, *, is_in_header: bool) -> bool:
@@ -111,11 +117,9 @@ def _is_credential(value: str, *, is_in_header: bool) -> bool:
     A placeholder never is. Outside an Authorization header, the value must also have a digit or
     look random.
     """
-    if _NOT_A_SECRET.match(value) or (
-        value.endswith("_token") and value.replace("_", "").isalpha()
-    ):
+    if is_harmless(value) or (value.endswith("_token") and value.replace("_", "").isalpha()):
         return False
-    return is_in_header or _looks_random(value) or any(map(str.isdigit, value))
+    return is_in_header or looks_random(value) or any(map(str.isdigit, value))
 
 
 def _secret_span(found: re.Match[str], word: str) -> tuple[int, int] | None:
@@ -134,9 +138,7 @@ def _secret_span(found: re.Match[str], word: str) -> tuple[int, int] | None:
         ends_setting = separator == ": " and text[found.end() : found.end() + 1] in ("", "\n")
         if not ends_setting or value[-1] in ",;:)]}{" or value[0] == "&":
             value = _END_IN_CODE.split(value, maxsplit=1)[0]
-    is_placeholder = _NOT_A_SECRET.match(value) and not (
-        group == "quoted" and _NOT_A_PLACEHOLDER.match(value)
-    )
+    is_placeholder = is_harmless(value, is_literal=group == "quoted")
     if len(value) < 3 or is_placeholder or "${" in value or "{{" in value:
         return None
     if group == "bare" and _is_expression(value, word, is_shell=is_shell):
@@ -150,14 +152,14 @@ def _secret_span(found: re.Match[str], word: str) -> tuple[int, int] | None:
         is_secret = False
     elif found["suffix"]:
         # The name continues after the word. `SECRET_KEY_BASE` counts, but not `PASSWORD_LENGTH`.
-        is_secret = bool(_SECRET_NAME.search(name)) and _looks_random(value)
+        is_secret = bool(_SECRET_NAME.search(name)) and looks_random(value)
     elif not separator.strip() and not before.endswith(_DEFINES):
         # Only a space follows the name. `--password x` counts, but a sentence does not.
         is_option = name.startswith("--") and not value.startswith("-")
         is_secret = (is_option and has_secret_name and not value.isalpha()) or (
-            (is_option or name.isupper()) and _looks_random(value)
+            (is_option or name.isupper()) and looks_random(value)
         )
-    elif _looks_random(value):
+    elif looks_random(value):
         is_secret = True
     elif not has_secret_name:
         is_secret = False
@@ -170,7 +172,18 @@ def _secret_span(found: re.Match[str], word: str) -> tuple[int, int] | None:
         is_secret = any(map(str.isdigit, value))
     else:
         is_secret = _is_unquoted_literal(name, word, separator, value, text[end : end + 1])
-    return (start, end) if is_secret else None
+    return (start, end) if is_secret and not _is_reference(name, word, value) else None
+
+
+def _is_reference(name: str, word: str, value: str) -> bool:
+    """Return True if a value only tells where a secret is, or follows an option that takes none."""
+    if _OPTION_WITHOUT_SECRET.match(name) or (word != "pass" and is_key_file(value)):
+        return True
+    # A weak API key or password may have a slash, so only other keys can be relative paths.
+    may_be_file = not _SECRET_NAME.search(name) or name.lower()[:-4].endswith(
+        ("private", "signing", "encryption")
+    )
+    return word == "key" and may_be_file and is_path(value)
 
 
 def _assigns_nothing(before: str, assignment: str, value: str) -> bool:
@@ -197,7 +210,7 @@ def _is_secret_name(name: str, value: str, *, is_shell: bool) -> bool:
     """Return True if the name denotes a secret so clearly that the value need not look random."""
     if name.isupper() and name.endswith("_KEY") and not _PLAIN_KEY.search(name):
         is_no_word = len(value) > 7 and any(map(str.isdigit, value))
-        if is_shell or is_no_word or _BASE64_RUN.search(value):
+        if is_shell or is_no_word or BASE64_RUN.search(value):
             return True
     if _SECRET_NAME.search(name):
         return True
@@ -227,7 +240,7 @@ def _is_expression(value: str, word: str, *, is_shell: bool) -> bool:
         return True
     if is_shell:
         return word in value.lower()
-    return value.lower().endswith(word) or not _looks_random(value)
+    return value.lower().endswith(word) or not looks_random(value)
 
 
 def _is_unquoted_literal(name: str, word: str, separator: str, value: str, following: str) -> bool:
@@ -245,12 +258,3 @@ def _is_unquoted_literal(name: str, word: str, separator: str, value: str, follo
     is_one_word = value.isalpha() and value[1:].islower() and len(value) > 5
     is_setting = name.isupper() or (value.islower() and " =" not in separator)
     return is_one_word and is_setting and following in ("", "\n")
-
-
-def _looks_random(value: str) -> bool:
-    """Return True if a value looks generated: long, with scattered digits or changes of case."""
-    sample = value[:200]
-    if len(sample) < 16 or " " in sample or not _BASE64_RUN.search(sample):
-        return False
-    runs = _CHARACTER_CLASS_RUN.findall(sample)
-    return sum(map(str.isdigit, runs)) > 1 or len(runs) > 0.4 * len(sample)

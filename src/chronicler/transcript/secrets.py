@@ -1,7 +1,7 @@
 """Redact secrets, such as API keys, private keys and passwords, from a text.
 
 This module finds secrets by their well-known formats. `named_secrets` finds those that can only be
-recognised by the name that they are assigned to.
+recognised by the name that they are assigned to, or that a sentence gives them.
 """
 
 import re
