@@ -2,13 +2,15 @@
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from os.path import commonprefix
 
 from chronicler.archive.records import RawRecord
 from chronicler.files import short_hash
 
 SHORT = 8
 """The length of an ID that is made from a session's ID or from a hash."""
+_TURN_HASH = 8  # `RawRecord.turn_hashes` has this many characters for each turn.
 
 
 def for_name(name: str) -> str:
@@ -17,19 +19,24 @@ def for_name(name: str) -> str:
 
 
 def choose(
-    name: str, stem: str, raw: RawRecord, session: str, is_taken: Callable[[str], bool]
+    name: str, stem: str, session: str, raws: Sequence[RawRecord], is_taken: Callable[[str], bool]
 ) -> str:
     """Return a free ID for a conversation: the start of its session's ID, if that is not taken.
 
-    `raw` is the conversation's latest file, and `stem` is that file's name without its extension.
-    A checkpoint never gets its name as its ID, because the name passes to the tag's next save.
+    `raws` has the earlier saves of the conversation's tag, if any, and then its own latest file.
+    `stem` is that file's name without its extension. A checkpoint never gets its name as its ID,
+    because the name passes to the tag's next save.
     """
+    *earlier, raw = raws
+    hashes = raw.turn_hashes or ""
     candidates = [] if raw.checkpoint else [session[:SHORT], for_name(name)]
+    # Saves that start alike get their IDs from the first turn that differs, and not from their
+    # order, so that a lost save does not pass its ID on to the next.
+    shared = max((len(commonprefix([hashes, r.turn_hashes or ""])) for r in earlier), default=0)
+    start = hashes[: (shared // _TURN_HASH + 1) * _TURN_HASH]
     for attempt in itertools.count():
         if free := next((each for each in candidates if each and not is_taken(each)), None):
             return free
-        # Each attempt takes in one more turn, so two saves of a tag get IDs by where they differ.
-        start = (raw.turn_hashes or "")[: 8 * (attempt + 1)]
         mark = short_hash(f"{raw.entry} {start} {attempt}", SHORT)
         candidates = [f"{stem}@{mark[:4]}" if for_name(stem) == stem else mark]
     raise AssertionError("the IDs never run out")

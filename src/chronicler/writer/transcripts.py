@@ -184,7 +184,10 @@ class Transcripts:
 
         raw = inputs.raws[-1]
         stem = clients.parse_name(raw.entry).stem
-        return replace(record, ids=(ids.choose(inputs.name, stem, raw, summary.session, is_taken),))
+        saves = ledger.entries[raw.entry] if raw.checkpoint else []
+        earlier = [r for r in saves if r.conversation != inputs.name and r.mtime_ns < raw.mtime_ns]
+        identifier = ids.choose(inputs.name, stem, summary.session, [*earlier, raw], is_taken)
+        return replace(record, ids=(identifier,))
 
     def _retire(self, names: Sequence[str]) -> dict[str, Rendered]:
         """Clear up after conversations that have no files left, usually because they merged."""
