@@ -51,6 +51,8 @@ def run_once(
     run = _Pass(writer, plan, ScanTotals(started, plan.unchanged), progress)
     try:
         run.work()
+        if not run.blocked:
+            writer.scrub_old_redaction()
     finally:
         writer.close_idle()
     if blocked := run.blocked:

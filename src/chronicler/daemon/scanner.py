@@ -115,7 +115,7 @@ class Scanner:
         return time.monotonic() + interval
 
     def _search(self, writer: Writer) -> None:
-        """Search the roots for homes. A sandbox may come and go meanwhile, so watches go on."""
+        """Search the roots for homes, pausing to update the watches so that no sandbox is missed."""
         next_look = 0.0
 
         def pause() -> None:

@@ -64,7 +64,7 @@ class Worker:
         self._scan_due = 0.0
         self._totals: ScanTotals | None = None
         self._is_first_scan = True
-        self._is_draining = self._has_caught_up = False
+        self._is_draining = self._has_caught_up = self._is_scrub_due = False
         self._last_job = math.inf  # This is infinite while the index is closed.
         self.replace_writer(writer)
         self._use(writer)
@@ -83,6 +83,7 @@ class Worker:
         with self._changed:
             self.writer, self._scan, self._totals = writer, None, None
             self.open_files.has_exclusions = bool(writer.settings.exclude_projects)
+            self._is_scrub_due = False
             self._queue.drop_copies()
 
     def is_waiting_for_lock(self) -> bool:
@@ -158,6 +159,9 @@ class Worker:
         if jobs := self._queue.take_renderings():
             self._in_progress = jobs
             return partial(self._render, jobs)
+        if self._is_scrub_due:
+            self._is_scrub_due = False
+            return self._scrub
         return None
 
     def _tidy_up(self) -> float:
@@ -212,6 +216,10 @@ class Worker:
             for job in set(jobs) - {each.job for each in blocked}:
                 self.outage.passes(job)
             self._count(outcomes)
+
+    def _scrub(self) -> None:
+        with suppress(OSError):  # It is tried again after the next scan, which reports any outage.
+            self._writer.scrub_old_redaction()
 
     def _plan(self, found: Scan, started: float) -> None:
         try:
@@ -314,6 +322,7 @@ class Worker:
             self._totals.report(is_first=self._is_first_scan)
             self._has_caught_up |= self._totals.found_work
             self._totals, self._is_first_scan = None, False
+            self._is_scrub_due = not self.outage.problem
         elif self._totals and self._is_first_scan:
             self._on_first_scan(*self._totals.progress())
 

@@ -176,7 +176,7 @@ def _shorten(text: str, size: int) -> str:
 
 
 def _take_fitting(texts: Iterable[str], max_bytes: int = _MAX_RECALLED_BYTES) -> list[str]:
-    """Return as many of the first texts as fit in `max_bytes`, with two bytes between each two."""
+    """Return as many of the first texts as fit in `max_bytes`, counting two more bytes for each."""
     fitting = []
     for text in texts:
         if (max_bytes := max_bytes - len(text.encode()) - 2) < 0:

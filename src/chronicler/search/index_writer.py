@@ -29,6 +29,8 @@ class Index:
     def __init__(self, root: str, mask: int) -> None:
         self.on_reset: Callable[[], None] = lambda: None
         """A function that is called whenever an empty index has been created."""
+        self.redaction = 0
+        """A number that stands for the redaction settings under which new rows are written."""
         self._path = index.location(root)
         self._mask = mask
         self._db: sqlite3.Connection | None = None
@@ -41,12 +43,11 @@ class Index:
             rows = db.execute("SELECT name, fingerprint, stamp FROM conversations")
             return {os.fsdecode(row[0]): row[1:] for row in rows}, index.is_usable(db)
 
-        # A normal connection creates the WAL files, and a scan that finds nothing must not write.
-        if not os.path.exists(f"{self._path}-wal"):
-            with suppress(*_ERRORS), closing(index.reader(self._path, frozen=True)) as db:
-                if index.version(db) == index.VERSION:
-                    return read(db)
-        return self._run(read)
+        return self._read(read)
+
+    def may_hold_unredacted_text(self) -> bool:
+        """Return True if rows were written under other redaction settings since the last scrub."""
+        return self._read(_stored_redaction) != self.redaction
 
     def get(self, name: str) -> Summary | None:
         """Return the summary that the index has for a conversation, if it has one."""
@@ -67,6 +68,8 @@ class Index:
         def change(db: sqlite3.Connection) -> None:
             index_rows.remove(db, removed)
             index_rows.put(db, updates)
+            if updates and _stored_redaction(db) != self.redaction:
+                db.execute("PRAGMA application_id = 0")  # The rows are now of mixed settings.
             if not index.is_usable(db):
                 count = "SELECT count(*) FROM conversations"
                 db.execute(f"INSERT INTO complete SELECT 1 WHERE ({count}) >= ?", [total])
@@ -85,6 +88,10 @@ class Index:
         if self._run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]):
             self.discard()  # A reader is holding on to the old pages.
         self.close()
+
+    def mark_redacted(self) -> None:
+        """Record that the index holds only text from the current redaction settings."""
+        self._run(lambda db: db.execute(f"PRAGMA application_id = {self.redaction}"))
 
     def is_corrupt(self) -> bool:
         """Check the whole index. Return False if it is sound, or if the disk prevents the check."""
@@ -111,6 +118,14 @@ class Index:
             with suppress(sqlite3.Error):
                 self._db.close()
         self._db = None
+
+    def _read(self, query: Callable[[sqlite3.Connection], _T]) -> _T:
+        """Run a query without creating the WAL files, so that an idle daemon writes nothing."""
+        if not os.path.exists(f"{self._path}-wal"):
+            with suppress(*_ERRORS), closing(index.reader(self._path, frozen=True)) as db:
+                if index.version(db) == index.VERSION:
+                    return query(db)
+        return self._run(query)
 
     def _run(self, action: Callable[[sqlite3.Connection], _T], *, may_reset: bool = True) -> _T:
         try:
@@ -144,11 +159,20 @@ class Index:
             db.executescript(f"PRAGMA page_size = 32768; PRAGMA journal_mode = WAL; {index.SCHEMA}")
             # The cache was sized in pages before they grew, which would make it 16 MB and not 2.
             db.execute("PRAGMA cache_size = -2000")
+            db.execute(f"PRAGMA application_id = {self.redaction}")
             self.on_reset()
         elif found != index.VERSION:
             self.discard()
             return self._connect()
         return db
+
+
+def _stored_redaction(db: sqlite3.Connection) -> int:
+    """Return the `Index.redaction` that all rows were written under, or 0 if that is not known.
+
+    The number is kept in a spare field of the database's header, which earlier releases ignore.
+    """
+    return int(db.execute("PRAGMA application_id").fetchone()[0])
 
 
 def _tell_each_table(db: sqlite3.Connection, command: str) -> None:

@@ -20,7 +20,11 @@ from chronicler.writer.store import Store, session_prefix
 
 
 def compare_new_files(store: Store, settings: Settings, names: Iterable[str]) -> list[str]:
-    """Compare the files of these conversations that need it. Return the names that changed."""
+    """Compare these conversations' new raw files with the related files in the archive.
+
+    Conversations that share a message are merged, a tag that was saved over is split, and a version
+    that another file contains is removed. Returns the names of the conversations that changed.
+    """
     members = (raw for name in set(names) for raw in store.ledger.conversations[name])
     raws = sorted((raw for raw in members if raw.needs_comparison), key=lambda raw: raw.serial)
     return _Comparison(store, settings).run(raws) if raws else []
@@ -80,7 +84,7 @@ class _Comparison:
                     yield raw.path, other.path
 
     def _candidates(self, raws: list[RawRecord]) -> list[RawRecord]:
-        """Return these files and the others that may be of one conversation with any of them."""
+        """Return those of `raws` and their relatives that may belong in another conversation."""
         store, candidates = self._store, set()
         for groups in (store.by_session, store.by_session_prefix, store.by_first_message):
             for key in {groups.key(raw) for raw in raws if _can_merge(raw)} - {""}:

@@ -151,7 +151,8 @@ def _failed(inputs: RenderInputs, error: Exception, path: str, settings: Setting
     summary.skipped = Skip.FAILED if inputs.readable else Skip.BROKEN
     summary.error = explain(error) if isinstance(error, ChroniclerError | OSError) else trace(error)
     if fields := markdown_files.front_matter(path):
-        summary.skipped, summary.title = Skip.NONE, fields.get("title", summary.title)
+        summary.skipped = Skip.NONE
+        summary.title = Filters(settings).safe(fields.get("title", summary.title))
         summary.revision = revision.of_file(path)
     update = Update(summary, _only_in_transcript(path, [], settings))
     return Draft(inputs, update, remedy=getattr(error, "remedy", "Run `chronicler verify`."))

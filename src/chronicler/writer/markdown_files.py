@@ -50,7 +50,7 @@ def is_as_written(path: str, record: TranscriptRecord) -> bool:
 
 
 def equals(path: str, parts: Sequence[bytes]) -> bool:
-    """Return True if the file consists of exactly these parts."""
+    """Return True if the file at `path` is exactly the new transcript, `parts`."""
     try:
         if not os.path.isfile(path) or os.path.getsize(path) != sum(map(len, parts)):
             return False
@@ -61,7 +61,7 @@ def equals(path: str, parts: Sequence[bytes]) -> bool:
 
 
 def is_within(path: str, parts: Sequence[bytes]) -> bool:
-    """Return True if the parts have each line of the file, in order.
+    """Return True if the new transcript, `parts`, has each line of the file at `path`, in order.
 
     The fields of the front matter that change as a conversation grows are ignored.
     """
@@ -72,7 +72,7 @@ def is_within(path: str, parts: Sequence[bytes]) -> bool:
 
 
 def text_beyond(path: str, parts: Sequence[bytes]) -> str:
-    """Return the lines of a transcript's body that are not in these parts."""
+    """Return the body lines of the transcript at `path` that the new transcript, `parts`, lacks."""
     known = {line for part in parts for line in part.splitlines()}
     body = Path(path).read_bytes().partition(b"\n---\n")[2].splitlines()
     return codec.text(b"\n".join(line for line in body if line not in known), "replace").strip()
@@ -86,7 +86,7 @@ def crc32(parts: Sequence[bytes]) -> int:
 
 
 def write(path: str, parts: Sequence[bytes], mask: int) -> None:
-    """Write the parts to a new temporary file, without flushing it to the disk."""
+    """Write a new transcript to a temporary file at `path`, without flushing it to the disk."""
     try:
         with (
             files.created(path, os.O_WRONLY | os.O_EXCL, mask) as descriptor,

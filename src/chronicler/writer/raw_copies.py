@@ -149,7 +149,7 @@ class _Filing:
         )
 
     def _apply_rule(self, copy: RawRecord) -> Filed:
-        """File the source against a raw copy that passes its checksum."""
+        """Archive the source by the overwrite rule, when its raw copy passes its checksum."""
         verdict = self._judge(copy)
         if verdict is Verdict.REPLACE:
             return self._replace_the_copy(copy, is_continuation=True)
@@ -179,7 +179,10 @@ class _Filing:
         return Verdict.VERSION_THE_SOURCE
 
     def _mend(self, copy: RawRecord, found: RawRecord) -> Filed:
-        """File the source against a raw copy that fails its checksum. `found` describes it now."""
+        """Archive the source when its existing raw copy fails its checksum.
+
+        `copy` is the ledger's record of that raw copy, and `found` describes it as it is on disk.
+        """
         store, new, path = self._store, self._new, self._store.path(copy)
         has_grown = found.size > copy.size
         if copy.is_start_of(self._staged) and (not has_grown or self._contains(self._staged, path)):

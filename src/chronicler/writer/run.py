@@ -12,9 +12,11 @@ from enum import Enum, auto
 
 from chronicler.archive import folder
 from chronicler.archive.records import Reason, SideRecord
+from chronicler.files import short_hash
 from chronicler.logs import log
 from chronicler.search.summary import Skip
 from chronicler.settings import Settings
+from chronicler.transcript.render import VERSION
 from chronicler.writer import compare, erase, migrate
 from chronicler.writer.copy import Copier, IsLastTry
 from chronicler.writer.homes import Discovery
@@ -47,6 +49,8 @@ class Writer:
         self.planner = Planner(self.store, settings, self.discovery.projects)
         self._transcripts = Transcripts(self.store, settings, may_replace=scope is Scope.EVERYTHING)
         self._has_migrated = False
+        redaction = repr((VERSION, settings.redact, settings.redact_patterns))
+        self.store.index.redaction = int(short_hash(redaction, 7), 16) + 1
 
     @contextmanager
     def job(self) -> Iterator[Store]:
@@ -112,6 +116,16 @@ class Writer:
         except OSError as error:
             return [Outcome.blocked(job, error) for job in jobs]
         return self._conclude(jobs, rendered)
+
+    def scrub_old_redaction(self) -> None:
+        """Remove the traces of text that only earlier redaction settings let into the index.
+
+        Call this when all of a scan's jobs are done. It raises OSError if it cannot write.
+        """
+        if self.scope is Scope.EVERYTHING and self.store.index.may_hold_unredacted_text():
+            with self.job() as store:
+                store.index.scrub()
+                store.index.mark_redacted()
 
     def skip_rules(self) -> SkipRules:
         return SkipRules(self.store, self.settings, self.discovery.projects)

@@ -31,7 +31,7 @@ class SkipRules:
         return self._homes[key]
 
     def reason_to_skip(self, source: SourceFile) -> Reason:
-        """Return the reason why a regular file would not be copied, without copying it."""
+        """Return why a regular file would be skipped, or `Reason.NONE`. Nothing is copied."""
         try:
             if isinstance(source, SideFile):
                 owner = self.owner(source)

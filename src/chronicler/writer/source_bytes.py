@@ -60,10 +60,10 @@ def opened(path: str) -> Iterator[int | None]:
 def read_tail(
     store: Store, source: int, status: os.stat_result, copy: RawRecord
 ) -> tuple[Contents, bytes] | None:
-    """Return what a log has gained since its raw copy was made, if it has only grown.
+    """Return a log's new size, mtime and checksum, and the bytes added since it was copied.
 
-    Return None if the source has changed in any other way, or if the copy is damaged. Every byte is
-    compared, because a log is not strictly append-only.
+    Returns None if the source has changed in another way or has gained over 16 MB, or if the raw
+    copy is damaged, read-only or not a log. Every byte is compared, as a log can be rewritten.
     """
     is_log = clients.parse_name(copy.entry).is_log and copy.state is State.PARSED
     if not is_log or not 0 <= status.st_size - copy.size <= _LONGEST_TAIL:
