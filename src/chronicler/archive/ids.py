@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from os.path import commonprefix
 
 from chronicler.archive.records import RawRecord
 from chronicler.files import short_hash
@@ -32,8 +31,9 @@ def choose(
     candidates = [] if raw.checkpoint else [session[:SHORT], for_name(name)]
     # Saves that start alike get their IDs from the first turn that differs, and not from their
     # order, so that a lost save does not pass its ID on to the next.
-    shared = max((len(commonprefix([hashes, r.turn_hashes or ""])) for r in earlier), default=0)
-    start = hashes[: (shared // _TURN_HASH + 1) * _TURN_HASH]
+    starts = (hashes[:end] for end in range(_TURN_HASH, len(hashes), _TURN_HASH))
+    others = [each.turn_hashes or "" for each in earlier]
+    start = next((s for s in starts if not any(other.startswith(s) for other in others)), hashes)
     for attempt in itertools.count():
         if free := next((each for each in candidates if each and not is_taken(each)), None):
             return free

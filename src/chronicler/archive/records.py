@@ -122,7 +122,10 @@ class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_o
         return self.lineage or self.serial
 
     def with_missing_metadata_from(self, other: "RawRecord | Metadata") -> "RawRecord":
-        """Return this record with its empty project, parent, title and model taken from `other`."""
+        """Return a copy whose empty project, parent, title and model are filled in from `other`.
+
+        A guessed project is also replaced if `other` has a project that is not a guess.
+        """
         best = max(self, other, key=lambda each: (bool(each.project), not each.is_guess))
         values = {key: getattr(self, key) or getattr(other, key) for key in _CHANGEABLE_METADATA}
         return replace(self, project=best.project, is_guess=best.is_guess, **values)

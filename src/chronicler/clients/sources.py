@@ -28,7 +28,7 @@ class SourceFile(Struct, frozen=True, kw_only=True):
         return files.stamp(status)
 
     def current_stamp(self) -> str:
-        """Return the stamp that the file has now, or "" if it cannot be reached."""
+        """Return a string of the file's present size and times, or "" if it cannot be reached."""
         try:
             return self.stamp(os.lstat(self.path))
         except OSError:
@@ -36,7 +36,7 @@ class SourceFile(Struct, frozen=True, kw_only=True):
 
 
 class ConversationFile(SourceFile, frozen=True, kw_only=True):
-    """A file that holds the messages of a conversation."""
+    """A client's own file that holds the messages of a conversation."""
 
     name: str
     """The name that the file's raw copy gets in the archive, unless that name is taken."""

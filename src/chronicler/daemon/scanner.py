@@ -115,7 +115,7 @@ class Scanner:
         return time.monotonic() + interval
 
     def _search(self, writer: Writer) -> None:
-        """Search the roots for homes, pausing to update the watches so that no sandbox is missed."""
+        """Search the roots for homes, and update the watches on the way to miss no sandbox."""
         next_look = 0.0
 
         def pause() -> None:

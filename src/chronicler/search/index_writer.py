@@ -37,7 +37,10 @@ class Index:
         self._inode = 0
 
     def states(self) -> tuple[dict[str, tuple[str, str]], bool]:
-        """Return each conversation's fingerprint and stamp, and whether the index is complete."""
+        """Return the state of each indexed conversation by name, and whether the index is complete.
+
+        A state is the hash of what was rendered, and the size and times of the transcript's file.
+        """
 
         def read(db: sqlite3.Connection) -> tuple[dict[str, tuple[str, str]], bool]:
             rows = db.execute("SELECT name, fingerprint, stamp FROM conversations")
