@@ -1,11 +1,12 @@
-"""Convert a tool call's arguments to YAML-like `key: value` lines, and back.
+"""Filter a tool call's arguments, either as YAML-like `key: value` lines or one by one.
 
-The filters work on the lines, because a secret is often recognised by the key before it. The
-structured forms of a transcript therefore get their arguments by splitting the filtered lines.
+Redaction always works on the lines, because a secret is often recognised by the key before it.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import starmap
+
+from chronicler.transcript.filters import Filters
 
 
 def as_lines(arguments: Mapping[str, str]) -> str:
@@ -13,34 +14,44 @@ def as_lines(arguments: Mapping[str, str]) -> str:
     return "\n".join(starmap(_format, arguments.items()))
 
 
-def parse(text: str, keys: Collection[str]) -> dict[str, str]:
-    """Split the filtered result of `as_lines` into arguments. `keys` are their original names.
+def filtered(arguments: Mapping[str, str], filters: Filters) -> dict[str, str]:
+    """Redact and truncate each argument on its own, so that none can get another's text.
 
-    If a filter has removed or changed a key, what is left of that argument joins the argument
-    before it. If there is none before it, it gets the key "".
+    A value is hidden as a whole if a secret reaches into it from its name or from another argument.
     """
-    found: dict[str, list[str]] = {}
-    key = ""
-    for line in text.split("\n") if text else ():
-        name, colon, value = line.partition(": ")
-        if colon and name in keys and name not in found:
-            key, line = name, value
-        found.setdefault(key, []).append(line)
-    return {key: _value(key, lines) for key, lines in found.items()}
+    shown_lines = set(filters.safe(as_lines(arguments)).split("\n"))
+    pairs = []
+    for key, value in arguments.items():
+        name, text = filters.safe(key), filters.safe(_format(key, value))
+        start = f"{name}: |\n  " if "\n" in value else f"{name}: "
+        if not text.startswith(start) or not shown_lines.issuperset(text.split("\n")):
+            text = "[redacted: argument]"
+        elif "\n" in value:
+            text = text.removeprefix(start).replace("\n  ", "\n")
+        elif _is_quoted(key):
+            text = text.removeprefix(start).removeprefix('"').removesuffix('"')
+        else:
+            text = text.removeprefix(start)
+        pairs.append((name, filters.truncated(text)))
+    return by_name(pairs)
+
+
+def by_name(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Return the values by name. A name that is already taken gets a number, as in "key (2)"."""
+    found: dict[str, str] = {}
+    for name, value in pairs:
+        unique, number = name, 1
+        while unique in found:
+            number += 1
+            unique = f"{name} ({number})"
+        found[unique] = value
+    return found
 
 
 def _format(key: str, value: str) -> str:
     if "\n" in value:
         return f"{key}: |\n  " + value.rstrip("\n").replace("\n", "\n  ")
     return f'{key}: "{value}"' if _is_quoted(key) else f"{key}: {value}"
-
-
-def _value(key: str, lines: list[str]) -> str:
-    """Return an argument's value without the indentation or the quotes that `_format` added."""
-    if lines[0] == "|" and lines[1:]:
-        return "\n".join(line.removeprefix("  ") for line in lines[1:])
-    value = "\n".join(lines)
-    return value.removeprefix('"').removesuffix('"') if _is_quoted(key) else value
 
 
 def _is_quoted(key: str) -> bool:

@@ -4,13 +4,12 @@ The Markdown transcript, the messages of `show --json` and the page of `show --h
 from these elements, so none of the three can show a text that the filters removed.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
 from chronicler.conversation import Role
-from chronicler.transcript import arguments
 
 
 class Text(Struct, gc=False):
@@ -42,15 +41,10 @@ class Call(Struct, gc=False):
     result: str = ""
     media: Sequence[Text] = ()
     """A note for each image, sound or video that the tool returned."""
-    raw_keys: Collection[str] = ()
-    """The unfiltered names of the arguments. They help to split the lines, and are never shown."""
+    arguments: Mapping[str, str] = {}
+    """The arguments by name, each filtered on its own. Only a `structured` renderer sets them."""
     raw_paths: Collection[str] = ()
-    """The unfiltered values that name a path or a query. They are never shown either."""
-
-    @property
-    def arguments(self) -> dict[str, str]:
-        """The arguments that `argument_lines` shows, by name."""
-        return arguments.parse(self.argument_lines, self.raw_keys)
+    """The unfiltered values that name a path or a query. They are never shown."""
 
 
 Element = Text | Call

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from chronicler.conversation import format_time
+from chronicler.transcript.arguments import by_name
 from chronicler.transcript.elements import Call, Section, Text
 
 
@@ -65,7 +66,7 @@ def _tool_call(call: Call) -> ToolCall:
     result = "\n\n".join(filter(None, (call.result, *(note.plain for note in call.media))))
     return ToolCall(
         name=call.name,
-        arguments=call.arguments | {key: text for key, text in parts.items() if text},
+        arguments=by_name([*call.arguments.items(), *(part for part in parts.items() if part[1])]),
         status=call.status,
         result=result or None,
     )

@@ -74,7 +74,7 @@ class BodyRenderer:
         self._is_structured = structured
         self._speakers = _SPEAKERS | {Role.MODEL: speaker}
         self._zone = settings.zone
-        self._renderer = TurnRenderer(settings)
+        self._renderer = TurnRenderer(settings, structured=structured)
         self._cached_body = Body()
         """Holds the rendering of all groups of turns but the last few."""
         self._cache_key: tuple[list[Turn], list[int]] = [], []

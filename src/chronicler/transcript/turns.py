@@ -18,7 +18,7 @@ from chronicler.conversation import (
 )
 from chronicler.settings import Settings
 from chronicler.transcript import echo, markdown, verbatim
-from chronicler.transcript.arguments import as_lines
+from chronicler.transcript.arguments import as_lines, filtered
 from chronicler.transcript.elements import Call, Element, Text
 from chronicler.transcript.filters import Filters
 
@@ -48,7 +48,8 @@ class RenderedTurn(Struct):
 class TurnRenderer:
     """Renders single turns according to the settings."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, structured: bool = False) -> None:
+        self._is_structured = structured
         self._settings = settings
         self._is_brief = settings.tool_calls == "brief"
         self._filters = Filters(settings)
@@ -149,7 +150,8 @@ class TurnRenderer:
     def _full_call(self, call: ToolCall, outputs: list[str]) -> Call:
         """Render a tool call with its result, and append its search text to `outputs`."""
         shown, code = self._call_title(call), self._filters.code
-        shown.raw_keys, shown.raw_paths = call.arguments.keys(), call.paths
+        if self._is_structured:
+            shown.arguments, shown.raw_paths = filtered(call.arguments, self._filters), call.paths
         raw_arguments = as_lines(call.arguments)
         shown.argument_lines = arguments = raw_arguments and code(raw_arguments)
         is_short = len(raw_arguments) < _MAX_INLINE_LENGTH and "`" not in raw_arguments
