@@ -98,12 +98,15 @@ def _is_quiet(summary: Summary, path: str, since: datetime) -> bool:
     """Return True if nothing was said in a conversation after the time `since`.
 
     A transcript is written just before its summary. So if the summary does not describe the file at
-    `path`, that file may have a newer turn, and its mtime has to be old enough too.
+    `path`, that file may have a newer turn, and its mtime has to be old enough too. The mtime also
+    stands in for a time in the future, which only a wrong clock can have recorded.
     """
-    if summary.updated > format_time(since):
+    is_recent = summary.updated > format_time(since)
+    if is_recent and summary.updated <= format_time(datetime.now(UTC)):
         return False
     try:
-        return summary.stamp == stamp_of(path) or os.path.getmtime(path) <= since.timestamp()
+        is_described = not is_recent and summary.stamp == stamp_of(path)
+        return is_described or os.path.getmtime(path) <= since.timestamp()
     except OSError:
         return True
 
