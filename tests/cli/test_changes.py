@@ -205,6 +205,13 @@ def test_a_transcript_that_is_newer_than_its_row_is_not_quiet(world, consumer):
     assert consumer.poll(quiet_for="30m") == []
 
 
+def test_a_time_in_the_future_gives_way_to_the_time_of_the_file(world, consumer):
+    world.append(log(user("late", "One more thing.", timestamp="2999-01-01T00:00:00.000Z")))
+    world.sync()
+    assert consumer.poll(quiet_for="30m") == []
+    until(lambda: consumer.poll(quiet_for="1s") == [("updated", ID)])
+
+
 def test_a_limit_pages_through_the_changes(world, state):
     add(world, "second")
     assert [len(feed(world, state, "--limit", 1)) for _ in range(3)] == [1, 1, 0]
@@ -332,19 +339,43 @@ def examples(language):
     return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
 
 
-def test_the_importer_in_the_manual_stores_each_message_once(world, consumer):
-    def imported():
-        command = [sys.executable, "-c", *examples("python"), world.root / "notes.db"]
-        assert subprocess.run(command, env=world.env, check=True, capture_output=True).stderr == b""
-        with closing(sqlite3.connect(world.root / "notes.db")) as db:
-            return [text[:10] for (text,) in db.execute("SELECT text FROM notes ORDER BY rowid")]
+def imported(world):
+    """Run the importer in the manual, and return the start of each note that it has stored."""
+    command = [sys.executable, "-c", *examples("python"), world.root / "notes.db"]
+    assert subprocess.run(command, env=world.env, check=True, capture_output=True).stderr == b""
+    with closing(sqlite3.connect(world.root / "notes.db")) as db:
+        return [text[:10] for (text,) in db.execute("SELECT text FROM notes ORDER BY rowid")]
 
-    assert imported() == imported() == ["Asking rou", "Re roundin"]
+
+def test_the_importer_in_the_manual_stores_each_message_once(world, consumer):
+    assert imported(world) == imported(world) == ["Asking rou", "Re roundin"]
     world.append(log(*talk("tax")))
     world.sync()
-    assert imported() == ["Asking rou", "Re roundin", "Asking tax", "Re tax. Th"]
+    assert imported(world) == ["Asking rou", "Re roundin", "Asking tax", "Re tax. Th"]
+    world.append(log({"$rewindTo": "u-tax"}))
+    world.sync()
+    assert imported(world) == ["Asking rou", "Re roundin"]
     world.forget(ID)
-    assert imported() == []
+    assert imported(world) == []
+
+
+def test_the_importer_keeps_its_notes_when_turns_are_renumbered(world):
+    world.write(session("tax"))
+    world.sync()
+    assert imported(world) == ["Asking tax", "Re tax. Th"]
+    world.write(document(*talk("rounding", "tax")), "session-2026-02-28T09-00-0c85ff30.json")
+    world.sync()
+    assert [each.turn for each in world.chronicle.messages(ID) if "tax" in each.text] == [3, 4]
+    assert imported(world) == ["Asking tax", "Re tax. Th", "Asking rou", "Re roundin"]
+
+
+def test_the_importer_deletes_a_text_that_is_redacted_later(world):
+    world.write(checkpoint("tax", "tips"), "checkpoint-wip.json")
+    world.sync()
+    assert len(imported(world)) == 4
+    world.configure(redact_patterns=["Asking tax"])
+    world.sync()
+    assert imported(world) == ["Re tax. Th", "Asking tip", "Re tips. T", "[redacted:"]
 
 
 def test_the_script_in_the_manual_repeats_a_failed_import(world, consumer):
