@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chronicler import ChroniclerError
-from chronicler.transcript import arguments
+from chronicler.settings import Settings
 from chronicler.transcript.html import from_code, from_markdown
+from chronicler.transcript.messages import message
+from chronicler.transcript.render import Origin, Renderer
 from tests.support.browser import open_browser
 from tests.support.sessions import (
     FILLER,
@@ -20,6 +22,7 @@ from tests.support.sessions import (
     header,
     log,
     notice,
+    read,
     shell_report,
     talk,
     user,
@@ -105,7 +108,7 @@ def test_the_flags_of_show_apply(world, chronicle):
     page = world.run("show", ID, "--html", "--brief", "--full", "--turns", 2).stdout
     assert all(text in page for text in ("pytest -q", "Pondering", "turn 2 of 9"))
     assert not any(text in page for text in ("3 passed", "Asking tax", "<nav", "<details"))
-    assert "Its last is 9." in world.run("show", ID, "--json", "--turns", 99, status=1).stderr
+    assert "is number 9." in world.run("show", ID, "--json", "--turns", 99, status=1).stderr
     assert "only one" in world.run("show", ID, "--json", "--html", status=2).stderr
 
 
@@ -120,7 +123,7 @@ def test_a_checkpoint_has_no_times(world):
 def test_every_form_hides_the_same_text(world, flags):
     text = f"{KEY} \x1b[31mred\x1b[0m \ud83d ticket-42"
     long = f"{'a ' * 2000}middle{' z' * 2000}"
-    args = {"password": "swordfish", text: text, "first": "b" * 4000, "second": long[3000:]}
+    args = {"password": "swordfish", text: text, "first": "b" * 4000, "second": long}
     todos = {"todos": [{"description": text, "status": text}]}
     calls = [
         call("c1", f"{text}\n{long}", text, args, status=text),
@@ -145,21 +148,50 @@ def test_every_form_hides_the_same_text(world, flags):
 
 def test_a_meta_session_needs_full(world):
     chronicle = archive(world, user("u", f"You are the CHIEF ARCHIVIST. {FILLER}"))
-    for read in chronicle.messages, chronicle.html:
-        with pytest.raises(ChroniclerError, match="meta_session"):
-            read(ID)
-        assert read(ID, full=True)
+    for show in chronicle.messages, chronicle.html:
+        with pytest.raises(ChroniclerError, match="meta_markers"):
+            show(ID)
+        assert show(ID, full=True)
+
+
+def shown_arguments(values, **settings):
+    """Return the arguments of a tool call as its message has them."""
+    renderer = Renderer(Settings(**settings), "Gemini", structured=True)
+    reader = read(log(header(), gemini("g", toolCalls=[call("c", "ok", "file_issue", values)])))
+    (section,) = renderer.render(reader.replay.conversation, Origin("session.jsonl")).structure
+    return message(section).tool_calls[0].arguments
 
 
 @given(
     st.dictionaries(
-        st.sampled_from(["a", "b", "password", "a b"]),
+        st.sampled_from(["a", "b", "a b", "a: b", "  a", "a\nb"]),
         st.lists(st.sampled_from(["a: ", "b: |", "\n", " ", '"', "|", "x"])).map("".join),
+        min_size=1,
     )
 )
 def test_arguments_survive_being_written_as_lines(values):
-    expected = {key: value.rstrip("\n") for key, value in values.items()}
-    assert arguments.parse(arguments.as_lines(values), values) == expected
+    assert shown_arguments(values) == {key: value.rstrip("\n") for key, value in values.items()}
+
+
+def test_truncation_leaves_each_argument_its_name_and_its_own_text():
+    shown = shown_arguments({"title": "Tax", "body": "b" * 6000, "labels": "l" * 3000})
+    assert (shown["title"], shown["labels"]) == ("Tax", "l" * 3000)
+    assert re.fullmatch(r"b+\n\[TRONCAMENTO .*\]\nb+", shown["body"])
+
+
+def test_redaction_leaves_each_argument_its_name_and_its_own_text():
+    values = {"a": "1", "id-1": "2", "id-2": "3", "pin": "4", "user": "5", "code": "6", "z": "7"}
+    patterns = [r"id-\d", r"pin: \d", r"(?<=user: 5\ncode: )\d"]
+    assert shown_arguments(values | {"password": "swordfish"}, redact_patterns=patterns) == {
+        "a": "1",
+        "[redacted: pattern]": "2",
+        "[redacted: pattern] (2)": "3",
+        "pin": "[redacted: argument]",
+        "user": "5",
+        "code": "[redacted: argument]",
+        "z": "7",
+        "password": "[redacted: password]",
+    }
 
 
 class Parsed(HTMLParser):
@@ -185,7 +217,7 @@ texts = st.lists(st.sampled_from(PIECES)).map("".join)
 
 @given(texts)
 def test_no_markdown_gives_active_html(text):
-    page = Parsed(from_markdown(text))
+    page = Parsed(from_markdown(text, str))
     assert not page.tags & {"script", "img", "style", "details", "title"}
     for name, value in page.attributes:
         assert name in ("class", "title", "start") or (name, value[:8]) == ("href", "https://")
@@ -195,6 +227,25 @@ def test_no_markdown_gives_active_html(text):
 def test_highlighting_keeps_the_code_as_it_is(code, language):
     page = Parsed(from_code(code, language))
     assert page.text.rstrip("\n") == code.rstrip("\n") and page.tags <= {"pre", "code", "span"}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "ghp\\_" + "aB3d" * 9,
+        "ACME\\-123456 and ACME&#45;123456",
+        "ACME-**123456**",
+        "| a |\n|---|\n| ACME\\-123456 |",
+        "[a](https://example.invalid/ACME\\-123456) [b](file:///ACME&#45;123456)",
+        "<https://example.invalid/ACME%2D123456>",
+        '[a](https://example.invalid/ "ACME\\-123456")',
+        "> ```\n> PIN\n> 123456\n> ```",
+    ],
+)
+def test_the_page_redacts_what_markdown_had_disguised(world, reply):
+    patterns = [r"ACME-\d{6}", r"PIN\n\d+"]
+    page = archive(world, *talk("tax"), gemini("g", reply), redact_patterns=patterns).html(ID)
+    assert "[redacted: " in page and not re.search("aB3d|123456", page)
 
 
 @pytest.fixture(scope="module")
@@ -261,3 +312,38 @@ def test_the_page_fits_a_phone_and_follows_the_colour_scheme(world, chronicle, b
     light, dark, printed = backgrounds
     assert light == printed != dark
     assert not any(each(browser, "pre, .table", "e.scrollWidth > e.clientWidth"))
+
+
+def test_a_table_loses_no_text_and_is_readable_on_a_phone(world, browser):
+    rows = ["`int | None` | a \\| b | last", "1 | 2 | 3 | 4", f"{'wide' * 20} | {FILLER} | `x`"]
+    table = "".join(f"> | {row} |\n" for row in ["a | b | c", "-|-|-", *rows])
+    archive(world, user("u", "Compare."), gemini("g", table))
+    browser.open(saved_page(world), width=360)
+    cells = each(browser, "td", "e.innerText")
+    assert cells[:6] == ["int | None", "a | b", "last", "1", "2", "3 | 4"]
+    assert each(browser, "td", "e.clientWidth")[7] > 150
+
+
+def test_a_reply_keeps_its_lines_and_labels_its_images(world, browser):
+    reply = (
+        "**Cause:** tax\n**Fix:** none\n\n![Chart](https://example.invalid/a) ![](b.png) [](c.py)"
+        " (https://example.invalid/b?c&d)."
+        "\n\n- [x] tests\n- [ ] docs\n\n```sh as root\nls\n```"
+    )
+    archive(world, *talk("tax"), user("u", "Why?"), gemini("g", reply))
+    browser.open(saved_page(world))
+    assert each(browser, "#turn-4 :is(p, li)", "e.innerText") == [
+        *("Cause: tax\nFix: none", "Image: Chart Image c.py (https://example.invalid/b?c&d)."),
+        *("☑ tests", "☐ docs", "sh as root"),
+    ]
+    assert each(browser, ".text a[href]", "e.pathname + e.search") == ["/a", "/b?c&d"]
+    assert len(browser.events("Network.requestWillBeSent")) == 1
+
+
+def test_a_prompt_is_text_except_for_its_own_fences(world, browser):
+    typed = "Fix **these**:\n- tax\n    - tips"
+    archive(world, user("u", f"{typed}\n\n```python\npass\n```\n# Thanks"), gemini("g", FILLER))
+    browser.open(saved_page(world))
+    assert each(browser, ".user .text > *", "[e.tagName, e.innerText.trim()]") == [
+        *(["P", typed], ["PRE", "pass"], ["P", "# Thanks"])
+    ]

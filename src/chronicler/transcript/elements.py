@@ -21,6 +21,8 @@ class Text(Struct, gc=False):
     """The text as its author wrote it. For a note that chronicler adds, this is the Markdown."""
     is_note: bool = False
     """True if chronicler composed the text, as it does for an attachment or a shell command."""
+    is_typed: bool = False
+    """True if `plain` is not Markdown, and has to read as it was typed."""
 
 
 class Call(Struct, gc=False):

@@ -12,7 +12,8 @@ from importlib import resources
 from chronicler.conversation import Role
 from chronicler.text import count
 from chronicler.transcript.elements import Call, Section, Text
-from chronicler.transcript.html import from_code, from_markdown, without_markup
+from chronicler.transcript.filters import Filters
+from chronicler.transcript.html import Redact, from_code, from_markdown, from_typed, without_markup
 from chronicler.transcript.render import Transcript
 from chronicler.transcript.turns import one_line
 
@@ -58,7 +59,9 @@ def page(transcript: Transcript, sections: Sequence[Section], product: str, zone
         title=escape(transcript.title),
         facts=" ".join(f"<span>{escape(fact)}</span>" for fact in facts),
         prompts=_prompt_list(sections),
-        sections="".join(_sections(sections, transcript.project)),
+        sections="".join(
+            _sections(sections, transcript.project, Filters(transcript.settings).safe)
+        ),
     )
 
 
@@ -95,7 +98,7 @@ def _prompt_line(prompt: Section) -> str:
     return one_line(typed or " ".join(without_markup(note.markdown) for note in texts[:2]))
 
 
-def _sections(sections: Sequence[Section], project: str) -> Iterator[str]:
+def _sections(sections: Sequence[Section], project: str, redact: Redact) -> Iterator[str]:
     """Yield the HTML of each section. `project` is the path of the project's folder, or "".
 
     A notice shares its number with a turn, and the anchor for that number belongs to the turn.
@@ -114,7 +117,10 @@ def _sections(sections: Sequence[Section], project: str) -> Iterator[str]:
         yield f'<section class="{section.role.value}{" rewound" * section.rewound}"{anchor}>\n'
         yield f"<h2>{' '.join(filter(None, heading))}</h2>\n"
         for element in section.elements:
-            yield _call(element, project) if isinstance(element, Call) else _text(element)
+            if isinstance(element, Call):
+                yield _call(element, project, redact)
+            else:
+                yield _text(element, redact)
         yield "</section>\n"
 
 
@@ -124,11 +130,12 @@ def _time(time: datetime, previous: datetime | None) -> str:
     return f'<time datetime="{time.isoformat(timespec="seconds")}">{day}{time:%H:%M}</time>'
 
 
-def _text(text: Text) -> str:
-    return f'<div class="text" dir="auto">\n{from_markdown(text.markdown)}</div>\n'
+def _text(text: Text, redact: Redact) -> str:
+    html = from_typed(text.plain, redact) if text.is_typed else from_markdown(text.markdown, redact)
+    return f'<div class="text" dir="auto">\n{html}</div>\n'
 
 
-def _call(call: Call, project: str) -> str:
+def _call(call: Call, project: str, redact: Redact) -> str:
     """Return a tool call as one line, under which its arguments and its result are folded."""
     line = f"<b>{escape(call.name)}</b>"
     if call.status != "success":
@@ -138,11 +145,10 @@ def _call(call: Call, project: str) -> str:
     codes = (call.command, "sh"), (call.argument_lines, ""), (call.diff, "diff")
     parts = [from_code(code, language) for code, language in codes if code]
     if call.todos:
-        todos = _TODO_BOX.sub(lambda box: "- ☑" if box[1] == "x" else "- ☐", call.todos)
-        parts.append(f'<div class="todos">{from_markdown(todos)}</div>\n')
+        parts.append(f'<div class="todos">{from_markdown(call.todos, redact)}</div>\n')
     if call.result:
         parts.append(f'<div class="result">{from_code(call.result)}</div>\n')
-    parts += map(_text, call.media)
+    parts += (_text(note, redact) for note in call.media)
     if not parts:
         return f'<div class="call"><p class="line">{line}</p></div>\n'
     summary = f'<summary class="line">{line}</summary>'

@@ -95,6 +95,8 @@ class Transcript(Struct):
     """The redacted names of the models, in order of first use."""
     project: str
     """The redacted path of the project's folder, or "" if it is not known."""
+    settings: Settings
+    """The settings that the transcript was rendered with."""
     skipped: str = ""
     """The reason to write no transcript file: "meta_session" or "too_short". "" means write it."""
     marker: Marker | None = None
@@ -161,6 +163,7 @@ class Renderer:
             body.structure,
             tuple(map(self._filters.safe, models)),
             self._filters.safe(origin.project),
+            self._settings,
         )
         # The title is added even when it is empty, because the index finds passages by position.
         transcript.passages.insert(0, (1, TITLE, "", False, chosen))

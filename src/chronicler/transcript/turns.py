@@ -119,7 +119,8 @@ class TurnRenderer:
 
     def _prose(self, text: str, render: Callable[[str], str]) -> Text:
         """Truncate a redacted prompt or reply. `render` turns it into Markdown."""
-        return Text(self._filters.prose(text, render), self._filters.truncated(text))
+        rendered, plain = self._filters.prose(text, render), self._filters.truncated(text)
+        return Text(rendered, plain, is_typed=render is verbatim.verbatim)
 
     def _shell_run(self, run: ShellRun) -> list[Text]:
         """Return the elements for a shell command that the user ran."""

@@ -68,6 +68,21 @@ def line(text: str) -> str:
     return text if _is_plain([text]) else markdown.escape_line(text)
 
 
+def split_at_fences(text: str) -> Iterator[tuple[str, str]]:
+    """Yield each stretch of a plain text, with the Markdown of the code fence after it, or ""."""
+    typed: list[str] = []
+    lines = iter(text.split("\n"))
+    for current in lines:
+        opener = _FENCE_OPENER.match(current)
+        fence, source = _fence(opener, lines) if opener else (None, [current])
+        if fence:
+            yield "\n".join(typed), fence
+            typed = []
+        else:
+            typed += source
+    yield "\n".join(typed), ""
+
+
 def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
     """Split a text into paragraphs and code fences, and yield `(markdown, lines)` for each.
 

@@ -1,0 +1,32 @@
+"""Parse Markdown tables without dropping the text of a row that has too many cells."""
+
+import re
+
+from markdown_it.rules_block import StateBlock, table
+
+_CODE_SPAN = re.compile(r"`++[^`]*+`++")
+_PIPE = re.compile(r"(?<!\\)\|")
+_OUTER_PIPES = re.compile(r"^\||(?<!\\)\|$")
+
+
+def whole_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Run markdown-it's rule for tables, and then split each row that has too many cells again.
+
+    In such a row, a pipe in a code span is text, and the last cell takes whatever is left over.
+    """
+    first = len(state.tokens)
+    found = table(state, start, end, silent)
+    rows: dict[int, list[int]] = {}
+    for index, token in enumerate(state.tokens[first:], first):
+        if token.type == "inline" and token.map:
+            rows.setdefault(token.map[0], []).append(index)
+    for line, cells in rows.items():
+        row = state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]]
+        row = _OUTER_PIPES.sub("", row.strip())
+        if len(_PIPE.findall(row)) >= len(cells):
+            row = _CODE_SPAN.sub(lambda span: _PIPE.sub(r"\\|", span[0]), row)
+            texts = _PIPE.split(row + "|" * len(cells))
+            texts[len(cells) - 1] = "|".join(texts[len(cells) - 1 :]).rstrip("|")
+            for index, text in zip(cells, texts, strict=False):
+                state.tokens[index].content = text.replace("\\|", "|").strip()
+    return found
