@@ -8,6 +8,7 @@ import errno
 import os
 import shutil
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import quote
@@ -19,6 +20,7 @@ COMPANIONS = (WAL, "-shm")
 """The endings of the files that SQLite keeps beside a database that is open."""
 FULLER = ".fuller"
 """The ending under which the archive keeps an earlier snapshot that has more rows."""
+_MAGIC = b"SQLite format 3\0"
 _WAL_HEADER = 32  # These first bytes of a WAL change whenever SQLite restarts it.
 
 
@@ -82,9 +84,8 @@ def copy(path: str, target: str, *, with_wal: bool = True) -> None:
 
 def rows(path: str, query: str) -> list[tuple[Any, ...]]:
     """Run a query without reading the WAL. Return no rows if the query fails for any reason."""
-    uri = f"file:{quote(os.fsencode(path))}?immutable=1"
     if os.path.isfile(path):  # Opening a FIFO would block.
-        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
+        with suppress(sqlite3.Error), closing(_open_immutable(path)) as db:
             return db.execute(query).fetchall()
     return []
 
@@ -103,6 +104,33 @@ def latest_rows(path: str, query: str) -> list[tuple[Any, ...]]:
             copy(path, f"{folder}/copy")
             return rows(f"{folder}/copy", query)
     return rows(path, query)
+
+
+def split_values(path: str) -> Iterator[bytes]:
+    """Yield what a search of a database's bytes may miss. Any other file yields nothing.
+
+    SQLite splits a long value over a chain of pages, each of which starts with the next one's
+    number. A deleted value keeps that chain, so each such page is yielded joined to the next.
+    """
+    with files.opened(path) as file:
+        if not (header := os.read(file, 18)).startswith(_MAGIC):
+            return
+        size = int.from_bytes(header[16:])
+        size = size if size >= 512 else 65536  # The header stores the largest page size as 1.
+        pages = os.fstat(file).st_size // size
+        for start in range(0, pages * size, size):
+            if 0 < (following := int.from_bytes(os.pread(file, 4, start))) <= pages:
+                rest = os.pread(file, size - 4, (following - 1) * size + 4)
+                yield os.pread(file, size, start) + rest
+    for (table,) in rows(path, "SELECT name FROM sqlite_master WHERE type = 'table'"):
+        with suppress(sqlite3.Error), closing(_open_immutable(path)) as db:
+            db.text_factory = bytes
+            for row in db.execute('SELECT * FROM "{}"'.format(table.replace('"', '""'))):
+                yield from (value for value in row if isinstance(value, bytes))
+
+
+def _open_immutable(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"file:{quote(os.fsencode(path))}?immutable=1", uri=True)
 
 
 def _generation(path: str) -> bytes | str:
