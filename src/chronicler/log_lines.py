@@ -12,6 +12,8 @@ from chronicler.text import count, printable
 
 PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
 """This gives the syslog priority of each log level. A lower number is more severe."""
+ARCHIVE_KEY = "_archive"
+"""Only the log file has this field. It holds the real path of the event's archive."""
 _COLOURS = {"warning": "33", "error": "31"}
 _SENTENCES = {
     "daemon.ready": "chronicler has started, and is archiving to {}.",

@@ -44,13 +44,18 @@ standard_error_filters: list[Any] = []
 """These logging filters apply to standard error, but not the log file. `configure` keeps them."""
 
 
-def configure(settings: Settings, *, to_file: bool = False) -> None:
-    """Send the log to standard error, and with `to_file` also to the daemon's log file."""
+def configure(settings: Settings, *, to_file: bool = False, knows_archive: bool = True) -> None:
+    """Send the log to standard error, and with `to_file` also to the daemon's log file.
+
+    All archives share that file, so each line names its archive, unless that is not known yet.
+    """
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     handlers[0].setFormatter(_Formatter(_for_standard_error(settings)))
     handlers[0].filters = standard_error_filters
     if to_file:
+        tag = {log_lines.ARCHIVE_KEY: os.path.realpath(settings.archive)} if knows_archive else {}
         handlers.append(_file_handler(*log_files(), int(settings.log_file_mb * 1e6 / 2)))
+        handlers[1].setFormatter(_Formatter(lambda event: json.dumps({**event, **tag})))
     logging.raiseExceptions = False  # A full disk or a closed stream must not stop the work.
     # The handlers go on the root logger, so that the warnings of libraries become events too.
     # Any line that is not JSON would break a pipe from the journal to jq.
@@ -96,12 +101,11 @@ def _for_standard_error(settings: Settings) -> Callable[[Event], str]:
 
 
 def _file_handler(older: Path, current: Path, size: int) -> logging.Handler:
-    """Return a handler that writes JSON to `current`, and renames it to `older` at `size` bytes."""
+    """Return a handler that writes to `current`, and renames it to `older` at `size` bytes."""
     from logging.handlers import RotatingFileHandler
 
     with suppress(OSError):
         current.parent.mkdir(parents=True, exist_ok=True)
     handler = RotatingFileHandler(current, maxBytes=max(1, size), backupCount=1, delay=True)
     handler.namer = lambda _: str(older)
-    handler.setFormatter(_Formatter(json.dumps))
     return handler

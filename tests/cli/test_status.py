@@ -78,3 +78,26 @@ def test_on_a_terminal_an_event_is_one_line_and_a_warning_has_its_remedy(world):
     time = f"{hour:02}:{deleted['timestamp'][14:19]} JST"
     assert f" {time}  {source.name} was deleted by its client." in "".join(events)
     assert f"    {daemon.wait_for('file.damaged')['remedy']}" in lines
+
+
+def test_logs_shows_only_the_events_of_the_archive_in_use(world):
+    world.write(session("a"))
+    (first := world.watch()).stop()
+    (second := world.watch("--archive", world.root / "other")).stop()
+    (link := world.root / "link").symlink_to("other")
+    assert events_in(world.run("logs", "--json").stdout) == first.events()
+    assert events_in(world.run("logs", "--json", "--archive", link).stdout) == second.events()
+    unused = world.run("logs", "--archive", world.root / "unused")
+    assert not unused.stdout and "no events" in unused.stderr
+
+
+def test_logs_shows_the_events_whose_archive_is_not_known(world):
+    old = {"timestamp": "2026-03-01T09:00:00.000Z", "level": "info", "event": "watch.added"}
+    world.config.write_text("min_characters = -1")
+    world.run("watch", status=2)
+    with (world.home / ".local/state/chronicler/log.jsonl").open("ab") as file:
+        file.write(log(old))
+    shown = world.run("logs", "--json").stdout
+    world.configure()
+    assert world.run("logs", "--json").stdout == shown
+    assert [event["event"] for event in events_in(shown)] == ["daemon.failed", "watch.added"]

@@ -16,7 +16,7 @@ import typer
 from chronicler.cli import output
 from chronicler.cli.common import AsJson, command
 from chronicler.errors import ChroniclerError, UsageError
-from chronicler.log_lines import PRIORITIES, for_pipe, for_terminal
+from chronicler.log_lines import ARCHIVE_KEY, PRIORITIES, for_pipe, for_terminal
 from chronicler.settings import LogLevel
 from chronicler.settings.config import Options, log_files
 
@@ -35,7 +35,7 @@ def logs_command(
     ] = "debug",
     as_json: AsJson = False,
 ) -> None:
-    """Show the daemon's log.
+    """Show the daemon's log for the archive in use.
 
     The log is read from chronicler's own log files, so this works with or without systemd.
 
@@ -50,22 +50,32 @@ def logs_command(
             f"there is no log at {current} yet",
             "Start the daemon with `chronicler service install` or `chronicler watch`.",
         )
+    archive, zone = _archive_and_zone(options)
     shown: Callable[[Any], str] = json.dumps if as_json else for_pipe
     if sys.stdout.isatty() and not as_json:
-        shown = partial(for_terminal, colour=output.has_colour(sys.stdout), zone=_zone(options))
+        shown = partial(for_terminal, colour=output.has_colour(sys.stdout), zone=zone)
+    has_events = False
     for line in _lines(older, current, follow):
         with suppress(ValueError, LookupError, TypeError):  # A full disk may cut a line short.
-            event = json.loads(line)
+            event = dict(json.loads(line))
+            # A line names no archive if an earlier release wrote it, or the settings were invalid.
+            if event.pop(ARCHIVE_KEY, archive) != archive and archive:
+                continue
+            has_events = True
             if PRIORITIES[event["level"]] <= PRIORITIES[level]:
                 print(shown(event), flush=follow)
+    if archive and not has_events:
+        output.note(f"The log has no events for {archive}. Name another archive with --archive.")
 
 
-def _zone(options: Options) -> tzinfo:
-    """Return the configured time zone, or UTC if the config file is invalid."""
+def _archive_and_zone(options: Options) -> tuple[str, tzinfo]:
+    """Return the archive's real path, or "" if it is not known, and the time zone."""
     try:
-        return options.load().zone
+        settings = options.load()
     except UsageError:  # The user may be reading the log to find that very mistake.
-        return UTC
+        archive = str(options.overrides.get("archive", ""))
+        return archive and os.path.realpath(archive), UTC
+    return os.path.realpath(settings.archive), settings.zone
 
 
 def _lines(older: Path, current: Path, follow: bool) -> Iterator[bytes]:

@@ -25,7 +25,7 @@ def watch_command(options: Options) -> int:
     """
     flags = {key: value for key, value in options.overrides.items() if key.startswith("log_")}
     # An error in the config file must be logged too, so logging starts with the flags alone.
-    logs.configure(convert(flags, Settings), to_file=True)
+    logs.configure(convert(flags, Settings), to_file=True, knows_archive=False)
     try:
         settings = load(options)
         logs.configure(settings, to_file=True)
