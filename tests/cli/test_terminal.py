@@ -131,8 +131,8 @@ def test_status_says_what_each_size_covers(world):
     world.sync()
     shown = on_a_terminal(world, "status", **PLAIN)
     kilobytes = int(subprocess.check_output(["du", "-sk", world.archive]).split()[0])
-    assert f"Raw copies and versions take {len(session('a'))} bytes." in shown
-    assert f"the index, it is {kilobytes * 1.024:.1f} kB on disk." in shown
+    assert re.search(r" \d+\.\d kB  raw copies", shown)
+    assert f"The archive takes {kilobytes * 1.024:.1f} kB on disk:" in shown
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from chronicler.settings.config import Options, absolute
 
 if TYPE_CHECKING:
     from chronicler.api.changes import Change
-    from chronicler.api.forget import Forgot
+    from chronicler.api.forget import Confirm, Forgot
     from chronicler.api.recall import Recall
     from chronicler.api.stats import Totals
     from chronicler.api.status import StatusReport
@@ -62,16 +62,23 @@ class Chronicle:
         self,
         *,
         project: StrPath | None = None,
+        under: StrPath | None = None,
         since: When | None = None,
         until: When | None = None,
         client: str | None = None,
         file: StrPath | None = None,
         limit: int | None = None,
         all: bool = False,
+        sort: str = "updated",
     ) -> builtins.list[Listing]:
-        """Return the conversations, newest first, with subagents after their parent."""
-        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
-        return listings(self._view, selection, limit)
+        """Return the conversations, newest first, with subagents after their parent.
+
+        With `sort="size"`, the largest conversation comes first, whether or not it is a subagent.
+        """
+        selection = select(
+            self.settings.zone, project, since, until, client, file, under=under, everything=all
+        )
+        return listings(self._view, selection, limit, sort)
 
     def search(
         self,
@@ -80,6 +87,7 @@ class Chronicle:
         any: bool = False,
         within: str | None = None,
         project: StrPath | None = None,
+        under: StrPath | None = None,
         since: When | None = None,
         until: When | None = None,
         client: str | None = None,
@@ -88,7 +96,9 @@ class Chronicle:
         all: bool = False,
     ) -> builtins.list[Hit]:
         """Return each matching conversation's best turn, or all matching turns `within` one."""
-        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
+        selection = select(
+            self.settings.zone, project, since, until, client, file, under=under, everything=all
+        )
         if within is not None:
             selection = selection._replace(name=self._view.find(within)[0].name)
         return hits(self._view, query, selection, limit, closest=any)
@@ -115,6 +125,7 @@ class Chronicle:
         *,
         quiet_for: str | timedelta | None = None,
         project: StrPath | None = None,
+        under: StrPath | None = None,
         since: When | None = None,
         until: When | None = None,
         client: str | None = None,
@@ -129,7 +140,9 @@ class Chronicle:
         """
         from chronicler.api.changes import changes
 
-        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
+        selection = select(
+            self.settings.zone, project, since, until, client, file, under=under, everything=all
+        )
         return changes(self._view, known, selection, quiet_for, limit)
 
     def stats(
@@ -137,6 +150,7 @@ class Chronicle:
         by: str = "day",
         *,
         project: StrPath | None = None,
+        under: StrPath | None = None,
         since: When | None = None,
         until: When | None = None,
         client: str | None = None,
@@ -147,7 +161,9 @@ class Chronicle:
         """Add up tokens, prompts and conversations. Periods come in order, others largest first."""
         from chronicler.api.stats import totals
 
-        selection = select(self.settings.zone, project, since, until, client, file, everything=all)
+        selection = select(
+            self.settings.zone, project, since, until, client, file, under=under, everything=all
+        )
         return totals(self._view, by, selection, limit)
 
     def listing_and_messages(
@@ -219,11 +235,20 @@ class Chronicle:
 
         return restore(self._view, id, project=project, tag=tag)
 
-    def forget(self, id: str, confirm: Callable[[Listing, Sequence[str]], bool]) -> "Forgot | None":
-        """Erase a conversation if `confirm`, given it and its files, agrees. Else return None."""
-        from chronicler.api.forget import forget
+    def forget(
+        self,
+        ids: str | Sequence[str],
+        confirm: "Confirm",
+        *,
+        under: str | None = None,
+        until: str | None = None,
+        containing: str | None = None,
+    ) -> "Forgot | None":
+        """Erase the named or selected conversations if `confirm` agrees, or else return None."""
+        from chronicler.api.forget import Selectors, forget
 
-        return forget(self._view, id, confirm)
+        ids = [ids] if isinstance(ids, str) else ids
+        return forget(self._view, ids, Selectors(under, until, containing), confirm)
 
     def verify(self, *, repair: bool = False) -> "Verified":
         from chronicler.api.verify import verify

@@ -17,12 +17,19 @@ def with_dependants(
 
     With `shared`, that includes what may equally belong to another session with the same ID.
     """
+    return all_with_dependants([summary], summaries, shared=shared)
+
+
+def all_with_dependants(
+    chosen: Sequence[Summary], summaries: Sequence[Summary], *, shared: bool
+) -> list[Summary]:
+    """Return what `with_dependants` does, for several conversations in one pass."""
     by_session, by_parent = defaultdict(list), defaultdict(list)
     for each in summaries:
         by_session[each.session].append(each)
         by_parent[each.parent].append(each)
-    found = {summary.name: summary}
-    sessions = [summary.session] if summary.session else []
+    found = {each.name: each for each in chosen}
+    sessions = list(dict.fromkeys(each.session for each in chosen if each.session))
     for session in sessions:
         same_id = [each for each in by_session[session] if each.parent != session]
         empty = [each for each in same_id if not each.turns and not each.error]
@@ -33,10 +40,13 @@ def with_dependants(
             if other.name not in found and any(claims) and (shared or all(claims)):
                 found[other.name] = other
                 sessions += [other.session] if other.session not in ("", session) else []
-    stems = {stem for each in found.values() for stem in _stems(each)}
+    folders_by_stem: defaultdict[str, set[str]] = defaultdict(set)
+    for each in found.values():
+        for stem in _stems(each):
+            folders_by_stem[stem] |= _folders(each)
     for other in by_session[""]:  # A file that could not be parsed has its ID only in its name.
-        is_unread = not other.turns and not other.checkpoint and not stems.isdisjoint(_stems(other))
-        if is_unread and _folders(other) <= _folders(summary):
+        stems = set() if other.turns or other.checkpoint else _stems(other) & folders_by_stem.keys()
+        if any(_folders(other) <= folders_by_stem[stem] for stem in stems):
             found.setdefault(other.name, other)
     return list(found.values())
 

@@ -35,6 +35,7 @@ def select(
     client: str | None = None,
     file: StrPath | None = None,
     *,
+    under: StrPath | None = None,
     everything: bool = False,
 ) -> Selection:
     """Return the selection for a user's filters, or raise `UsageError` if one is invalid.
@@ -49,6 +50,7 @@ def select(
         everything,
         () if client is None else _stored_client_names(client),
         _file_patterns(os.fspath(file)) if file else (),
+        under=() if under is None else _folders(os.fspath(under)),
     )
 
 
@@ -81,6 +83,13 @@ def _project_keys(given: str) -> tuple[str, ...]:
     """Return each value by which the index may know a project: its name, paths and path hashes."""
     paths = _absolute_paths(given)
     return tuple({given, *paths, *(project_hash(p) for p in paths)})
+
+
+def _folders(given: str) -> tuple[tuple[str, str], ...]:
+    """Return each path that `--under` stands for, with the hash by which a client may name it."""
+    if not given.strip():
+        raise UsageError("--under is empty", "Name a folder, or leave the flag out.")
+    return tuple((path, project_hash(path)) for path in _absolute_paths(given))
 
 
 def _stored_client_names(name: str) -> tuple[str, ...]:

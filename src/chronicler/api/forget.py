@@ -1,64 +1,184 @@
-"""Erase a conversation, and say where its text can still be found."""
+"""Choose conversations and erase them, and say where their text can still be found."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from chronicler import clients
-from chronicler.api.dependants import with_dependants
+from chronicler.api import disk
+from chronicler.api.containing import TextFinder
+from chronicler.api.dependants import all_with_dependants
+from chronicler.api.filters import select
 from chronicler.api.list import Listing, listing
-from chronicler.api.view import ArchiveView
-from chronicler.search import matching
+from chronicler.api.resolve_id import resolve_all
+from chronicler.api.view import ArchiveView, empty
+from chronicler.archive.ledger import Ledger
+from chronicler.errors import ChroniclerError, UsageError
+from chronicler.search import index, matching
+from chronicler.search.summary import Summary
 from chronicler.writer import forget as erasing
-from chronicler.writer import markdown_files
+from chronicler.writer.store import Store
+
+Confirm = Callable[[Sequence[Listing], Sequence[str]], bool]
+"""This function gets the conversations and the paths of their files, and says whether to erase."""
+
+
+class Selectors(NamedTuple):
+    """A conversation is selected if it passes each of these that is not None."""
+
+    under: str | None
+    until: str | None
+    containing: str | None
 
 
 class Forgot(NamedTuple):
-    """What `forget` has erased, and what it has left."""
+    """This result says what `forget` has erased, and what it has left."""
 
-    name: str
-    product: str
-    """The name of the conversation's client, for messages."""
+    conversations: int
+    """This many conversations were erased, including subagents."""
     raw_files: int
-    """The number of raw files that were erased."""
+    """This many raw files were erased."""
+    freed: int
+    """The archive takes this many bytes less on the disk."""
+    name: str
+    """This is the name of the first conversation."""
+    product: str
+    """This is the name of the first conversation's client, for messages."""
     sources: list[str]
-    """The conversation's files that the client still has."""
+    """The clients still have these files of the conversations."""
     same_prompts: list[str]
-    """The names of the other conversations that hold some of its prompts."""
+    """The conversations with these names hold some of the erased prompts."""
     same_tag: list[str]
-    """The names of the other conversations that were saved under its tag."""
+    """The conversations with these names were saved under an erased checkpoint's tag."""
     shared: list[str]
-    """The names of the subagents that were kept, as another session may have run them."""
+    """The subagents with these names were kept, as another session may have run them."""
+    holders: list[str]
+    """These files in the archive still have the text that `containing` gave."""
+    unreadable: list[str]
+    """These files in the archive could not be searched for that text."""
+    unknown_projects: int
+    """`under` could not judge this many conversations, as their project's path is not known."""
 
 
 def forget(
-    view: ArchiveView, identifier: str, confirm: Callable[[Listing, Sequence[str]], bool]
+    view: ArchiveView,
+    identifiers: Sequence[str],
+    selectors: Selectors,
+    confirm: Confirm,
 ) -> Forgot | None:
-    """Erase a conversation with all that belongs to it. Return None if `confirm` declines."""
+    """Erase conversations with all that belongs to them. Return None if `confirm` declines."""
+    _check(identifiers, selectors)
+    under, until, text = selectors
+    selection = select(view.settings.zone, None, None, until, under=under, everything=True)
+    finder = TextFinder(view.root, text) if text else None
     view.require_archive()
     writer = view.catch_up()  # A file that the ledger does not know would be left behind.
-    summary, summaries = view.find(identifier, strict=True)
-    chosen = with_dependants(summary, summaries, shared=False)
-    names, ledger = {each.name for each in chosen}, writer.store.ledger
-    sharing = view.query_index(lambda db: matching.sharing_prompts(db, names))
-    paths = [path for each in chosen for path in (*each.files, f"md/{each.name}.md")]
-    paths += markdown_files.set_aside_paths(view.root, names)
-    paths += erasing.side_paths(view.root, sorted(names))
-    paths = [path for path in paths if os.path.lexists(f"{view.root}/{path}")]
-    if not confirm(listing(summary, view.root), paths):
-        return None
-    entries = {raw.entry for name in names for raw in ledger.conversations[name]}
-    same_tag = {raw.conversation for entry in entries for raw in ledger.entries[entry]}
-    sides = [side.origin for name in sorted(names) for side in ledger.sides_by_conversation[name]]
-    sources = dict.fromkeys([*(path for each in chosen for path in each.sources), *sides])
-    with writer.job() as store:
-        raw_files = erasing.forget(store, chosen, {each.name for each in summaries})
-    return Forgot(
-        summary.name,
-        clients.named(summary.client).product,
-        raw_files,
-        list(filter(os.path.exists, sources)),
-        sorted(sharing - names),
-        sorted(same_tag - sharing - names),
-        sorted({each.name for each in with_dependants(summary, summaries, shared=True)} - names),
+    summaries, selected = view.query_index(
+        lambda db: (index.summaries(db), [] if identifiers else index.summaries(db, selection))
     )
+    writer.store.refresh()  # The daemon may have added to the index since the ledger was read.
+    if identifiers:
+        selected = _named(writer.store, identifiers, summaries)
+    elif finder:
+        selected = _containing(view, writer.store.ledger, finder, selected)
+    if not selected:
+        raise _no_match(finder)
+
+    chosen = all_with_dependants(selected, summaries, shared=False)
+    names = {each.name for each in chosen}
+    sharing = view.query_index(lambda db: matching.sharing_prompts(db, names))
+    files = erasing.files_of(view.root, writer.store.ledger, names)
+    paths = [path for each in chosen for path in files[each.name]]
+    if not confirm([listing(each, view.root) for each in chosen], paths):
+        return None
+
+    sources = _sources(writer.store.ledger, chosen)
+    same_tag = _with_same_tag(writer.store.ledger, names)
+    with writer.job() as store:
+        before = sum(disk.usage(view.root).values())
+        raws = erasing.forget(store, chosen, {each.name for each in summaries})
+        writer.close_idle()
+        freed = max(0, before - sum(disk.usage(view.root).values()))
+    shared = {each.name for each in all_with_dependants(selected, summaries, shared=True)}
+    unknown = [each for each in summaries if not each.project and each.name not in names]
+    return Forgot(
+        conversations=len({raw.conversation for raw in raws}),
+        raw_files=len(raws),
+        freed=freed,
+        name=chosen[0].name,
+        product=clients.named(chosen[0].client).product,
+        sources=sources,
+        same_prompts=sorted(sharing - names),
+        same_tag=sorted(same_tag - sharing - names),
+        shared=sorted(shared - names),
+        holders=finder.holders() if finder else [],
+        unreadable=sorted(finder.unreadable) if finder else [],
+        unknown_projects=len(unknown) if under else 0,
+    )
+
+
+def _check(identifiers: Sequence[str], selectors: Selectors) -> None:
+    """Raise UsageError unless there are either IDs or selectors, and no selector is blank."""
+    given = {flag: value for flag, value in selectors._asdict().items() if value is not None}
+    for flag, value in given.items():
+        if not value.strip():
+            raise UsageError(
+                f"--{flag} is empty", "Give it a value. If you used a shell variable, set it first."
+            )
+    if identifiers and given:
+        raise UsageError(
+            f"IDs cannot be combined with --{next(iter(given))}",
+            "Give either IDs or selectors. Put quotes around a value that has spaces.",
+        )
+    if not identifiers and not given:
+        raise UsageError(
+            "no conversation was named",
+            "Give an ID, or select conversations with --under, --until or --containing.",
+        )
+
+
+def _named(store: Store, identifiers: Sequence[str], summaries: Sequence[Summary]) -> list[Summary]:
+    """Return the conversations with these IDs. Raise ChroniclerError if any ID is bad."""
+    if not summaries and not store.tombstones.is_retired(identifiers[0]):
+        raise empty(store.root)
+    return resolve_all(identifiers, summaries, store.tombstones.is_retired)
+
+
+def _containing(
+    view: ArchiveView, ledger: Ledger, finder: TextFinder, candidates: Sequence[Summary]
+) -> list[Summary]:
+    """Return the candidates that have the text in a file, in a title or in the index."""
+    found = set()
+    with suppress(UnicodeDecodeError):  # The index holds only valid UTF-8.
+        text = finder.text.decode()
+        found = view.query_index(lambda db: index.names_with_text(db, text))
+        found |= {raw.conversation for raw in ledger.raws.values() if text in raw.title}
+    files = erasing.files_of(view.root, ledger, [each.name for each in candidates])
+    return [each for each in candidates if each.name in found or finder.is_in_any(files[each.name])]
+
+
+def _no_match(finder: TextFinder | None) -> ChroniclerError:
+    """Return the error for selectors that match nothing. It names any file that has the text."""
+    error = ChroniclerError(
+        "no conversation matches, so nothing was erased",
+        "Check the selectors. If the daemon is not running, run `chronicler sync` first.",
+    )
+    if finder and (paths := [*finder.holders(), *sorted(finder.unreadable)]):
+        error.remedy = "Check these files in the archive, which have the text or cannot be read:"
+        error.details = paths
+    return error
+
+
+def _sources(ledger: Ledger, chosen: Sequence[Summary]) -> list[str]:
+    """Return the files of these conversations that their clients still have."""
+    logs = [path for each in chosen for path in each.sources]
+    names = sorted(each.name for each in chosen)
+    sides = [side.origin for name in names for side in ledger.sides_by_conversation[name]]
+    return list(filter(os.path.exists, dict.fromkeys([*logs, *sides])))
+
+
+def _with_same_tag(ledger: Ledger, names: Collection[str]) -> set[str]:
+    """Return the names of all conversations whose raw files share an entry with these."""
+    entries = {raw.entry for name in names for raw in ledger.conversations[name]}
+    return {raw.conversation for entry in entries for raw in ledger.entries[entry]}

@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from chronicler.api.disk import conversation_size
 from chronicler.api.filters import check_limit
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
+from chronicler.errors import UsageError
 from chronicler.search import index, revision
 from chronicler.search.summary import Summary
 
@@ -41,6 +43,8 @@ class Listing:
     revision: str | None
     """A hash that changes exactly when the transcript does, or None if there is no transcript."""
     files: list[str]
+    bytes: int
+    """This is the total size of the conversation's raw files, side files and transcript."""
     depth: int = field(default=0, repr=False, metadata=FOR_DISPLAY)
     """How far the row is indented: 0 for a session, 1 for its subagents, and so on."""
 
@@ -50,11 +54,16 @@ class Listing:
 
 
 def listings(
-    view: ArchiveView, selection: index.Selection, limit: int | None = None
+    view: ArchiveView, selection: index.Selection, limit: int | None = None, sort: str = "updated"
 ) -> list[Listing]:
-    """Return the selected conversations, newest first, with subagents after their parent."""
+    """Return the selected conversations in the order that `Chronicle.list` describes."""
     check_limit(limit)
+    if sort not in ("updated", "size"):
+        raise UsageError(f"the list cannot be sorted by {sort!r}", "Sort it by updated or by size.")
     summaries = view.query_index(lambda db: index.summaries(db, selection))
+    if sort == "size":
+        found = [listing(each, view.root) for each in summaries]
+        return sorted(found, key=lambda each: each.bytes, reverse=True)[:limit]
     return [listing(each, view.root, depth) for each, depth in _nested(summaries)[:limit]]
 
 
@@ -81,6 +90,7 @@ def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
         transcript=path,
         revision=(path and revision.current(summary, path)) or None,
         files=[f"{root}/{path}" for path in summary.files],
+        bytes=conversation_size(root, summary),
         depth=depth,
     )
 

@@ -1,7 +1,9 @@
 """Find the conversation that a user means by an ID, a name, a tag or a prefix."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from chronicler import clients
 from chronicler.archive import ids
@@ -79,6 +81,32 @@ def resolve(
             "Run `chronicler list --all` to see the IDs, or `chronicler search` to find one.",
         )
     return found[0]
+
+
+def resolve_all(
+    identifiers: Sequence[str], summaries: Sequence[Summary], is_retired: Callable[[str], bool]
+) -> list[Summary]:
+    """Resolve each identifier strictly, comparing it only with the conversations that may match."""
+    positions = defaultdict(set)
+    for position, summary in enumerate(summaries):
+        for key in _keys(summary):
+            positions[key].add(position)
+    found = []
+    for each in identifiers:
+        near = positions[each] | positions[os.path.basename(each)] | positions[each[: ids.SHORT]]
+        resolve_among = partial(resolve, each, is_retired=is_retired(each), strict=True)
+        try:
+            found.append(resolve_among([summaries[position] for position in sorted(near)]))
+        except Ambiguous:  # The IDs that the error offers depend on all conversations.
+            found.append(resolve_among(summaries))
+    return found
+
+
+def _keys(summary: Summary) -> Iterator[str]:
+    """Yield each identifier, or start of one, by which `resolve` may find a conversation."""
+    yield from (*summary.ids, summary.name, f"{summary.name}.md", ids.for_name(summary.name))
+    yield from (*map(os.path.basename, summary.files), *_tags(summary), *_short_ids(summary))
+    yield from (summary.session[: length + 1] for length in range(ids.SHORT))
 
 
 def _short_ids(summary: Summary) -> set[str]:

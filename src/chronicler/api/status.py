@@ -1,11 +1,11 @@
 """Report whether the daemon is working, what the archive holds, and what was left out."""
 
 import os
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from chronicler import clients
+from chronicler.api import disk
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.archive.contents import Archive
@@ -36,6 +36,7 @@ def status(view: ArchiveView) -> StatusReport:
         "backlog": from_daemon.get("backlog", 0),
         "last_archived": None,
         **dict.fromkeys(("conversations", "transcripts", "only_in_archive", "files", "bytes"), 0),
+        "disk": dict.fromkeys(disk.PARTS, 0),
         "failed": [],
         "skipped": [],
     }
@@ -51,16 +52,6 @@ def status(view: ArchiveView) -> StatusReport:
         report[key] for key in ("outage", "degraded", "failed")
     )
     return {"healthy": is_healthy, **report}
-
-
-def disk_usage(archive: str) -> int:
-    """Return the bytes that everything in the archive's folder takes on disk, as `du` counts."""
-    blocks = 0
-    for parent, _, names in os.walk(archive):
-        for name in (".", *names):
-            with suppress(OSError):  # The daemon's temporary files come and go.
-                blocks += os.lstat(f"{parent}/{name}").st_blocks
-    return blocks * 512
 
 
 def _is_still_a_source(path: str) -> bool:
@@ -105,5 +96,6 @@ def _contents(view: ArchiveView) -> StatusReport:
         "only_in_archive": sum(summary.is_deleted for summary in not_empty),
         "files": len(raws),
         "bytes": sum(raw.size for raw in raws.values()),
+        "disk": disk.usage(view.root, raws),
         **problems,
     }

@@ -42,6 +42,7 @@ def changes_command(
         bool, typer.Option("--dry-run", help="Print the changes, but leave the state file alone.")
     ] = False,
     project: filters.Project = None,
+    under: filters.Under = None,
     since: filters.Since = None,
     until: filters.Until = None,
     client: filters.Client = None,
@@ -67,6 +68,7 @@ def changes_command(
         state_file.revisions,
         quiet_for=quiet_for,
         project=project,
+        under=under,
         since=since,
         until=until,
         client=client,

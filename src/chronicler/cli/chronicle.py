@@ -33,12 +33,17 @@ def _complete_id(context: typer.Context, incomplete: str) -> list[tuple[str, str
     return []
 
 
+_ID_HELP = (
+    "Give the ID that `list` prints, a session ID or its start, a file name, or a checkpoint's tag."
+)
 Identifier = Annotated[
     str,
     typer.Argument(
         metavar="ID",
-        help="Give the ID that `list` prints, a session ID or its start, a file name, or a "
-        "checkpoint's tag. Except in `forget`, `latest` names the newest conversation.",
+        help=f"{_ID_HELP} `latest` names the newest conversation.",
         autocompletion=_complete_id,
     ),
+]
+Identifiers = Annotated[
+    list[str] | None, typer.Argument(metavar="[ID]...", help=_ID_HELP, autocompletion=_complete_id)
 ]

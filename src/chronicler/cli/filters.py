@@ -17,6 +17,10 @@ Project = Annotated[
         help="Keep only this project. Give its path, `.`, or the name that `list` prints.",
     ),
 ]
+Under = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="Keep only the projects in this folder or below it."),
+]
 Since = Annotated[
     str | None,
     typer.Option(

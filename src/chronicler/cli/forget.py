@@ -1,75 +1,236 @@
-"""The `forget` command asks for confirmation, and erases a conversation from the archive."""
+"""The `forget` command lists conversations, asks once, and erases them from the archive."""
 
+import getpass
+import glob
+import json
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import tzinfo
-from functools import partial
 from typing import Annotated
 
 import typer
+from rich.filesize import decimal
 
 from chronicler.api.chronicle import Listing
+from chronicler.api.filters import TIME_FORMATS
+from chronicler.api.forget import Forgot
 from chronicler.cli import output
-from chronicler.cli.chronicle import Identifier, open_chronicle
+from chronicler.cli.chronicle import Identifiers, open_chronicle
 from chronicler.cli.common import command
-from chronicler.errors import ChroniclerError
-from chronicler.settings.config import Options
+from chronicler.errors import ChroniclerError, UsageError, as_problem
+from chronicler.settings.config import Options, absolute
 from chronicler.text import count
+
+_MOST_LISTED = 20
+_HIDDEN = "[hidden]"
 
 
 @command
 def forget_command(
     options: Options,
-    identifier: Identifier,
+    identifiers: Identifiers = None,
+    under: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIR", help="Select the projects in this folder or below it."),
+    ] = None,
+    until: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHEN",
+            help=f"Select conversations last updated at or before this time: {TIME_FORMATS}.",
+        ),
+    ] = None,
+    containing: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT",
+            help="Select conversations that hold exactly this text. Give `-` to read the text "
+            "from standard input, which keeps it out of the shell's history.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List what would be erased, and erase nothing.")
+    ] = False,
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Erase without asking for confirmation.")
     ] = False,
 ) -> None:
-    """Erase a conversation from the archive permanently.
+    """Erase conversations from the archive permanently.
 
-    This erases its raw copies, versions, side files, subagents and transcript, and its text in the
-    index. It will not be archived again. The client's own files are not changed.
+    Name the conversations by ID, or select those that pass all of --under, --until and
+    --containing. This erases their raw copies, versions, side files, subagents and transcripts, and
+    their text in the index. They will not be archived again. The clients keep their own files.
 
     \b
     Examples:
-      chronicler forget 0c85ff30
-      chronicler forget checkpoint-wip --yes
+      chronicler forget 0c85ff30 checkpoint-wip
+      chronicler forget --containing -
+      chronicler forget --under ~/clients/acme --until 2026-06 --dry-run
     """
-    chronicle = open_chronicle(options)
-    confirm = partial(_confirm, zone=chronicle.settings.zone)
-    if not (forgot := chronicle.forget(identifier, (lambda *_: True) if yes else confirm)):
-        raise ChroniclerError(
-            "nothing was erased", "To erase the conversation, answer y or add --yes."
+    folder, time = _single("--under", under), _single("--until", until)
+    text, chronicle = _single("--containing", containing), open_chronicle(options)
+    is_input_used_up = text == "-" and not (sys.stdin and sys.stdin.isatty())
+    text = _read_text() if text == "-" else text
+    is_single = len(identifiers or ()) == 1
+    report = _Report(chronicle.settings.zone, text or "", is_single)
+
+    def confirm(chosen: Sequence[Listing], paths: Sequence[str]) -> bool:
+        if dry_run or not (yes and is_single):
+            for line in report.proposal(chosen, paths, "would" if dry_run else "will"):
+                (output.say if dry_run else output.note)(line)
+        subject = "this conversation" if is_single else count(len(chosen), "conversation")
+        return not dry_run and (yes or _ask(f"Erase {subject}?", on_terminal=is_input_used_up))
+
+    try:
+        forgot = chronicle.forget(
+            identifiers or (), confirm, under=folder, until=time, containing=text
         )
-    summary = output.wording(
-        terminal=f"Erased {forgot.name} from the archive.",
-        pipe=f"Forgot {forgot.name}: {count(forgot.raw_files, 'raw file')} erased.",
-    )
-    output.say(summary)
-    if not forgot.sources:
-        output.say(f"{forgot.product} no longer has it.")
-    for heading, lines in (
-        (f"{forgot.product} still has it. It will not be archived again from:", forgot.sources),
-        ("Still in the archive, with some of the same prompts:", forgot.same_prompts),
-        ("Still in the archive, saved under the same tag:", forgot.same_tag),
-        ("Still in the archive, as another session may have run them:", forgot.shared),
-    ):
-        if lines:
-            output.say(heading)
-        for line in lines:
-            output.say(f"  {output.home_relative(line)}")
+    except BrokenPipeError:
+        if not dry_run:  # A closed pipe would otherwise count as success.
+            raise ChroniclerError(
+                "nothing was erased, because the output was closed", "Run this without the pipe."
+            ) from None
+        raise
+    except (ChroniclerError, OSError) as error:
+        raise report.problem(as_problem(error)) from None
+    if forgot:
+        report.result(forgot)
+        if folder:
+            report.how_to_exclude(absolute(folder), options, forgot.unknown_projects)
+    elif not dry_run:
+        subject = "conversation" if is_single else "conversations"
+        raise ChroniclerError(
+            "nothing was erased", f"To erase the {subject}, answer y or add --yes."
+        )
 
 
-def _confirm(conversation: Listing, paths: Sequence[str], zone: tzinfo) -> bool:
-    """Show what would be erased, and return True if the user answers yes."""
-    output.note(f'This will permanently erase "{conversation.title}" from the archive.')
-    output.note(f"Project: {conversation.project or conversation.project_key}")
-    output.note(f"Updated: {output.when(conversation.updated, zone)}")
-    output.note("Files that will be erased:")
-    for path in paths:
-        output.note(f"  {path}")
-    print("Erase this conversation? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
+def _single(flag: str, values: Sequence[str] | None) -> str | None:
+    """Return a selector's value. A repeated one is refused, so that no value is ignored."""
+    if values and len(values) > 1:
+        raise UsageError(f"{flag} was given more than once", "Run `forget` once for each value.")
+    return values[0] if values else None
+
+
+def _read_text() -> str:
+    """Read one line from a terminal without echo, or all of a pipe without its last line breaks."""
+    if sys.stdin and not sys.stdin.isatty():
+        return os.fsdecode(sys.stdin.buffer.read()).rstrip("\r\n")
+    with suppress(EOFError):
+        return getpass.getpass("Type or paste the text, which is not shown: ") if sys.stdin else ""
+    return ""
+
+
+def _ask(question: str, *, on_terminal: bool) -> bool:
+    """Return True if the user answers yes on standard input, or else on the terminal."""
+    try:
+        answers = open("/dev/tty", errors="replace") if on_terminal else sys.stdin  # noqa: SIM115
+    except OSError:
+        raise ChroniclerError(
+            "nothing was erased, because there is no terminal to ask on",
+            "Check the list with --dry-run, and then add --yes.",
+        ) from None
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = answers.readline() if answers else ""
+    if on_terminal:
+        answers.close()
     if not answer:
         print(file=sys.stderr)
     return answer.strip().lower() in ("y", "yes")
+
+
+def _first_few(lines: Sequence[str]) -> list[str]:
+    """Replace the end of a long list with a line that counts it."""
+    more = len(lines) - _MOST_LISTED
+    return [*lines[:_MOST_LISTED], f"… and {more:,} more."] if more > 0 else [*lines]
+
+
+@dataclass(frozen=True)
+class _Report:
+    """A report says what `forget` will do and has done, and never repeats the text to find."""
+
+    zone: tzinfo
+    secret: str
+    """This is the text of --containing, or "" if that flag was not given."""
+    is_single: bool
+    """True if one ID was given. Scripts may parse what that form prints to a pipe."""
+
+    def proposal(self, chosen: Sequence[Listing], paths: Sequence[str], verb: str) -> Iterator[str]:
+        """Yield the lines that say what "will" or "would" be erased."""
+        if self.is_single:
+            first = chosen[0]
+            yield f'This {verb} permanently erase "{first.title}" from the archive.'
+            yield f"Project: {first.project or first.project_key}"
+            yield f"Updated: {output.when(first.updated, self.zone)}"
+            yield f"Files that {verb} be erased:"
+            yield from (f"  {path}" for path in paths)
+            return
+        number = count(len(chosen), "conversation")
+        size = decimal(sum(each.bytes for each in chosen))
+        yield f"This {verb} permanently erase {number} ({size}) from the archive:"
+        rows = []
+        for each in chosen:
+            # A title may end in the middle of the text, where hiding the whole text would miss it.
+            label = each.name if self.secret else each.title
+            fields = each.id, output.when(each.updated, self.zone), each.project_key, label
+            rows.append(self._hide("  ".join(fields)))
+        yield from (f"  {row}" for row in _first_few(rows))
+
+    def result(self, forgot: Forgot) -> None:
+        """Print what was erased, and where any of it remains."""
+        freed = f"That freed {decimal(forgot.freed)}."
+        if self.is_single:
+            summary = output.wording(
+                terminal=f"Erased {forgot.name} from the archive.",
+                pipe=f"Forgot {forgot.name}: {count(forgot.raw_files, 'raw file')} erased.",
+            )
+            output.say(summary)
+            output.note(freed)
+            if not forgot.sources:
+                output.say(f"{forgot.product} no longer has it.")
+            kept = f"{forgot.product} still has it. It will not be archived again from:"
+        else:
+            erased = count(forgot.conversations, "conversation")
+            output.say(f"Erased {erased} from the archive. {freed}")
+            kept = "The clients still have these sources, which will not be archived again:"
+        # The user has to delete each source that holds a secret, so those are all listed.
+        lists_all = self.is_single or self.secret
+        for heading, lines in (
+            (kept, forgot.sources),
+            ("Still in the archive, with some of the same prompts:", forgot.same_prompts),
+            ("Still in the archive, saved under the same tag:", forgot.same_tag),
+            ("Still in the archive, as another session may have run them:", forgot.shared),
+            ("The text is still in the contents or the names of these files:", forgot.holders),
+            ("These files could not be searched. Check their permissions:", forgot.unreadable),
+        ):
+            if lines:
+                output.say(heading)
+            for line in lines if lists_all else _first_few(lines):
+                output.say(f"  {output.home_relative(self._hide(line))}")
+        if self.secret and not forgot.holders and not forgot.unreadable:
+            output.say("No file in the archive has the text now.")
+
+    def how_to_exclude(self, folder: str, options: Options, unknown_projects: int) -> None:
+        """Print what --under may have missed, and how to keep a folder's projects out."""
+        if unknown_projects:
+            kept = count(unknown_projects, "conversation")
+            output.say(f"The archive keeps {kept} whose project's path is not known.")
+            output.say("`chronicler list --all` shows a hash or `-` as the project of each.")
+        config = output.home_relative(self._hide(str(options.path)))
+        pattern = json.dumps(glob.escape(self._hide(folder)), ensure_ascii=False)
+        output.say(
+            f"To keep new conversations out too, add the folder to this setting in {config}:"
+        )
+        output.say(f"  exclude_projects = [{pattern}]")
+        output.say("Then run `systemctl --user reload chronicler`, or restart `chronicler watch`.")
+
+    def problem(self, error: ChroniclerError) -> ChroniclerError:
+        """Return an error with the text hidden in its message and in the paths that it lists."""
+        hidden = ChroniclerError(self._hide(str(error)), self._hide(error.remedy))
+        hidden.exit_status, hidden.details = error.exit_status, [*map(self._hide, error.details)]
+        return hidden
+
+    def _hide(self, line: str) -> str:
+        return line.replace(self.secret, _HIDDEN) if self.secret.strip() else line

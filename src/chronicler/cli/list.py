@@ -1,8 +1,12 @@
 """The `list` command prints a table of the archived conversations."""
 
 import sys
+from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 from functools import partial
+from typing import Annotated, Literal
+
+import typer
 
 from chronicler.api.chronicle import Listing
 from chronicler.cli import filters, output, pager
@@ -25,12 +29,17 @@ _REASONS = {
 def list_command(
     options: Options,
     project: filters.Project = None,
+    under: filters.Under = None,
     since: filters.Since = None,
     until: filters.Until = None,
     client: filters.Client = None,
     file: filters.File = None,
     limit: filters.Limit = None,
     everything: filters.Everything = False,
+    sort: Annotated[
+        Literal["updated", "size"],
+        typer.Option(help="Put the newest or the largest conversations first."),
+    ] = "updated",
     as_json: AsJson = False,
 ) -> None:
     """List conversations, newest first.
@@ -42,22 +51,31 @@ def list_command(
     Examples:
       chronicler list --project . --since 7d
       chronicler list --file src/cart.py
+      chronicler list --sort size --limit 10
       chronicler list --all --json
     """
     chronicle = open_chronicle(options)
     ask = partial(chronicle.list, project=project, since=since, until=until, limit=limit)
-    ask = partial(ask, client=client, file=file)
+    ask = partial(ask, under=under, client=client, file=file, sort=sort)
     found = ask(all=everything)
     if as_json:
         output.as_json([each.as_dict() for each in found])
     if not found:
         raise filters.nothing(chronicle, ask, "Try again with fewer filters.")
     if not as_json:
-        headings = ("ID", "UPDATED", "PROJECT", "TURNS", "NOTE", "TITLE")
-        rows = [_row(each, chronicle.settings.zone) for each in found]
-        pager.page_if_long(
-            output.table(headings, (output.CYAN, "", "", "", output.YELLOW, ""), rows)
-        )
+        pager.page_if_long(_table(found, chronicle.settings.zone, with_size=sort == "size"))
+
+
+def _table(found: Sequence[Listing], zone: tzinfo, *, with_size: bool) -> Iterator[str]:
+    """Return the table's lines. Only a terminal gets the sizes, as a pipe always has six fields."""
+    headings = ["ID", "UPDATED", "PROJECT", "TURNS", "NOTE", "TITLE"]
+    colours, rows = [output.CYAN, "", "", "", output.YELLOW, ""], [_row(e, zone) for e in found]
+    if not (with_size and sys.stdout.isatty()):
+        return output.table(headings, colours, rows)
+    from rich.filesize import decimal
+
+    rows = [[decimal(each.bytes), *row] for each, row in zip(found, rows, strict=True)]
+    return output.table(["SIZE", *headings], ["", *colours], rows, numbers=[0])
 
 
 def _row(each: Listing, zone: tzinfo) -> list[str]:

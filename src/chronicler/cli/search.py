@@ -39,6 +39,7 @@ def search_command(
         ),
     ] = None,
     project: filters.Project = None,
+    under: filters.Under = None,
     since: filters.Since = None,
     until: filters.Until = None,
     client: filters.Client = None,
@@ -70,6 +71,7 @@ def search_command(
     chronicle, limit = open_chronicle(options), limit or (_LIMIT if within is None else None)
     ask = partial(chronicle.search, " ".join(words), within=within, limit=limit, any=any_word)
     ask = partial(ask, project=project, since=since, until=until, client=client, file=file)
+    ask = partial(ask, under=under)
     hits, closest = ask(all=everything), []
     is_for_a_person = sys.stdout.isatty() and not as_json
     if (

@@ -31,6 +31,7 @@ def stats_command(
         typer.Option(help="Group the totals by this."),
     ] = "day",
     project: filters.Project = None,
+    under: filters.Under = None,
     since: Annotated[
         str | None,
         typer.Option(
@@ -69,7 +70,7 @@ def stats_command(
     """
     chronicle = open_chronicle(options)
     ask = partial(chronicle.stats, by, project=project, since=since, until=until, limit=limit)
-    ask = partial(ask, client=client, file=file)
+    ask = partial(ask, under=under, client=client, file=file)
     rows = ask(all=everything)
     if as_json:
         output.as_json([row.as_dict() for row in rows])

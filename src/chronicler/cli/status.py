@@ -8,7 +8,6 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from chronicler.api.status import disk_usage
 from chronicler.cli import output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
@@ -83,9 +82,9 @@ def _terminal_rows(report: dict[str, Any], settings: Settings, options: Options)
             yield Row(
                 "Contents", f"It keeps {count(number, 'conversation')} that a client deleted."
             )
-        yield Row("Size", f"Raw copies and versions take {decimal(report['bytes'])}.")
-        whole = decimal(disk_usage(report["archive"]))
-        yield Row("Size", f"With transcripts, side files and the index, it is {whole} on disk.")
+        yield Row("Disk", f"The archive takes {decimal(sum(report['disk'].values()))} on disk:")
+        for part, size in report["disk"].items():
+            yield Row("Disk", f"{decimal(size):>11}  {part.replace('_', ' ')}")
     if last := report["last_archived"]:
         time = output.when(last["time"], settings.zone)
         yield Row("Latest", f"{os.path.basename(last['name'])} was archived at {time}.")
@@ -150,6 +149,8 @@ def _pipe_rows(report: dict[str, Any], settings: Settings) -> Iterator[Row]:
         size = f"{count(report['files'], 'raw file')} of {decimal(report['bytes'])}"
         yield Row("Holds", ", ".join([*totals, size]))
         yield Row("Holds", f"{report['only_in_archive']:,} now only in the archive")
+        parts = (f"{part.replace('_', ' ')} {decimal(n)}" for part, n in report["disk"].items())
+        yield Row("Disk", ", ".join(parts))
     if last := report["last_archived"]:
         yield Row("Last", f"{last['name']} at {when(last['time'])}")
     for key in ("failed", "skipped"):

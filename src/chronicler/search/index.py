@@ -8,6 +8,7 @@ import errno
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -85,6 +86,8 @@ _OUTAGES = {
     sqlite3.SQLITE_PERM: errno.EACCES,
     sqlite3.SQLITE_BUSY: errno.EBUSY,
 }
+_PROJECT_PATHS = "nullif(project, '')", "real_path(project)"
+"""These SQL expressions give a project's path as recorded and with its links resolved, or NULL."""
 _decoder = msgspec.json.Decoder(Summary)
 
 
@@ -103,6 +106,8 @@ class Selection(NamedTuple):
     A relative path matches any path that ends in it."""
     name: str = ""
     """The name of the only conversation to select, or "" for all."""
+    under: tuple[tuple[str, str], ...] = ()
+    """The project must be in or below one of these folders. Each is a path and the path's hash."""
 
     @property
     def condition(self) -> str:
@@ -122,6 +127,12 @@ class Selection(NamedTuple):
             known = "coalesce(nullif(project, ''), project_hash)", "substr(project_hash, 1, 8)"
             tests = [f"{each} = ?" for each in (*known, "project_label") for _ in self.projects]
             yield tests, [*map(printable, self.projects * 3)]
+        if self.under:
+            tests = [f"instr({path} || '/', ?) = 1" for path in _PROJECT_PATHS]
+            tests.append("project = '' AND project_hash = ?")
+            starts = [(printable(path.rstrip("/")) + "/", hashed) for path, hashed in self.under]
+            values = [value for start, hashed in starts for value in (start, start, hashed)]
+            yield tests * len(self.under), values
         if self.clients:
             yield ["client = ?"] * len(self.clients), self.clients
         if self.files:
@@ -161,11 +172,16 @@ def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
     uri = f"file:{quote(os.fsencode(path))}?{'mode=ro&immutable=1' if frozen else 'mode=rw'}"
     db = sqlite3.connect(uri, uri=True, timeout=PATIENCE)
     try:
+        db.create_function("real_path", 1, cache(_real_path))
         db.executescript("PRAGMA temp_store = MEMORY; BEGIN")
     except sqlite3.Error:
         db.close()
         raise
     return db
+
+
+def _real_path(path: str) -> str | None:
+    return printable(os.path.realpath(path)) if os.path.isabs(path) else None
 
 
 def is_usable(db: sqlite3.Connection) -> bool:
@@ -215,6 +231,13 @@ def passage_roles(db: sqlite3.Connection, number: int) -> list[tuple[int, int, s
     """Return the rowid, turn number and role of each passage of a conversation."""
     query = "SELECT id, turn, role FROM texts WHERE id BETWEEN ? AND ?"
     return db.execute(query, rowids(number)).fetchall()
+
+
+def names_with_text(db: sqlite3.Connection, text: str) -> set[str]:
+    """Return the names of the conversations that have exactly this text in a passage."""
+    query = f"""SELECT name FROM conversations
+        WHERE id IN (SELECT id >> {POSITION_BITS} FROM texts WHERE instr(text, ?))"""
+    return {os.fsdecode(name) for (name,) in db.execute(query, [text])}
 
 
 def column(summary: Summary, key: str) -> str:

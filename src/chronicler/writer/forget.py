@@ -4,18 +4,21 @@ The keys that are made here are stored as tombstones, so their wording must neve
 """
 
 import os
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
 
 from chronicler import clients
 from chronicler.archive import ids, names
+from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import RawRecord, SideRecord, TranscriptRecord
 from chronicler.archive.tombstones import hashed, retirement
 from chronicler.clients.base import project_hash
 from chronicler.clients.sources import SideFile
 from chronicler.errors import ChroniclerError
+from chronicler.files import short_hash
 from chronicler.search.summary import Summary
 from chronicler.writer import erase, markdown_files, side_files
 from chronicler.writer.store import Store
@@ -51,14 +54,16 @@ def is_side_file_forgotten(
     return store.tombstones.holds_any([_side_file_key(source.relative, sha256)])
 
 
-def forget(store: Store, chosen: Sequence[Summary], considered: Container[str]) -> int:
-    """Erase the chosen conversations, and return the number of raw files that they had.
+def forget(store: Store, chosen: Sequence[Summary], considered: Container[str]) -> list[RawRecord]:
+    """Erase the chosen conversations, and return the records of the raw files that they had.
 
     `considered` has the names of all conversations that existed when the user was asked. A subagent
     that has been archived since then is erased with its parent.
     """
     ledger = store.ledger
     # While the user was being asked, a tag may have been saved over and its name passed on.
+    # Another `forget` may have erased a conversation too, and a new one may have taken its name.
+    chosen = [s for s in chosen if s.id in ledger.ids or not store.tombstones.is_retired(s.id)]
     found = {ledger.ids.get(each.id, each.name) for each in chosen}
     found |= _late_subagents(store, found, considered)
     raws = [raw for name in sorted(found) for raw in ledger.conversations[name]]
@@ -72,7 +77,7 @@ def forget(store: Store, chosen: Sequence[Summary], considered: Container[str]) 
     paths = [
         *map(TranscriptRecord.path_of, sorted(found)),
         *markdown_files.set_aside_paths(store.root, found),
-        *{*(side.path for side in sides), *side_paths(store.root, found)},
+        *{*(side.path for side in sides), *_side_paths(store.root, found)},
         *(raw.path for raw in raws),
     ]
     if left := erase.erase(
@@ -82,10 +87,23 @@ def forget(store: Store, chosen: Sequence[Summary], considered: Container[str]) 
             f"cannot remove {store.root}/{left[0]}",
             "Make its folder writable. The next chronicler command will then finish erasing it.",
         )
-    return len(raws)
+    return raws
 
 
-def side_paths(root: str, names: Iterable[str]) -> list[str]:
+def files_of(root: str, ledger: Ledger, names: Collection[str]) -> dict[str, list[str]]:
+    """Return the paths within the archive of each named conversation's files that exist."""
+    found, by_hash = {}, defaultdict(list)
+    # The first transcript that is set aside has its conversation's name, and later ones its hash.
+    for path in markdown_files.set_aside_paths(root, names):
+        by_hash[os.path.basename(path).partition(".")[0]].append(path)
+    for name in names:
+        paths = [*(raw.path for raw in ledger.conversations[name]), TranscriptRecord.path_of(name)]
+        paths += [f"versions/{paths[-1]}", *by_hash[short_hash(name)], *_side_paths(root, [name])]
+        found[name] = [path for path in paths if os.path.lexists(f"{root}/{path}")]
+    return found
+
+
+def _side_paths(root: str, names: Iterable[str]) -> list[str]:
     """Return the files in these conversations' folders for side files, recorded or not."""
     return [
         path for name in names for path in side_files.on_disk(root, f"{SideRecord.FOLDER}/{name}")

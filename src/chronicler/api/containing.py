@@ -1,0 +1,49 @@
+"""Find the conversations, and any other files in the archive, that hold an exact text."""
+
+import os
+import stat
+from collections.abc import Iterable
+
+from chronicler import files
+from chronicler.api import disk
+from chronicler.clients import exact_text
+
+
+class TextFinder:
+    """Searches the files of one archive for one text. It reads a file again only if it changes."""
+
+    def __init__(self, root: str, text: str) -> None:
+        self.text = text.encode(errors="surrogateescape")
+        self.unreadable: set[str] = set()
+        """These are the files and folders that could not be searched."""
+        self._root = root
+        self._answers: dict[tuple[str, str], bool] = {}
+
+    def is_in_any(self, paths: Iterable[str]) -> bool:
+        """Return True if one of the files at these paths within the archive holds the text."""
+        return any(self._is_in(f"{self._root}/{path}") for path in paths)
+
+    def holders(self) -> list[str]:
+        """Return everything in the archive that has the text in its contents or in its name.
+
+        The index must be closed, because reading its file drops the process's locks on it.
+        """
+        found, self.unreadable = [], set()
+        for path, status in disk.walk(self._root):
+            if stat.S_ISDIR(status.st_mode) and not os.access(path, os.R_OK | os.X_OK):
+                self.unreadable.add(path)
+            if self.text in os.fsencode(os.path.basename(path)) or self._is_in(path):
+                found.append(path)
+        return sorted(found)
+
+    def _is_in(self, path: str) -> bool:
+        if (key := (path, files.stamp_of(path))) not in self._answers:
+            try:
+                is_regular = os.path.isfile(path)  # Opening a FIFO would block.
+                self._answers[key] = is_regular and exact_text.file_holds(path, self.text)
+            except FileNotFoundError:
+                return False
+            except OSError:
+                self.unreadable.add(path)
+                return False
+        return self._answers[key]
