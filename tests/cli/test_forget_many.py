@@ -123,6 +123,12 @@ def test_only_what_was_listed_is_erased(world):
     assert sessions(world) == ["checkpoint-wip", "late"]
 
 
+def test_a_conversation_that_was_erased_meanwhile_leaves_no_erasure_unfinished(world):
+    write_many(world, "one")
+    assert world.chronicle.forget("one", lambda *_: world.forget("one")).conversations == 0
+    assert not (world.archive / ".chronicler/erasing.json").exists()
+
+
 def test_a_text_is_found_wherever_the_archive_holds_it(world):
     world.configure(max_document_mb=0.003, meta_markers=["META"])
     for name, said in ("short", [user("s", SECRET)]), ("meta", talk(f"META {SECRET}")):

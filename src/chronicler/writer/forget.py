@@ -61,9 +61,11 @@ def forget(store: Store, chosen: Sequence[Summary], considered: Container[str]) 
     that has been archived since then is erased with its parent.
     """
     ledger = store.ledger
-    # While the user was being asked, a tag may have been saved over and its name passed on.
-    # Another `forget` may have erased a conversation too, and a new one may have taken its name.
+    # While the user was being asked, another `forget` may have erased a conversation, and a tag may
+    # have been saved over. Either passes the conversation's name on to a new one.
     chosen = [s for s in chosen if s.id in ledger.ids or not store.tombstones.is_retired(s.id)]
+    if not chosen:
+        return []
     found = {ledger.ids.get(each.id, each.name) for each in chosen}
     found |= _late_subagents(store, found, considered)
     raws = [raw for name in sorted(found) for raw in ledger.conversations[name]]
