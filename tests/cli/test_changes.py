@@ -282,7 +282,7 @@ def test_output_that_cannot_be_written_leaves_the_state_file_alone(world, state)
     reader, writer = os.pipe()
     os.close(reader)
     with open(writer, "wb") as pipe, open(os.devnull, "rb") as read_only:
-        for output, status in (pipe, 0), (read_only, 1):
+        for output, status in (pipe, 1), (read_only, 1):
             done = subprocess.run(command, env=world.env, stdout=output, stderr=subprocess.PIPE)
             assert done.returncode == status and b"Traceback" not in done.stderr
             assert state.read_bytes() == before

@@ -13,9 +13,9 @@ from chronicler.search.summary import Summary
 def with_dependants(
     summary: Summary, summaries: Sequence[Summary], *, shared: bool
 ) -> list[Summary]:
-    """Return a conversation with all that belongs to it, chosen from `summaries`.
+    """Return a conversation with its subagents and its empty or unparsed files, from `summaries`.
 
-    With `shared`, that includes what may equally belong to another session with the same ID.
+    With `shared`, also return those that may equally belong to another session with the same ID.
     """
     return all_with_dependants([summary], summaries, shared=shared)
 

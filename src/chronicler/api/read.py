@@ -17,6 +17,7 @@ from chronicler.errors import REPAIR, ChroniclerError, UsageError, explain_skip
 from chronicler.logs import log
 from chronicler.search.summary import Skip, Summary
 from chronicler.transcript.elements import Section
+from chronicler.transcript.filters import Filters
 from chronicler.transcript.render import Transcript
 from chronicler.writer import markdown_files, side_files
 from chronicler.writer.render import RenderCache, Rendering, RenderInputs
@@ -37,10 +38,10 @@ def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
         rendering, reader = _render(view, inputs, full=full, brief=brief)
     except ChroniclerError:
         if os.path.isfile(path):  # The transcript is all that is left.
-            return _stored(path)
+            return Filters(view.settings).safe(_stored(path))
         raise
     if not (full or brief) and _is_better_stored(inputs, rendering, path):
-        return _stored(path)
+        return Filters(view.settings).safe(_stored(path))  # It may predate the settings.
     return as_markdown(rendering.transcript, reader, summary.name)
 
 

@@ -57,6 +57,8 @@ class Search:
     def __init__(self, db: sqlite3.Connection, root: str, query: str, selection: Selection) -> None:
         self._db, self._query, self._selection = db, query, selection
         self._terms = terms.exact(query)
+        # A passage is left out if all of its matches are in text that is redacted as it is read.
+        self._is_redacting = bool(index.redactor(db))
         self._listing = lru_cache(1)(partial(_listing, db, root))
 
     def exact(self) -> Iterator[Hit]:
@@ -64,7 +66,9 @@ class Search:
         find = matching.in_turn_order if self._selection.name else matching.best_first
         for rowid in find(self._db, self._terms, self._selection):
             passage = index.passage(self._db, rowid)
-            yield self._hit(rowid, passage, snippet.pieces(passage[-1], self._terms), is_exact=True)
+            pieces = snippet.pieces(passage[-1], self._terms)
+            if len(pieces) > 1 or not self._is_redacting:
+                yield self._hit(rowid, passage, pieces, is_exact=True)
 
     def closest(
         self, hidden: Collection[int] = (), filter_text: Callable[[str, str], str] | None = None
@@ -88,7 +92,7 @@ class Search:
                     filter_text(role, text) if filter_text else text,
                 )
                 pieces = snippet.pieces(shown, query.any_terms)
-                if shown == text or len(pieces) > 1:
+                if len(pieces) > 1 or (shown == text and not self._is_redacting):
                     yield self._hit(rowid, passage, pieces, is_exact=is_exact)
                     turns.add(turn)
                     if not self._selection.name:

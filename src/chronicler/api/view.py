@@ -2,8 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from chronicler.api.resolve_id import resolve
@@ -13,6 +13,8 @@ from chronicler.errors import ChroniclerError
 from chronicler.search import index
 from chronicler.search.summary import Summary
 from chronicler.settings import Settings
+from chronicler.transcript.filters import Filters
+from chronicler.transcript.render import recipe, redaction_key
 
 if TYPE_CHECKING:
     from chronicler.writer.render import RenderInputs
@@ -43,11 +45,18 @@ class ArchiveView:
             raise ChroniclerError(f"there is no archive at {self.root} yet", EMPTY_REMEDY)
         folder.stored_format(self.root)
 
-    def connect(self) -> closing[sqlite3.Connection]:
-        """Open the index for reading, in whatever state it is."""
+    @contextmanager
+    def connect(self) -> Iterator[sqlite3.Connection]:
+        """Open the index for reading, in whatever state it is.
+
+        If the index predates the redaction settings, its texts are redacted as they are read.
+        """
         # On a read-only or full disk, SQLite cannot create the files by which it shares a database.
         frozen = not folder.is_writable(self.root)
-        return closing(index.reader(index.location(self.root), frozen=frozen))
+        with closing(index.reader(index.location(self.root), frozen=frozen)) as db:
+            if index.stored_redaction(db) != redaction_key(self.settings):
+                db.redact = Filters(self.settings).safe
+            yield db
 
     def query_index(self, query: Callable[[sqlite3.Connection], _T]) -> _T:
         """Run a function on a connection to the up-to-date index, and return its result."""
@@ -69,20 +78,19 @@ class ArchiveView:
                 "Check that the archive's disk has room and may be written to.",
             ) from None
 
-    def find(self, identifier: str, *, strict: bool = False) -> tuple[Summary, list[Summary]]:
+    def find(self, identifier: str) -> tuple[Summary, list[Summary]]:
         """Return the summary of the conversation with this ID, and the summaries of all."""
         summaries, tombstones = self.query_index(index.summaries), Tombstones(self.root)
         tombstones.refresh()
         if not (is_retired := tombstones.is_retired(identifier)) and not summaries:
             raise empty(self.root)
-        return resolve(identifier, summaries, is_retired=is_retired, strict=strict), summaries
+        return resolve(identifier, summaries, is_retired=is_retired), summaries
 
     def render_inputs(self, names: Sequence[str], *, wait: bool = False) -> "list[RenderInputs]":
         """Return the records of these conversations' files. Files the ledger lacks are adopted.
 
         The ledger may be one job behind the files, unless `wait` says to wait for that job.
         """
-        from chronicler.transcript.render import recipe
         from chronicler.writer.render import RenderInputs
         from chronicler.writer.store import Store
 

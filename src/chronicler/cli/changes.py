@@ -15,6 +15,7 @@ from chronicler.api.state_file import StateFile
 from chronicler.cli import filters
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command
+from chronicler.errors import ChroniclerError
 from chronicler.settings.config import Options
 from chronicler.text import for_json
 
@@ -76,7 +77,13 @@ def changes_command(
         limit=limit,
         all=everything,
     )
-    _print(changes)
+    try:
+        _print(changes)
+    except BrokenPipeError:  # Other commands take a closed pipe for success, but a feed must not.
+        raise ChroniclerError(
+            "the reader closed the pipe before it had all changes",
+            "Run this again. The state file is unchanged, so nothing is missed.",
+        ) from None
     if changes and not dry_run:
         state_file.save(changes)
 
@@ -87,6 +94,8 @@ def _print(changes: Sequence[Change]) -> None:
     If the output is a file, it is flushed to the disk, so that a power cut cannot lose the lines
     and keep the state file that says they were delivered.
     """
+    if not sys.stdout:
+        raise ChroniclerError("the standard output is closed", "Send it to a pipe or a file.")
     descriptor = sys.stdout.fileno()
     for change in changes:
         files.write(descriptor, f"{json.dumps(for_json(change.as_dict()))}\n".encode())

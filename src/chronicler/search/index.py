@@ -7,7 +7,7 @@ from the raw files.
 import errno
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 from urllib.parse import quote
@@ -164,13 +164,20 @@ def location(root: str) -> str:
     return f"{root}/{folder.PRIVATE}/index.db"
 
 
-def reader(path: str, *, frozen: bool) -> sqlite3.Connection:
+class Reader(sqlite3.Connection):
+    """A connection for reading the index."""
+
+    redact: Callable[[str], str] | None = None
+    """If this is set, the functions of this module pass each text that they return through it."""
+
+
+def reader(path: str, *, frozen: bool) -> Reader:
     """Open the index so that all queries see the same state of it, and never create it.
 
     A `frozen` connection writes no file at all, but does not see what is only in the WAL.
     """
     uri = f"file:{quote(os.fsencode(path))}?{'mode=ro&immutable=1' if frozen else 'mode=rw'}"
-    db = sqlite3.connect(uri, uri=True, timeout=PATIENCE)
+    db = sqlite3.connect(uri, uri=True, timeout=PATIENCE, factory=Reader)
     try:
         db.create_function("real_path", 1, cache(_real_path))
         db.executescript("PRAGMA temp_store = MEMORY; BEGIN")
@@ -206,7 +213,7 @@ def summaries(db: sqlite3.Connection, selection: Selection = EVERYTHING) -> list
 def newest_first(db: sqlite3.Connection, selection: Selection) -> Iterator[tuple[int, Summary]]:
     query = "SELECT id, summary FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
     for number, data in db.execute(query.format(selection.condition), selection.values):
-        yield number, read_summary(data)
+        yield number, _redacted(db, read_summary(data))
 
 
 def summaries_without_revision(db: sqlite3.Connection) -> list[Summary]:
@@ -218,13 +225,32 @@ def summaries_without_revision(db: sqlite3.Connection) -> list[Summary]:
 
 def summary_of(db: sqlite3.Connection, number: int) -> Summary:
     (data,) = db.execute("SELECT summary FROM conversations WHERE id = ?", [number]).fetchone()
-    return read_summary(data)
+    return _redacted(db, read_summary(data))
+
+
+def redactor(db: sqlite3.Connection) -> Callable[[str], str] | None:
+    """Return the function that texts still have to pass through, or None if they need none."""
+    return db.redact if isinstance(db, Reader) else None
+
+
+def stored_redaction(db: sqlite3.Connection) -> int:
+    """Return the `redaction_key` that all rows were written under, or 0 if that is not known.
+
+    The number is kept in a spare field of the database's header, which earlier releases ignore.
+    """
+    return int(db.execute("PRAGMA application_id").fetchone()[0])
+
+
+def _redacted(db: sqlite3.Connection, summary: Summary) -> Summary:
+    if redact := redactor(db):
+        summary.title, summary.changed = redact(summary.title), tuple(map(redact, summary.changed))
+    return summary
 
 
 def passage(db: sqlite3.Connection, rowid: int) -> Passage:
     query = "SELECT turn, role, time, rewound, text FROM texts WHERE id = ?"
     turn, role, time, rewound, text = db.execute(query, [rowid]).fetchone()
-    return turn, role, time, bool(rewound), text
+    return turn, role, time, bool(rewound), redact(text) if (redact := redactor(db)) else text
 
 
 def passage_roles(db: sqlite3.Connection, number: int) -> list[tuple[int, int, str]]:

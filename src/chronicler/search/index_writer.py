@@ -30,7 +30,7 @@ class Index:
         self.on_reset: Callable[[], None] = lambda: None
         """A function that is called whenever an empty index has been created."""
         self.redaction = 0
-        """A number that stands for the redaction settings under which new rows are written."""
+        """The `redaction_key` of the settings under which new rows are written."""
         self._path = index.location(root)
         self._mask = mask
         self._db: sqlite3.Connection | None = None
@@ -50,7 +50,7 @@ class Index:
 
     def may_hold_unredacted_text(self) -> bool:
         """Return True if rows were written under other redaction settings since the last scrub."""
-        return self._read(_stored_redaction) != self.redaction
+        return self._read(index.stored_redaction) != self.redaction
 
     def get(self, name: str) -> Summary | None:
         """Return the summary that the index has for a conversation, if it has one."""
@@ -71,7 +71,7 @@ class Index:
         def change(db: sqlite3.Connection) -> None:
             index_rows.remove(db, removed)
             index_rows.put(db, updates)
-            if updates and _stored_redaction(db) != self.redaction:
+            if updates and index.stored_redaction(db) != self.redaction:
                 db.execute("PRAGMA application_id = 0")  # The rows are now of mixed settings.
             if not index.is_usable(db):
                 count = "SELECT count(*) FROM conversations"
@@ -168,14 +168,6 @@ class Index:
             self.discard()
             return self._connect()
         return db
-
-
-def _stored_redaction(db: sqlite3.Connection) -> int:
-    """Return the `Index.redaction` that all rows were written under, or 0 if that is not known.
-
-    The number is kept in a spare field of the database's header, which earlier releases ignore.
-    """
-    return int(db.execute("PRAGMA application_id").fetchone()[0])
 
 
 def _tell_each_table(db: sqlite3.Connection, command: str) -> None:

@@ -22,6 +22,7 @@ from chronicler.conversation import (
     kind,
     parse_time,
 )
+from chronicler.files import short_hash
 from chronicler.settings import Settings
 from chronicler.transcript import echo, title, verbatim
 from chronicler.transcript.elements import Section
@@ -110,6 +111,11 @@ def recipe(settings: Settings) -> str:
     """
     values = (getattr(settings, key) for key in _SETTINGS)
     return repr([VERSION, *(float(v) if isinstance(v, int) else v for v in values)])
+
+
+def redaction_key(settings: Settings) -> int:
+    """Return a positive number that changes with the redaction settings and the built-in rules."""
+    return int(short_hash(repr((VERSION, settings.redact, settings.redact_patterns)), 7), 16) + 1
 
 
 def is_transcript(start: bytes) -> bool:

@@ -117,7 +117,11 @@ def _paragraph(lines: list[str]) -> str | None:
 
 
 def _fence(opener: re.Match[str], lines: Iterator[str]) -> tuple[str | None, list[str]]:
-    """Consume a code fence that the user typed, and return it as `_blocks` yields it."""
+    """Read the rest of a code fence that the user typed, and return its Markdown and its lines.
+
+    If the fence is empty or its language is invalid, the Markdown is None, and the lines include
+    the fence's markers.
+    """
     indent, marker, language = opener[1], opener[2], opener[3].strip()
     code, closer = [], []
     for each in lines:

@@ -12,11 +12,10 @@ from enum import Enum, auto
 
 from chronicler.archive import folder
 from chronicler.archive.records import Reason, SideRecord
-from chronicler.files import short_hash
 from chronicler.logs import log
 from chronicler.search.summary import Skip
 from chronicler.settings import Settings
-from chronicler.transcript.render import VERSION
+from chronicler.transcript.render import redaction_key
 from chronicler.writer import compare, erase, migrate
 from chronicler.writer.copy import Copier, IsLastTry
 from chronicler.writer.homes import Discovery
@@ -49,8 +48,7 @@ class Writer:
         self.planner = Planner(self.store, settings, self.discovery.projects)
         self._transcripts = Transcripts(self.store, settings, may_replace=scope is Scope.EVERYTHING)
         self._has_migrated = False
-        redaction = repr((VERSION, settings.redact, settings.redact_patterns))
-        self.store.index.redaction = int(short_hash(redaction, 7), 16) + 1
+        self.store.index.redaction = redaction_key(settings)
 
     @contextmanager
     def job(self) -> Iterator[Store]:

@@ -1,0 +1,72 @@
+"""A secret that is added to `redact_patterns` is hidden at once, and erased by the next sync."""
+
+import signal
+
+import pytest
+
+from tests.support.sessions import NAME, call, gemini, log, session, talk, user
+from tests.support.world import rot, until
+
+SECRET = "zzhunter42zz"
+COPY = f"{NAME}.jsonl"
+
+
+@pytest.fixture
+def source(world):
+    wrote = call(
+        "c", f"Saved {SECRET}.", "write_file", {"file_path": f"{SECRET}.txt", "content": ""}
+    )
+    records = user("u", f"The code is {SECRET}, go on"), gemini("g", "Done.", toolCalls=[wrote])
+    path = world.write(session() + log(*records, *talk("a")))
+    world.sync()
+    assert ".chronicler/index.db" in world.holders(SECRET)
+    return path
+
+
+def add_pattern(world):
+    world.configure(redact_patterns=[r"zzhunter\d+zz"])
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_no_command_shows_it_before_the_next_sync(world, source, is_damaged):
+    add_pattern(world)
+    if is_damaged:
+        rot(world.archive / COPY, "Asking a")
+    commands = [
+        *(["search", "code"], ["search", "--any", "saved", "--json"], ["list"], ["list", "--json"]),
+        *(["show", NAME], ["show", NAME, "--full"], ["forget", NAME, "--dry-run"]),
+        ["changes", "--state", world.root / "state"],
+    ]
+    for command in commands:
+        result = world.run(*command)
+        assert "redacted" in result.stdout and SECRET not in result.stdout + result.stderr, command
+    assert not world.chronicle.search(SECRET) and not world.chronicle.search(SECRET, any=True)
+
+
+def test_the_next_sync_leaves_it_only_in_the_raw_copy(world, source):
+    add_pattern(world)
+    world.run("sync")
+    assert world.holders(SECRET) == [COPY] and world.json("search", "code")
+    index = world.archive / ".chronicler/index.db"
+    before = index.stat().st_mtime_ns
+    world.run("sync")
+    assert index.stat().st_mtime_ns == before
+
+
+def test_a_reloaded_daemon_does_the_same(world, source):
+    daemon = world.watch()
+    add_pattern(world)
+    daemon.signal(signal.SIGHUP)
+    until(lambda: world.holders(SECRET) == [COPY], daemon.log)
+
+
+def test_a_daemon_with_the_old_settings_cannot_bring_it_back_into_view(world, source):
+    daemon = world.watch()
+    add_pattern(world)
+    world.run("sync")
+    world.append(log(user("v", f"Once more: {SECRET}")))
+    until(lambda: world.chronicle.search("once more"), daemon.log)
+    assert SECRET not in world.run("search", "once more").stdout
+    daemon.stop()
+    world.run("sync")
+    assert world.holders(SECRET) == [COPY]
