@@ -168,3 +168,10 @@ def test_only_commands_that_replace_transcripts_are_refused_beside_a_daemon_of_0
     world.sync()
     assert not world.holders("secret") and not world.asides()
     world.assert_rebuilds_the_same()
+
+
+def test_the_log_of_0_2_is_shown_only_for_its_own_archive(world, tmp_path_factory):
+    world.write(session("a"))
+    world.watch(program=release(BASELINE, tmp_path_factory.mktemp("baseline"))).stop()
+    assert NAME in world.run("logs").stdout
+    assert NAME not in world.run("logs", "--archive", world.root / "other").stdout

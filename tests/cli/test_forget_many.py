@@ -13,6 +13,7 @@ from contextlib import closing
 
 import pytest
 
+from chronicler import ChroniclerError
 from chronicler.search.index_writer import Index
 from tests.cli.test_under import write_in
 from tests.support import antigravity
@@ -245,3 +246,34 @@ def test_a_killed_batch_has_either_changed_nothing_or_is_finished_by_the_next_co
         if not was_killed:
             break
     assert step > 5
+
+
+def test_until_spares_a_conversation_that_has_gone_on_but_is_not_archived_yet(world):
+    write_many(world, "old", "resumed")
+    world.append(log(*talk("today")), "session-resumed.jsonl")
+    world.run("forget", "--until", "2026-03", "--yes")
+    world.sync()
+    assert list(world.copies()) == ["session-resumed.jsonl"] and "Re today." in world.text()
+
+
+def test_until_erases_nothing_if_a_conversation_goes_on_while_the_user_is_asked(world):
+    write_many(world, "old")
+
+    def confirm(*_):
+        world.append(log(*talk("today")), "session-old.jsonl")
+        return world.sync()
+
+    with pytest.raises(ChroniclerError, match="has changed since it was listed"):
+        world.chronicle.forget((), confirm, until="2026-03")
+    assert "Re today." in world.text()
+
+
+def test_the_traces_of_an_earlier_title_are_removed(world):
+    chat = antigravity.Conversation(world.gemini).append(*antigravity.talk("a"))
+    for title in ("Login with zzhunter", "Login"):
+        put(chat.folder / f"annotations/{antigravity.ID}.pbtxt", f'title: "{title}"')
+        world.sync()
+    world.run("forget", "--containing", "zzhunter", "--dry-run", status=1)
+    assert world.holders("zzhunter")
+    world.run("forget", "--containing", "zzhunter", "--yes", status=1)
+    assert not world.holders("zzhunter") and "Re a." in world.text()

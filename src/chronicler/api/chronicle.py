@@ -243,12 +243,15 @@ class Chronicle:
         under: str | None = None,
         until: str | None = None,
         containing: str | None = None,
+        is_dry_run: bool = False,
     ) -> "Forgot | None":
         """Erase the named or selected conversations if `confirm` agrees, or else return None."""
         from chronicler.api.forget import Selectors, forget
 
         ids = [ids] if isinstance(ids, str) else ids
-        return forget(self._view, ids, Selectors(under, until, containing), confirm)
+        return forget(
+            self._view, ids, Selectors(under, until, containing), confirm, is_dry_run=is_dry_run
+        )
 
     def verify(self, *, repair: bool = False) -> "Verified":
         from chronicler.api.verify import verify

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from chronicler import clients
@@ -14,9 +15,11 @@ from chronicler.api.list import Listing, listing
 from chronicler.api.resolve_id import resolve_all
 from chronicler.api.view import ArchiveView, empty
 from chronicler.archive.ledger import Ledger
+from chronicler.conversation import format_time
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.search import index, matching
 from chronicler.search.summary import Summary
+from chronicler.writer import erase
 from chronicler.writer import forget as erasing
 from chronicler.writer.store import Store
 
@@ -66,6 +69,8 @@ def forget(
     identifiers: Sequence[str],
     selectors: Selectors,
     confirm: Confirm,
+    *,
+    is_dry_run: bool,
 ) -> Forgot | None:
     """Erase conversations with all that belongs to them. Return None if `confirm` declines."""
     _check(identifiers, selectors)
@@ -82,7 +87,13 @@ def forget(
         selected = _named(writer.store, identifiers, summaries)
     elif finder:
         selected = _containing(view, writer.store.ledger, finder, selected)
+    if until:
+        ledger = writer.store.ledger
+        selected = [each for each in selected if not _has_gone_on(ledger, each, selection.until)]
     if not selected:
+        if finder and not is_dry_run and finder.holders():
+            with writer.job() as store:  # The text may be in a title that has been changed since.
+                erase.scrub(store, [])
         raise _no_match(finder)
 
     chosen = all_with_dependants(selected, summaries, shared=False)
@@ -90,12 +101,18 @@ def forget(
     sharing = view.query_index(lambda db: matching.sharing_prompts(db, names))
     files = erasing.files_of(view.root, writer.store.ledger, names)
     paths = [path for each in chosen for path in files[each.name]]
+    listed = _checksums(writer.store.ledger, selected)
     if not confirm([listing(each, view.root) for each in chosen], paths):
         return None
 
     sources = _sources(writer.store.ledger, chosen)
     same_tag = _with_same_tag(writer.store.ledger, names)
     with writer.job() as store:
+        if until and _checksums(store.ledger, selected) != listed:
+            raise ChroniclerError(
+                "nothing was erased, because a conversation has changed since it was listed",
+                "Run this command again.",
+            )
         before = sum(disk.usage(view.root).values())
         raws = erasing.forget(store, chosen, {each.name for each in summaries})
         writer.close_idle()
@@ -156,6 +173,21 @@ def _containing(
         found |= {raw.conversation for raw in ledger.raws.values() if text in raw.title}
     files = erasing.files_of(view.root, ledger, [each.name for each in candidates])
     return [each for each in candidates if each.name in found or finder.is_in_any(files[each.name])]
+
+
+def _has_gone_on(ledger: Ledger, summary: Summary, until: str) -> bool:
+    """Return True if a source has changed after the time `until`, and is not archived as it is."""
+    for path in summary.sources:
+        with suppress(OSError):
+            status = os.stat(path)
+            has_changed = not ledger.source(path).stamp.startswith(f"{status.st_size}:")
+            if has_changed and format_time(datetime.fromtimestamp(status.st_mtime, UTC)) > until:
+                return True
+    return False
+
+
+def _checksums(ledger: Ledger, summaries: Sequence[Summary]) -> set[str]:
+    return {raw.sha256 for each in summaries for raw in ledger.conversations[each.name]}
 
 
 def _no_match(finder: TextFinder | None) -> ChroniclerError:

@@ -86,7 +86,12 @@ def forget_command(
 
     try:
         forgot = chronicle.forget(
-            identifiers or (), confirm, under=folder, until=time, containing=text
+            identifiers or (),
+            confirm,
+            under=folder,
+            until=time,
+            containing=text,
+            is_dry_run=dry_run,
         )
     except BrokenPipeError:
         if not dry_run:  # A closed pipe would otherwise count as success.

@@ -54,12 +54,18 @@ def logs_command(
     shown: Callable[[Any], str] = json.dumps if as_json else for_pipe
     if sys.stdout.isatty() and not as_json:
         shown = partial(for_terminal, colour=output.has_colour(sys.stdout), zone=zone)
-    has_events = False
+    has_events, last_named = False, archive
     for line in _lines(older, current, follow):
-        with suppress(ValueError, LookupError, TypeError):  # A full disk may cut a line short.
+        with suppress(
+            ValueError, LookupError, TypeError, AttributeError
+        ):  # A full disk may cut a line short.
             event = dict(json.loads(line))
-            # A line names no archive if an earlier release wrote it, or the settings were invalid.
-            if event.pop(ARCHIVE_KEY, archive) != archive and archive:
+            # Earlier releases named the archive only when the daemon started, reloaded or stopped.
+            if ARCHIVE_KEY not in event and "archive" in event:
+                last_named = os.path.realpath(event["archive"])
+            owner = event.pop(ARCHIVE_KEY, last_named)
+            last_named = archive if event["event"] == "daemon.stopped" else last_named
+            if archive and owner != archive:
                 continue
             has_events = True
             if PRIORITIES[event["level"]] <= PRIORITIES[level]:

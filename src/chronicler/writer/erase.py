@@ -43,7 +43,7 @@ def finish(store: Store) -> None:
     if intent := _read_intent(store):
         _remove_files(store, intent)
     if (path := store.private / SCRUBBING).exists():
-        _scrub(store, os.fsdecode(path.read_bytes()).split("\0"))
+        scrub(store, os.fsdecode(path.read_bytes()).split("\0"))
         files.remove(path)
 
 
@@ -76,7 +76,8 @@ def _remove_files(store: Store, intent: Intent) -> None:
         files.fsync(store.private)
 
 
-def _scrub(store: Store, names: list[str]) -> None:
+def scrub(store: Store, names: list[str]) -> None:
+    """Remove these conversations from the index, and all outdated text from it and the ledger."""
     store.ledger.compact(store.mask)
     store.sweep()
     try:

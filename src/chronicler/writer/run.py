@@ -48,7 +48,9 @@ class Writer:
         self.planner = Planner(self.store, settings, self.discovery.projects)
         self._transcripts = Transcripts(self.store, settings, may_replace=scope is Scope.EVERYTHING)
         self._has_migrated = False
-        self.store.index.redaction = redaction_key(settings)
+        # An older daemon may write the index beside any other writer, so only this one vouches.
+        if scope is Scope.EVERYTHING:
+            self.store.index.redaction = redaction_key(settings)
 
     @contextmanager
     def job(self) -> Iterator[Store]:
