@@ -1,8 +1,19 @@
 """Define the errors that a user can act on. Each says what is wrong and what to do about it."""
 
+import os
+import sys
 from collections.abc import Sequence
 
-RESTART = "Restart it: `systemctl --user restart chronicler`, or stop `watch` and start it again."
+if sys.platform == "darwin":
+    _RESTART = f"launchctl kickstart -k gui/{os.getuid()}/chronicler"
+    _RELOAD = f"launchctl kill SIGHUP gui/{os.getuid()}/chronicler"
+else:
+    _RESTART = "systemctl --user restart chronicler"
+    _RELOAD = "systemctl --user reload chronicler"
+
+RELOAD = f"Then run `{_RELOAD}`, or restart `chronicler watch`."
+"""This sentence follows the advice to change a setting."""
+RESTART = f"Restart it: `{_RESTART}`, or stop `watch` and start it again."
 """This is the remedy when the running daemon is of another release than the command."""
 REPAIR = "Run `chronicler verify --repair`."
 """This is the remedy for a damaged file in the archive."""

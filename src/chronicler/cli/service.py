@@ -1,18 +1,18 @@
-"""The `service` commands install and remove the daemon's systemd user service."""
+"""The `service` commands install and remove the daemon's systemd unit or launchd agent."""
 
 import typer
 
 from chronicler.api.sync import create_archive
 from chronicler.cli import output
 from chronicler.cli.common import command, load
-from chronicler.daemon.instance import daemon_report
+from chronicler.daemon.instance import daemon_report, own_report
 from chronicler.errors import ChroniclerError
-from chronicler.service import unit as service
+from chronicler.service import manager
 from chronicler.settings import toml_file
 from chronicler.settings.config import Options
 
 service_command = typer.Typer(
-    help="""Run the daemon as a systemd user service.
+    help="""Run the daemon as a systemd user service, or on macOS as a launchd agent.
 
     \b
     Examples:
@@ -27,7 +27,7 @@ service_command = typer.Typer(
 @service_command.command()
 @command
 def install(options: Options) -> None:
-    """Install the daemon as a systemd user service, and start it.
+    """Install the daemon as a systemd user service or a launchd agent, and start it.
 
     The roots and the archive are written into the config file, so that every command uses them.
     Run this command again after you upgrade chronicler.
@@ -38,9 +38,10 @@ def install(options: Options) -> None:
       chronicler service install --archive ~/chats --root ~ --root /mnt/synced
     """
     settings = load(options, missing_ok=True)
-    service.require_systemd()
+    service = manager.for_this_system()
+    service.require()
     daemon = daemon_report(settings.archive)
-    if daemon is not None and daemon.get("pid") != service.main_pid():
+    if daemon is not None and not service.owns(daemon):
         raise ChroniclerError(
             f"`chronicler watch` (pid {daemon.get('pid')}) is already using the archive "
             f"{settings.archive}",
@@ -48,7 +49,7 @@ def install(options: Options) -> None:
         )
     create_archive(settings)
     toml_file.save_roots_and_archive(options.path, settings)
-    service.install(options.path)
+    service.install(options.path, lambda: own_report(settings.archive))
     short = output.home_relative
     output.say("The service is running, and starts at each login.")
     output.say(f"  Roots     {', '.join(map(short, settings.roots))}")
@@ -57,7 +58,7 @@ def install(options: Options) -> None:
     if options.path != Options(None, {}).path:
         setting = f"CHRONICLER_CONFIG={output.quote(str(options.path))}"
         output.say(f"For the other commands to use these settings, export {setting}")
-    if not service.is_lingering():
+    if service.can_linger():
         advice = output.wording(
             terminal="It stops when you log out. To keep it running, run `loginctl enable-linger`.",
             pipe="Lingering is off, so it stops when you log out: "
@@ -76,8 +77,7 @@ def uninstall(options: Options) -> None:
     Example:
       chronicler service uninstall
     """
-    service.require_systemd()
-    if service.uninstall():
+    if manager.for_this_system().uninstall():
         output.say("The service is removed. The archive and the settings are where they were.")
     else:
         output.say("The service is not installed.")

@@ -14,6 +14,7 @@ from chronicler.archive import folder
 from chronicler.conversation import format_time
 from chronicler.errors import RESTART, ChroniclerError
 from chronicler.search import index
+from chronicler.service.notify import is_launchd_agent
 from chronicler.settings.config import state_directory
 from chronicler.transcript import render
 
@@ -34,6 +35,7 @@ class InstanceLock:
             "pid": os.getpid(),
             "since": format_time(datetime.now(UTC)),
             "writes": _WRITES,
+            **({"launchd": True} if is_launchd_agent() else {}),
         }
         self._held: list[int] = []
         self._report: Mapping[str, Any] = {}
@@ -89,6 +91,14 @@ def daemon_report(root: str) -> dict[str, Any] | None:
     if _is_locked(report.with_suffix(".lock")):
         return _read(report) | _read(lock)
     return _read(lock) if _is_locked(lock) else None
+
+
+def own_report(root: str) -> dict[str, Any] | None:
+    """Return `daemon_report`, but without what a daemon that was killed has left in the report."""
+    report = daemon_report(root)
+    if report and report.get("pid") != _read(_report_path(root)).get("pid"):
+        return _read(_lock_path(root))
+    return report
 
 
 def needs_restart(report: Mapping[str, Any] | None) -> bool:

@@ -92,7 +92,7 @@ class Daemon:
         return message if isinstance(message, int) else None
 
     def _check_health(self, message: object) -> None:
-        """Raise ChroniclerError if a thread has died or is stuck, so that systemd restarts us."""
+        """Raise ChroniclerError if a thread has died or is stuck, so the service restarts."""
         if isinstance(message, ChroniclerError):
             raise message
         # A restart would not end another process's hold on the lock, and would close our files.

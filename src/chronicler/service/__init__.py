@@ -1,5 +1,5 @@
-"""Runs the daemon as a systemd user service.
+"""This package runs the daemon as a systemd user service, or on macOS as a launchd user agent.
 
-`unit.py` installs and removes the unit file, and calls `systemctl` and `loginctl`. `notify.py`
-sends the daemon's state to systemd's notification socket. This package never touches the archive.
+`manager.py` has the interface, which `unit.py` implements for systemd and `agent.py` for launchd.
+`notify.py` is the daemon's side of both. This package never touches the archive.
 """

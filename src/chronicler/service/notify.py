@@ -1,9 +1,17 @@
-"""Reports the daemon's state to systemd. Outside a systemd service, nothing is sent."""
+"""This module tells systemd the daemon's state, and tells the daemon whether launchd runs it."""
 
 import math
 import os
 import socket
 from contextlib import suppress
+
+LAUNCHD_VARIABLE = "CHRONICLER_LAUNCHD"
+"""The agent's plist sets this environment variable for the daemon."""
+
+
+def is_launchd_agent() -> bool:
+    """Return True if this process is the daemon that `service install` has given to launchd."""
+    return LAUNCHD_VARIABLE in os.environ
 
 
 def notify(message: str) -> None:

@@ -4,7 +4,9 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -18,7 +20,7 @@ def unit_path() -> Path:
     return platformdirs.user_config_path() / "systemd" / "user" / UNIT
 
 
-def require_systemd() -> None:
+def require() -> None:
     """Raise an error unless a systemd user manager is running."""
     if _output_of("systemctl", "--user", "show", "--property=Version") is None:
         raise ChroniclerError(
@@ -29,18 +31,17 @@ def require_systemd() -> None:
         )
 
 
-def main_pid() -> int:
-    """Return the process ID of the service, or 0 if the service is not running."""
-    return int(
-        _output_of("systemctl", "--user", "show", "--value", "--property=MainPID", UNIT) or 0
-    )
+def owns(report: Mapping[str, Any]) -> bool:
+    """Return True if the daemon that wrote this report is the service."""
+    pid = _output_of("systemctl", "--user", "show", "--value", "--property=MainPID", UNIT)
+    return report.get("pid") == int(pid or 0)
 
 
-def is_lingering() -> bool:
-    """Return whether systemd keeps the user's services running while the user is logged out."""
+def can_linger() -> bool:
+    """Return True unless systemd already keeps the user's services running after logout."""
     return (
         _output_of("loginctl", "show-user", "--value", "--property=Linger", str(os.getuid()))
-        == "yes"
+        != "yes"
     )
 
 
@@ -64,8 +65,8 @@ def unit_text(python: str, config: Path) -> str:
     return f"# `chronicler service install` rewrites this; use `systemctl --user edit`.\n\n{body}"
 
 
-def install(config: Path) -> None:
-    """Write and enable the unit, start or restart it, and wait until the daemon is ready."""
+def install(config: Path, _: Callable[[], Mapping[str, Any] | None]) -> None:
+    """Write and enable the unit, and restart it. systemd itself waits until the daemon is ready."""
     path = unit_path()
     path.parent.mkdir(parents=True, exist_ok=True)
     files.replace(path, unit_text(sys.executable, config).encode())
@@ -78,6 +79,7 @@ def install(config: Path) -> None:
 
 def uninstall() -> bool:
     """Stop the service and remove its unit. Return False if it was not installed."""
+    require()
     if not unit_path().exists():
         return False
     _systemctl("stop", UNIT)
