@@ -1,15 +1,25 @@
 """What is done differently on macOS, as far as that can be seen from another system."""
 
+import errno
 import fcntl
+import os
 import sys
+from contextlib import closing
 
 import pytest
 
-from chronicler import files
+from chronicler import clients, files
+from chronicler.archive.records import RawRecord
+from chronicler.clients.base import project_hash
+from chronicler.daemon.watcher import Problem
+from chronicler.daemon.worker import Worker
 from chronicler.settings import Settings
+from chronicler.writer.exclusion import covers, is_excluded
 from chronicler.writer.homes import Discovery
+from chronicler.writer.run import Writer
+from tests.support import antigravity
 from tests.support.sessions import log, session, talk
-from tests.support.world import watches
+from tests.support.world import until, watches
 
 AS_MACOS = """
 import sys, platformdirs, sqlite3, watchdog.observers
@@ -48,3 +58,109 @@ def test_the_home_directory_gets_no_watch(world):
     watched = watches(daemon.process)
     assert world.gemini.stat().st_ino in watched
     assert world.home.stat().st_ino not in watched
+
+
+@pytest.mark.parametrize(
+    "name", ["Desktop", "Documents", "Downloads", "Pictures", "Music", "Movies"]
+)
+def test_the_search_enters_a_private_folder_only_as_a_root(tmp_path, monkeypatch, name):
+    def search(*roots):
+        return Discovery(Settings(roots=tuple(map(str, roots)), archive="/archive")).search([])
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    private, other = tmp_path / name / "a/b/.gemini", tmp_path / "code" / name / ".gemini"
+    private.mkdir(parents=True)
+    other.mkdir(parents=True)
+    monkeypatch.setattr(sys, "platform", "linux")
+    assert len(search(tmp_path)) == 2
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert search(tmp_path) == [str(other)]
+    for root in (tmp_path / name, tmp_path / name / "a"):
+        assert search(tmp_path, root) == [str(other), str(private)]
+
+
+@pytest.mark.parametrize(
+    ("platform", "has_database", "queued"), [("darwin", 1, 2), ("darwin", 0, 1), ("linux", 1, 1)]
+)
+def test_a_change_of_a_log_queues_its_database(world, monkeypatch, platform, has_database, queued):
+    chat = antigravity.Conversation(world.gemini).append(*antigravity.talk("a"))
+    if has_database:
+        chat.save()
+    worker = Worker(Writer(world.chronicle.settings), lambda: None)
+    monkeypatch.setattr(sys, "platform", platform)
+    worker.notice(clients.classify(str(chat.full)))
+    assert worker.backlog() == queued
+
+
+def test_a_database_is_copied_although_its_writes_raise_no_event(world):
+    world.configure(scan_interval=3600, discovery_interval=3600)
+    chat = antigravity.Conversation(world.gemini).append(*antigravity.talk("a"))
+    deaf = """
+from chronicler.daemon.watcher import Watcher
+from chronicler.daemon.scanner import Scanner
+notice = Watcher.notice
+Watcher.notice = lambda self, path: ".db" in path or notice(self, path)
+Scanner.request = lambda self: None
+"""
+    with closing(chat.open("/projects/shop")) as db:
+        world.watch(program=[sys.executable, "-c", deaf + AS_MACOS])
+        db.execute("INSERT INTO steps VALUES (NULL, 'pelican')")
+        chat.append(*antigravity.talk("b", first=2))
+        until(lambda: any(path.startswith("files/") for path in world.holders("pelican")))
+
+
+@pytest.mark.parametrize(
+    ("number", "on_macos", "on_linux"),
+    [(errno.EPERM, "Privacy & Security", "readable"), (errno.EMFILE, "fewer roots", "inotify")],
+)
+def test_a_folder_that_cannot_be_watched_gets_the_systems_remedy(
+    monkeypatch, number, on_macos, on_linux
+):
+    for platform, remedy in (("darwin", on_macos), ("linux", on_linux)):
+        monkeypatch.setattr(sys, "platform", platform)
+        assert remedy in Problem.of(OSError(number, os.strerror(number))).remedy
+
+
+@pytest.fixture
+def volume(tmp_path, monkeypatch):
+    """Return a folder below which `lstat` and `listdir` ignore case, as a Mac's volume does."""
+    top, lstat, listdir = tmp_path / "volume", os.lstat, os.listdir
+    (top / "Work/Secret").mkdir(parents=True)
+
+    def stored(path):
+        if not str(path).startswith(f"{top}/"):
+            return path
+        folder, name = os.path.split(path)
+        names = {each.lower(): each for each in listdir(stored(folder))}
+        return os.path.join(stored(folder), names.get(name.lower(), name))
+
+    monkeypatch.setattr(os, "lstat", lambda path, **more: lstat(stored(path), **more))
+    monkeypatch.setattr(os, "listdir", lambda path: listdir(stored(path)))
+    return top
+
+
+@pytest.mark.parametrize("pattern", ["{}/work/secret", "{}/WORK", "{}/w*/sec*", "*/SECRET"])
+@pytest.mark.parametrize("removed", [[], ["Work/Secret"], ["Work/Secret", "Work"]])
+def test_an_exclusion_ignores_case_where_the_file_system_does(volume, pattern, removed):
+    (volume / "Other").mkdir()
+    for name in removed:
+        (volume / name).rmdir()
+    assert covers([pattern.format(volume)], f"{volume}/Work/Secret/app")
+    assert not covers([pattern.format(volume)], f"{volume}/Other")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The test needs a file system that keeps case.")
+def test_an_exclusion_keeps_case_where_the_file_system_does(volume, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    for name in ("Shop", "shop"):
+        (tmp_path / name).mkdir()
+    assert not covers([f"{tmp_path}/shop"], f"{tmp_path}/Shop")
+    assert not covers([f"{tmp_path}/gone"], f"{tmp_path}/Gone")
+    assert not covers([f"{tmp_path}/VOLUME/work"], f"{volume}/Work")
+    raw = RawRecord(entry="s.json", project_hash=project_hash(f"{tmp_path}/Shop"))
+    assert not is_excluded(raw, [f"{tmp_path}/shop"])
+
+
+def test_a_path_in_the_wrong_case_excludes_a_project_known_only_by_its_hash(volume):
+    raw = RawRecord(entry="s.json", project_hash=project_hash(f"{volume}/Work/Secret"))
+    assert is_excluded(raw, [f"{volume}/work/SECRET"])

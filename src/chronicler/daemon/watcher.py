@@ -47,7 +47,15 @@ class Problem(NamedTuple):
     @classmethod
     def of(cls, error: OSError) -> "Problem":
         limits = {errno.ENOSPC: "max_user_watches", errno.EMFILE: "max_user_instances"}
-        if limit := limits.get(error.errno or 0):
+        is_macos = sys.platform == "darwin"
+        if is_macos and error.errno == errno.EPERM:
+            remedy = (
+                "Allow chronicler's Python to read the folder, in System Settings > "
+                "Privacy & Security."
+            )
+        elif is_macos and error.errno in limits:
+            remedy = "Name fewer roots. Until then changes are found by scanning."
+        elif limit := limits.get(error.errno or 0):
             remedy = (
                 f"Raise the sysctl fs.inotify.{limit}. Until then changes are found by scanning."
             )

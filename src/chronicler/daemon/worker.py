@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -76,6 +77,8 @@ class Worker:
             # A daemon that is stopping leaves a file to its next start, unless it is deleted.
             if not self._is_draining or not os.path.lexists(source.path):
                 self._queue_live(source)
+                if database := _silent_database(source):
+                    self._queue_live(database)
                 self._changed.notify_all()
 
     def replace_writer(self, writer: Writer) -> None:
@@ -333,6 +336,17 @@ def database_waits(size: int) -> tuple[float, float]:
     A snapshot copies the whole database, so a larger one is copied less often.
     """
     return min(3 + size / 5e6, 10), 30 + size / 5e5
+
+
+def _silent_database(source: SourceFile) -> SourceFile | None:
+    """Return the database that has probably changed with a log, if no event would report that.
+
+    On macOS, FSEvents does not report the writes to a file that stays open, as a database does.
+    """
+    is_macos = sys.platform == "darwin"
+    if is_macos and isinstance(source, Log) and os.path.lexists(source.database):
+        return clients.classify(source.database)
+    return None
 
 
 def _is_replaced(path: str, descriptor: int) -> bool:

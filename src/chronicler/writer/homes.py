@@ -15,6 +15,8 @@ from chronicler.settings import Settings
 
 _USUAL = list(dict.fromkeys(home for client in clients.ALL for home in client.homes))
 _SANDBOXES = tuple(filter(None, (client.sandbox_prefix for client in clients.ALL)))
+_PRIVATE = ("Library", "Desktop", "Documents", "Downloads", "Pictures", "Music", "Movies")
+"""On macOS these folders of the user's raise privacy dialogs, so only a root leads into one."""
 
 
 class Discovery:
@@ -66,8 +68,8 @@ class Discovery:
     def _walk(self, wanted: set[str], pause: Callable[[], None]) -> None:
         settings, found = self._settings, []
         avoided = [os.path.realpath(settings.archive)]
-        if sys.platform == "darwin":  # A walk through this folder raises privacy prompts.
-            avoided.append(os.path.realpath(Path.home() / "Library"))
+        if sys.platform == "darwin":
+            avoided += [os.path.join(os.path.realpath(Path.home()), name) for name in _PRIVATE]
         for root in (root for root in settings.roots if not self._enclosing_home(root)):
             real, below = os.path.realpath(root), []
             skipped = {os.path.join(root, os.path.relpath(path, real)) for path in avoided}
