@@ -20,7 +20,7 @@ from chronicler.api.forget import Forgot
 from chronicler.cli import output
 from chronicler.cli.chronicle import Identifiers, open_chronicle
 from chronicler.cli.common import command
-from chronicler.errors import ChroniclerError, UsageError, as_problem
+from chronicler.errors import RELOAD, ChroniclerError, UsageError, as_problem
 from chronicler.settings.config import Options, absolute
 from chronicler.text import count
 
@@ -229,7 +229,7 @@ class _Report:
             f"To keep new conversations out too, add the folder to this setting in {config}:"
         )
         output.say(f"  exclude_projects = [{pattern}]")
-        output.say("Then run `systemctl --user reload chronicler`, or restart `chronicler watch`.")
+        output.say(RELOAD)
 
     def problem(self, error: ChroniclerError) -> ChroniclerError:
         """Return an error with the text hidden in its message and in the paths that it lists."""

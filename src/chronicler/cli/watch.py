@@ -6,7 +6,8 @@ from chronicler import logs
 from chronicler.cli import progress
 from chronicler.cli.common import command, load
 from chronicler.daemon.main import Daemon
-from chronicler.errors import ChroniclerError, as_problem
+from chronicler.errors import ChroniclerError, UsageError, as_problem
+from chronicler.service.notify import is_launchd_agent
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
 
@@ -24,6 +25,8 @@ def watch_command(options: Options) -> int:
       chronicler watch --root ~ --root /mnt/synced --archive ~/chats
     """
     flags = {key: value for key, value in options.overrides.items() if key.startswith("log_")}
+    if is_launchd_agent():  # launchd keeps standard error in a file that nothing shortens.
+        logs.standard_error_filters.append(lambda _: False)
     # An error in the config file must be logged too, so logging starts with the flags alone.
     logs.configure(convert(flags, Settings), to_file=True, knows_archive=False)
     try:
@@ -37,5 +40,6 @@ def watch_command(options: Options) -> int:
     except (ChroniclerError, OSError) as error:
         problem = as_problem(error)
         logs.log.error("daemon.failed", error=str(problem), remedy=problem.remedy)
-        return problem.exit_status
+        # launchd restarts the daemon after any status but 0, which cannot mend a wrong setting.
+        return 0 if is_launchd_agent() and isinstance(problem, UsageError) else problem.exit_status
     return 0

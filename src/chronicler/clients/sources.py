@@ -59,6 +59,8 @@ class Log(ConversationFile, frozen=True, kw_only=True):
     """The conversation's ID, if the path tells it and no other conversation can have that ID."""
     fuller_log: str = ""
     """The path of a log that usually has all that this one has, and is then archived instead."""
+    database: str = ""
+    """The path of a database that the client writes along with this log, if it keeps one."""
 
 
 class SideFile(SourceFile, frozen=True, kw_only=True):

@@ -127,4 +127,5 @@ def _log(place: Place, *, is_short: bool) -> Log:
         label=program,
         session=place.id,
         fuller_log=place.full_log if is_short else "",
+        database=place.database,
     )
