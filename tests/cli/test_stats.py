@@ -1,5 +1,9 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import pytest
 
+from chronicler.api import filters
 from tests.support import antigravity
 from tests.support.sessions import (
     FILLER,
@@ -151,3 +155,38 @@ def test_a_shared_message_counts_for_the_first_name_if_start_times_are_equal(wor
         world.write(log(header(name), *shared), f"session-{name}.jsonl", name)
         world.sync()
     assert totals(world, "--by", "project") == {"/projects/blog": 127, "/projects/zoo": 0}
+
+
+def test_a_checkpoint_adds_neither_an_empty_row_nor_an_unknown_model(world):
+    world.write(log(header(), *exchange("a", "2026-03-01T09:00:00.000Z")))
+    world.write(checkpoint("saved"), "checkpoint-wip.json", "garden")
+    world.sync()
+    assert totals(world) == {"2026-03-01": 127}
+    assert totals(world, "--by", "model", "--all") == {"gemini-2.5-pro": 127}
+    assert totals(world, "--by", "project") == {"/projects/shop": 127}
+
+
+def test_a_second_grouping_is_refused(sample_world):
+    done = sample_world.run("stats", "--by", "month", "--by", "model", status=2)
+    assert "--by" in done.stderr and "month and model" in done.stderr and not done.stdout
+    assert [*totals(sample_world, "--by", "month", "--by", "month")] == ["2026-02", "2026-03"]
+
+
+@pytest.mark.parametrize(
+    ("today", "words", "first", "last"),
+    [
+        ("2026-03-31", "this month", "2026-03-01", "2026-03-31"),
+        ("2026-03-31", "last month", "2026-02-01", "2026-02-28"),
+        ("2026-01-01", "Last  Month", "2025-12-01", "2025-12-31"),
+    ],
+)
+def test_this_month_and_last_month_are_calendar_months(monkeypatch, today, words, first, last):
+    zone = ZoneInfo("Asia/Kolkata")
+
+    class Clock(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.fromisoformat(today).replace(tzinfo=zone).astimezone(tz)
+
+    monkeypatch.setattr(filters, "datetime", Clock)
+    assert filters.select(zone, None, words, words) == filters.select(zone, None, first, last)

@@ -21,7 +21,8 @@ StrPath = str | os.PathLike[str]
 When = str | date | datetime
 CLIENTS = sorted(client.name for client in clients.ALL)
 TIME_FORMATS = (
-    "2026-12-24, '2026-12-24 09:30', 2026-12, today, yesterday, or an age such as 12h, 7d or 2w"
+    "2026-12-24, '2026-12-24 09:30', 2026-12, today, yesterday, 'this month', 'last month', "
+    "or an age such as 12h, 7d or 2w"
 )
 """Help texts and errors show this list of the ways to write `--since` and `--until`."""
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
@@ -119,6 +120,8 @@ def _parse_time(flag: str, text: str, time_of_day: time, zone: tzinfo) -> str:
     and `time.max` gives its end.
     """
     now, word = datetime.now(zone), text.strip().lower()
+    if relative := re.fullmatch(r"(this|last) +month", word):
+        word = f"{now.replace(day=1) - timedelta(relative[1] == 'last'):%Y-%m}"
     try:
         if age := re.fullmatch(r"(\d+) ?([hdw])", word):
             parsed = now - timedelta(**{_UNITS[age[2]]: int(age[1])})

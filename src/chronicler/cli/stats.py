@@ -5,8 +5,9 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from enum import StrEnum
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -15,21 +16,23 @@ from chronicler.api.stats import Totals
 from chronicler.cli import filters, output, pager
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
+from chronicler.errors import UsageError
 from chronicler.settings.config import Options
 
 _LOWER_BOUND = "The sums are a lower bound: failed and background requests are not recorded."
 _TOKENS = ("input", "cached", "output", "total")
 _NUMBERS_WIDTH = 48  # A row's numbers and the gaps between them take this many characters.
 _BAR_WIDTHS = range(8, 41)  # The longest bar is between 8 and 40 characters wide.
+_Grouping = StrEnum("_Grouping", ["day", "month", "project", "model", "client"])
 
 
 @command
 def stats_command(
     options: Options,
-    by: Annotated[
-        Literal["day", "month", "project", "model", "client"],
-        typer.Option(help="Group the totals by this."),
-    ] = "day",
+    groupings: Annotated[
+        list[_Grouping] | None,
+        typer.Option("--by", help="Group the totals by this. The default is day."),
+    ] = None,
     project: filters.Project = None,
     under: filters.Under = None,
     since: Annotated[
@@ -68,6 +71,12 @@ def stats_command(
       chronicler stats --since 30d
       chronicler stats --by model --project . --json
     """
+    by, *others = dict.fromkeys(map(str, groupings or ["day"]))
+    if others:
+        raise UsageError(
+            f"stats cannot be grouped by both {by} and {others[0]}",
+            "Give --by once. To narrow the rows, add a filter such as --since or --project.",
+        )
     chronicle = open_chronicle(options)
     ask = partial(chronicle.stats, by, project=project, since=since, until=until, limit=limit)
     ask = partial(ask, under=under, client=client, file=file)

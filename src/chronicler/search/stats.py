@@ -8,7 +8,7 @@ from datetime import datetime, tzinfo
 from functools import cache
 
 from chronicler import codec
-from chronicler.search.index import POSITION_BITS, Selection
+from chronicler.search.index import POSITION_BITS, Selection, read_summary
 from chronicler.search.usage import FIGURES, seconds
 
 PERIODS = {"day": len("2026-12-24"), "month": len("2026-12")}
@@ -39,6 +39,8 @@ def add_up(
 
     A conversation without a transcript still spent its tokens, so those always count.
     `selection.everything` decides only whether it adds to the number of conversations.
+
+    A checkpoint records no usage and no model, so it counts only in a group that has other members.
     """
     since, until = seconds(selection.since) or -(1 << 62), seconds(selection.until) or 1 << 62
 
@@ -60,11 +62,15 @@ def add_up(
     figures: defaultdict[str, list[Sequence[int]]] = defaultdict(list)
     for row in db.execute(query, without_times.values):
         conversation_id, is_selected, has_transcript, updated, column_value = row
+        is_checkpoint = reader.is_bare_checkpoint(conversation_id)
+        if is_checkpoint and by == "model":
+            continue
         for time, model, counts in reader.entries(conversation_id, updated):
             if is_selected and since <= time <= until:
                 column = model if column_value is None else column_value
                 key = period(time // _QUARTER_HOUR) or column
-                figures[key].append(counts)
+                if not is_checkpoint:
+                    figures[key].append(counts)
                 if has_transcript or selection.everything:
                     conversations[key].add(conversation_id)
     return {
@@ -84,6 +90,13 @@ class _UsageReader:
         self._rows = defaultdict(list)
         for row in db.execute("SELECT id, model, first, last, sums, keys FROM usage"):
             self._rows[row[0] >> POSITION_BITS].append(row)
+
+    def is_bare_checkpoint(self, conversation_id: int) -> bool:
+        """Return whether a conversation is a checkpoint that has no usage."""
+        if conversation_id in self._rows:
+            return False
+        query = "SELECT summary FROM conversations WHERE id = ?"
+        return read_summary(self._db.execute(query, [conversation_id]).fetchone()[0]).checkpoint
 
     def entries(self, conversation_id: int, updated: str) -> Iterator[_Entry]:
         """Yield a conversation's usage, with zeros for the messages that were counted before.
