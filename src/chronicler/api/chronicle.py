@@ -157,14 +157,18 @@ class Chronicle:
         file: StrPath | None = None,
         limit: int | None = None,
         all: bool = False,
+        cost: bool = False,
     ) -> "builtins.list[Totals]":
-        """Add up tokens, prompts and conversations. Periods come in order, others largest first."""
+        """Add up tokens, prompts and conversations. Periods come in order, others largest first.
+
+        With `cost`, each row also has `cost` in US dollars, `unpriced` and `unpriced_models`.
+        """
         from chronicler.api.stats import totals
 
         selection = select(
             self.settings.zone, project, since, until, client, file, under=under, everything=all
         )
-        return totals(self._view, by, selection, limit)
+        return totals(self._view, by, selection, limit, with_cost=cost)
 
     def listing_and_messages(
         self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None

@@ -8,6 +8,7 @@ from chronicler.api.filters import check_limit
 from chronicler.api.view import ArchiveView
 from chronicler.errors import UsageError
 from chronicler.search import stats
+from chronicler.search.cost import UNITS_PER_DOLLAR, Cost
 from chronicler.search.index import Selection
 
 
@@ -29,24 +30,51 @@ class Totals:
         return asdict(self)
 
 
-def totals(view: ArchiveView, by: str, selection: Selection, limit: int | None) -> list[Totals]:
+@dataclass(frozen=True)
+class PricedTotals(Totals):
+    """This is one row of `stats --cost`. `cost` is in US dollars, and `unpriced` counts tokens."""
+
+    cost: float
+    unpriced: int
+    unpriced_models: list[str]
+
+
+def totals(
+    view: ArchiveView, by: str, selection: Selection, limit: int | None, *, with_cost: bool
+) -> list[Totals]:
     """Return a row for each day, month, project, model or client, as `by` says.
 
     Days and months come in time order, and `limit` keeps the latest. Other rows come with the most
-    tokens first, then by key, and `limit` keeps the first.
+    tokens first, then by key, and `limit` keeps the first. With `with_cost`, each row is a
+    `PricedTotals`.
     """
     check_limit(limit)
     if by not in (known := [*stats.PERIODS, *stats.COLUMNS]):
         raise UsageError(
             f"stats cannot be grouped by {by!r}", f"Group them by one of these: {', '.join(known)}."
         )
+    find_tariff = None
+    if with_cost:
+        from chronicler.api.prices import PriceList
 
-    def run_query(db: sqlite3.Connection) -> dict[str, list[int]]:
-        return stats.add_up(db, selection, by, view.settings.zone)
+        find_tariff = PriceList(view.settings.prices).tariff
 
-    rows = [
-        Totals(key or "unknown", *sums) for key, sums in sorted(view.query_index(run_query).items())
-    ]
+    def run_query(db: sqlite3.Connection) -> dict[str, tuple[list[int], Cost]]:
+        return stats.add_up(db, selection, by, view.settings.zone, find_tariff)
+
+    rows = []
+    for key, (sums, cost) in sorted(view.query_index(run_query).items()):
+        row = Totals(key or "unknown", *sums)
+        rows.append(_priced(row, cost) if with_cost else row)
     if by in stats.PERIODS:
         return rows[::-1][:limit][::-1]
     return sorted(rows, key=lambda row: row.total, reverse=True)[:limit]
+
+
+def _priced(row: Totals, cost: Cost) -> PricedTotals:
+    return PricedTotals(
+        **vars(row),
+        cost=cost.units / UNITS_PER_DOLLAR,
+        unpriced=cost.unpriced,
+        unpriced_models=sorted({model or "unknown" for model in cost.unpriced_models}),
+    )

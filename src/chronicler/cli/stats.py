@@ -3,8 +3,10 @@
 import os
 import shutil
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from enum import StrEnum
 from functools import partial
 from typing import Annotated
@@ -12,7 +14,7 @@ from typing import Annotated
 import typer
 
 from chronicler.api.filters import TIME_FORMATS
-from chronicler.api.stats import Totals
+from chronicler.api.stats import PricedTotals, Totals
 from chronicler.cli import filters, output, pager
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
@@ -58,6 +60,10 @@ def stats_command(
     everything: Annotated[
         bool, typer.Option("--all", help="Also count the conversations that have no transcript.")
     ] = False,
+    cost: Annotated[
+        bool,
+        typer.Option("--cost", help="Add an estimate in US dollars, at the API's list price."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add up tokens, prompts and conversations.
@@ -69,9 +75,10 @@ def stats_command(
     \b
     Examples:
       chronicler stats --since 30d
+      chronicler stats --cost --since 'this month'
       chronicler stats --by model --project . --json
     """
-    by, *others = dict.fromkeys(map(str, groupings or ["day"]))
+    by, *others = dict.fromkeys(map(str, groupings or [_Grouping.day]))
     if others:
         raise UsageError(
             f"stats cannot be grouped by both {by} and {others[0]}",
@@ -80,7 +87,7 @@ def stats_command(
     chronicle = open_chronicle(options)
     ask = partial(chronicle.stats, by, project=project, since=since, until=until, limit=limit)
     ask = partial(ask, under=under, client=client, file=file)
-    rows = ask(all=everything)
+    rows = ask(all=everything, cost=cost)
     if as_json:
         output.as_json([row.as_dict() for row in rows])
     if not rows:
@@ -95,12 +102,38 @@ def stats_command(
             notes.append(
                 f"Dates are in {chronicle.settings.timezone}. The setting `timezone` changes that."
             )
+        width = max(20, shutil.get_terminal_size().columns)
+        for note in _cost_notes(rows):
+            notes += textwrap.wrap(note, width, break_on_hyphens=False)
         pager.page_if_long([*_table(by, rows), "", *(output.paint(n, output.DIM) for n in notes)])
         return
     if not as_json:
         for row in rows:
-            print(*(output.paint(str(value)) for value in row.as_dict().values()), sep="\t")
-    output.note(_LOWER_BOUND)
+            print(*(output.paint(_field(value)) for value in row.as_dict().values()), sep="\t")
+    for note in (_LOWER_BOUND, *_cost_notes(rows)):
+        output.note(note)
+
+
+def _field(value: object) -> str:
+    """Format a value for a pipe. A cost never gets an exponent, and a list is joined by commas."""
+    if isinstance(value, float):
+        return f"{Decimal(str(value)):f}"
+    return ",".join(value) if isinstance(value, list) else str(value)
+
+
+def _priced(rows: Sequence[Totals]) -> list[PricedTotals]:
+    """Return the rows if they have a cost, and otherwise an empty list."""
+    return [row for row in rows if isinstance(row, PricedTotals)]
+
+
+def _cost_notes(rows: Sequence[Totals]) -> Iterator[str]:
+    if priced := _priced(rows):
+        yield "The cost is an estimate in US dollars at the API's list price, not a bill."
+    if models := sorted({model for row in priced for model in row.unpriced_models}):
+        yield (
+            f"The cost leaves out the unpriced tokens of these models: {', '.join(models)}. "
+            "The setting `prices` can give a model a price."
+        )
 
 
 def _table(by: str, rows: Sequence[Totals]) -> Iterator[str]:
@@ -109,14 +142,22 @@ def _table(by: str, rows: Sequence[Totals]) -> Iterator[str]:
     keys = (
         _project_labels([row.key for row in rows]) if by == "project" else [row.key for row in rows]
     )
-    keys = [output.fitted(key, taken=" " * (_NUMBERS_WIDTH + _BAR_WIDTHS[0])) for key in keys]
-    spare = shutil.get_terminal_size().columns - _NUMBERS_WIDTH - max(map(cell_len, [by, *keys]))
+    cost_headings = ["COST", "UNPRICED"] if _priced(rows) else []
+    # Each column of the cost takes its widest cell and a gap. An empty column is not shown.
+    columns = zip(cost_headings, _cost_cells(rows), strict=True)
+    taken = _NUMBERS_WIDTH + sum(max(len(name), len(cell)) + 2 for name, cell in columns if cell)
+    # Beside the cost there is little room, so the bars and their gap give way to the keys.
+    for_bars = -2 if cost_headings else _BAR_WIDTHS[0]
+    keys = [output.fitted(key, taken=" " * (taken + for_bars)) for key in keys]
+    spare = shutil.get_terminal_size().columns - taken - max(map(cell_len, [by, *keys]))
     width, most = min(spare, _BAR_WIDTHS[-1]), max(row.total for row in rows) or 1
+    has_bars = width > 0 or not cost_headings
+    bars = [_bar(row.total / most, width) if has_bars else "" for row in rows]
     cells = [
-        [key, _abbreviate(row.conversations), *_sums([row]), _bar(row.total / most, width)]
-        for key, row in zip(keys, rows, strict=True)
+        [key, _abbreviate(row.conversations), *_sums([row]), bar]
+        for key, row, bar in zip(keys, rows, bars, strict=True)
     ]
-    headings = [by.upper(), "CONVS", "PROMPTS", *map(str.upper, _TOKENS), ""]
+    headings = [by.upper(), "CONVS", "PROMPTS", *map(str.upper, _TOKENS), *cost_headings, ""]
     # A conversation may be in several rows, so the last row has no total of conversations.
     cells += [["all", "", *_sums(rows), ""]] * (len(rows) > 1)
     colours = [""] * (len(headings) - 1) + [output.CYAN]
@@ -130,7 +171,17 @@ def _project_labels(projects: Sequence[str]) -> list[str]:
 
 
 def _sums(rows: Sequence[Totals]) -> list[str]:
-    return [_abbreviate(sum(getattr(row, name) for row in rows)) for name in ("prompts", *_TOKENS)]
+    sums = (sum(getattr(row, name) for row in rows) for name in ("prompts", *_TOKENS))
+    return [*map(_abbreviate, sums), *_cost_cells(rows)]
+
+
+def _cost_cells(rows: Sequence[Totals]) -> list[str]:
+    """Return the cells of COST and UNPRICED for the sum of these rows, if the rows have a cost."""
+    if not (priced := _priced(rows)):
+        return []
+    cost, unpriced = sum(row.cost for row in priced), sum(row.unpriced for row in priced)
+    dollars = "<$0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
+    return [dollars if cost else "-", _abbreviate(unpriced)] if unpriced else [dollars, ""]
 
 
 def _abbreviate(number: float) -> str:

@@ -5,9 +5,10 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, tzinfo
-from functools import cache
+from functools import cache, partial
 
 from chronicler import codec
+from chronicler.search.cost import Cost, FindTariff, Tariff
 from chronicler.search.index import POSITION_BITS, Selection, read_summary
 from chronicler.search.usage import FIGURES, seconds
 
@@ -22,14 +23,21 @@ COLUMNS = {
 _QUARTER_HOUR = 900
 """In every time zone, a day begins at a multiple of this many seconds since 1970."""
 _ZEROS = (0,) * len(FIGURES)
-_Entry = tuple[int, str, Sequence[int]]
-"""An entry is a time in seconds since 1970, a model's name, and the counts named in `FIGURES`."""
+_Entry = tuple[int, str, Sequence[int], int | None]
+"""An entry is a time in seconds since 1970, a model's name, the counts named in `FIGURES`, and the
+ID of the block that has those counts as its sums. The ID is None for a single message."""
 
 
 def add_up(
-    db: sqlite3.Connection, selection: Selection, by: str, zone: tzinfo
-) -> dict[str, list[int]]:
-    """Return the totals of each group: the number of conversations, then the counts in `FIGURES`.
+    db: sqlite3.Connection,
+    selection: Selection,
+    by: str,
+    zone: tzinfo,
+    find_tariff: FindTariff | None,
+) -> dict[str, tuple[list[int], Cost]]:
+    """Return the totals and the cost of each group. Without `find_tariff`, every cost is zero.
+
+    The totals are the number of conversations, and then the counts in `FIGURES`.
 
     `by` is a key of `PERIODS` or `COLUMNS`. The selection's `since` and `until` are compared with
     the time of each message, not of its conversation.
@@ -50,31 +58,40 @@ def add_up(
             return ""
         return str(datetime.fromtimestamp(quarter * _QUARTER_HOUR, zone).date())[: PERIODS[by]]
 
-    def bucket(time: int) -> tuple[bool, bool, str]:
-        return time < since, time > until, period(time // _QUARTER_HOUR)
+    @cache
+    def tariff(model: str, quarter: int) -> Tariff:
+        return find_tariff(model, quarter * _QUARTER_HOUR) if find_tariff else ()
 
-    reader = _UsageReader(db, lambda first, last: bucket(first) == bucket(last))
+    def bucket(model: str, time: int) -> tuple[bool, bool, str, Tariff | None]:
+        quarter = time // _QUARTER_HOUR
+        return time < since, time > until, period(quarter), find_tariff and tariff(model, quarter)
+
+    reader = _UsageReader(db, bucket)
     without_times = selection._replace(since="", until="", everything=True)
     query = f"""
         SELECT id, {without_times.condition}, skipped = '', updated, {COLUMNS.get(by, "NULL")}
         FROM conversations ORDER BY opened, name"""
     conversations: defaultdict[str, set[int]] = defaultdict(set)
     figures: defaultdict[str, list[Sequence[int]]] = defaultdict(list)
+    costs: defaultdict[str, Cost] = defaultdict(Cost)
     for row in db.execute(query, without_times.values):
         conversation_id, is_selected, has_transcript, updated, column_value = row
         is_checkpoint = reader.is_bare_checkpoint(conversation_id)
         if is_checkpoint and by == "model":
             continue
-        for time, model, counts in reader.entries(conversation_id, updated):
+        for time, model, counts, block in reader.entries(conversation_id, updated):
             if is_selected and since <= time <= until:
                 column = model if column_value is None else column_value
                 key = period(time // _QUARTER_HOUR) or column
                 if not is_checkpoint:
                     figures[key].append(counts)
+                if find_tariff:
+                    requests = partial(reader.requests, block, counts)
+                    costs[key].add(model, tariff(model, time // _QUARTER_HOUR), counts, requests)
                 if has_transcript or selection.everything:
                     conversations[key].add(conversation_id)
     return {
-        key: [len(conversations[key]), *map(sum, zip(*rows, strict=True))]
+        key: ([len(conversations[key]), *map(sum, zip(*rows, strict=True))], costs[key])
         for key, rows in figures.items()
         if conversations[key] or any(map(any, rows))
     }
@@ -83,9 +100,9 @@ def add_up(
 class _UsageReader:
     """Reads the index's blocks of usage, and remembers each message so as to count it only once."""
 
-    def __init__(self, db: sqlite3.Connection, in_same_bucket: Callable[[int, int], bool]) -> None:
-        """`in_same_bucket` says whether two times share a period and pass the same filters."""
-        self._db, self._in_same_bucket = db, in_same_bucket
+    def __init__(self, db: sqlite3.Connection, bucket: Callable[[str, int], object]) -> None:
+        """`bucket` is equal for a model's times that share a period, a tariff and the filters."""
+        self._db, self._bucket = db, bucket
         self._seen: set[int] = set()
         self._rows = defaultdict(list)
         for row in db.execute("SELECT id, model, first, last, sums, keys FROM usage"):
@@ -105,16 +122,23 @@ class _UsageReader:
         message gives an entry. `updated` is used as the time of a message that has none.
         """
         if conversation_id not in self._rows:
-            yield seconds(updated) or 0, "", _ZEROS
+            yield seconds(updated) or 0, "", _ZEROS, None
         for rowid, model, first, last, sums, hashes in self._rows.get(conversation_id, ()):
             keys = array("q", hashes).tolist()
-            if first and last and self._in_same_bucket(first, last) and self._seen.isdisjoint(keys):
-                yield first, model, array("q", sums)
+            is_alike = first and last and self._bucket(model, first) == self._bucket(model, last)
+            if is_alike and self._seen.isdisjoint(keys):
+                yield first, model, array("q", sums), rowid
             else:
-                (data,) = self._db.execute(
-                    "SELECT messages FROM usage WHERE id = ?", [rowid]
-                ).fetchone()
-                for key, (time, figures) in zip(keys, codec.loads(data), strict=True):
+                for key, (time, figures) in zip(keys, self._messages(rowid), strict=True):
                     counts = _ZEROS if key in self._seen else figures
-                    yield seconds(time) or seconds(updated) or 0, model, counts
+                    yield seconds(time) or seconds(updated) or 0, model, counts, None
             self._seen.update(keys)
+
+    def requests(self, block: int | None, counts: Sequence[int]) -> list[Sequence[int]]:
+        """Return the counts of each message of the entry that has this block and these counts."""
+        return [counts] if block is None else [figures for _, figures in self._messages(block)]
+
+    def _messages(self, block: int) -> list[tuple[str, Sequence[int]]]:
+        (data,) = self._db.execute("SELECT messages FROM usage WHERE id = ?", [block]).fetchone()
+        messages: list[tuple[str, Sequence[int]]] = codec.loads(data)
+        return messages

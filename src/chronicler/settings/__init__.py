@@ -17,6 +17,7 @@ Text = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 Texts = tuple[Text, ...]
 Count = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(gt=0, le=1e9)]
+_Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 # Only the usual masks may be numbers. Any other number is likely a mistake, such as 27 for "027".
 _Mask = Literal[0, 0o002, 0o007, 0o022, 0o027, 0o077]
 
@@ -29,6 +30,29 @@ _ALLOWED_BOOLEAN = "true or false"
 def _doc(description: str, allowed: str) -> Meta:
     """Attach a description, and the allowed values in words, to a setting."""
     return Meta(description=description, extra={"allowed": allowed})
+
+
+class Rates(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
+    """These are the prices of a million tokens of each kind, in US dollars."""
+
+    input: _Dollars
+    cached: _Dollars | None = None
+    """None means that cached input costs as much as other input."""
+    output: _Dollars
+
+
+class LongRates(Rates, frozen=True, kw_only=True):
+    """These rates apply to the whole of a request that has more than `above` input tokens."""
+
+    above: Count
+
+
+class Price(Rates, frozen=True, kw_only=True):
+    """This is one model's entry in the `prices` setting."""
+
+    long: LongRates | None = None
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -258,6 +282,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     log_file_mb: Annotated[
         Amount, _doc("The daemon's log files take at most this many MB together.", _ALLOWED_AMOUNT)
     ] = 10
+
+    # This setting comes last, because in TOML every key after a table belongs to that table.
+    prices: Annotated[
+        dict[Text, Price],
+        _doc(
+            "`stats --cost` uses these prices, in US dollars for a million tokens, to add models "
+            "or to override their list prices.",
+            "a table for each model, with `input`, `output` and optionally `cached`, each a "
+            "number, 0 or more. An optional table `long` has the same keys for requests of more "
+            "than `above` input tokens",
+        ),
+    ] = {}
 
     @property
     def zone(self) -> tzinfo:

@@ -12,7 +12,7 @@ import platformdirs
 
 from chronicler import codec
 from chronicler.errors import UsageError, explain
-from chronicler.settings import Settings, documentation
+from chronicler.settings import Price, Settings, documentation
 
 WORKSPACE = Path("/workspace")
 
@@ -168,6 +168,8 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
                 f"{path}: there is no setting called `{key}`",
                 f"{guess}The settings are: {', '.join(keys)}.",
             )
+        if key == "prices" and isinstance(value, dict):
+            _validate_prices(value, path)
         try:
             _ = msgspec.convert({key: value}, Settings).zone
         except (ValueError, LookupError, OSError):  # An unknown zone raises the last two.
@@ -185,3 +187,17 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
                 f"The value must be {documentation('redact_patterns')[1]}.",
             ) from None
     return settings
+
+
+def _validate_prices(prices: dict[str, Any], path: Path) -> None:
+    """Raise an error that names the first model whose entry is invalid, and the key at fault."""
+    for model, price in prices.items():
+        try:
+            msgspec.convert(price, Price)
+        except msgspec.ValidationError as error:
+            reason = str(error).replace("`$.", "`").replace("`object`", "a table")
+            raise UsageError(
+                f"{path}: `prices` has a wrong entry for {model!r}: {reason}",
+                f"The value must be {documentation('prices')[1]}. Put the tables at the end of the "
+                'file, with the name of each model in quotes: [prices."gemini-2.5-pro"].',
+            ) from None

@@ -3,6 +3,7 @@
 import textwrap
 from pathlib import Path
 
+import msgspec
 import tomlkit
 
 from chronicler import codec
@@ -11,6 +12,8 @@ from chronicler.files import replace
 from chronicler.settings import Settings, documentation
 from chronicler.settings.config import temporary_folder
 from chronicler.text import encodable
+
+_EXAMPLE_PRICE = '# [prices."my-model"]\n# input = 2.0\n# cached = 0.2\n# output = 12.0'
 
 
 def as_toml(settings: Settings) -> str:
@@ -21,7 +24,9 @@ def as_toml(settings: Settings) -> str:
         comment = textwrap.wrap(f"{description} Allowed: {allowed}.", 96)
         lines = [
             *(f"# {line}" for line in comment),
-            f"{key} = {_toml_value(getattr(settings, key))}",
+            _prices(settings)
+            if key == "prices"
+            else f"{key} = {_toml_value(getattr(settings, key))}",
         ]
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks) + "\n"
@@ -49,6 +54,13 @@ def save_roots_and_archive(path: Path, settings: Settings) -> None:
     if sandboxes := [sandboxes] if isinstance(sandboxes, str) else sandboxes:
         document["sandboxes"] = list(dict.fromkeys([*sandboxes, temporary_folder()]))
     _write(path, tomlkit.dumps(document))
+
+
+def _prices(settings: Settings) -> str:
+    """Return the tables of the `prices` setting, or an example in comments if there are none."""
+    if not settings.prices:
+        return _EXAMPLE_PRICE
+    return tomlkit.dumps({"prices": msgspec.to_builtins(settings.prices)}).strip()
 
 
 def _toml_value(value: object) -> str:

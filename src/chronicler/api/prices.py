@@ -1,0 +1,109 @@
+"""Finds a model's price, in the `prices` setting or else in the package `genai-prices`.
+
+Only the list that comes with the package is read. Its updater, which would use the network, is
+never started. Its calculator is too slow for a year of requests, so `search/cost.py` does the sums.
+"""
+
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from chronicler.errors import ChroniclerError
+from chronicler.search.cost import UNITS_PER_DOLLAR, Tariff, Tier
+from chronicler.settings import Price, Rates
+
+try:
+    from genai_prices import types
+    from genai_prices.data import providers
+except ImportError as error:
+    raise ChroniclerError(
+        f"the cost needs the optional packages of the extra [cost] ({error})",
+        f"Run `{shlex.quote(sys.executable)} -m pip install 'gemini-chronicler[cost]'`. "
+        "If you installed from a clone, run this there instead: "
+        "`pipx install --force '.[cost]'` or `uv tool install '.[cost]'`.",
+    ) from None
+
+_THINKING_LEVEL = re.compile(r" \((minimal|low|medium|high|thinking)\)$")
+"""Antigravity adds this to a model's name. The level does not change the price of a token."""
+_RELEASE = r"(-preview)?(-\d\d-\d\d|-\d\d-\d{4}|-\d{3}|[-@]\d{8}|-customtools)?"
+"""These endings of a name mark a release of a model, and not another model."""
+
+
+class PriceList:
+    """Finds the tariff of a model at a given time. Each model's name is looked up only once."""
+
+    def __init__(self, own: Mapping[str, Price]) -> None:
+        """`own` is the `prices` setting, which takes precedence over the package."""
+        self._own = {name.lower(): _own_tariff(price) for name, price in own.items()}
+        self._models: dict[str, Tariff | types.ModelInfo | None] = {}
+        self._tariffs: dict[int, Tariff] = {}
+        """The keys are the identities of the package's prices, which cannot be hashed."""
+
+    def tariff(self, name: str, time: int) -> Tariff:
+        """Return the tariff at a time in seconds since 1970. It is empty if there is no price."""
+        if name not in self._models:
+            plain = _THINKING_LEVEL.sub("", name.lower())
+            self._models[name] = (
+                self._own.get(name.lower()) or self._own.get(plain) or _listed_model(plain)
+            )
+        model = self._models[name]
+        if not isinstance(model, types.ModelInfo):
+            return model or ()
+        prices = model.get_prices(datetime.fromtimestamp(time, UTC))
+        if id(prices) not in self._tariffs:
+            self._tariffs[id(prices)] = _listed_tariff(prices)
+        return self._tariffs[id(prices)]
+
+
+def _listed_model(name: str) -> types.ModelInfo | None:
+    """Return the model that Google offers under this name, or None.
+
+    The package also matches by prefix, and would give "gemini-3.8-flash-lite" the price of
+    "gemini-3.8-flash". Its match is therefore accepted only for a model's own name or a listed
+    alias. An alias that ends in "-latest" is refused, because it has meant several models.
+    """
+    name = name.replace(" ", "-")
+    google = next(provider for provider in providers if provider.id == "google")
+    model = google.find_model(name, all_providers=providers)
+    if model is None or name.endswith("-latest"):
+        return None
+    clauses = model.match.or_ if isinstance(model.match, types.ClauseOr) else [model.match]
+    is_alias = types.ClauseEquals(name) in clauses
+    own_names = re.escape(model.id.replace(".", "-")) + _RELEASE
+    return model if is_alias or re.fullmatch(own_names, name.replace(".", "-")) else None
+
+
+def _listed_tariff(prices: types.ModelPrice) -> Tariff:
+    """Convert the package's prices. Cached input without a price of its own costs as input does."""
+    input, cached, output = prices.input_mtok, prices.cache_read_mtok, prices.output_mtok
+    if input is None or output is None:
+        return ()
+    kinds = input, input if cached is None else cached, output
+    tiers = [tier for kind in kinds if isinstance(kind, types.TieredPrices) for tier in kind.tiers]
+    return tuple(
+        Tier(above, *(_units(_price_above(above, kind)) for kind in kinds))
+        for above in sorted({-1, *(tier.start for tier in tiers)})
+    )
+
+
+def _price_above(above: int, price: Decimal | types.TieredPrices) -> Decimal:
+    """Return the price for a request that has just over `above` input tokens."""
+    if isinstance(price, Decimal):
+        return price
+    return [price.base, *(tier.price for tier in price.tiers if tier.start <= above)][-1]
+
+
+def _own_tariff(price: Price) -> Tariff:
+    def tier(above: int, rates: Rates) -> Tier:
+        cached = rates.input if rates.cached is None else rates.cached
+        return Tier(above, *map(_units, (rates.input, cached, rates.output)))
+
+    return tier(-1, price), *([tier(price.long.above, price.long)] if price.long else [])
+
+
+def _units(dollars_per_million: Decimal | float) -> int:
+    """Convert a price for a million tokens to the units of money that one token costs."""
+    return round(Decimal(str(dollars_per_million)) * UNITS_PER_DOLLAR / 1_000_000)
