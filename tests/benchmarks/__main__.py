@@ -182,6 +182,7 @@ class Benchmark:
             "search --any, six words": ["search", "--any", *six_words],
             "show": ["show", newest],
             "stats": ["stats"],
+            "stats --cost": ["stats", "--cost"],
         }
         for label, args in commands.items():
             times = [installation.time(*args) for _ in range(self._scaled(15))]
