@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from chronicler.settings import Settings
+from chronicler.transcript.filters import Filters
 from chronicler.transcript.render import Origin, Renderer
 from tests.support.sessions import (
     call,
@@ -158,6 +159,8 @@ BEGIN = "-----BEGIN PRIVATE " + "KEY-----"
             ("", "password is '"),
             ("", "a1 as the password "),
             ("password is ", "a-"),
+            ("", "passwords are a1!x and "),
+            ("", "type of pw is\n\n"),
             ("KEY=", "rsa-"),
             ("KEY=/", "Abc/"),
         ),
@@ -181,6 +184,11 @@ def test_no_repeated_text_makes_rendering_quadratic(start, piece):
     records = [user("1", text), gemini("2", text, toolCalls=[tool]), gemini("2", "a")]
     records += [user("3", shell_report("a", text)), user("4", "The end.")]
     assert render(log(*records)).parts[-1].endswith(b"The end.\n")
+
+
+def test_many_patterns_that_overlap_secrets_are_redacted_in_linear_time():
+    shown = Filters(Settings(redact_patterns=("b@c",))).safe("x://a:b@c " * (SIZE // 10))
+    assert shown == "x://a:[redacted: pattern] " * (SIZE // 10)
 
 
 def test_unmatched_backticks_are_escaped_in_linear_time():

@@ -3,7 +3,9 @@ import re
 import pytest
 
 from chronicler.errors import UsageError
+from chronicler.settings import Settings
 from chronicler.settings.config import Options
+from chronicler.transcript.filters import Filters
 from chronicler.transcript.secrets import redact
 from tests.support.sessions import body, call, gemini, transcript, user
 
@@ -349,4 +351,84 @@ def test_a_stated_secret_has_many_shapes(form, secret):
     ],
 )
 def test_an_ordinary_sentence_about_a_password_is_kept(text):
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern", "expected"),
+    [
+        ("the password is zorb1 blax7741 ok", "zorb1 blax7741", "the password is <pattern> ok"),
+        ("the password is zorb1 blax ok", "b1 blax", "the password is <pattern> ok"),
+        ("the password is zorb1 blax", "(?<=b1 )blax", "the password is <password> <pattern>"),
+        ("the password is zorb1 ok", "password is", "the <pattern> <password> ok"),
+        ("the password is zorb1 ok", "is zo", "the password <pattern> ok"),
+        ("§ a §:zorb b §", r"AKIA\w+:zorb", "<AWS access key> a <pattern> b <AWS access key>"),
+        (
+            "§ db://a:b1@c TOKEN=d1e2 f",
+            "1@c|2 f",
+            "<AWS access key> db://a:<pattern> TOKEN=<pattern>",
+        ),
+        (f"eyJ{BODY}.eyJ{BODY}.c d e", r"\.c d", "<pattern> e"),
+        (f"-----BEGIN {PEM}\n{BODY}\n-----END {PEM} a b", "- a", "<pattern> b"),
+        ("\x1b[0m§:zo\0rb", r"AKIA\w+:zorb", "<pattern>"),
+        ("§ 7 §", r"\d", "<AWS access key> <pattern> <AWS access key>"),
+        ("§zorb", "zorb", "<AWS access key><pattern>"),
+    ],
+)
+def test_a_pattern_and_a_built_in_rule_both_hide_all_that_they_match(text, pattern, expected):
+    text = text.replace("§", "AKIA" + BODY[:16].upper())
+    shown = Filters(Settings(redact_patterns=(pattern,))).safe(text)
+    assert shown == expected.replace("<", "[redacted: ").replace(">", "]")
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        *(("the password is §.", each) for each in ("$uperS3cret", "$ecret123", "Winter2024(!)")),
+        *((f"the {noun} is §", "hunter2!x") for noun in ("pwd", "pass", "secret", "token")),
+        *((f"the password is{gap}§", "hunter2") for gap in ("\n\n", "\t", "\xa0", "  ", r"\n")),
+        *((f"the password{gap}is §", "hunter2") for gap in ("\n", "\t", "\xa0", "\n  ")),
+        ("(the password is §)", "Winter2024[!]"),
+        ("PW is '§'", "swordfish"),
+        ("my pw is §", "hunter2"),
+        ("I changed the pwd to §", "hunter2"),
+        ("the pass for the wifi is §", "sunshine99"),
+        ("the passwords are §, `§` and §, so try them", "hunter2!x"),
+        ("the tokens were § and §", "hunter2!x"),
+        ("here is the password §", "hunter2!x"),
+        ("user admin password §", "hunter2"),
+        ("ssh to it, root password §", "Tr0ub4dor&3"),
+        ("the API key is §", "abc123def456"),
+        ("The value of the password is '§'", "swordfish"),
+        ("The login for staging and password is '§'", "swordfish"),
+        ("For staging the password is '§'", "swordfish"),
+        ("The reminder of my password is §", "hunter2!x"),
+    ],
+)
+def test_a_secret_is_found_in_a_loosely_worded_sentence(form, secret):
+    assert re.sub(r"\[redacted: \w+\]", "§", redact(form.replace("§", secret))) == form
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The type of password is `SecretStr`",
+        "The column for the password is `pwd_hash`",
+        "The regex for the password is `^[a-z]{8,}$`",
+        'The error for a wrong password is "Access denied"',
+        "The minimum length of the password is 1024",
+        "The HTTP status for a wrong password is 401/403",
+        "The exit code for a bad password is 0x80070056",
+        "Change the type of the password from `bytearray` to `SecretStr`",
+        *(f"the password is {term}" for term in ("UTF-16LE", "base64'd", "OAuth2-only", "E2EE")),
+        *(f"the password is {term}" for term in ("NIST-800-63B", "1Password's job", "i18n-safe")),
+        "The password is $pass1, the password is $arg1, the password is $DB1, the pw is $hashed.",
+        "The pwd is `src/app2`, the pwd is `build`, the pass is `mem2reg`, the pass is O(n^2).",
+        "The token is `IDENT`, the token is uint256, the secret is `db-creds`, the pass is 10ms.",
+        "The bypass is route66, the upward is 1234, and the user forgot password `links`.",
+        "The passwords are hashed, and the passwords are 8-64 characters.",
+        "Ask what the password is\n\n**Next step**",
+    ],
+)
+def test_a_sentence_that_describes_a_secret_is_kept(text):
     assert redact(text) == text

@@ -23,8 +23,9 @@ class Filters:
 
         The result is not truncated. All text must pass through here before it is shown or indexed.
         """
-        text = redact(text) if self._settings.redact else clean(text)
-        return redact_matches(text, self._patterns) if self._patterns else text
+        if self._settings.redact:
+            return redact(text, self._patterns)
+        return redact_matches(clean(text), self._patterns)
 
     def without_noise(self, text: str, *, keep_fences: bool = False) -> str:
         """Remove the lines that contain one of the strings in the `noise` setting.

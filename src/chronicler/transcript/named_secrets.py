@@ -21,10 +21,10 @@ from chronicler.transcript.secret_values import (
 _WORDS = ("pass", "secret", "token", "key")
 _HEADERS = ("bearer", "authorization")
 # Most of the time of redaction goes into searching for these words. This table ignores case and
-# treats a few letters as equal, so that three searches are enough: "key" also finds "token",
+# treats a few letters as equal, so that four searches are enough: "key" also finds "token",
 # "secret" finds "bearer", and "pass" finds "basic".
 _FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"nbpict", b"ysssar"))
-_KEY, _SECRET, _PASS = (word.translate(_FOLD) for word in (b"key", b"secret", b"pass"))
+_KEY, _SECRET, _PASS, _PW = (word.translate(_FOLD) for word in (b"key", b"secret", b"pass", b"pw"))
 # The C library's strstr is twice as quick as `bytes.find` for such short words.
 _strstr = ctypes.PyDLL(None).strstr
 _strstr.restype = ctypes.c_void_p
@@ -81,14 +81,17 @@ def may_be_in(encoded: bytearray) -> bool:
     The text must have been cleaned, because the search stops at a NUL byte.
     """
     folded = bytes(encoded.translate(_FOLD))
-    return bool(_strstr(folded, _KEY) or _strstr(folded, _SECRET) or _strstr(folded, _PASS))
+    if _strstr(folded, _KEY) or _strstr(folded, _SECRET) or _strstr(folded, _PASS):
+        return True
+    # The folded "pw" also finds common words such as "answer", so a hit is checked.
+    return bool(_strstr(folded, _PW)) and b"pw" in encoded.lower()
 
 
 def find(text: str) -> Iterator[tuple[int, int, str]]:
     """Yield the start, the end and the kind of each named secret in the text."""
     # Replacing non-ASCII characters first keeps every index valid, which `str.lower` may not.
     lowered = text.encode("ascii", "replace").lower().decode()
-    for word in (*_WORDS, *_HEADERS):
+    for word in (*_WORDS, "pw", *_HEADERS):
         position = 0
         while (start := lowered.find(word, position)) >= 0:
             position = start + len(word)
@@ -98,8 +101,8 @@ def find(text: str) -> Iterator[tuple[int, int, str]]:
                     if _is_credential(found[1], is_in_header=word == "authorization"):
                         yield *found.span(1), "token"
                 continue
-            kind = "password" if word == "pass" else word
-            found = _ASSIGNMENT.match(text, position)
+            kind = "password" if word in ("pass", "pw") else word
+            found = _ASSIGNMENT.match(text, position) if word in _WORDS else None
             if found and (span := _secret_span(found, word)):
                 yield *span, kind
                 position = span[1]

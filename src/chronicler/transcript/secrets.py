@@ -5,11 +5,15 @@ recognised by the name that they are assigned to, or that a sentence gives them.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from chronicler.text import PLAIN_ASCII, clean
 from chronicler.transcript import named_secrets
+
+_Span = tuple[int, int, str]
+"""A span has the start, the end and the kind of a secret."""
 
 _KEY_CHAR = "[A-Za-z0-9_-]"
 _PEM = re.compile(r"-----(BEGIN|END) (?:[A-Z0-9]{1,20} ){0,3}PRIVATE KEY(?: BLOCK)?-----")
@@ -80,11 +84,14 @@ _BYTE_CLASSES = bytes(
 _KEY_RUN = b"\1" * 15
 
 
-def redact(text: str) -> str:
+def redact(text: str, patterns: Sequence[re.Pattern[str]] = ()) -> str:
     """Replace each secret with `[redacted: kind]`, after removing escapes and control characters.
 
     The text is cleaned first because a terminal escape could hide a secret. One pass over the bytes
     shows both whether the text needs cleaning and whether it may contain a token.
+
+    The user's `patterns` are matched before the built-in rules change the text, but are replaced
+    last, so that neither kind of rule keeps the other from matching.
     """
     # A bytearray is a third quicker to translate than bytes.
     encoded = bytearray(text, "utf-8", "surrogatepass")
@@ -92,39 +99,47 @@ def redact(text: str) -> str:
     if _UNUSUAL in classes and (cleaned := clean(text)) != text:
         text, encoded = cleaned, bytearray(cleaned, "utf-8")
         classes = encoded.translate(_BYTE_CLASSES)
+    pending = _matches(text, patterns) if patterns else []
     if classes.find(_KEY_RUN) >= 0:
-        text = _without_tokens(text)
+        text = _without_tokens(text, pending)
     if "@" in text and "/" in text and ("://" in text or ("\\" in text and ":\\/" in text)):
-        text = _URL_PASSWORD.sub(r"\1[redacted: password]", text)
+        urls = _URL_PASSWORD.finditer(text)
+        text = _replace(text, [(url.end(1), url.end(), "password") for url in urls], pending)
     if named_secrets.may_be_in(encoded):
-        text = _replace(text, named_secrets.find(text))
-    return text
+        text = _replace(text, named_secrets.find(text), pending)
+    return _replace(text, pending + _matches(text, patterns)) if patterns else text
 
 
 def redact_matches(text: str, patterns: Iterable[re.Pattern[str]]) -> str:
-    """Replace each match of the user's own patterns with `[redacted: pattern]`.
+    """Replace each match of the user's own patterns with `[redacted: pattern]`."""
+    return _replace(text, _matches(text, patterns))
 
-    Empty matches are ignored.
-    """
+
+def _matches(text: str, patterns: Iterable[re.Pattern[str]]) -> list[_Span]:
+    """Return the span of each match of the user's own patterns that is not empty."""
     matches = (match for pattern in patterns for match in pattern.finditer(text) if match[0])
-    return _replace(text, [(*match.span(), "pattern") for match in matches])
+    return [(*match.span(), "pattern") for match in matches]
 
 
-def _without_tokens(text: str) -> str:
-    """Redact the private keys, the JWTs and the tokens in `_TOKENS`."""
+def _without_tokens(text: str, pending: list[_Span]) -> str:
+    """Redact the private keys, the JWTs and the tokens in `_TOKENS`, and update `pending`."""
     if "PRIVATE KEY" in text:
-        text = _replace(text, _private_keys(text))
+        text = _replace(text, _private_keys(text), pending)
     for kind, literal, pattern in _TOKENS:
         # Searching for one character first is quicker still than searching for the literal.
         if literal[0] in text and literal in text:
-            kept = r"\g<keep>" if "?P<keep>" in pattern else ""
-            text = re.sub(pattern, f"{kept}[redacted: {kind}]", text)
+            spans = [
+                (match.end("keep") if match.lastgroup else match.start(), match.end(), kind)
+                for match in re.finditer(pattern, text)
+            ]
+            text = _replace(text, spans, pending)
     if "eyJ" in text:
-        text = _JWT.sub(lambda match: "[redacted: JWT]" if match[1] else match[0], text)
+        spans = [(*match.span(), "JWT") for match in _JWT.finditer(text) if match[1]]
+        text = _replace(text, spans, pending)
     return text
 
 
-def _private_keys(text: str) -> Iterator[tuple[int, int, str]]:
+def _private_keys(text: str) -> Iterator[_Span]:
     """Yield the start, end and kind of each PEM private key, even one that lacks BEGIN or END."""
     delimiters = list(_PEM.finditer(text))
     for before, after in pairwise([None, *delimiters, None]):
@@ -151,12 +166,37 @@ def _key_length(text: str) -> int:
     return length
 
 
-def _replace(text: str, spans: Iterable[tuple[int, int, str]]) -> str:
-    """Replace each `(start, end, kind)` span with `[redacted: kind]`, merging any overlaps."""
+def _replace(text: str, spans: Iterable[_Span], pending: list[_Span] | None = None) -> str:
+    """Replace each span with `[redacted: kind]`, merging any overlaps.
+
+    The spans in `pending` are updated in place, so that they cover the same text in the result.
+    """
     kept: list[str] = []
     done = 0
+    # These lists hold where each replaced part starts and ends, in the text and in the result.
+    old, new = [0], [0]
     for start, end, kind in sorted(spans):
         if start >= done:
             kept += text[done:start], f"[redacted: {kind}]"
-        done = max(done, end)
+            old += start, end
+            new += (marker := new[-1] + start - done), marker + len(kept[-1])
+        done = old[-1] = max(done, end)
+    if pending and kept:
+        pending[:] = _moved(pending, old, new)
     return "".join([*kept, text[done:]])
+
+
+def _moved(spans: list[_Span], old: list[int], new: list[int]) -> Iterator[_Span]:
+    """Yield each span at its place after the parts bounded by `old` became those bounded by `new`.
+
+    A span grows to cover a marker that it overlaps, and is dropped if the marker hides all of it.
+    """
+    for start, end, kind in spans:
+        # An odd index means that the span's first or last character was replaced.
+        first, last = bisect_left(old, start + 1) - 1, bisect_left(old, end) - 1
+        if first != last or first % 2 == 0:
+            yield (
+                new[first] if first % 2 else new[first] + start - old[first],
+                new[last + 1] if last % 2 else new[last] + end - old[last],
+                kind,
+            )
