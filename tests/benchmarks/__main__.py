@@ -168,7 +168,10 @@ class Benchmark:
         print(f"Turn kept, when a delete follows at once: {kept} of {tries}{verdict}", flush=True)
 
     def queries(self):
-        """Time `list`, `search`, `show` and `stats` on a large archive. These have no target."""
+        """Time `list`, `search`, `show` and `stats` on a large archive.
+
+        Only the search with a typo has a target.
+        """
         sessions, installation = self._write_sessions(10_000), self._install()
         installation.run("sync")
         newest = json.loads(installation.run("list", "--limit", "1", "--json"))[0]["id"]
@@ -188,6 +191,12 @@ class Benchmark:
             times = [installation.time(*args) for _ in range(self._scaled(15))]
             note = f"median of {len(times)}"
             self._report(f"{label}, {sessions:,} sessions", median(times), "s", note=note)
+        word = next(word for word, _ in ranked[499:] if len(word) == 8)
+        searches = [["search", "--any", each] for each in (f"{word[:5]}{word[6:]}", word)]
+        wrong, right = self._time_side_by_side(installation, *searches)
+        label = f"search --any with a typo, {sessions:,} sessions"
+        note = f"{wrong:.3f} s against {right:.3f} s without the typo"
+        self._report(label, wrong / right, "times", 2, note)
 
     def changes(self):
         """Compare the time of `changes`, when nothing is new, with that of `list --json`."""

@@ -12,8 +12,8 @@ from chronicler.api.view import ArchiveView
 from chronicler.conversation import Passage
 from chronicler.search import index, matching, snippet, terms
 from chronicler.search.index import POSITION_BITS, Selection
+from chronicler.search.near_words import NearWords
 from chronicler.search.ranking import Ranking
-from chronicler.search.word_forms import forms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +29,8 @@ class Hit(Listing):
     time: str | None
     rewound: bool
     snippet: str
+    corrections: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """This maps each word of the query that was not found to the words that were used instead."""
     speaker: str = field(repr=False, metadata=FOR_DISPLAY)
     pieces: list[str] = field(repr=False, metadata=FOR_DISPLAY)
     """This is the snippet split for highlighting: plain text and matches alternate."""
@@ -59,6 +61,7 @@ class Search:
         self._terms = terms.exact(query)
         # A passage is left out if all of its matches are in text that is redacted as it is read.
         self._is_redacting = bool(index.redactor(db))
+        self._corrections: dict[str, list[str]] = {}
         self._listing = lru_cache(1)(partial(_listing, db, root))
 
     def exact(self) -> Iterator[Hit]:
@@ -79,7 +82,9 @@ class Search:
         and text, and returns the text that may be shown. A passage is skipped if that filter
         removes all of its matches.
         """
-        query = terms.Query.parse(self._query, partial(forms, self._db))
+        near_words = NearWords(self._db, self._selection, hidden, filter_text)
+        query = near_words.parse(self._query)
+        self._corrections = near_words.corrections
         ranking = Ranking(self._db, query, self._selection, hidden)
         for rowids in ranking.best_first():
             turns = set()
@@ -109,6 +114,7 @@ class Search:
             time=time or None,
             rewound=rewound,
             snippet="".join(pieces),
+            corrections=self._corrections,
             speaker=clients.named(conversation.client).speaker if role == "model" else role.title(),
             pieces=pieces,
         )

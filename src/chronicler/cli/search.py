@@ -59,7 +59,8 @@ def search_command(
 
     All the words must be in one prompt or reply, or in its commands and paths. Case and accents do
     not matter. With --any, one of the words is enough, and titles, tool results and the code that
-    the model wrote are searched too.
+    the model wrote are searched too. It also corrects a misspelled word, and finds the parts of an
+    identifier such as applyVoucher.
 
     \b
     Examples:
@@ -86,6 +87,8 @@ def search_command(
         _format_hits, zone=chronicle.settings.zone, has_turns=any_word or is_for_a_person
     )
     layout = partial(_format_turns, zone=chronicle.settings.zone) if within else layout
+    for hit in (hits + closest)[-1:]:
+        _note_corrections(hit)
     if as_json:
         output.as_json([hit.as_dict() for hit in hits])
     elif hits:
@@ -106,6 +109,13 @@ def search_command(
             remedy = "The conversation has no transcript. Add --all to search it anyway."
         raise ChroniclerError("no turn of that conversation matches", remedy)
     raise filters.nothing(chronicle, ask, remedy)
+
+
+def _note_corrections(hit: Hit) -> None:
+    """Say on standard error which words were used in place of those that were not found."""
+    for typed, used in hit.corrections.items():
+        quoted = " and ".join(f'"{word}"' for word in used)
+        output.note(f'The word "{typed}" was not found, so the search used {quoted}.')
 
 
 def _format_hits(hits: Sequence[Hit], zone: tzinfo, *, has_turns: bool) -> str:

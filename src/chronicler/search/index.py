@@ -108,6 +108,8 @@ class Selection(NamedTuple):
     """The name of the only conversation to select, or "" for all."""
     under: tuple[tuple[str, str], ...] = ()
     """The project must be in or below one of these folders. Each is a path and the path's hash."""
+    excluded: tuple[str, ...] = ()
+    """The projects with these paths are left out."""
 
     @property
     def condition(self) -> str:
@@ -133,6 +135,8 @@ class Selection(NamedTuple):
             starts = [(printable(path.rstrip("/")) + "/", hashed) for path, hashed in self.under]
             values = [value for start, hashed in starts for value in (start, start, hashed)]
             yield tests * len(self.under), values
+        if self.excluded:
+            yield [f"project NOT IN ({', '.join('?' * len(self.excluded))})"], self.excluded
         if self.clients:
             yield ["client = ?"] * len(self.clients), self.clients
         if self.files:
@@ -214,6 +218,12 @@ def newest_first(db: sqlite3.Connection, selection: Selection) -> Iterator[tuple
     query = "SELECT id, summary FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
     for number, data in db.execute(query.format(selection.condition), selection.values):
         yield number, _redacted(db, read_summary(data))
+
+
+def projects(db: sqlite3.Connection, selection: Selection) -> list[str]:
+    """Return the paths of the selected conversations' projects, with "" for an unknown path."""
+    query = f"SELECT DISTINCT project FROM conversations WHERE {selection.condition}"
+    return [project for (project,) in db.execute(query, selection.values)]
 
 
 def summaries_without_revision(db: sqlite3.Connection) -> list[Summary]:

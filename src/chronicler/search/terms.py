@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from functools import cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -20,6 +19,10 @@ me my of on or our re s she should so some t than that the their them then there
 those to us ve was we were what when where which while who whom whose why will with would you your
 """
 _MONTHS = "january february march april may june july august september october november december"
+STOP_WORDS = frozenset(_STOP_WORDS.split())
+
+Spellings = Callable[[str, tuple[str, ...]], tuple[str, ...]]
+"""This function takes a word and its known equivalents, and returns all that should match it."""
 
 
 class Term(NamedTuple):
@@ -55,8 +58,8 @@ class Query(NamedTuple):
     """These are the months that the query names, as `2026-03`, or `____-03` for any year."""
 
     @classmethod
-    def parse(cls, typed: str, forms: Callable[[str], tuple[str, ...]]) -> "Query":
-        """Parse a typed query. `forms` returns all the forms of a word that should match it."""
+    def parse(cls, typed: str, spellings: Spellings) -> "Query":
+        """Parse a typed query. Phrases and prefixes are not passed to `spellings`."""
         # The word "may" names a month only when it has a capital letter.
         typed_words = re.findall(r"\w+", typed.replace("may", ""))
         lowered = {word.lower() for word in typed_words}
@@ -64,7 +67,7 @@ class Query(NamedTuple):
         months = [number for number, name in enumerate(_MONTHS.split(), 1) if name in lowered]
         dates = [f"{year}-{month:02}" for year in years for month in months]
         as_phrase = [Term((clean(typed),))] if len(typed_words) >= 3 else []
-        return cls(exact(typed), _any_terms(typed, cache(forms)), as_phrase, dates)
+        return cls(exact(typed), _any_terms(typed, spellings), as_phrase, dates)
 
 
 def phrase(text: str) -> str:
@@ -87,22 +90,33 @@ def exact(typed: str) -> list[Term]:
     return _distinct([_term(text) for text, _ in _split_query(typed)])
 
 
-def _any_terms(typed: str, forms: Callable[[str], tuple[str, ...]]) -> list[Term]:
+def _any_terms(typed: str, spellings: Spellings) -> list[Term]:
     """Return a term for each word, except that phrases stay whole and stop words are dropped.
 
     If that leaves no word, the terms of the query as typed are returned.
     """
-    stop_words, terms = _STOP_WORDS.split(), []
+    terms = []
     for text, is_quoted in _split_query(typed):
         term_as_typed = _term(text)
         if is_quoted or term_as_typed.literal or term_as_typed.is_prefix:
             terms.append(term_as_typed)
             continue
-        parts = [part for part in _split_words(text) if part not in stop_words]
-        terms += [Term(forms(part)) for part in parts]
-        if len(parts) > 1:  # A passage scores more if it has the parts next to each other.
-            terms.append(term_as_typed)
+        found = [word for word in _split_words(text) if words.normalize(word) not in STOP_WORDS]
+        terms += [term for word in found for term in _word_terms(word, spellings)]
+        if len(found) > 1:  # A passage scores more if it has the words next to each other.
+            joined = "".join(word[0] for word in words.find(text))
+            terms.append(Term((text, joined) if "_" in text or "-" in text else (text,)))
     return _distinct([term for term in terms if term.spellings] or exact(typed))
+
+
+def _word_terms(word: str, spellings: Spellings) -> Iterator[Term]:
+    """Yield the term for a word. An identifier also gives a term for each of its parts."""
+    whole, parts = words.normalize(word), words.parts(word)
+    whole_spellings = spellings(whole, (" ".join(parts),) if parts else ())
+    for part in parts:
+        if len(part) > 1 and part not in STOP_WORDS:
+            yield Term(spellings(part, whole_spellings))
+    yield Term(whole_spellings)
 
 
 def _split_query(typed: str) -> Iterator[tuple[str, bool]]:
@@ -124,7 +138,7 @@ def _distinct(terms: list[Term]) -> list[Term]:
 
 
 def _split_words(text: str) -> Iterator[str]:
-    """Yield the normalized words of a text.
+    """Yield the words of a text.
 
     In a script without spaces, such as Chinese, each pair of adjacent characters counts as a word.
     """
@@ -133,4 +147,4 @@ def _split_words(text: str) -> Iterator[str]:
         if is_unspaced and len(run) > 1:
             yield from map(" ".join, pairwise(run))
         else:
-            yield from map(words.normalize, run)
+            yield from run

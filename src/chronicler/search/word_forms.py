@@ -40,7 +40,7 @@ def _regular_forms(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
     """Return the word, and the words in the index that have the same Porter stem."""
     if len(word) < _MIN_STEMMED_LENGTH or not word.isascii():
         return (word,)
-    stem = _stems([word])[word]
+    stem = stems([word])[word]
     prefix = stem
     if len(stem) >= _MIN_STEMMED_LENGTH and stem.endswith(("e", "i", "l")):
         # The stemmer may have added the last letter, as it does for "hoping", "happy" and
@@ -50,11 +50,11 @@ def _regular_forms(db: sqlite3.Connection, word: str) -> tuple[str, ...]:
         f"SELECT term FROM {table}_words WHERE term BETWEEN :start AND :start || '~'"
         for table in TABLES
     )
-    candidates = _stems([word, *(term for (term,) in db.execute(query, {"start": prefix}))])
+    candidates = stems([word, *(term for (term,) in db.execute(query, {"start": prefix}))])
     return tuple(other for other in candidates if candidates[other] == stem)
 
 
-def _stems(words: list[str]) -> dict[str, str]:
+def stems(words: list[str]) -> dict[str, str]:
     """Return the Porter stem of each word, using SQLite's stemmer on a table in memory."""
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript(_STEMMER)

@@ -26,6 +26,8 @@ _MARKS = (
 _ACCENTED = (0x300, 0x6FF), (0x1F00, 0x1FFF), (0xFB1D, 0xFB4F)
 _ANY_ACCENTED = "[{}]".format("".join(f"{chr(low)}-{chr(high)}" for low, high in _ACCENTED))
 _ASCII = bytes(range(128))
+_PART_BOUNDARY = "(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
+_MAX_IDENTIFIER_LENGTH = 64  # A longer word is encoded data, whose capital letters mean nothing.
 
 
 def indexed(text: str) -> str:
@@ -53,6 +55,15 @@ def find(text: str) -> Iterator[re.Match[str]]:
         return re.finditer("[0-9A-Za-z]+", text)
     letters = rf"[^\W_{_UNSPACED}]"
     return re.finditer(rf"{letters}+(?:[{_MARKS}]+{letters}*)*|[^\W_]", text)
+
+
+def parts(word: str) -> list[str]:
+    """Return the normalized parts of an identifier such as `parseHTTPHeaders`.
+
+    The list is empty for an ordinary word.
+    """
+    found = re.split(_PART_BOUNDARY, word) if len(word) <= _MAX_IDENTIFIER_LENGTH else []
+    return [normalize(part) for part in found] if len(found) > 1 else []
 
 
 def is_unspaced(word: str) -> bool:

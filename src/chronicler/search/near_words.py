@@ -1,0 +1,179 @@
+"""Finds the indexed words that may stand for a word of a query, for `search --any`.
+
+Those are the word's other forms, the identifiers that have it as a part, and the closest words if
+it is misspelled. All come from the vocabulary of the index. That vocabulary covers every project
+and may predate the redaction settings, so an identifier or a correction is used only after it has
+been seen in a text that the caller may read.
+"""
+
+import sqlite3
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+from itertools import islice, takewhile
+from operator import eq
+from string import ascii_lowercase
+
+from chronicler.search import index, word_forms, words
+from chronicler.search.index import POSITION_BITS, TABLES, Selection
+from chronicler.search.terms import Query, phrase
+from chronicler.search.vocabulary import Vocabulary
+
+_MAX_WORDS = 12
+"""Only this many words of a query are looked up, so that a pasted text is still searched fast."""
+_MIN_PART_LENGTH = 3
+_MIN_CORRECTED_LENGTH = 4
+_MIN_LENGTH_FOR_TWO_EDITS = 8
+_MAX_CORRECTIONS = 3
+_MAX_CANDIDATES = 300
+"""For each word of a query, this many of the indexed words that contain it are looked up."""
+_MAX_IDENTIFIERS = 50
+"""This many of those candidates are read in a visible text, to see if they are identifiers."""
+_MAX_PASSAGES_READ = 20
+"""A word counts as missing if the settings hide it in this many passages."""
+
+
+class NearWords:
+    """Finds the spellings to search for, and records which words it has corrected."""
+
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        selection: Selection,
+        hidden: Collection[int],
+        filter_text: Callable[[str, str], str] | None,
+    ) -> None:
+        """Use only the selected passages that are not in `hidden`, as `filter_text` shows them."""
+        self._db, self._hidden, self._filter_text = db, hidden, filter_text
+        query = f"SELECT id FROM conversations WHERE {selection.condition}"
+        self._selected = {number for (number,) in db.execute(query, selection.values)}
+        self._spellings: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = {}
+        self._vocabulary, self._has_match = Vocabulary(db), False
+        self.corrections: dict[str, list[str]] = {}
+        """This maps each word that was not found to the words that were used in its place."""
+
+    def parse(self, typed: str) -> Query:
+        """Parse a query, and give each of its words all the spellings that should match it."""
+        query = Query.parse(typed, self._spellings_of)
+        # Reading the whole vocabulary of a large index takes seconds, so it is the last resort.
+        if not self._has_match and any(_may_be_part(word) for word, _ in self._spellings):
+            self._vocabulary.read_all()
+            self._spellings.clear()
+            return Query.parse(typed, self._spellings_of)
+        return query
+
+    def _spellings_of(self, word: str, equivalents: tuple[str, ...]) -> tuple[str, ...]:
+        """Return the words and phrases that should match a normalized word.
+
+        The `equivalents` match too, and the word is not corrected if one of them is found.
+        """
+        if (key := (word, equivalents)) not in self._spellings:
+            found = {*word_forms.forms(self._db, word), *equivalents}
+            if len(self._spellings) >= _MAX_WORDS or words.is_unspaced(word):
+                self._has_match = True  # The word is not looked up, so it may well match.
+            else:
+                found.update(self._near(word, equivalents, found))
+            self._spellings[key] = tuple(sorted(found))
+        return self._spellings[key]
+
+    def _near(self, word: str, equivalents: Iterable[str], forms: Iterable[str]) -> list[str]:
+        """Return the identifiers that contain a word, or else its corrections if it is missing."""
+        identifiers = self._identifiers(word)
+        if identifiers or any(map(self._is_visible, (word, *equivalents))):
+            self._has_match = True
+            return identifiers
+        if used := self._first_visible(word, forms) or self._closest(word):
+            self.corrections[word], self._has_match = used, True
+        return [s for w in used for s in (*word_forms.forms(self._db, w), *self._identifiers(w))]
+
+    def _identifiers(self, word: str) -> list[str]:
+        """Return the identifiers that have a form of the word as one of their parts."""
+        if not _may_be_part(word):
+            return []
+        stem = word_forms.stems([word])[word]
+        root = word[: max(_MIN_PART_LENGTH, _shared_length(word, stem))]
+        candidates = [each for each in self._vocabulary.including([root]) if root in each]
+        candidates.sort(key=lambda each: (len(each), each))
+        # The index has no capital letters, so only a text can tell where a word's parts begin.
+        written = filter(None, map(self._as_written, candidates[:_MAX_CANDIDATES]))
+        parts_of = {each: words.parts(each) for each in islice(written, _MAX_IDENTIFIERS)}
+        stems = word_forms.stems([part for parts in parts_of.values() for part in parts])
+        return [each.lower() for each, parts in parts_of.items() if stem in map(stems.get, parts)]
+
+    def _closest(self, word: str) -> list[str]:
+        """Return the visible words that are the fewest edits away, if they are close enough."""
+        if len(word) < _MIN_CORRECTED_LENGTH or not word.isalpha():
+            return []
+        # The import takes tens of milliseconds, so only a query with a missing word pays for it.
+        from rapidfuzz import process
+        from rapidfuzz.distance import OSA
+
+        known = list(self._vocabulary.including(_starts(word)))
+        most = 2 if len(word) >= _MIN_LENGTH_FOR_TWO_EDITS else 1
+        close = process.extract(word, known, scorer=OSA.distance, score_cutoff=most, limit=None)
+        for edits in range(1, most + 1):
+            candidates = (each for each, distance, _ in close if distance == edits)
+            if found := self._first_visible(word, candidates):
+                return found
+        return []
+
+    def _first_visible(self, word: str, candidates: Iterable[str]) -> list[str]:
+        """Return a few visible candidates, and prefer those that start as the word does."""
+        ordered = sorted(candidates, key=lambda each: (-_shared_length(each, word), each))
+        return list(islice(filter(self._is_visible, ordered), _MAX_CORRECTIONS))
+
+    def _is_visible(self, spelling: str) -> bool:
+        return bool(self._as_written(spelling))
+
+    def _as_written(self, spelling: str) -> str:
+        """Return a word, or a phrase's last word, as a visible passage spells it, or else ""."""
+        wanted = spelling.rpartition(" ")[2]
+        for rowid in islice(self._rowids(spelling), _MAX_PASSAGES_READ):
+            _, role, _, _, text = index.passage(self._db, rowid)
+            shown = self._filter_text(role, text) if self._filter_text else text
+            # Splitting is much faster than finding every word, and rules out most of the text.
+            chunks = (c for c in shown.split() if wanted in c.lower() or not c.isascii())
+            for match in words.find(" ".join(chunks)):
+                if words.normalize(match[0]) == wanted:
+                    return match[0]
+        return ""
+
+    def _rowids(self, spelling: str) -> Iterator[int]:
+        """Yield the selected passages that contain a word or phrase, unless they are hidden."""
+        for table in TABLES:
+            query = f"SELECT rowid FROM {table} WHERE {table} MATCH ? AND rowid BETWEEN ? AND ?"
+            for (rowid,) in self._db.execute(query, [phrase(spelling), *self._span]):
+                if rowid >> POSITION_BITS in self._selected and rowid not in self._hidden:
+                    yield rowid
+
+    @cached_property
+    def _span(self) -> tuple[int, int]:
+        first, last = min(self._selected, default=0), max(self._selected, default=0)
+        return index.rowids(first)[0], index.rowids(last)[1]
+
+
+def _may_be_part(word: str) -> bool:
+    """Return whether a word is worth looking for inside identifiers."""
+    return len(word) >= _MIN_PART_LENGTH and word.isalpha()
+
+
+def _shared_length(first: str, second: str) -> int:
+    """Return the number of letters with which both words start."""
+    return len(list(takewhile(bool, map(eq, first, second))))
+
+
+def _starts(word: str) -> set[str]:
+    """Return the beginnings that the intended word may have, so that a large index is not scanned.
+
+    They are the word's first two letters, and the beginnings that have one of those two mended.
+    """
+    first, second, rest = word[0], word[1], word[2:]
+    mended = {
+        second + rest,
+        first + rest,
+        second + first + rest,
+        first + rest[0] + second + rest[1:],
+    }
+    for letter in {*ascii_lowercase, *word}:
+        mended |= {letter + word, letter + second + rest}
+        mended |= {first + letter + second + rest, first + letter + rest}
+    return {word[:2], *(each[:5] for each in mended)}
