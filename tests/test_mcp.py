@@ -248,3 +248,80 @@ def test_the_command_says_how_to_install_the_missing_mcp_extra(world):
     script = "import sys; sys.modules['mcp'] = None; from chronicler.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", script, "mcp"], env=world.env, capture_output=True)
     assert done.returncode == 1 and b"[mcp]" in done.stderr and b"Traceback" not in done.stderr
+
+
+def test_the_project_flag_chooses_the_project_and_an_empty_project_is_explained(world, project):
+    write(world, "ours", *talk("anchor")), write(world, "theirs", *talk("anchor"), project="shop")
+    world.sync()
+    with Server(world, world.home) as server:
+        for answer in (
+            server("list"),
+            server("search", query="anchor"),
+            server("read", id="ours", fails=True),
+        ):
+            assert "has no conversations" in answer and "other words" not in answer
+            assert "--project DIR" in answer and "--all-projects" in answer
+    with Server(world, world.home, "--project", "tides") as server:
+        assert ids_in(server("list")) == ids_in(server("search", query="anchor")) == ["ours"]
+        assert "--project" not in server("list", until="2001-01") + server("search", query="zz")
+    assert "--all-projects" in world.run("mcp", "--project=.", "--all-projects", status=2).stderr
+    assert "is empty" in world.run("mcp", "--project=", status=2).stderr
+
+
+def test_a_hit_in_a_title_is_printed_once(world, project):
+    world.write(log(header("a", summary="Mend the mizzen"), *talk("x")), "session-a.jsonl", "tides")
+    world.sync()
+    with Server(world, project) as server:
+        assert server("search", query="mizzen").count("Mend the mizzen") == 1
+
+
+def test_read_says_when_its_query_matches_nothing(world, project):
+    write(world, "old", *talk("anchor", "mizzen"))
+    world.sync()
+    with Server(world, project) as server:
+        assert "No line of this conversation" in server("read", id="old", query="the zebra")
+        assert "No line of turn 1" in server("read", id="old", turn=1, query="mizzen")
+        for arguments in {"query": "mizzens"}, {"query": "zebra", "line": 2}, {}:
+            assert "No line" not in server("read", id="old", **arguments)
+
+
+def test_a_wrong_argument_is_explained_in_the_terms_of_the_tool(world, project):
+    write(world, "old", *talk("anchor"))
+    world.sync()
+    with Server(world, project) as server:
+        for tool, arguments, wanted in [
+            ("search", {"query": "anchor", "limit": 3}, "no argument `limit`"),
+            ("search", {"query": " "}, "`query` is empty"),
+            ("search", {}, "`query` is missing"),
+            ("search", {"query": "anchor", "since": "then"}, "`since` 'then' is not a time"),
+            ("list", {"until": "then"}, "`until` 'then' is not a time"),
+            ("list", {"offset": -1}, "`offset` must be a whole number, 0 or more"),
+            ("read", {"id": "old", "brief": "perhaps"}, "`brief` must be true or false"),
+            ("read", {"id": ["old"]}, "`id` must be a string"),
+        ]:
+            answer = server(tool, fails=True, **arguments)
+            assert wanted in answer and answer.startswith(RECALL_MARKER)
+            assert not re.search("--|pydantic|validation|other words", answer)
+        assert ids_in(server("list", wait_for_previous=True)) == ["old"]
+
+
+def test_a_search_says_which_words_it_used_even_if_the_running_prompt_has_the_typo(world, project):
+    write(world, "old", *talk("mizzen"))
+    write(world, "now", user("q", "The mizen?") | {"timestamp": datetime.now(UTC).isoformat()})
+    world.sync()
+    with Server(world, project) as server:
+        answer = server("search", query="mizen")
+    assert ids_in(answer) == ["old"] and "> mizen: mizzen\n" in answer
+
+
+def test_a_correction_never_reveals_a_word_that_the_agent_may_not_see(world, project):
+    write(world, "ours", *talk("anchor", "halyard", "topsail\nNOISY bowsprit", "capstans"))
+    write(world, "theirs", *talk("mizzen", "capstan", "anchar"), project="shop")
+    world.sync()
+    for flags in (), ("--all-projects",):
+        excluded = ["/projects/*"] if flags else []
+        world.configure(redact_patterns=["halyard"], noise=["NOISY"], exclude_projects=excluded)
+        with Server(world, project, *flags) as server:
+            answer = server("search", query="anchar mizen halyart bowsprat capstin")
+        assert "> anchar: anchor\n" in answer
+        assert not re.search(r"mizzen|halyard|bowsprit|capstan\b", answer)

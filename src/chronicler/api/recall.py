@@ -5,6 +5,7 @@ and excluded projects are applied to every answer, because the index may predate
 """
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
@@ -27,6 +28,7 @@ from chronicler.errors import ChroniclerError
 from chronicler.search import index
 from chronicler.search.index import Selection
 from chronicler.search.summary import Summary
+from chronicler.search.terms import STOP_WORDS
 from chronicler.transcript.filters import Filters
 from chronicler.writer.exclusion import covers
 
@@ -47,6 +49,11 @@ class Recall:
         self._filters = Filters(view.settings)
         self._is_excluded = cache(partial(covers, view.settings.exclude_projects))
 
+    def is_empty(self) -> bool:
+        """Return True if the agent can see no conversation, whatever filters it gives."""
+        projects = self._view.query_index(lambda db: index.projects(db, self._select()))
+        return all(map(self._is_excluded, projects))
+
     def listings(self, *, since: str, until: str, file: str) -> list[Listing]:
         return [*self._filter_listings(listings(self._view, self._select(since, until, file)))]
 
@@ -59,7 +66,9 @@ class Recall:
             selection = selection._replace(name=self._find(within).name)
 
         def run_query(db: sqlite3.Connection) -> list[Hit]:
-            search = Search(db, self._view.root, query, selection)
+            # An excluded project is left out here already, so that it supplies no correction.
+            excluded = tuple(filter(self._is_excluded, index.projects(db, selection)))
+            search = Search(db, self._view.root, query, selection._replace(excluded=excluded))
             found = search.closest({*self._unanswered_passages(db)}, self._filter_text)
             return take(self._filter_listings(found), limit)
 
@@ -131,6 +140,12 @@ class Recall:
                 title, label = self._filter_text(TITLE, each.title), safe(each.project_key)
                 changed = [*map(safe, each.changed)]
                 yield replace(each, title=title, project_key=label, changed=changed)
+
+
+def significant_words(query: str) -> list[str]:
+    """Return a query's words in lower case, without the stop words unless it has no others."""
+    typed = re.findall(r"\w+", query.lower()) or query.split()
+    return [word for word in typed if word not in STOP_WORDS] or typed
 
 
 def _is_recent(source: str) -> bool:

@@ -10,13 +10,20 @@ import typer
 
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command
-from chronicler.errors import ChroniclerError
-from chronicler.settings.config import Options
+from chronicler.errors import ChroniclerError, UsageError
+from chronicler.settings.config import Options, absolute
 
 
 @command
 def mcp_command(
     options: Options,
+    project: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="Let the agent read the project in this folder, instead of the current folder.",
+        ),
+    ] = None,
     all_projects: Annotated[
         bool,
         typer.Option(
@@ -32,9 +39,14 @@ def mcp_command(
 
     \b
     Examples:
+      chronicler mcp --project ~/code/shop
       chronicler mcp --all-projects
       gemini mcp add --scope user --trust chronicler "$(which chronicler)" mcp
     """
+    if project is not None and all_projects:
+        raise UsageError("--project and --all-projects contradict each other", "Give only one.")
+    if project is not None and not project.strip():
+        raise UsageError("--project is empty", "Name a folder, or leave the flag out.")
     try:
         from chronicler.mcp import serve
     except ImportError as error:
@@ -45,4 +57,5 @@ def mcp_command(
             "`pipx install --force '.[mcp]'` or `uv tool install '.[mcp]'`.",
         ) from None
     open_chronicle(options)  # This reports a wrong setting now, and not at the first tool call.
-    serve(partial(open_chronicle, options), None if all_projects else os.getcwd())
+    folder = None if all_projects else absolute(project) if project else os.getcwd()
+    serve(partial(open_chronicle, options), folder)

@@ -7,16 +7,18 @@ import the MCP SDK.
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from chronicler import __version__
 from chronicler.api.chronicle import Chronicle
+from chronicler.api.recall import Recall
 from chronicler.errors import ChroniclerError, as_problem
-from chronicler.mcp import answers
+from chronicler.mcp import answers, mistakes
 
 _HITS_PER_PAGE = 10
 
@@ -38,6 +40,23 @@ File = Annotated[str, Field(description="Keep only conversations that wrote or e
 Offset = Annotated[int, Field(ge=0, description="Skip this many results, to get the next page.")]
 
 
+class _Server(MCPServer):
+    """This server refuses an unknown argument, and explains a wrong one in plain words."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        schemas = {tool.name: tool.input_schema for tool in await self.list_tools()}
+        if name in schemas and (problem := mistakes.unknown(name, arguments, schemas[name])):
+            return _result(answers.problem(problem), is_error=True)
+        try:
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if not isinstance(error.__cause__, ValidationError):
+                raise
+            wrong = str(error.__cause__.errors()[0]["loc"][0])
+            problem = mistakes.invalid(wrong, arguments, schemas[name])
+            return _result(answers.problem(problem), is_error=True)
+
+
 def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
     """Serve on standard input and output until the client disconnects.
 
@@ -45,6 +64,13 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
     each request, so that a change to the settings applies at once.
     """
     scope, started = answers.scope(project), datetime.now(UTC)
+
+    def respond(answer: Callable[[Recall], str]) -> CallToolResult:
+        """Wrap the text from `answer` as a tool result. An expected error gives an error result."""
+        try:
+            return _result(answer(open_chronicle().recall(project, started)))
+        except (ChroniclerError, OSError) as error:
+            return _result(answers.problem(as_problem(error)), is_error=True)
 
     def search(
         query: Annotated[
@@ -64,12 +90,19 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
         prompts, replies, tool results and written code, and a hit needs only some of the words.
         Call `read` to see the text around a hit."""
 
-        def answer() -> str:
-            recall, limit = open_chronicle().recall(project, started), offset + _HITS_PER_PAGE + 1
+        def answer(recall: Recall) -> str:
+            if not query.strip():
+                raise ChroniclerError(
+                    "the argument `query` is empty",
+                    "Give the words to search for, or call `list` to see the conversations.",
+                )
+            if recall.is_empty():
+                return answers.no_conversations(project)
+            limit = offset + _HITS_PER_PAGE + 1
             found = recall.hits(query, limit, within=id, since=since, until=until, file=file)
             return answers.hits(found[offset:], offset, _HITS_PER_PAGE, scope)
 
-        return _result(answer)
+        return respond(answer)
 
     def read(
         id: Annotated[
@@ -88,11 +121,13 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
     ) -> CallToolResult:
         """Read one page of an earlier conversation, from its start or around a turn."""
 
-        def answer() -> str:
-            listing, sections = open_chronicle().recall(project, started).turns(id, brief=brief)
+        def answer(recall: Recall) -> str:
+            if recall.is_empty():
+                raise ChroniclerError("there is nothing to read", answers.why_empty(project))
+            listing, sections = recall.turns(id, brief=brief)
             return answers.page(listing, sections, turn, query, line, brief=brief)
 
-        return _result(answer)
+        return respond(answer)
 
     def list(
         file: File = "", since: Since = "", until: Until = "", offset: Offset = 0
@@ -100,27 +135,20 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
         """List the user's earlier conversations with coding agents, newest first, with the files
         that each changed."""
 
-        def answer() -> str:
-            found = (
-                open_chronicle()
-                .recall(project, started)
-                .listings(since=since, until=until, file=file)
-            )
+        def answer(recall: Recall) -> str:
+            found = recall.listings(since=since, until=until, file=file)
+            if not found and recall.is_empty():
+                return answers.no_conversations(project)
             return answers.listings(found[offset:], offset, scope)
 
-        return _result(answer)
+        return respond(answer)
 
-    server = MCPServer("chronicler", version=__version__, log_level="WARNING")
+    server = _Server("chronicler", version=__version__, log_level="WARNING")
     hints = ToolAnnotations(read_only_hint=True, open_world_hint=False)
     for tool in (search, read, list):
         server.add_tool(tool, description=" ".join(str(tool.__doc__).split()), annotations=hints)
     server.run()
 
 
-def _result(answer: Callable[[], str]) -> CallToolResult:
-    """Call `answer` and wrap its text as a tool result. An expected error gives an error result."""
-    try:
-        text, is_error = answer(), False
-    except (ChroniclerError, OSError) as error:
-        text, is_error = answers.problem(as_problem(error)), True
+def _result(text: str, *, is_error: bool = False) -> CallToolResult:
     return CallToolResult(content=[TextContent(type="text", text=text)], is_error=is_error)

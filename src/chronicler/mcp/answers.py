@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from chronicler.api.chronicle import Hit, Listing
-from chronicler.conversation import RECALL_MARKER
+from chronicler.api.recall import significant_words
+from chronicler.conversation import RECALL_MARKER, TITLE
 from chronicler.errors import ChroniclerError
 from chronicler.text import count, printable
 
@@ -23,6 +24,7 @@ _MAX_RECALLED_BYTES = _MAX_ANSWER_BYTES - 1400
 _MAX_LINE_LENGTH = 500
 """A line with more characters than this is split, so that every line fits on a page."""
 _MAX_FILES_LISTED = 5
+_MAX_CORRECTION_BYTES = 1000
 
 
 def scope(project: str | None) -> str:
@@ -32,23 +34,43 @@ def scope(project: str | None) -> str:
     return f"in the project {_shorten(project, 200)} (the only one that this server shows)"
 
 
+def why_empty(project: str | None) -> str:
+    """Say that the server shows no conversation at all, and how the user can change that."""
+    if project is None:
+        return "The archive has no conversations that this server may show."
+    return (
+        f"The project {_shorten(project, 200)} has no conversations, and this server shows no "
+        "other project. The user can add `--project DIR` or `--all-projects` after "
+        "`chronicler mcp` in the settings that start this server."
+    )
+
+
+def no_conversations(project: str | None) -> str:
+    """Format the answer of a server that shows no conversation at all."""
+    return _answer(why_empty(project))
+
+
 def problem(error: ChroniclerError) -> str:
     """Format an error and its remedy as an answer."""
-    return f"{RECALL_MARKER}\nError: {_shorten(str(error), 1000)}. {_shorten(error.remedy, 1000)}"
+    # The command line shares these errors, but an agent knows the filters only as arguments.
+    text = re.sub(r"^--(since|until)\b", r"the argument `\1`", str(error))
+    return f"{RECALL_MARKER}\nError: {_shorten(text, 1000)}. {_shorten(error.remedy, 1000)}"
 
 
 def hits(found: Sequence[Hit], offset: int, page_size: int, scope: str) -> str:
     """Format a page of search hits. `found` is what remains after skipping `offset` hits."""
     if not found:
         return _answer(f"Nothing {'more ' * bool(offset)}matches {scope}. Try other words.")
-    shown = _take_fitting(map(_format_hit, found[:page_size]))
+    corrections = _format_corrections(found[0])
+    room = _MAX_RECALLED_BYTES - len(corrections.encode())
+    shown = _take_fitting(map(_format_hit, found[:page_size]), room)
     notes = [
         "Only excerpts are shown. For more, call `read` with a hit's id and turn, and the query."
     ]
     notes.append("Add brief=false for a tool's result, or for the middle of a long text.")
     if len(shown) < len(found):
         notes.append(f"Weaker hits were left out: search again with offset={offset + len(shown)}.")
-    return _answer(f"The best hits {scope}:", *shown, " ".join(notes))
+    return _answer(corrections, f"The best hits {scope}:", *shown, " ".join(notes))
 
 
 def listings(found: Sequence[Listing], offset: int, scope: str) -> str:
@@ -86,10 +108,14 @@ def page(
             f"the conversation ends with turn {last}, at line {len(lines)}",
             "Ask for an earlier turn or line.",
         )
-    start = line - 1 if line else _page_start(lines, _best_line(turns, lines, turn, query))
+    best, has_match = _best_line(turns, lines, turn, query)
+    start = line - 1 if line else _page_start(lines, best)
     end = start + len(_take_fitting(lines[start:]))
     again = "call `read` again with " + ("" if brief else "brief=false and ")
     notes = []
+    if query.strip() and not has_match and not line:
+        place = f"turn {turn}" if turn else "this conversation"
+        notes.append(f"No line of {place} matches the query, so this page shows how it starts.")
     if lines:
         notes.append(f"This page has turns {turns[start]} to {turns[end - 1]} of {last}.")
     if start:
@@ -104,20 +130,21 @@ def page(
     return _answer(_format_heading(listing), "\n".join(lines[start:end]), " ".join(notes))
 
 
-def _best_line(turns: Sequence[int], lines: Sequence[str], turn: int, query: str) -> int:
-    """Return the index of the first line in a turn that best matches the query's words.
+def _best_line(
+    turns: Sequence[int], lines: Sequence[str], turn: int, query: str
+) -> tuple[int, bool]:
+    """Return the index of a turn's first best line for a query, and whether it matches at all.
 
     `turns` has the turn number of each line. If `turn` is 0, every turn is searched.
     """
     # Only the first six letters of a word are compared, so that its other forms match too.
-    prefixes = {word[:6] for word in re.findall(r"\w+", query.lower())[:50]}
+    prefixes = {word[:6] for word in significant_words(query)[:50]}
     target_turn = min((number for number in turns if number >= turn), default=0)
     candidates = (
         position for position, number in enumerate(turns) if number == target_turn or not turn
     )
-    return max(
-        candidates, key=lambda n: sum(len(s) for s in prefixes if s in lines[n].lower()), default=0
-    )
+    scores = {n: sum(len(s) for s in prefixes if s in lines[n].lower()) for n in candidates}
+    return max(scores, key=scores.__getitem__, default=0), any(scores.values())
 
 
 def _page_start(lines: Sequence[str], start: int) -> int:
@@ -138,7 +165,16 @@ def _section_lines(number: int, markdown: str) -> Iterator[str]:
         )
 
 
+def _format_corrections(hit: Hit) -> str:
+    """Name the words that the search used in place of missing ones, or return "" if it did not."""
+    lines = [f"> {typed}: {', '.join(used)}" for typed, used in hit.corrections.items()]
+    heading = "The word before each colon was not found, so the search used the words after it."
+    return "\n".join([heading, *_take_fitting(lines, _MAX_CORRECTION_BYTES)]) if lines else ""
+
+
 def _format_hit(hit: Hit) -> str:
+    if hit.role == TITLE:  # The heading already has the title.
+        return _format_heading(hit)
     turn_label = f"turn={hit.turn}, " if hit.turn else ""
     excerpt = f"{hit.speaker}{' (rewound)' * hit.rewound}: {hit.snippet}"
     return f"{_format_heading(hit, turn_label)}\n> {_shorten(excerpt, 800)}"
