@@ -74,8 +74,10 @@ def test_a_plain_search_matches_only_what_was_typed(sample_world):
     assert ids(sample_world, "search", "coupon") == ["word"]
 
 
-def test_a_word_also_finds_the_identifiers_that_end_with_it_after_its_exact_matches(sample_world):
+def test_a_word_also_finds_the_identifiers_that_contain_it_after_its_exact_matches(sample_world):
     assert ids(sample_world, "search", "--any", "coupon") == ["word", "camel"]
+    for part in ("http", "header"):
+        assert ids(sample_world, "search", "--any", part) == ["tool"]
 
 
 @pytest.mark.usefixtures("any_index_size")
@@ -87,8 +89,7 @@ def test_a_word_also_finds_the_identifiers_that_end_with_it_after_its_exact_matc
         ("apply_coupon", ["camel", "word"]),
         ("applyCoupon", ["camel", "word"]),
         ("redeemToken", ["snake"]),
-        ("http", ["tool"]),
-        ("header", ["tool"]),
+        ("parse header", ["tool"]),
         ("YubiKey", ["inside", "word"]),
         ('"coupon"', ["word"]),
     ],

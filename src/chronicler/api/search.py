@@ -83,7 +83,7 @@ class Search:
         removes all of its matches.
         """
         near_words = NearWords(self._db, self._selection, hidden, filter_text)
-        query = near_words.parse(self._query)
+        query = terms.Query.parse(self._query, near_words.spellings)
         self._corrections = near_words.corrections
         ranking = Ranking(self._db, query, self._selection, hidden)
         for rowids in ranking.best_first():

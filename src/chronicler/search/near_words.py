@@ -15,7 +15,7 @@ from string import ascii_lowercase
 
 from chronicler.search import index, word_forms, words
 from chronicler.search.index import POSITION_BITS, TABLES, Selection
-from chronicler.search.terms import Query, phrase
+from chronicler.search.terms import phrase
 from chronicler.search.vocabulary import Vocabulary
 
 _MAX_WORDS = 12
@@ -47,30 +47,18 @@ class NearWords:
         query = f"SELECT id FROM conversations WHERE {selection.condition}"
         self._selected = {number for (number,) in db.execute(query, selection.values)}
         self._spellings: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = {}
-        self._vocabulary, self._has_match = Vocabulary(db), False
+        self._vocabulary = Vocabulary(db)
         self.corrections: dict[str, list[str]] = {}
         """This maps each word that was not found to the words that were used in its place."""
 
-    def parse(self, typed: str) -> Query:
-        """Parse a query, and give each of its words all the spellings that should match it."""
-        query = Query.parse(typed, self._spellings_of)
-        # Reading the whole vocabulary of a large index takes seconds, so it is the last resort.
-        if not self._has_match and any(_may_be_part(word) for word, _ in self._spellings):
-            self._vocabulary.read_all()
-            self._spellings.clear()
-            return Query.parse(typed, self._spellings_of)
-        return query
-
-    def _spellings_of(self, word: str, equivalents: tuple[str, ...]) -> tuple[str, ...]:
+    def spellings(self, word: str, equivalents: tuple[str, ...]) -> tuple[str, ...]:
         """Return the words and phrases that should match a normalized word.
 
         The `equivalents` match too, and the word is not corrected if one of them is found.
         """
         if (key := (word, equivalents)) not in self._spellings:
             found = {*word_forms.forms(self._db, word), *equivalents}
-            if len(self._spellings) >= _MAX_WORDS or words.is_unspaced(word):
-                self._has_match = True  # The word is not looked up, so it may well match.
-            else:
+            if len(self._spellings) < _MAX_WORDS and not words.is_unspaced(word):
                 found.update(self._near(word, equivalents, found))
             self._spellings[key] = tuple(sorted(found))
         return self._spellings[key]
@@ -79,15 +67,14 @@ class NearWords:
         """Return the identifiers that contain a word, or else its corrections if it is missing."""
         identifiers = self._identifiers(word)
         if identifiers or any(map(self._is_visible, (word, *equivalents))):
-            self._has_match = True
             return identifiers
         if used := self._first_visible(word, forms) or self._closest(word):
-            self.corrections[word], self._has_match = used, True
+            self.corrections[word] = used
         return [s for w in used for s in (*word_forms.forms(self._db, w), *self._identifiers(w))]
 
     def _identifiers(self, word: str) -> list[str]:
         """Return the identifiers that have a form of the word as one of their parts."""
-        if not _may_be_part(word):
+        if len(word) < _MIN_PART_LENGTH or not word[0].isalpha():
             return []
         stem = word_forms.stems([word])[word]
         root = word[: max(_MIN_PART_LENGTH, _shared_length(word, stem))]
@@ -151,11 +138,6 @@ class NearWords:
         return index.rowids(first)[0], index.rowids(last)[1]
 
 
-def _may_be_part(word: str) -> bool:
-    """Return whether a word is worth looking for inside identifiers."""
-    return len(word) >= _MIN_PART_LENGTH and word.isalpha()
-
-
 def _shared_length(first: str, second: str) -> int:
     """Return the number of letters with which both words start."""
     return len(list(takewhile(bool, map(eq, first, second))))
@@ -176,4 +158,5 @@ def _starts(word: str) -> set[str]:
     for letter in {*ascii_lowercase, *word}:
         mended |= {letter + word, letter + second + rest}
         mended |= {first + letter + second + rest, first + letter + rest}
-    return {word[:2], *(each[:5] for each in mended)}
+    # The letters of other alphabets cannot all be tried, so there any second letter is accepted.
+    return {word[:2] if word.isascii() else first, *(each[:5] for each in mended)}

@@ -32,11 +32,6 @@ class Vocabulary:
                 self._read(table, start)
         return self._words
 
-    def read_all(self) -> None:
-        """Read the large tables whole too."""
-        while self._unread_tables:
-            self._read(self._unread_tables.pop(), "")
-
     def _read(self, table: str, start: str) -> None:
         query = f"SELECT term FROM {table}_words WHERE term BETWEEN ? AND ?"
         self._words.update(term for (term,) in self._db.execute(query, [start, f"{start}\uffff"]))
