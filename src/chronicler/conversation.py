@@ -162,6 +162,10 @@ class Conversation(Struct):
 
     As with `Turn.id`, the key is the same in every copy of a request, so it is counted once.
     """
+    recovered_turns: int = 0
+    """This many turns at the start come from the client's database, because no log has them."""
+    is_subagent: bool = False
+    """True if the records show that a subagent wrote them. They do not name its parent."""
 
 
 Passage = tuple[int, str, str, bool, str]
@@ -185,9 +189,9 @@ def token_counts(values: Iterable[object]) -> list[int]:
     return [n if type(n) is int and 0 <= n < 10**10 else 0 for n in values]
 
 
-def kind(*, is_checkpoint: bool, parent: str) -> str:
+def kind(*, is_checkpoint: bool, is_subagent: bool) -> str:
     """Return the kind of a conversation as users see it: "checkpoint", "subagent" or "session"."""
-    return "checkpoint" if is_checkpoint else "subagent" if parent else "session"
+    return "checkpoint" if is_checkpoint else "subagent" if is_subagent else "session"
 
 
 def parse_time(time: str) -> datetime | None:

@@ -3,6 +3,8 @@
 import json
 import sqlite3
 import tempfile
+from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
@@ -125,13 +127,31 @@ def body(*logs, **changes):
 
 
 def protobuf_field(number, value):
-    """Encode a string or a nested message as the protobuf field with this number."""
-    data, head = value.encode() if isinstance(value, str) else value, b""
-    for varint in (number << 3 | 2, len(data)):
+    """Encode an integer, a string or a nested message as the protobuf field with this number."""
+    if isinstance(value, int):
+        data, varints = b"", (number << 3, value)
+    else:
+        data = value.encode() if isinstance(value, str) else value
+        varints = number << 3 | 2, len(data)
+    head = b""
+    for varint in varints:
         while varint > 127:
             head, varint = head + bytes([varint & 127 | 128]), varint >> 7
         head += bytes([varint])
     return head + data
+
+
+def row(record):
+    """Return the row that the database has for a log record: its number, type and payload."""
+    text, seconds = record.get("content", ""), datetime.fromisoformat(record["created_at"])
+    kind, outer, inner = {"USER_INPUT": (14, 19, 2), "PLANNER_RESPONSE": (15, 20, 1)}.get(
+        record["type"], (21, 28, 1)
+    )
+    text = text.removeprefix("<USER_REQUEST>\n").rsplit("\n</USER_REQUEST>", 1)[0]
+    source = {"USER_EXPLICIT": 4, "MODEL": 2}.get(record["source"], 5)
+    about = protobuf_field(1, protobuf_field(1, int(seconds.timestamp())))
+    about = protobuf_field(5, about + protobuf_field(3, source))
+    return record["step_index"], kind, about + protobuf_field(outer, protobuf_field(inner, text))
 
 
 class Conversation:
@@ -178,12 +198,23 @@ class Conversation:
                 "CREATE TABLE gen_metadata AS SELECT ? AS data",
                 [protobuf_field(1, protobuf_field(21, model))],
             )
-        db.executemany("INSERT INTO steps VALUES (NULL, ?)", [(each,) for each in steps])
+        db.executemany("INSERT INTO steps (step_payload) VALUES (?)", [(each,) for each in steps])
         return db
 
     def save(self, *args, **options):
         """Write the database as `open` does, and close it as a client does on exit."""
         self.open(*args, **options).close()
+        return self
+
+    def store(self, *steps, **options):
+        """Make the database hold exactly these log records, encoded as the client encodes them."""
+        with closing(self.open(**options)) as db:
+            db.executescript(
+                "BEGIN; DROP TABLE steps; CREATE TABLE steps "
+                "(idx INTEGER PRIMARY KEY, step_type INTEGER, step_payload BLOB)"
+            )
+            db.executemany("INSERT INTO steps VALUES (?, ?, ?)", map(row, steps))
+            db.execute("COMMIT")
         return self
 
 

@@ -107,8 +107,12 @@ def _nested(summaries: Sequence[Summary]) -> list[tuple[Summary, int]]:
     """Return each conversation with its depth, moving subagents to just after their parent."""
     sessions = {summary.session for summary in summaries if summary.session}
     children: dict[str, list[Summary]] = {}
+    own_sessions = {each.session for each in summaries if each.kind == "session" and each.turns}
     for each in summaries:
-        children.setdefault(each.parent if each.parent in sessions else "", []).append(each)
+        parent = each.parent if each.parent in sessions else ""
+        if each.kind == "subagent" and not each.parent and each.session in own_sessions:
+            parent = each.session  # A subagent that names no parent may share its parent's ID.
+        children.setdefault(parent, []).append(each)
 
     def below(parent: str, depth: int) -> Iterator[tuple[Summary, int]]:
         for summary in children.pop(parent, []):

@@ -17,6 +17,8 @@ from chronicler.daemon.instance import daemon_report, needs_restart
 from chronicler.errors import ChroniclerError, UsageError, as_problem
 from chronicler.search import index
 from chronicler.search.summary import Skip
+from chronicler.writer import encrypted
+from chronicler.writer.homes import Discovery
 
 StatusReport = dict[str, Any]
 """A report has the fields of `status --json`, which docs/commands.md lists."""
@@ -40,14 +42,18 @@ def status(view: ArchiveView) -> StatusReport:
         "failed": [],
         "skipped": [],
     }
+    homes = {*report["watching"], *Discovery(view.settings).homes()}
     try:
         if daemon or folder.exists(view.root):
-            report |= _contents(view)
+            archive = Archive(view.root)
+            report |= _contents(view, archive)
+            homes |= {each.home for each in map(clients.classify, archive.ledger.sources) if each}
     except UsageError:
         raise
     except (ChroniclerError, OSError) as error:
         problem = as_problem(error)
         report["outage"] = report["outage"] or {"error": str(problem), "remedy": problem.remedy}
+    report["encrypted"] = encrypted.count(homes, view.settings)
     is_healthy = report["running"] and not any(
         report[key] for key in ("outage", "degraded", "failed")
     )
@@ -59,9 +65,9 @@ def _is_still_a_source(path: str) -> bool:
     return os.path.islink(path) or (os.path.lexists(path) and bool(clients.classify(path)))
 
 
-def _contents(view: ArchiveView) -> StatusReport:
-    """Return the fields that describe the archive's contents."""
-    summaries, archive = view.query_index(index.summaries), Archive(view.root)
+def _contents(view: ArchiveView, archive: Archive) -> StatusReport:
+    """Return the fields that describe the archive's contents, after refreshing `archive`."""
+    summaries = view.query_index(index.summaries)
     archive.refresh()
     raws, sources = archive.ledger.raws, list(archive.ledger.sources.values())
     problems: dict[str, list[StatusReport]] = {"failed": [], "skipped": []}

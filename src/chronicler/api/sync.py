@@ -17,7 +17,7 @@ from chronicler.daemon.once import Progress, open_writer, run_once
 from chronicler.errors import explain
 from chronicler.logs import log
 from chronicler.settings import Settings
-from chronicler.writer import adopt, store
+from chronicler.writer import adopt, encrypted, store
 from chronicler.writer.run import Scope, Writer
 from chronicler.writer.scan import Scan, scan
 
@@ -31,6 +31,8 @@ class Synced(NamedTuple):
     """The numbers of files that were archived, unchanged, skipped and failed."""
     unreadable: list[str]
     """The folders that could not be read."""
+    encrypted: int
+    """The number of conversations that were left out because their client has encrypted them."""
 
 
 class Preview(NamedTuple):
@@ -59,8 +61,9 @@ def sync(settings: Settings, progress: Progress, scope: Scope = Scope.EVERYTHING
     for path, problem in found.unreadable.items():
         remedy = "Make the folder readable, or take it out of `roots`."
         log.warning("watch.degraded", path=path, error=explain(problem), remedy=remedy)
+    left_out = encrypted.report(found.homes, settings)
     counts = run_once(writer, found, started, progress).by_status()
-    return Synced(found.homes, counts, list(found.unreadable))
+    return Synced(found.homes, counts, list(found.unreadable), left_out)
 
 
 def gather(settings: Settings, roots: Sequence[str], progress: Progress) -> Synced:

@@ -45,7 +45,7 @@ def list_command(
     """List conversations, newest first.
 
     The note "deleted" means that the client has deleted the conversation, so only the archive has
-    it. A subagent is listed below the session that started it.
+    it. A subagent is listed below the session that started it, or else has the note "subagent".
 
     \b
     Examples:
@@ -82,11 +82,13 @@ def _row(each: Listing, zone: tzinfo) -> list[str]:
     is_terminal, reason = sys.stdout.isatty(), each.skipped
     if is_terminal and reason:
         reason = f"no transcript: {_REASONS.get(reason, reason)}"
+    is_lone_subagent = is_terminal and each.kind == "subagent" and not each.depth
+    notes = ["subagent" if is_lone_subagent else "", "deleted" if each.deleted else "", reason]
     return [
         each.id,
         output.when(each.updated, zone, with_zone=is_terminal),
         each.project_key,
         f"{each.turns:5}" if is_terminal else str(each.turns),
-        ", ".join(filter(None, ["deleted" if each.deleted else "", reason])),
+        ", ".join(filter(None, notes)),
         ("  " * (each.depth - 1) + "└ " if each.depth else "") + each.title,
     ]

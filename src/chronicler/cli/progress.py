@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from chronicler import logs
 from chronicler.cli import output
 from chronicler.cli.output import Row
-from chronicler.log_lines import describe_counts, with_tilde
+from chronicler.log_lines import describe_counts, describe_encrypted, with_tilde
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
 
@@ -74,6 +74,7 @@ class WatchProgress(ProgressBar):
         super().__init__()
         self._options, self._settings = options, settings
         self._folders: list[str] = []
+        self._encrypted = 0
         self._is_ready = self._is_finished = False
 
     def filter(self, record: logging.LogRecord) -> bool:
@@ -82,6 +83,8 @@ class WatchProgress(ProgressBar):
         name = event.get("event") if record.levelno == logging.INFO else None
         if name == "watch.added" and not self._is_ready:
             self._folders.append(event["path"])
+        elif name == "scan.encrypted":
+            self._encrypted = event["count"]
         elif name == "daemon.ready":
             self._is_ready = True
             self._print(place_rows(self._settings, self._folders))
@@ -94,6 +97,7 @@ class WatchProgress(ProgressBar):
 
     def _closing_rows(self, counts: Mapping[str, int]) -> Iterator[Row]:
         yield from result_rows(self._options, counts, "watch")
+        yield from encrypted_rows(self._encrypted)
         yield Row("Next", "chronicler now archives each change as it happens. Ctrl-C stops it.")
         yield Row("Next", "To see your conversations, run this in another terminal:")
         yield command_row("Next", self._options, "list")
@@ -136,6 +140,12 @@ def result_rows(options: Options, counts: Mapping[str, int], command: str) -> It
         )
         yield Row("Result", text)
         yield command_row("Result", options, f"{command} --root DIR")
+
+
+def encrypted_rows(number: int) -> Iterator[Row]:
+    """Say how many conversations are left out because they are encrypted, if any are."""
+    if number:
+        yield Row("Skipped", describe_encrypted(number), output.YELLOW)
 
 
 def command_row(label: str, options: Options, command: str, roots: Sequence[str] = ()) -> Row:

@@ -12,8 +12,9 @@ from chronicler.cli import output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
 from chronicler.cli.output import Row
-from chronicler.cli.progress import command_row
+from chronicler.cli.progress import command_row, encrypted_rows
 from chronicler.errors import REPAIR, RESTART, explain_skip
+from chronicler.log_lines import describe_encrypted
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
 from chronicler.text import count
@@ -89,6 +90,7 @@ def _terminal_rows(report: dict[str, Any], settings: Settings, options: Options)
         time = output.when(last["time"], settings.zone)
         yield Row("Latest", f"{os.path.basename(last['name'])} was archived at {time}.")
     yield from _problem_rows(report, options)
+    yield from encrypted_rows(report["encrypted"])
 
 
 def _problem_rows(report: dict[str, Any], options: Options) -> Iterator[Row]:
@@ -161,3 +163,5 @@ def _pipe_rows(report: dict[str, Any], settings: Settings) -> Iterator[Row]:
             )
         for each in listed:
             yield Row(key.title(), f"{each['source']}: {each['error'] or each['reason']}")
+    if report["encrypted"]:
+        yield Row("Encrypted", describe_encrypted(report["encrypted"]))

@@ -101,6 +101,7 @@ def _summarise(synced: Synced, options: Options, settings: Settings, name: str) 
 def _summary_rows(synced: Synced, options: Options, settings: Settings, name: str) -> Iterator[Row]:
     yield from progress.place_rows(settings, synced.homes)
     yield from progress.result_rows(options, synced.counts, name)
+    yield from progress.encrypted_rows(synced.encrypted)
     if any(synced.counts.values()):
         yield Row("Next", "To see your conversations, run:")
         yield progress.command_row("Next", options, "list")

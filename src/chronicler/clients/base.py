@@ -112,9 +112,12 @@ class Restored(NamedTuple):
 class Reader(Protocol):
     """Replays the files of one conversation, oldest first, into a `Conversation`."""
 
-    conversation: Conversation
     damage: dict[tuple[str, str], int | None]
     """For each file name and kind of damage that was stepped over, the first line that had it."""
+
+    @property
+    def conversation(self) -> Conversation:
+        """This is all that has been read so far."""
 
     def begin(self, name: str) -> None:
         """Start on the next file, whose name tells its format."""
@@ -123,6 +126,12 @@ class Reader(Protocol):
         """Replay the current file up to byte `size`. For a log, go on from the last call.
 
         Raises Unparsable if the file is a document that is not valid JSON.
+        """
+
+    def recover(self, snapshots: Callable[[], Sequence[str]]) -> None:
+        """Take the turns that come before the logs' first from snapshots of the client's database.
+
+        `snapshots` returns their paths, oldest first. It is slow, and is called only if needed.
         """
 
     def note_if_unfinished(self, size: int) -> None:
@@ -152,6 +161,9 @@ class HomeMetadata(Protocol):
 
     def has_log(self, side_file: str) -> bool:
         """Return True if the client has written, or will write, a log for a side file's session."""
+
+    def encrypted(self) -> Iterable[str]:
+        """Return the IDs of the conversations that the client keeps only in encrypted form."""
 
     def by_session(self) -> Mapping[str, Metadata]:
         """Return the metadata that may change while a session's own files do not, by its ID."""

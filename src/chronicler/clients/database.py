@@ -28,6 +28,11 @@ class Unsound(Exception):
     """The file is a corrupt database, or no database at all."""
 
 
+def is_snapshot(side_file: str) -> bool:
+    """Return True if the side file with this path is a snapshot of a database."""
+    return side_file.removesuffix(FULLER).endswith(".db")
+
+
 def stamp(path: str) -> str:
     """Return a string that changes whenever the database or its WAL does."""
     return f"{files.stamp_of(path)}+{files.stamp_of(path + WAL)}"
@@ -88,6 +93,13 @@ def rows(path: str, query: str) -> list[tuple[Any, ...]]:
         with suppress(sqlite3.Error), closing(_open_immutable(path)) as db:
             return db.execute(query).fetchall()
     return []
+
+
+def stream(path: str, query: str) -> Iterator[tuple[Any, ...]]:
+    """Yield the rows of a query one by one, without reading the WAL. Stop at the first error."""
+    if os.path.isfile(path):  # Opening a FIFO would block.
+        with suppress(sqlite3.Error), closing(_open_immutable(path)) as db:
+            yield from db.execute(query)
 
 
 def count(path: str, table: str) -> int | None:

@@ -38,7 +38,7 @@ style-src 'sha256-{style_hash}'; base-uri 'none'; form-action 'none'">
 <header>
 <h1 dir="auto">{title}</h1>
 <p class="facts">{facts}</p>
-</header>
+{note}</header>
 {prompts}<main>
 {sections}</main>
 </body>
@@ -58,6 +58,7 @@ def page(transcript: Transcript, sections: Sequence[Section], product: str, zone
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         title=escape(transcript.title),
         facts=" ".join(f"<span>{escape(fact)}</span>" for fact in facts),
+        note=transcript.note and f'<p class="facts">{escape(transcript.note)}</p>\n',
         prompts=_prompt_list(sections),
         sections="".join(
             _sections(sections, transcript.project, Filters(transcript.settings).safe)

@@ -98,6 +98,8 @@ class Transcript(Struct):
     """The redacted path of the project's folder, or "" if it is not known."""
     settings: Settings
     """The settings that the transcript was rendered with."""
+    note: str = ""
+    """A sentence that says which turns came from the client's database, or "" if none did."""
     skipped: str = ""
     """The reason to write no transcript file: "meta_session" or "too_short". "" means write it."""
     marker: Marker | None = None
@@ -170,6 +172,7 @@ class Renderer:
             tuple(map(self._filters.safe, models)),
             self._filters.safe(origin.project),
             self._settings,
+            _note(conversation),
         )
         # The title is added even when it is empty, because the index finds passages by position.
         transcript.passages.insert(0, (1, TITLE, "", False, chosen))
@@ -190,10 +193,11 @@ class Renderer:
         """Return the transcript's YAML front matter, without empty fields, and its title."""
         names = ", ".join(self._quoted(model) for model in models if model)
         names = names or self._quoted(origin.model)
+        own_kind = kind(is_checkpoint=origin.is_checkpoint, is_subagent=bool(origin.parent))
         fields = {
             "title": self._quoted(transcript.title) or '""',
             "client": self._quoted(origin.client),
-            "kind": f'"{kind(is_checkpoint=origin.is_checkpoint, parent=origin.parent)}"',
+            "kind": f'"{own_kind}"',
             "session": self._quoted(session),
             "parent": self._quoted(origin.parent),
             "project": self._quoted(origin.project),
@@ -206,7 +210,8 @@ class Renderer:
         }
         front = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
         heading = re.sub(r"(?<!\S)(#+)$", r"\\\1", verbatim.line(transcript.title))
-        return f"---\n{front}---\n\n# Session: {heading}\n"
+        note = transcript.note and f"\n*{transcript.note}*\n"
+        return f"---\n{front}---\n\n# Session: {heading}\n{note}"
 
     def _path_list(self, paths: Iterable[str]) -> str:
         """Format as many of the paths as fit in the front matter as a YAML list, or return ""."""
@@ -229,6 +234,15 @@ class Renderer:
 
     def _time(self, time: datetime | None) -> str:
         return format_time(time, self._settings.zone) if time else ""
+
+
+def _note(conversation: Conversation) -> str:
+    """Return the sentence for `Transcript.note`."""
+    if not conversation.recovered_turns:
+        return ""
+    is_whole = conversation.recovered_turns == len(conversation.turns)
+    subject = "This transcript" if is_whole else "The start of this transcript"
+    return f"{subject} comes from the client's database instead of a log, and has no tool calls."
 
 
 def _absolute_path(filters: Filters, project: str, path: str) -> str:

@@ -258,7 +258,10 @@ class Copier:
             self._ledger.put(known)
         # A scan leaves a transcript to its source's job, even when that job copies nothing.
         copy = self._ledger.file(known.entry)
-        if not outcome.entry and copy and (isinstance(copy, RawRecord) or outcome.deleted_entry):
+        if outcome.entry or not copy:
+            return outcome
+        has_log = any(raw.size for raw in self._ledger.conversations[copy.conversation])
+        if isinstance(copy, RawRecord) or outcome.deleted_entry or not has_log:
             return outcome._replace(conversations=(copy.conversation,))
         return outcome
 

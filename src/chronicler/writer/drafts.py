@@ -130,12 +130,11 @@ def _decide(
         return action, SetAsideReason.FOREIGN if is_wanted and os.path.isdir(path) else None
     if is_wanted and markdown_files.equals(path, parts):
         return Action.CONFIRM, None
-    is_reproducible = bool(record.basis) and set(record.basis) <= set(rendering.basis)
-    if is_reproducible and markdown_files.is_as_written(path, record):
+    if rendering.is_superset and markdown_files.is_as_written(path, record):
         return action, None
     if not record.basis and markdown_files.is_foreign(path):
         return (action, SetAsideReason.FOREIGN) if is_wanted else (Action.LEAVE, None)
-    if is_reproducible:
+    if rendering.is_superset:
         return action, SetAsideReason.EDITED
     is_within = markdown_files.is_within(path, parts)
     if not rendering.fault:
@@ -190,6 +189,7 @@ def _summary(inputs: RenderInputs, reader: Reader, rendering: Rendering) -> Summ
     summary.tokens, summary.changed = transcript.tokens, transcript.changed
     summary.unfinished_turns = transcript.unfinished_turns
     summary.session = reader.conversation.session or summary.session
+    summary.is_subagent = reader.conversation.is_subagent
     summary.started = format_time(transcript.started) if transcript.started else summary.started
     summary.opened = (
         format_time(transcript.started, timespec="milliseconds") if transcript.started else ""
@@ -200,6 +200,6 @@ def _summary(inputs: RenderInputs, reader: Reader, rendering: Rendering) -> Summ
     summary.damage = tuple(reader.damage)
     if summary.skipped is Skip.TOO_SHORT and has_oversized(summary.damage):
         summary.skipped = Skip.TOO_LARGE
-    elif not summary.turns and not inputs.size:
+    elif not summary.turns and not inputs.has_log:
         summary.skipped = Skip.NO_LOG
     return summary

@@ -12,6 +12,7 @@ from typing import BinaryIO, NamedTuple
 from chronicler import clients, files
 from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import RawRecord, SideRecord, State, TranscriptRecord, latest
+from chronicler.clients import database
 from chronicler.clients.base import Reader, Unparsable
 from chronicler.conversation import Passage
 from chronicler.errors import REPAIR, ChroniclerError
@@ -19,6 +20,7 @@ from chronicler.search.usage import Block, Packer
 from chronicler.settings import Settings
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.render import Origin, Renderer, Transcript
+from chronicler.writer import recovered
 
 _SETTLED_NS = 2_000_000_000  # After this long, a half-written last line will stay that way.
 
@@ -32,11 +34,13 @@ class RenderInputs(NamedTuple):
     sources: tuple[str, ...]
     """The sources of the raw copies, or of the side files if the raw copies are empty."""
     fingerprint: str
-    """A hash of the raw files' records, the sources, and the settings that affect a transcript."""
+    """A hash of the raw files, snapshots, sources and settings that affect a transcript."""
     transcript: TranscriptRecord
     """The record of the transcript that the conversation has so far."""
     sides: tuple[SideRecord, ...]
-    """The conversation's side files, which only `--full` and `restore` use."""
+    """The conversation's side files. Only its `snapshots` can affect the transcript."""
+    snapshots: tuple[SideRecord, ...]
+    """The snapshots of the client's database. The fuller one, which is older, comes first."""
 
     @classmethod
     def of(cls, name: str, ledger: Ledger, recipe: str) -> "RenderInputs":
@@ -48,8 +52,16 @@ class RenderInputs(NamedTuple):
         inputs = [
             (r.path, r.sha256, r.lineage_id, r.project, r.parent, r.title, r.model) for r in raws
         ]
-        fingerprint = files.short_hash(repr((recipe, inputs, sources)), 24)
-        return cls(name, raws, tuple(sources), fingerprint, ledger.transcript(name), sides)
+        found = (side for side in sides if database.is_snapshot(side.path))
+        snapshots = tuple(sorted(found, key=lambda side: side.path, reverse=True))
+        hashed = recipe, inputs, sources, *(side.sha256 for side in snapshots)
+        fingerprint, transcript = files.short_hash(repr(hashed), 24), ledger.transcript(name)
+        return cls(name, raws, tuple(sources), fingerprint, transcript, sides, snapshots)
+
+    @property
+    def has_log(self) -> bool:
+        """False if every raw file is empty, so that only a snapshot can give a transcript."""
+        return any(raw.size for raw in self.raws)
 
     @property
     def readable(self) -> list[RawRecord]:
@@ -59,11 +71,13 @@ class RenderInputs(NamedTuple):
     @property
     def checksums(self) -> str:
         """A hash of the readable files' checksums, as `TranscriptRecord.inputs` stores it."""
-        return files.short_hash(" ".join(sorted(raw.sha256 for raw in self.readable)))
+        sums = [raw.sha256 for raw in self.readable]
+        sums += [] if self.has_log else [side.sha256 for side in self.snapshots]
+        return files.short_hash(" ".join(sorted(sums)))
 
     @property
     def size(self) -> int:
-        return sum(raw.size for raw in self.raws)
+        return sum(raw.size for raw in self.raws) or sum(side.size for side in self.snapshots)
 
 
 class Rendering(NamedTuple):
@@ -73,7 +87,9 @@ class Rendering(NamedTuple):
     basis: tuple[str, ...]
     """The files that were read, in the form of `TranscriptRecord.basis`."""
     fault: str
-    """A sentence about the first raw file that was missing or damaged, or "" if none was."""
+    """A sentence about the first file that was missing or damaged, or "" if none was."""
+    is_superset: bool
+    """True if it was made from all that the conversation's present transcript was made from."""
 
 
 class RenderCache:
@@ -94,6 +110,8 @@ class RenderCache:
         self._read: list[RawRecord] = []
         self._checksums: dict[str, str] = {}  # The checksum of each file that was read, by path.
         self._sha = hashlib.sha256()  # The running checksum of the last file that was read.
+        self._snapshots: tuple[SideRecord, ...] | None = None  # None means that none was needed.
+        self._snapshot_fault = ""
 
     def render(self, inputs: RenderInputs, *, with_sides: bool = False) -> Rendering:
         """Render from whichever raw files can be read. Raise ChroniclerError if none can.
@@ -102,24 +120,31 @@ class RenderCache:
         """
         if not (raws := inputs.readable):
             raise Unparsable("the raw copy is not valid JSON")
-        if not self._read_new_lines(raws):
+        is_outdated = self._snapshot_fault or self._snapshots not in (None, inputs.snapshots)
+        if is_outdated or not self._read_new_lines(raws):
             self._read_all(raws)
         if not (read := [raw for raw in raws if raw.path in self._checksums]):
             raise ChroniclerError(f"{raws[-1].path} is missing or cannot be read", REPAIR)
+        if self._snapshots is None:
+            self.reader.recover(lambda: self._sound_paths(inputs.snapshots))
+        conversation, fault = self.reader.conversation, self._snapshot_fault
+        if fault and not conversation.turns:
+            raise ChroniclerError(fault, REPAIR)
         self._read, last = raws, read[-1]
         if time.time_ns() - last.mtime_ns > _SETTLED_NS:
             self.reader.note_if_unfinished(last.size)
         if with_sides:
             self.reader.complete([f"{self._root}/{SideRecord.path_of(inputs.name, '')}"])
-        transcript = self._renderer.render(self.reader.conversation, origin_of(read, inputs.raws))
+        transcript = self._renderer.render(conversation, origin_of(read, inputs.raws))
         faulty = [raw for raw in raws if self._checksums.get(raw.path) != raw.sha256]
         basis = tuple(
             self._checksums[raw.path][:16] if raw in faulty else str(raw.lineage_id) for raw in read
         )
-        if not faulty:
-            return Rendering(transcript, basis, "")
-        problem = "is damaged" if faulty[0] in read else "is missing"
-        return Rendering(transcript, basis, f"{faulty[0].path} {problem}")
+        if faulty:
+            fault = f"{faulty[0].path} is {'damaged' if faulty[0] in read else 'missing'}"
+        old = inputs.transcript.basis
+        is_superset = bool(old) and set(old) <= {*basis, *recovered.still_held(old, conversation)}
+        return Rendering(transcript, (*basis, *recovered.basis(conversation)), fault, is_superset)
 
     def usage(self, inputs: RenderInputs) -> list[Block]:
         """Return the token usage of the conversation that was last rendered, for the index."""
@@ -151,7 +176,7 @@ class RenderCache:
         self._renderer = Renderer(self._settings, client.speaker, structured=self._is_structured)
         self._packer = Packer(Filters(self._settings).safe)
         self.reader = client.reader(self._settings, self._renderer.condense)
-        self._checksums = {}
+        self._read, self._checksums, self._snapshots, self._snapshot_fault = [], {}, None, ""
         for raw in filter(self._is_readable, raws):
             self._sha = hashlib.sha256()
             with open(f"{self._root}/{raw.path}", "rb", files.CHUNK) as file:
@@ -164,14 +189,26 @@ class RenderCache:
                         raise
                     del self._checksums[raw.path]
 
+    def _sound_paths(self, snapshots: tuple[SideRecord, ...]) -> list[str]:
+        """Return the paths of the snapshots that pass their checksums, and note any other."""
+        self._snapshots, paths = snapshots, []
+        for side in snapshots:
+            if not self._is_readable(side):
+                self._snapshot_fault = f"{side.path} is missing"
+            elif files.sha256(path := f"{self._root}/{side.path}") != side.sha256:
+                self._snapshot_fault = f"{side.path} is damaged"
+            else:
+                paths.append(path)
+        return paths
+
     def _checksum(self, file: BinaryIO, start: int, raw: RawRecord) -> str:
         for chunk in files.chunks(file.fileno(), start, raw.size):
             self._sha.update(chunk)
         self._checksums[raw.path] = self._sha.hexdigest()
         return self._checksums[raw.path]
 
-    def _is_readable(self, raw: RawRecord) -> bool:
-        path = f"{self._root}/{raw.path}"
+    def _is_readable(self, record: RawRecord | SideRecord) -> bool:
+        path = f"{self._root}/{record.path}"
         return os.path.isfile(path) and os.access(path, os.R_OK)
 
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from chronicler import files
 from chronicler.archive import folder
 from chronicler.archive.records import RawRecord, Removal, SideRecord
+from chronicler.clients.database import is_snapshot
 from chronicler.errors import ChroniclerError, explain
 from chronicler.search import index
 from chronicler.settings import Settings
@@ -50,8 +51,9 @@ def check_files(store: Store, settings: Settings) -> list[Fault]:
         with _unchanging(store):
             for path in batch:
                 if problem := _check_file(store, settings, path):
-                    raw = ledger.raws.get(path)
-                    faults.append(Fault(path, problem, raw.conversation if raw else ""))
+                    # No other side file than a snapshot can affect a transcript.
+                    record = ledger.file(path) if is_snapshot(path) else ledger.raws.get(path)
+                    faults.append(Fault(path, problem, record.conversation if record else ""))
     return faults
 
 

@@ -89,6 +89,11 @@ class History:
         ]
         return found[0] if found and found[0].number == number else None
 
+    def turns_before(self, number: float) -> list[Turn]:
+        """Return the turns, rewound or not, whose steps have a lower number than this."""
+        pairs = zip(self._sort_keys, self._turns, strict=True)
+        return [turn for (_, own_number), turn in pairs if own_number < number]
+
     def set_turn(self, slot: Slot, turn: Turn | None) -> None:
         """Set the turn that shows a slot, and insert it at its place in the conversation.
 

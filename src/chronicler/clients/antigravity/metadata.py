@@ -65,6 +65,14 @@ class AntigravityMetadata:
     def has_log(self, side_file: str) -> bool:
         return bool(walk.log_of(layout.locate(side_file)))
 
+    def encrypted(self) -> Iterator[str]:
+        for top in walk.programs(self._home):
+            for name in walk.listed(f"{top}/conversations"):
+                if name.endswith(".pb"):
+                    place = Place(top, name.removesuffix(".pb"))
+                    if not walk.log_of(place) and not os.path.exists(place.database):
+                        yield place.id
+
     def by_session(self) -> Mapping[str, Metadata]:
         return notes.of_home(self._home)
 

@@ -1,4 +1,4 @@
-"""Read strings from the blobs in Antigravity's database: protobuf with no published schema."""
+"""Read values from the blobs in Antigravity's database: protobuf with no published schema."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,39 +13,48 @@ def string_at(message: object, *path: int) -> str:
     `string_at(blob, 1, 21)` reads field 21 of field 1. Returns "" if the field is missing or the
     blob is malformed.
     """
-    if not isinstance(message, bytes):
-        return ""
-    with suppress(LookupError, UnicodeError):
-        for number in path:
-            message = next(
-                (value for key, value in _length_delimited_fields(message) if key == number), b""
-            )
-        return message.decode()
+    value = _value_at(message, path)
+    with suppress(UnicodeError):
+        return value.decode() if isinstance(value, bytes) else ""
     return ""
+
+
+def integer_at(message: object, *path: int) -> int:
+    """Return the integer at a path of field numbers, or 0 if there is none."""
+    return value if isinstance(value := _value_at(message, path), int) else 0
 
 
 def strings_at(message: object, number: int) -> list[str]:
     """Return each string in a repeated field of a message, up to the first that is malformed."""
     found = []
-    with suppress(LookupError, UnicodeError):
-        for key, value in _length_delimited_fields(message) if isinstance(message, bytes) else ():
-            if key == number:
+    with suppress(UnicodeError):
+        for key, value in _fields(message):
+            if key == number and isinstance(value, bytes):
                 found.append(value.decode())
     return found
 
 
-def _length_delimited_fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    """Yield the number and the bytes of each string, bytes or nested-message field."""
+def _value_at(message: object, path: tuple[int, ...]) -> object:
+    for number in path:
+        message = next((value for key, value in _fields(message) if key == number), None)
+    return message
+
+
+def _fields(message: object) -> Iterator[tuple[int, bytes | int]]:
+    """Yield the number and the value of each field of variable size, up to a malformed one."""
     position = 0
-    while position < len(message):
-        key, position = _varint(message, position)
-        if key & 7 not in (0, 2):
-            position += _FIXED_SIZES[key & 7]
-            continue
-        value, position = _varint(message, position)
-        if key & 7 == 2:
-            yield key >> 3, message[position : position + value]
-            position += value
+    with suppress(LookupError):
+        while isinstance(message, bytes) and position < len(message):
+            key, position = _varint(message, position)
+            if key & 7 not in (0, 2):
+                position += _FIXED_SIZES[key & 7]
+                continue
+            value, position = _varint(message, position)
+            if key & 7 == 0:
+                yield key >> 3, value
+            else:
+                yield key >> 3, message[position : position + value]
+                position += value
 
 
 def _varint(message: bytes, start: int) -> tuple[int, int]:

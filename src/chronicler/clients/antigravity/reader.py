@@ -1,5 +1,6 @@
-"""Read the logs of one Antigravity conversation."""
+"""Read the logs of one Antigravity conversation, and its database if they lack the start."""
 
+import math
 import os
 import re
 import weakref
@@ -8,13 +9,16 @@ from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO
 
+from msgspec.structs import replace
+
 from chronicler import files
 from chronicler.archive.records import State
-from chronicler.clients.antigravity import layout
+from chronicler.clients.antigravity import layout, snapshot
 from chronicler.clients.antigravity.history import Slot
 from chronicler.clients.antigravity.steps import Step, StepReader
 from chronicler.clients.antigravity.turn_builder import TurnBuilder
 from chronicler.clients.base import TOO_LARGE, File, Identity
+from chronicler.conversation import Conversation
 from chronicler.settings import Settings
 
 _KINDS_OF_DAMAGE = 20  # No more are reported, so that no input can flood the log.
@@ -28,16 +32,31 @@ class Reader:
 
     def __init__(self, settings: Settings, condense: Callable[[str], str]) -> None:
         self._builder = TurnBuilder(condense, keeps_thoughts=settings.thoughts)
-        self.conversation = self._builder.conversation
+        self._recovered = TurnBuilder(condense, keeps_thoughts=settings.thoughts)
+        self._first_logged = math.inf  # This is the lowest step number that a log has.
         self.damage: dict[tuple[str, str], int | None] = {}
         self._max_line = _max_line(settings)
         self._max_log = int(settings.max_jsonl_mb * 1e6)
+
+    @property
+    def conversation(self) -> Conversation:
+        """This has the turns of the logs, after any earlier ones that only the database has."""
+        logged = self._builder.conversation
+        if not (earlier := self._recovered.history.turns_before(self._first_logged)):
+            return logged
+        return replace(
+            logged,
+            turns=earlier + logged.turns,
+            recovered_turns=len(earlier),
+            summary=logged.summary or self._recovered.conversation.summary,
+        )
 
     def begin(self, name: str) -> None:
         # The weak reference avoids a cycle, so a large conversation is freed as soon as it is
         # dropped. An idle daemon would not run the garbage collector for a long time.
         self._lines = StepReader(self._max_line, partial(Reader._report, weakref.proxy(self)))
-        self._name, self.conversation.session = name, layout.session_of(name)
+        self._name, session = name, layout.session_of(name)
+        self._builder.conversation.session = self._recovered.conversation.session = session
         self._builder.history.begin_file()
 
     def read_from(self, file: BinaryIO, size: int) -> None:
@@ -48,12 +67,27 @@ class Reader:
         for record in self._lines.read(file, min(size, self._max_log)):
             if not (step := Step.of(record, is_short=is_short)):
                 self._report("an unknown record")
-            elif (slot := self._builder.take(step)) and slot in unknown:
+                continue
+            self._first_logged = min(self._first_logged, step.number)
+            if (slot := self._builder.take(step)) and slot in unknown:
                 lines[slot] = self._lines.line
         for slot, line in lines.items():
             if slot in unknown:  # Otherwise the step has turned out to be a tool's result.
                 name = unknown[slot] if re.fullmatch(r"[A-Z_\d]{1,60}", unknown[slot]) else "?"
                 self._report(f"an unknown step ({name})", line)
+
+    def recover(self, snapshots: Callable[[], Sequence[str]]) -> None:
+        paths = snapshots() if self._first_logged > 0 else ()
+        # The log of a fork starts late by design, because the earlier turns are its parent's.
+        if self._first_logged < math.inf and any(map(snapshot.names_parent, paths)):
+            return
+        for path in paths:
+            self._recovered.history.begin_file()
+            self._recovered.conversation.summary = snapshot.title(path)
+            for step in snapshot.steps(path, self._max_line, self._report):
+                if step.number >= self._first_logged:
+                    break
+                self._recovered.take(step)
 
     def note_if_unfinished(self, size: int) -> None:
         is_unfinished = self._lines.offset + 2 < size <= self._max_log

@@ -154,6 +154,11 @@ class Step(NamedTuple):
         ]
 
 
+def as_request(typed: str) -> str:
+    """Wrap a prompt as the log does, so that `Step.prompt` returns it unchanged."""
+    return f"{_REQUEST_START}\n{typed}\n{_REQUEST_END}"
+
+
 def string(value: object) -> str:
     """Return the value if it is a string, and "" otherwise."""
     return value if isinstance(value, str) else ""

@@ -49,6 +49,11 @@ class Opening(NamedTuple):
 
 MEDIA_ACKNOWLEDGEMENT = "Binary content received. Proceeding with analysis."
 END_OF_FILES = "--- End of content ---"
+SUBAGENT_TASKS = (
+    "Your task is to do a deep investigation of the codebase to find all relevant files, code ",
+    "Your task is to answer the following question about Gemini CLI:\n<question>",
+)
+"""The client starts the first prompt of each of its built-in subagents with one of these."""
 _LAST_CHANCE = "You have one final chance"
 
 OPENINGS = (

@@ -37,6 +37,9 @@ class GeminiMetadata:
     def has_log(self, side_file: str) -> bool:
         return True
 
+    def encrypted(self) -> list[str]:
+        return []
+
     def by_session(self) -> Mapping[str, Metadata]:
         return {}
 

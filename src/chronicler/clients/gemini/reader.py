@@ -59,6 +59,10 @@ class Reader:
     def read_from(self, file: BinaryIO, size: int | None) -> None:
         for _ in self._steps(file, size):
             pass
+        self.conversation.is_subagent = self.replay.is_subagent()
+
+    def recover(self, snapshots: Callable[[], Sequence[str]]) -> None:
+        """Do nothing, because Gemini CLI has no database."""
 
     def note_if_unfinished(self, size: int) -> None:
         is_unfinished = self._lines and self._lines.offset + 2 < size <= self._max_log

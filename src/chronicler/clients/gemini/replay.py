@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from chronicler.clients.gemini.content import Json, field_names, items, string
 from chronicler.clients.gemini.history import History
+from chronicler.clients.gemini.openings import SUBAGENT_TASKS
 from chronicler.conversation import Conversation
 from chronicler.text import printable
 
@@ -33,6 +34,13 @@ class Replay:
         self.shape = FileShape()
         self.conversation = Conversation(turns=self.history.turns, usage=self.history.usage)
         self._report = report
+        self._kind = ""  # This is the first `kind` that a header has given.
+
+    def is_subagent(self) -> bool:
+        """Return True if the header says so, or has no `kind` and a subagent's task comes first."""
+        if self._kind:
+            return self._kind == "subagent"
+        return any(turn.text.startswith(SUBAGENT_TASKS) for turn in self.conversation.turns[:1])
 
     def begin_file(self) -> None:
         """Prepare for the records of the conversation's next file."""
@@ -124,6 +132,7 @@ class Replay:
             self.shape.is_conversation = self.shape.has_header = True
         header.session = printable(string(record.get("sessionId"))) or header.session
         header.project_hash = string(record.get("projectHash")) or header.project_hash
+        self._kind = self._kind or string(record.get("kind"))
         header.updated = string(record.get("lastUpdated")) or header.updated
         header.started = min(filter(None, (header.started, started)), default="")
         summary = string(record.get("summary"))

@@ -1,0 +1,41 @@
+"""Tell whether a transcript that was made from a database can be replaced without loss.
+
+A snapshot has no lineage, because the client deletes and clears rows. So the transcript's basis
+records a hash of the text that came from snapshots, and a later rendering must start with it.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+
+from chronicler.conversation import Conversation, Role, Turn
+
+_PREFIX = "text:"
+
+
+def basis(conversation: Conversation) -> list[str]:
+    """Return the item of the basis that stands for the turns from snapshots, if there are any."""
+    turns = conversation.turns[: conversation.recovered_turns]
+    return [_item(turns, sum(map(len, _texts(turns))))] if turns else []
+
+
+def still_held(old_basis: Sequence[str], conversation: Conversation) -> list[str]:
+    """Return the items of an earlier basis whose text the conversation still starts with."""
+    sizes = (item.split(":")[1] for item in old_basis if item.startswith(_PREFIX))
+    items = (_item(conversation.turns, int(size)) for size in sizes if size.isdecimal())
+    return [item for item in items if item in old_basis]
+
+
+def _item(turns: Iterable[Turn], size: int) -> str:
+    """Hash the first `size` bytes that were said. Counting bytes lets the last reply grow."""
+    sha, left = hashlib.sha256(), size
+    for text in _texts(turns):
+        sha.update(text[:left])
+        if (left := left - len(text)) <= 0:
+            break
+    return f"{_PREFIX}{size}:{sha.hexdigest()[:16]}"
+
+
+def _texts(turns: Iterable[Turn]) -> Iterator[bytes]:
+    for turn in turns:
+        if turn.role in (Role.USER, Role.MODEL) and (text := turn.text.strip()):
+            yield f"\0{text}".encode(errors="surrogatepass")
