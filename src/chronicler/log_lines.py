@@ -80,6 +80,14 @@ def describe_counts(counts: Mapping[str, int]) -> str:
     return f"{', '.join(clauses) or 'There was nothing to archive'}."
 
 
+def describe_encrypted(number: int) -> str:
+    """Say in a sentence how many conversations are left out because they are encrypted."""
+    return (
+        f"An old version of Antigravity has left {count(number, 'conversation')} in encrypted "
+        ".pb files, which chronicler can neither read nor keep."
+    )
+
+
 def with_tilde(path: object) -> str:
     """Write the home directory at the start of a path as `~`."""
     home = os.path.expanduser("~").rstrip("/")
@@ -90,6 +98,8 @@ def _sentence(event: Mapping[str, Any]) -> str:
     name, subject = str(event.get("event", "")), _subject(event)
     if name == "scan.finished":
         return f"Finished a scan. {describe_counts(event)}"
+    if name == "scan.encrypted":
+        return describe_encrypted(event.get("count", 0))
     if name == "file.skipped":
         return explain_skip(subject, str(event.get("reason")))
     key = f"{name} {event.get('copy')}" if name == "file.archived" else name

@@ -55,7 +55,7 @@ def resolve(
     found = [s for kind in exact for s in kind] if strict else next(filter(None, exact), [])
     if not found and identifier == _LATEST and not strict:
         found = (
-            having(lambda s: not (s.skipped or s.parent or s.checkpoint))[:1]
+            having(lambda s: not s.skipped and s.kind == "session")[:1]
             or having(lambda s: not s.skipped)[:1]
         )
     if not found and is_retired:

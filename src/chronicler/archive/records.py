@@ -182,7 +182,8 @@ class TranscriptRecord(
     """The transcript's checksum, which shows whether it was edited when its stamp has changed."""
     basis: tuple[str, ...] = ()
     """The `lineage_id` of each raw file that the transcript was made from. For a damaged file it
-    holds the start of the checksum of the bytes that were read instead."""
+    holds the start of the checksum of the bytes that were read instead. One more item holds the
+    size and the hash of any text that came from the snapshots of a database."""
     inputs: str = ""
     """A hash of the checksums that the ledger gave for those raw files at the time."""
 

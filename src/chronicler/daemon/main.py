@@ -21,6 +21,7 @@ from chronicler.logs import log
 from chronicler.service import notify as systemd
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
+from chronicler.writer import encrypted
 from chronicler.writer.run import Writer
 from chronicler.writer.store import create_archive
 
@@ -156,6 +157,7 @@ class Daemon:
     def _announce(self, writer: Writer) -> None:
         if not self._is_ready:
             self._instance.report(self._report())
+            encrypted.report(self._scanner.homes, writer.settings)
         event = "daemon.reloaded" if self._is_ready else "daemon.ready"
         log.info(event, **_identity(writer.settings))
         systemd.notify("READY=1")

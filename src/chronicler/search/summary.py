@@ -16,7 +16,7 @@ class Skip(StrEnum):
     TOO_SHORT = "too_short"
     TOO_LARGE = "too_large"
     NO_LOG = "no_log"
-    """The client left only side files, such as a database."""
+    """The client left only side files, and no database among them gives a prompt or a reply."""
     BROKEN = "broken"
     """None of the conversation's raw files is valid JSON."""
     FAILED = "failed"
@@ -44,6 +44,8 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     project: str = ""
     project_hash: str = ""
     checkpoint: bool = False
+    is_subagent: bool = False
+    """True if the log shows that a subagent wrote it. The `parent` may be unknown all the same."""
     started: str = ""
     """The time of the first message, in ISO 8601 and UTC. Without one, it is the file's mtime."""
     opened: str = ""
@@ -78,7 +80,8 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
 
     @property
     def kind(self) -> str:
-        return kind(is_checkpoint=self.checkpoint, parent=self.parent)
+        is_subagent = self.is_subagent or bool(self.parent)
+        return kind(is_checkpoint=self.checkpoint, is_subagent=is_subagent)
 
     @property
     def project_label(self) -> str:
