@@ -277,3 +277,13 @@ def test_the_traces_of_an_earlier_title_are_removed(world):
     assert world.holders("zzhunter")
     world.run("forget", "--containing", "zzhunter", "--yes", status=1)
     assert not world.holders("zzhunter") and "Re a." in world.text()
+
+
+def test_the_advice_after_under_keeps_the_existing_exclusions(world):
+    for project in ("shop", "garden"):
+        world.write(session(project, session=project), f"session-{project}.jsonl", project)
+    world.sync()
+    world.configure(exclude_projects=["/projects/shop"])
+    assert "stay out" in world.run("forget", "--under", "/projects/shop", "--yes").stdout
+    printed = world.run("forget", "--under", "/projects/garden", "--yes").stdout
+    assert 'exclude_projects = ["/projects/shop", "/projects/garden"]' in printed

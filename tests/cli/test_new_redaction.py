@@ -70,3 +70,20 @@ def test_a_daemon_with_the_old_settings_cannot_bring_it_back_into_view(world, so
     daemon.stop()
     world.run("sync")
     assert world.holders(SECRET) == [COPY]
+
+
+def test_a_transcript_that_is_kept_for_a_lost_raw_copy_is_shown_redacted(world, source):
+    source.unlink(), (world.archive / COPY).unlink()
+    add_pattern(world)
+    world.run("sync", status=None)
+    shown = world.run("show", NAME).stdout
+    assert "Asking a" in shown and SECRET not in shown
+
+
+@pytest.mark.parametrize("prompt", ["word " * 18 + f"{SECRET} and more", "Use zzhunter42  zz now"])
+def test_a_title_that_cuts_or_respaces_the_secret_does_not_show_it(world, prompt):
+    world.write(session() + log(user("u", prompt), *talk("a")))
+    world.sync()
+    assert "zzhunt" in world.run("list").stdout
+    world.configure(redact_patterns=[r"zzhunter\d+( {2})?zz"])
+    assert "zzhunt" not in world.run("list").stdout

@@ -32,7 +32,7 @@ def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
     (inputs,) = view.render_inputs([summary.name])
     path = folder.transcript(view.root, summary.name)
     is_current = (inputs.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)
-    if is_current and not (full or brief or summary.skipped):
+    if is_current and not (full or brief or summary.skipped or summary.error):
         return _stored(path)
     try:
         rendering, reader = _render(view, inputs, full=full, brief=brief)

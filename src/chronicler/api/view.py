@@ -42,7 +42,8 @@ class ArchiveView:
     def require_archive(self) -> None:
         """Raise ChroniclerError if there is no archive, or if its format is too new."""
         if not folder.exists(self.root):
-            raise ChroniclerError(f"there is no archive at {self.root} yet", EMPTY_REMEDY)
+            remedy = f"{EMPTY_REMEDY} If you have moved it, set `archive` in the config file."
+            raise ChroniclerError(f"there is no archive at {self.root} yet", remedy)
         folder.stored_format(self.root)
 
     @contextmanager

@@ -104,7 +104,12 @@ def forget_command(
     if forgot:
         report.result(forgot)
         if folder:
-            report.how_to_exclude(absolute(folder), options, forgot.unknown_projects)
+            report.how_to_exclude(
+                absolute(folder),
+                options,
+                chronicle.settings.exclude_projects,
+                forgot.unknown_projects,
+            )
     elif not dry_run:
         subject = "conversation" if is_single else "conversations"
         raise ChroniclerError(
@@ -217,18 +222,23 @@ class _Report:
         if self.secret and not forgot.holders and not forgot.unreadable:
             output.say("No file in the archive has the text now.")
 
-    def how_to_exclude(self, folder: str, options: Options, unknown_projects: int) -> None:
+    def how_to_exclude(
+        self, folder: str, options: Options, excluded: Sequence[str], unknown_projects: int
+    ) -> None:
         """Print what --under may have missed, and how to keep a folder's projects out."""
         if unknown_projects:
             kept = count(unknown_projects, "conversation")
             output.say(f"The archive keeps {kept} whose project's path is not known.")
             output.say("`chronicler list --all` shows a hash or `-` as the project of each.")
+        if folder in excluded or glob.escape(folder) in excluded:
+            output.say("The folder is in `exclude_projects`, so new conversations stay out too.")
+            return
         config = output.home_relative(self._hide(str(options.path)))
-        pattern = json.dumps(glob.escape(self._hide(folder)), ensure_ascii=False)
+        patterns = [*map(self._hide, excluded), glob.escape(self._hide(folder))]
         output.say(
             f"To keep new conversations out too, add the folder to this setting in {config}:"
         )
-        output.say(f"  exclude_projects = [{pattern}]")
+        output.say(f"  exclude_projects = {json.dumps(patterns, ensure_ascii=False)}")
         output.say(RELOAD)
 
     def problem(self, error: ChroniclerError) -> ChroniclerError:
