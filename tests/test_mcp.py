@@ -325,3 +325,14 @@ def test_a_correction_never_reveals_a_word_that_the_agent_may_not_see(world, pro
             answer = server("search", query="anchar mizen halyart bowsprat capstin")
         assert "> anchar: anchor\n" in answer
         assert not re.search(r"mizzen|halyard|bowsprit|capstan\b", answer)
+
+
+def test_a_prompt_that_is_the_title_is_printed_once_and_a_heading_is_no_match(world, project):
+    write(world, "a", user("u", "Fix the cart total"), *talk("x"))
+    world.sync()
+    with Server(world, project) as server:
+        answer = server("search", query="cart total")
+        assert answer.count("Fix the cart total") == 1 and "turn=1" in answer
+        for query in ("giraffe user", '"total cart"'):
+            assert "No line" in server("read", id=ids_in(answer)[0], query=query)
+        assert "is empty" in server("search", query='""', fails=True)

@@ -21,6 +21,7 @@ from tests.support.sessions import (
     log,
     session,
     talk,
+    user,
 )
 from tests.support.world import until
 
@@ -175,3 +176,14 @@ def test_the_log_of_0_2_is_shown_only_for_its_own_archive(world, tmp_path_factor
     world.watch(program=release(BASELINE, tmp_path_factory.mktemp("baseline"))).stop()
     assert NAME in world.run("logs").stdout
     assert NAME not in world.run("logs", "--archive", world.root / "other").stdout
+
+
+def test_an_archive_of_0_2_is_sound_before_and_after_its_first_sync(world, tmp_path_factory):
+    world.write(session("a") + log(user("u", "The wifi password is Tr0ub4dor&3x, try it")))
+    command = release(BASELINE, tmp_path_factory.mktemp("baseline"))
+    subprocess.run([*command, "sync"], env=world.env, capture_output=True, check=True)
+    assert "Tr0ub4dor" in world.text() and not world.faults()
+    assert "Tr0ub4dor" not in world.run("search", "wifi").stdout + world.run("show", NAME).stdout
+    world.sync()
+    assert world.holders("Tr0ub4dor") == [f"{NAME}.jsonl"] and not world.faults()
+    assert not world.asides()

@@ -129,6 +129,8 @@ def _priced(rows: Sequence[Totals]) -> list[PricedTotals]:
 def _cost_notes(rows: Sequence[Totals]) -> Iterator[str]:
     if priced := _priced(rows):
         yield "The cost is an estimate in US dollars at the API's list price, not a bill."
+    if any(row.prompts and not row.total for row in priced):
+        yield "Some prompts have no cost, because their client recorded no tokens."
     if models := sorted({model for row in priced for model in row.unpriced_models}):
         yield (
             f"The cost leaves out the unpriced tokens of these models: {', '.join(models)}. "
@@ -180,6 +182,8 @@ def _cost_cells(rows: Sequence[Totals]) -> list[str]:
     if not (priced := _priced(rows)):
         return []
     cost, unpriced = sum(row.cost for row in priced), sum(row.unpriced for row in priced)
+    if not any(row.total for row in priced):
+        return ["-", ""]
     dollars = "<$0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
     return [dollars if cost else "-", _abbreviate(unpriced)] if unpriced else [dollars, ""]
 

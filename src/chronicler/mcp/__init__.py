@@ -91,7 +91,7 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
         Call `read` to see the text around a hit."""
 
         def answer(recall: Recall) -> str:
-            if not query.strip():
+            if not query.replace('"', "").strip():
                 raise ChroniclerError(
                     "the argument `query` is empty",
                     "Give the words to search for, or call `list` to see the conversations.",

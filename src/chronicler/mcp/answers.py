@@ -109,6 +109,8 @@ def page(
             "Ask for an earlier turn or line.",
         )
     best, has_match = _best_line(turns, lines, turn, query)
+    if not has_match:
+        best, _ = _best_line(turns, lines, turn, "")
     start = line - 1 if line else _page_start(lines, best)
     end = start + len(_take_fitting(lines[start:]))
     again = "call `read` again with " + ("" if brief else "brief=false and ")
@@ -144,7 +146,11 @@ def _best_line(
         position for position, number in enumerate(turns) if number == target_turn or not turn
     )
     scores = {n: sum(len(s) for s in prefixes if s in lines[n].lower()) for n in candidates}
-    return max(scores, key=scores.__getitem__, default=0), any(scores.values())
+    # The server's own headings are no match, and a quoted phrase must be there whole.
+    said = " ".join(" ".join(lines[n][2:] for n in scores if lines[n].startswith(">")).split())
+    phrases = [" ".join(each.split()) for each in re.findall(r'"([^"]+)"', query.lower())]
+    has_match = any(each in said.lower() for each in phrases or prefixes)
+    return max(scores, key=scores.__getitem__, default=0), has_match
 
 
 def _page_start(lines: Sequence[str], start: int) -> int:
@@ -168,7 +174,8 @@ def _section_lines(number: int, markdown: str) -> Iterator[str]:
 def _format_corrections(hit: Hit) -> str:
     """Name the words that the search used in place of missing ones, or return "" if it did not."""
     lines = [f"> {typed}: {', '.join(used)}" for typed, used in hit.corrections.items()]
-    heading = "The word before each colon was not found, so the search used the words after it."
+    heading = "The word before each colon was not found, so the search used the words after it. "
+    heading += "Give those words to `read`."
     return "\n".join([heading, *_take_fitting(lines, _MAX_CORRECTION_BYTES)]) if lines else ""
 
 
@@ -177,7 +184,10 @@ def _format_hit(hit: Hit) -> str:
         return _format_heading(hit)
     turn_label = f"turn={hit.turn}, " if hit.turn else ""
     excerpt = f"{hit.speaker}{' (rewound)' * hit.rewound}: {hit.snippet}"
-    return f"{_format_heading(hit, turn_label)}\n> {_shorten(excerpt, 800)}"
+    heading = _format_heading(hit, turn_label)
+    if hit.snippet == hit.title:  # The title was made from this prompt, so its line is left out.
+        heading = heading.partition("\n")[0]
+    return f"{heading}\n> {_shorten(excerpt, 800)}"
 
 
 def _format_listing(listing: Listing) -> str:

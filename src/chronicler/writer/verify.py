@@ -5,9 +5,10 @@ The checks hold the lock for one small batch at a time, so a daemon goes on work
 
 import hashlib
 import os
+import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from chronicler.clients.database import is_snapshot
 from chronicler.errors import ChroniclerError, explain
 from chronicler.search import index
 from chronicler.settings import Settings
+from chronicler.transcript.render import recipe
 from chronicler.writer import adopt, conversations, erase, markdown_files, raw_copies
 from chronicler.writer.jobs import in_batches
 from chronicler.writer.render import RenderCache, RenderInputs
@@ -65,13 +67,16 @@ def check_transcripts(
     with _unchanging(store):
         if os.path.exists(index.location(store.root)) and store.index.is_corrupt():
             faults.append(Fault(_INDEX, "is corrupt"))
+        awaited = set() if faults else _awaiting_upgrade(store, settings)
         store.index.close()
         names = sorted(set(ledger.conversations) - faulty)
         sizes = [(name, RenderInputs.of(name, ledger, "").size) for name in names]
     for batch in in_batches(sizes, _BATCH_BYTES, _BATCH_FILES):
         with _unchanging(store):
             for inputs in (RenderInputs.of(name, ledger, "") for name in batch):
-                is_excused = beside_daemon and _is_in_flight(store, inputs)
+                is_excused = inputs.name in awaited or (
+                    beside_daemon and _is_in_flight(store, inputs)
+                )
                 if not is_excused and (problem := _check_transcript(store, settings, inputs)):
                     faults.append(Fault(f"md/{inputs.name}.md", problem, inputs.name))
     with _unchanging(store):
@@ -170,6 +175,26 @@ def _orphans(store: Store) -> Iterator[Fault]:
                     f"md/{file}",
                     f"is all that is left of {source}: move it out of md/, or delete it",
                 )
+
+
+def _awaiting_upgrade(store: Store, settings: Settings) -> set[str]:
+    """Return the conversations whose transcripts are as an earlier release left them.
+
+    The first `sync` after an upgrade renders them again, so a difference until then is no fault.
+    """
+    with (
+        suppress(sqlite3.Error),
+        closing(index.reader(index.location(store.root), frozen=False)) as db,
+    ):
+        rows = [] if index.stored_redaction(db) else index.summaries(db)
+        inputs = (RenderInputs.of(row.name, store.ledger, recipe(settings)) for row in rows)
+        return {
+            row.name
+            for row, each in zip(rows, inputs, strict=True)
+            if row.fingerprint != each.fingerprint and not row.revision
+            if row.stamp == files.stamp_of(folder.transcript(store.root, row.name))
+        }
+    return set()
 
 
 def _is_in_flight(store: Store, inputs: RenderInputs) -> bool:
