@@ -1,8 +1,13 @@
 """Tests how `search --any` treats a misspelled word and the parts of an identifier."""
 
+import base64
+import random
+import sqlite3
+from contextlib import closing
+
 import pytest
 
-from chronicler.search import vocabulary
+from chronicler.search import index
 from tests.cli.test_search import ids, write_chat
 from tests.support.sessions import call
 from tests.support.world import World, on_a_terminal
@@ -23,14 +28,6 @@ def sample_world(tmp_path_factory):
     return world
 
 
-@pytest.fixture(params=["small", "large"])
-def any_index_size(request, monkeypatch):
-    """Run a test twice: as it is, and with the index treated as too large to be scanned."""
-    if request.param == "large":
-        monkeypatch.setattr(vocabulary, "_MAX_SCANNED_BYTES", 0)
-
-
-@pytest.mark.usefixtures("any_index_size")
 @pytest.mark.parametrize(
     ("typed", "used", "wanted"),
     [
@@ -80,7 +77,6 @@ def test_a_word_also_finds_the_identifiers_that_contain_it_after_its_exact_match
         assert ids(sample_world, "search", "--any", part) == ["tool"]
 
 
-@pytest.mark.usefixtures("any_index_size")
 @pytest.mark.parametrize(
     ("query", "wanted"),
     [
@@ -111,3 +107,84 @@ def test_a_correction_does_not_reveal_a_newly_redacted_word(world):
     world.configure(redact_patterns=["swordfish"])
     done = world.run("search", "--any", "--json", "ancor swordfash swordfishes")
     assert "swordfish" not in done.stdout + done.stderr and '"ancor"' in done.stderr
+
+
+def in_index(world, statement):
+    with closing(sqlite3.connect(index.location(world.archive))) as db, db:
+        return db.execute(statement).fetchall()
+
+
+def found(world, query):
+    return sorted(hit.id for hit in world.chronicle.search(query, any=True))
+
+
+@pytest.mark.parametrize(
+    ("identifier", "parts"),
+    [
+        ("applyCoupon", ["apply", "coupon"]),
+        ("XMLHttpRequest", ["http", "request", "xml"]),
+        ("getUserByID", ["get", "user"]),
+        ("toJSON", ["json"]),
+        ("oauth2Token", ["oauth2", "token"]),
+        ("crèmeMenu", ["creme", "menu"]),
+    ],
+)
+def test_the_parts_of_an_identifier_are_stored(world, identifier, parts):
+    write_chat(world, "a", f"Look at “{identifier}” in the README")
+    world.sync()
+    assert [part for (part,) in in_index(world, "SELECT part FROM parts")] == parts
+    assert all(found(world, part) == ["a"] for part in parts)
+
+
+def test_encoded_data_and_minified_code_add_few_parts(world):
+    data = random.Random(0).randbytes(30_000)
+    encoded = base64.encodebytes(data).decode()
+    write_chat(world, "a", encoded, data.hex(" ", 16).upper(), "function(aB,cD){aB.xYz=cD.qR}")
+    world.sync()
+    ((size,),) = in_index(world, "SELECT total(length(part || word)) FROM parts")
+    assert size < len(encoded) / 20
+
+
+def test_an_index_without_parts_is_searched_and_gains_them_with_the_next_change(world):
+    write_chat(world, "old", "Why does applyCoupon fail?")
+    world.sync()
+    in_index(world, "DROP TABLE parts")
+    world.sync()
+    assert found(world, "coupon fail") == ["old"]
+    assert not in_index(world, "SELECT 1 FROM sqlite_master WHERE name = 'parts'")
+    write_chat(world, "new", "Call dropCoupon")
+    world.sync()
+    assert found(world, "coupon") == ["new", "old"]
+
+
+def test_a_conversation_that_an_earlier_release_indexed_gains_its_parts(world):
+    write_chat(world, "a", "Why does applyCoupon fail?")
+    world.sync()
+    in_index(world, "DELETE FROM parts")
+    earlier = "CAST(replace(summary, fingerprint, 'earlier') AS BLOB)"
+    in_index(world, f"UPDATE conversations SET fingerprint = 'earlier', summary = {earlier}")
+    world.sync()
+    assert found(world, "coupon") == ["a"]
+
+
+def test_a_stored_part_counts_only_if_a_text_has_its_identifier(world):
+    write_chat(world, "a", "Print the coupon")
+    world.sync()
+    in_index(world, "INSERT INTO parts VALUES ('coupan', 'applycoupan')")
+    (hit,) = world.chronicle.search("coupan", any=True)
+    assert hit.corrections == {"coupan": ["coupon"]}
+
+
+@pytest.mark.parametrize("removal", ["forget", "redaction"])
+def test_no_part_of_a_removed_text_is_left(world, removal):
+    write_chat(world, "gone", "Why does applySwordfish fail?")
+    write_chat(world, "kept", "Why does applyCoupon fail?")
+    world.sync()
+    assert in_index(world, "SELECT word FROM parts WHERE part = 'swordfish'")
+    if removal == "forget":
+        world.forget("gone")
+    else:
+        world.configure(redact_patterns=["applySwordfish"])
+        world.sync()
+    assert world.holders("swordfish") == []
+    assert found(world, "coupon") == ["kept"]

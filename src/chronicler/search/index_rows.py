@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from chronicler import codec
 from chronicler.conversation import TITLE, TOOL, Passage
-from chronicler.search import index, words
+from chronicler.search import identifiers, index, words
 from chronicler.search.index import COLUMNS, MESSAGES, TABLES, TITLES, TOOL_RESULTS
 from chronicler.search.summary import Summary
 from chronicler.search.usage import Block
@@ -45,6 +45,7 @@ class _Changes:
 
 def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
     texts, usage = _Changes(), _Changes()
+    read_back: list[Passage] = []
     for summary, passages, blocks, previous in updates:
         known, fingerprint = _find(db, summary.name)
         if passages is None:
@@ -55,7 +56,11 @@ def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
         number = _put_summary(db, known, summary, len(passages))
         texts.add(number, _stored(db, "texts", known) if stored is None else stored, passages)
         usage.add(number, _stored(db, "usage", known), blocks)
+        if known and stored is None:  # An earlier release may have indexed these without parts.
+            read_back += passages
     _apply(db, texts, usage)
+    if texts.new or read_back:
+        identifiers.add(db, (row[-1] for row in (*texts.new, *read_back)))
 
 
 def remove(db: sqlite3.Connection, names: Iterable[str]) -> None:

@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from typing import TypeVar
 
 from chronicler import codec, files
-from chronicler.search import index, index_rows, words
+from chronicler.search import identifiers, index, index_rows, words
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Summary
 
@@ -86,6 +86,7 @@ class Index:
     def scrub(self) -> None:
         """Remove every trace of deleted rows from the term lists, the free pages and the WAL."""
         self._run(lambda db: db.execute("PRAGMA temp_store = FILE"))  # VACUUM copies everything.
+        self._run(identifiers.rebuild)
         self._run(lambda db: _tell_each_table(db, "optimize"))
         self._run(lambda db: db.execute("VACUUM"))
         if self._run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]):

@@ -13,10 +13,9 @@ from itertools import islice, takewhile
 from operator import eq
 from string import ascii_lowercase
 
-from chronicler.search import index, word_forms, words
+from chronicler.search import identifiers, index, word_forms, words
 from chronicler.search.index import POSITION_BITS, TABLES, Selection
 from chronicler.search.terms import phrase
-from chronicler.search.vocabulary import Vocabulary
 
 _MAX_WORDS = 12
 """Only this many words of a query are looked up, so that a pasted text is still searched fast."""
@@ -25,9 +24,9 @@ _MIN_CORRECTED_LENGTH = 4
 _MIN_LENGTH_FOR_TWO_EDITS = 8
 _MAX_CORRECTIONS = 3
 _MAX_CANDIDATES = 300
-"""For each word of a query, this many of the indexed words that contain it are looked up."""
+"""For each word of a query, this many of the identifiers that have it as a part are looked up."""
 _MAX_IDENTIFIERS = 50
-"""This many of those candidates are read in a visible text, to see if they are identifiers."""
+"""At most this many of those candidates are used, once they have been seen in a visible text."""
 _MAX_PASSAGES_READ = 20
 """A word counts as missing if the settings hide it in this many passages."""
 
@@ -47,7 +46,6 @@ class NearWords:
         query = f"SELECT id FROM conversations WHERE {selection.condition}"
         self._selected = {number for (number,) in db.execute(query, selection.values)}
         self._spellings: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = {}
-        self._vocabulary = Vocabulary(db)
         self.corrections: dict[str, list[str]] = {}
         """This maps each word that was not found to the words that were used in its place."""
 
@@ -65,9 +63,9 @@ class NearWords:
 
     def _near(self, word: str, equivalents: Iterable[str], forms: Iterable[str]) -> list[str]:
         """Return the identifiers that contain a word, or else its corrections if it is missing."""
-        identifiers = self._identifiers(word)
-        if identifiers or any(map(self._is_visible, (word, *equivalents))):
-            return identifiers
+        containing = self._identifiers(word)
+        if containing or any(map(self._is_visible, (word, *equivalents))):
+            return containing
         if used := self._first_visible(word, forms) or self._closest(word):
             self.corrections[word] = used
         return [s for w in used for s in (*word_forms.forms(self._db, w), *self._identifiers(w))]
@@ -78,13 +76,11 @@ class NearWords:
             return []
         stem = word_forms.stems([word])[word]
         root = word[: max(_MIN_PART_LENGTH, _shared_length(word, stem))]
-        candidates = [each for each in self._vocabulary.including([root]) if root in each]
-        candidates.sort(key=lambda each: (len(each), each))
-        # The index has no capital letters, so only a text can tell where a word's parts begin.
-        written = filter(None, map(self._as_written, candidates[:_MAX_CANDIDATES]))
-        parts_of = {each: words.parts(each) for each in islice(written, _MAX_IDENTIFIERS)}
-        stems = word_forms.stems([part for parts in parts_of.values() for part in parts])
-        return [each.lower() for each, parts in parts_of.items() if stem in map(stems.get, parts)]
+        rows = identifiers.starting_with(self._db, root)
+        stems = word_forms.stems(list({part for part, _ in rows}))
+        candidates = {each for part, each in rows if stems.get(part) == stem}
+        shortest = sorted(candidates, key=lambda each: (len(each), each))[:_MAX_CANDIDATES]
+        return list(islice(filter(self._is_visible, shortest), _MAX_IDENTIFIERS))
 
     def _closest(self, word: str) -> list[str]:
         """Return the visible words that are the fewest edits away, if they are close enough."""
@@ -94,7 +90,7 @@ class NearWords:
         from rapidfuzz import process
         from rapidfuzz.distance import OSA
 
-        known = list(self._vocabulary.including(_starts(word)))
+        known = list({each for start in _starts(word) for each in self._words_from(start)})
         most = 2 if len(word) >= _MIN_LENGTH_FOR_TWO_EDITS else 1
         close = process.extract(word, known, scorer=OSA.distance, score_cutoff=most, limit=None)
         for edits in range(1, most + 1):
@@ -103,26 +99,28 @@ class NearWords:
                 return found
         return []
 
+    def _words_from(self, start: str) -> Iterator[str]:
+        """Yield the indexed words that have this beginning."""
+        for table in TABLES:
+            query = f"SELECT term FROM {table}_words WHERE term BETWEEN ? AND ?"
+            yield from (term for (term,) in self._db.execute(query, [start, f"{start}\uffff"]))
+
     def _first_visible(self, word: str, candidates: Iterable[str]) -> list[str]:
         """Return a few visible candidates, and prefer those that start as the word does."""
         ordered = sorted(candidates, key=lambda each: (-_shared_length(each, word), each))
         return list(islice(filter(self._is_visible, ordered), _MAX_CORRECTIONS))
 
     def _is_visible(self, spelling: str) -> bool:
-        return bool(self._as_written(spelling))
-
-    def _as_written(self, spelling: str) -> str:
-        """Return a word, or a phrase's last word, as a visible passage spells it, or else ""."""
+        """Return whether a passage still shows a word, or a phrase's last word, to the caller."""
         wanted = spelling.rpartition(" ")[2]
         for rowid in islice(self._rowids(spelling), _MAX_PASSAGES_READ):
             _, role, _, _, text = index.passage(self._db, rowid)
             shown = self._filter_text(role, text) if self._filter_text else text
             # Splitting is much faster than finding every word, and rules out most of the text.
             chunks = (c for c in shown.split() if wanted in c.lower() or not c.isascii())
-            for match in words.find(" ".join(chunks)):
-                if words.normalize(match[0]) == wanted:
-                    return match[0]
-        return ""
+            if any(words.normalize(match[0]) == wanted for match in words.find(" ".join(chunks))):
+                return True
+        return False
 
     def _rowids(self, spelling: str) -> Iterator[int]:
         """Yield the selected passages that contain a word or phrase, unless they are hidden."""
@@ -144,7 +142,7 @@ def _shared_length(first: str, second: str) -> int:
 
 
 def _starts(word: str) -> set[str]:
-    """Return the beginnings that the intended word may have, so that a large index is not scanned.
+    """Return the beginnings that the intended word may have, so that the index is not scanned.
 
     They are the word's first two letters, and the beginnings that have one of those two mended.
     """

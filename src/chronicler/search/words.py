@@ -62,8 +62,13 @@ def parts(word: str) -> list[str]:
 
     The list is empty for an ordinary word.
     """
+    return [normalize(part) for part in written_parts(word)]
+
+
+def written_parts(word: str) -> list[str]:
+    """Return the parts of an identifier as it spells them, or none for an ordinary word."""
     found = re.split(_PART_BOUNDARY, word) if len(word) <= _MAX_IDENTIFIER_LENGTH else []
-    return [normalize(part) for part in found] if len(found) > 1 else []
+    return found if len(found) > 1 else []
 
 
 def is_unspaced(word: str) -> bool:

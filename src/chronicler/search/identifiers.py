@@ -1,0 +1,83 @@
+"""Keeps the table that leads from a part of an identifier, such as "voucher", to the indexed word.
+
+The table is only a hint. An earlier release writes the index without it, so it may be missing or
+incomplete, and a row outlives its text until the index is scrubbed.
+"""
+
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from string import ascii_lowercase, ascii_uppercase, digits
+
+from chronicler.search import words
+
+_SCHEMA = "CREATE TABLE parts (part TEXT, word TEXT, PRIMARY KEY (part, word)) WITHOUT ROWID"
+_KINDS = {"A": ascii_uppercase, "a": ascii_lowercase + digits, "-": "+/-_"}
+_SHAPE_OF = {ord(each): ord(kind) for kind, members in _KINDS.items() for each in members}
+_SHAPES = bytes(_SHAPE_OF.get(code, ord(" " if code < 128 else "-")) for code in range(256))
+"""This table turns UTF-8 text into its shape, so that `x.getID` becomes `a aaaAA`."""
+_MIN_BASE64_LENGTH = 60
+_READABLE_PART = r"(?:[^\WA-Z\d]{3,}|[A-Z][^\WA-Z\d]{2,}|[A-Z]{3,})\d*"
+_MAX_REMEMBERED = 5000
+"""This many words are remembered while texts are read, so that a repeated one is split once."""
+
+
+def starting_with(db: sqlite3.Connection, start: str) -> list[tuple[str, str]]:
+    """Return each part that has this beginning, with a word that the part was seen in."""
+    query = "SELECT part, word FROM parts WHERE part BETWEEN ? AND ?"
+    return db.execute(query, [start, f"{start}\uffff"]).fetchall() if _exists(db) else []
+
+
+def add(db: sqlite3.Connection, texts: Iterable[str]) -> None:
+    """Store the parts of the identifiers in texts that have just been indexed."""
+    if _exists(db):
+        db.executemany("INSERT OR IGNORE INTO parts VALUES (?, ?)", _rows(texts))
+    else:
+        rebuild(db)
+
+
+def rebuild(db: sqlite3.Connection) -> None:
+    """Make the table anew from all the texts of the index."""
+    if not db.in_transaction:
+        db.execute("BEGIN IMMEDIATE")  # An interruption must not leave an empty table behind.
+    db.execute("DELETE FROM parts" if _exists(db) else _SCHEMA)
+    add(db, (text for (text,) in db.execute("SELECT text FROM texts")))
+
+
+def _exists(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'parts'").fetchone())
+
+
+def _rows(texts: Iterable[str]) -> Iterator[tuple[str, str]]:
+    seen: set[bytes] = set()
+    for run in chain.from_iterable(map(_runs_with_inner_capitals, texts)):
+        if run in seen:
+            continue
+        if len(seen) >= _MAX_REMEMBERED:
+            seen.clear()
+        seen.add(run)
+        for match in words.find(run.decode()):
+            for part in _readable_parts(match[0]):
+                yield words.normalize(part), words.normalize(match[0])
+
+
+def _runs_with_inner_capitals(text: str) -> Iterator[bytes]:
+    """Yield the words and paths that may hold an identifier, and leave out base64.
+
+    Searching the text's shape is many times faster than looking at each of its words.
+    """
+    data = text.encode()
+    shape = data.translate(_SHAPES)
+    for match in re.finditer(rb"A(?<=[Aa]A)[^ ]*", shape):
+        start, end = shape.rfind(b" ", 0, match.start()) + 1, match.end()
+        # In base64, about every fourth character is a capital that follows a small letter or digit.
+        if end - start < _MIN_BASE64_LENGTH or shape.count(b"aA", start, end) < (end - start) / 7:
+            yield data[start:end]
+
+
+def _readable_parts(word: str) -> list[str]:
+    """Return the parts that look like words, or none if they are less than half of the word."""
+    parts = [] if word.isupper() else words.written_parts(word)
+    readable = [part for part in parts if re.fullmatch(_READABLE_PART, part)]
+    return readable if 2 * sum(map(len, readable)) >= len(word) else []
