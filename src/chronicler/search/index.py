@@ -217,7 +217,7 @@ def summaries(db: sqlite3.Connection, selection: Selection = EVERYTHING) -> list
 def newest_first(db: sqlite3.Connection, selection: Selection) -> Iterator[tuple[int, Summary]]:
     query = "SELECT id, summary FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
     for number, data in db.execute(query.format(selection.condition), selection.values):
-        yield number, _redacted(db, read_summary(data))
+        yield number, _redacted(db, number, read_summary(data))
 
 
 def projects(db: sqlite3.Connection, selection: Selection) -> list[str]:
@@ -235,7 +235,7 @@ def summaries_without_revision(db: sqlite3.Connection) -> list[Summary]:
 
 def summary_of(db: sqlite3.Connection, number: int) -> Summary:
     (data,) = db.execute("SELECT summary FROM conversations WHERE id = ?", [number]).fetchone()
-    return _redacted(db, read_summary(data))
+    return _redacted(db, number, read_summary(data))
 
 
 def redactor(db: sqlite3.Connection) -> Callable[[str], str] | None:
@@ -251,10 +251,26 @@ def stored_redaction(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA application_id").fetchone()[0])
 
 
-def _redacted(db: sqlite3.Connection, summary: Summary) -> Summary:
+def _redacted(db: sqlite3.Connection, number: int, summary: Summary) -> Summary:
     if redact := redactor(db):
-        summary.title, summary.changed = redact(summary.title), tuple(map(redact, summary.changed))
+        summary.title = _redacted_title(db, number, summary.title, redact)
+        summary.changed = tuple(map(redact, summary.changed))
     return summary
+
+
+def _redacted_title(
+    db: sqlite3.Connection, number: int, title: str, redact: Callable[[str], str]
+) -> str:
+    """Redact a title by way of the prompt that it is from, as it may end within a secret."""
+    query = "SELECT text FROM texts WHERE id BETWEEN ? AND ? AND role = 'user' LIMIT 10"
+    for (prompt,) in db.execute(query, rowids(number)):
+        for line in prompt.split("\n", 20)[:20]:
+            if " ".join(line[:1000].split()).startswith(title.removesuffix("…")):
+                if (hidden := redact(line[:1000])) == line[:1000]:
+                    return title
+                hidden = " ".join(hidden.split())
+                return hidden if len(hidden) <= 100 else f"{hidden[:99].rstrip()}…"
+    return redact(title)
 
 
 def passage(db: sqlite3.Connection, rowid: int) -> Passage:
