@@ -1,3 +1,5 @@
+"""Run the command line, for `python -m chronicler`."""
+
 from chronicler.cli import main
 
 main()

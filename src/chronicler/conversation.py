@@ -92,7 +92,7 @@ class ToolCall(Struct, eq=False):
     media: tuple[Attachment, ...] = ()
     """The images, sound or video that the tool returned."""
     answers: tuple[Answer, ...] = ()
-    """What the user typed, if the tool opened a dialog."""
+    """The text that the user typed, if the tool opened a dialog."""
 
 
 class Turn(Struct, eq=False):
@@ -104,7 +104,7 @@ class Turn(Struct, eq=False):
     texts: list[str] = field(default_factory=list)
     """The turn's texts: each part of a prompt, and each wording of a rewritten message."""
     typed: str = ""
-    """What the user typed, if the client sent a different text to the model."""
+    """The text that the user typed, if the client sent a different text to the model."""
     shell_runs: dict[str, ShellRun] = field(default_factory=dict)
     """Maps each entry of `texts` that reports a user's shell command to the parsed report."""
     thoughts: tuple[str, ...] = ()

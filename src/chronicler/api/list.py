@@ -46,7 +46,7 @@ class Listing:
     bytes: int
     """This is the total size of the conversation's raw files, side files and transcript."""
     depth: int = field(default=0, repr=False, metadata=FOR_DISPLAY)
-    """How far the row is indented: 0 for a session, 1 for its subagents, and so on."""
+    """The row's indentation is 0 for a session, 1 for its subagents, and so on."""
 
     def as_dict(self) -> dict[str, Any]:
         """Return the fields as `--json` prints them."""

@@ -23,7 +23,7 @@ from chronicler.writer.scan import Scan, scan
 
 
 class Synced(NamedTuple):
-    """What one `sync` or `gather` has done."""
+    """This result says what one `sync` or `gather` has found and done."""
 
     homes: list[str]
     """The .gemini directories that were found."""
@@ -36,7 +36,7 @@ class Synced(NamedTuple):
 
 
 class Preview(NamedTuple):
-    """What a `sync` would do."""
+    """A preview says what a `sync` would do, as `--dry-run` prints it."""
 
     homes: list[str]
     sources: dict[str, Reason]

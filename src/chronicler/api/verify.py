@@ -15,7 +15,7 @@ from chronicler.writer.scan import scan
 
 
 class Verified(NamedTuple):
-    """The result of `verify`."""
+    """This result says what `verify` has checked, found and repaired."""
 
     raw_files: int
     faults: list[checks.Fault]

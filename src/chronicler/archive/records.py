@@ -16,7 +16,7 @@ from chronicler import files
 
 
 class State(StrEnum):
-    """Whether a raw file can be read as a conversation."""
+    """A state says whether a raw file can be read as a conversation."""
 
     PARSED = "parsed"
     OVERSIZED = "oversized"
@@ -26,7 +26,7 @@ class State(StrEnum):
 
 
 class Reason(StrEnum):
-    """Why the current contents of a source are not archived."""
+    """A reason says why the current contents of a source are not archived."""
 
     NONE = ""
     NOT_REGULAR = "not_regular"
@@ -44,7 +44,7 @@ class Reason(StrEnum):
 
 
 class Metadata(NamedTuple):
-    """What a client keeps about a conversation outside its logs. `RawRecord` explains the rest."""
+    """Metadata is what a client keeps outside its logs. `RawRecord` explains most fields."""
 
     project: str = ""
     parent: str = ""
@@ -159,7 +159,7 @@ class SourceRecord(
     """The time at which the source last had something new."""
     reason: Reason = Reason.NONE
     error: str = ""
-    """What went wrong, if `reason` is a failure."""
+    """The message that says what went wrong, if `reason` is a failure."""
     project: str = ""
     """The project for which the source is excluded. It is kept because the client's other files,
     which name the project, may be deleted before the source is."""

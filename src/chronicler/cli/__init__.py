@@ -1,4 +1,8 @@
-"""The command line: each module parses, calls and prints, and is imported only if needed."""
+"""This package is the command line. Each module parses its arguments, makes one call and prints.
+
+Only the module of the command that was typed is imported. The package reaches the archive only
+through `api` and `daemon`, and never opens its files itself.
+"""
 
 import io
 import os
@@ -54,10 +58,11 @@ def _root(
 
 
 def main() -> None:
-    os.umask(0o077)  # until the settings say otherwise
+    os.umask(0o077)  # New files are private until the settings have been read.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            encoding = "utf-8" if stream.encoding == "ascii" else None  # a locale left unset
+            # An ASCII stream only means that no locale was set.
+            encoding = "utf-8" if stream.encoding == "ascii" else None
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     app = typer.Typer(
         callback=_root, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False

@@ -35,7 +35,7 @@ class Folder(NamedTuple):
 
 
 class FileName(NamedTuple):
-    """What the name of a conversation file says, in a client's folder or in the archive."""
+    """A file name holds the facts that a client encodes in the name of a conversation file."""
 
     stem: str
     extension: str
@@ -61,7 +61,7 @@ class File(NamedTuple):
 
 
 class Identity(NamedTuple):
-    """What identifies the conversation in a file. `RawRecord` explains the shared fields."""
+    """An identity says which conversation a file holds. `RawRecord` explains the shared fields."""
 
     state: State
     checkpoint: bool = False
@@ -72,7 +72,7 @@ class Identity(NamedTuple):
     opening_ids: tuple[str, ...] = ()
     """The IDs of the messages up to `first_message`. A tombstone may name any one of them."""
     error: str = ""
-    """Why the file cannot be parsed, if its state is BROKEN."""
+    """The reason why the file cannot be parsed, if its state is BROKEN."""
     logical_name: str = ""
     message_ids: tuple[str, ...] = ()
     """The IDs that only a file of the same conversation can share. They are read on request."""
@@ -90,7 +90,7 @@ class ArchivedConversation(NamedTuple):
 
 
 class Restored(NamedTuple):
-    """Where a conversation was restored to, and how the user can resume it."""
+    """This result says where a conversation was restored to, and how the user can resume it."""
 
     path: str
     project: str
@@ -99,7 +99,7 @@ class Restored(NamedTuple):
     environment: Mapping[str, str]
     """The environment variables that the command needs."""
     then_type: str = ""
-    """What the user must type at the client's prompt once the command has started it."""
+    """The text that the user must type at the client's prompt once the command has started it."""
     was_there: bool = False
     """True if the client still had the conversation, so nothing had to be written."""
     moved: Sequence[str] = ()
@@ -184,7 +184,7 @@ class Client(Protocol):
     homes: Sequence[str]
     """The usual places of the client's .gemini directory, relative to the user's home."""
     sandbox_prefix: str
-    """How the names of the client's homes in the temporary folder start, or "" if it makes none."""
+    """The prefix of the client's homes in the temporary folder, or "" if it makes none."""
 
     def watch_folders(self, home: str, archive: str, active: str = "") -> Sequence[Folder]:
         """Return the folders of a .gemini directory that must always be watched.

@@ -13,7 +13,7 @@ from chronicler.clients import database
 
 
 class SourceFile(Struct, frozen=True, kw_only=True):
-    """What the path of a client's file says about it."""
+    """A source file is a client's file to archive. Its fields are all derived from its path."""
 
     path: str
     client: str

@@ -39,7 +39,7 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
 
 
 class Problem(NamedTuple):
-    """Why a folder cannot be watched or read, and what the user can do about it."""
+    """A problem says why a folder cannot be watched or read, and what the user can do about it."""
 
     error: str
     remedy: str
@@ -67,7 +67,7 @@ class Problem(NamedTuple):
 
 
 class _Kind(Enum):
-    """What a folder is watched for."""
+    """The kind of a watch says which changes in its folder matter."""
 
     ROOT = auto()
     """A root is watched only for a .gemini directory that appears in it."""

@@ -1,4 +1,4 @@
-"""What the index knows about one conversation."""
+"""Define the summary, which is all that the index knows about one conversation."""
 
 import os
 from enum import StrEnum
@@ -9,7 +9,7 @@ from chronicler.conversation import kind
 
 
 class Skip(StrEnum):
-    """Why a conversation has no transcript."""
+    """Each value is a reason why a conversation has no transcript."""
 
     NONE = ""
     META_SESSION = "meta_session"

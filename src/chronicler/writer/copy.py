@@ -44,7 +44,7 @@ class _Staged(NamedTuple):
     outcome: Outcome
     """The outcome so far. It is a failure if the file does not parse and is kept all the same."""
     about: Metadata = Metadata()
-    """What a database says about its conversation."""
+    """The project, title and model that a database gives for its conversation."""
 
 
 class Copier:

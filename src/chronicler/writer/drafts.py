@@ -31,7 +31,7 @@ from chronicler.writer.store import temporary_path
 
 
 class SetAsideReason(StrEnum):
-    """Why a transcript may hold text that the raw files no longer give."""
+    """Each value is a reason why a transcript may hold text that the raw files no longer give."""
 
     FOREIGN = "foreign"
     EDITED = "edited"
@@ -40,7 +40,7 @@ class SetAsideReason(StrEnum):
 
 
 class Action(Enum):
-    """What is to be done with the file that has a transcript's name in `md/`."""
+    """An action says what is to be done with the file that has a transcript's name in `md/`."""
 
     LEAVE = auto()
     """The file stays, and so does its record, because it is better than the new transcript."""
@@ -68,7 +68,7 @@ class Draft(NamedTuple):
     damage: tuple[tuple[tuple[str, str], int | None], ...] = ()
     """Each entry and kind of damage that the reader stepped over, with its first line's number."""
     remedy: str = REPAIR
-    """What to tell the user to do if the summary has an error."""
+    """The advice for the user if the summary has an error."""
 
 
 def prepare_all(

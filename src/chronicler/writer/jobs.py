@@ -12,7 +12,7 @@ _Item = TypeVar("_Item")
 
 
 class Status(StrEnum):
-    """How a job ended. `sync` and the `scan.finished` event count the first four."""
+    """A status says how a job ended. `sync` and the `scan.finished` event count the first four."""
 
     ARCHIVED = "archived"
     UNCHANGED = "unchanged"
@@ -29,7 +29,7 @@ class Status(StrEnum):
 
 
 class Change(StrEnum):
-    """What a source's new contents did to its copy in the archive."""
+    """A change says what a source's new contents did to its copy in the archive."""
 
     NEW = "new"
     UPDATED = "updated"
@@ -48,7 +48,7 @@ class OpenFile(NamedTuple):
 
 
 class Filed(NamedTuple):
-    """Where a source's contents went in the archive."""
+    """This result says where a source's contents went in the archive."""
 
     entry: str
     """The path of the source's raw copy or side file within the archive."""
@@ -58,7 +58,7 @@ class Filed(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What came of one job."""
+    """An outcome describes how one job ended, and what has to be logged or done next."""
 
     job: "Job"
     status: Status = Status.UNCHANGED
@@ -69,7 +69,7 @@ class Outcome(NamedTuple):
     entry: str = ""
     """The path of the source's copy within the archive, or "" if nothing was filed."""
     change: Change | None = None
-    """What happened to the copy, or None if the source held nothing new."""
+    """The change to the source's copy, or None if the source held nothing new."""
     conversations: tuple[str, ...] = ()
     """The conversations that still have to be rendered before this outcome is final."""
     session: str = ""

@@ -32,7 +32,7 @@ class UnusableCopy(ChroniclerError):
 
 
 class Verdict(Enum):
-    """What the overwrite rule does with a source that differs from its raw copy."""
+    """A verdict says what the overwrite rule does with a source that differs from its raw copy."""
 
     REPLACE = auto()
     """The source contains the copy, and replaces it."""

@@ -28,13 +28,13 @@ from chronicler.writer.transcripts import Rendered, Transcripts
 
 
 class Scope(Enum):
-    """What a writer may do besides copying."""
+    """A scope says what a writer may do besides copying sources."""
 
     EVERYTHING = auto()
     ADD = auto()
-    """It updates the index and adds missing transcripts, but replaces or removes none."""
+    """The writer updates the index and adds missing transcripts, but replaces or removes none."""
     COPY = auto()
-    """It makes no transcripts, and only marks the index as incomplete."""
+    """The writer makes no transcripts, and only marks the index as incomplete."""
 
 
 class Writer:

@@ -30,7 +30,7 @@ _TASK_BYTES, _TASK_CONVERSATIONS = 4_000_000, 100  # One flush and one commit se
 
 
 class Rendered(NamedTuple):
-    """What came of bringing one conversation up to date."""
+    """This result says how the update of one conversation's transcript and index rows went."""
 
     summary: Summary | None = None
     """The conversation's summary, or None if it has no files or could not be written."""

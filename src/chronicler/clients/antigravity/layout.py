@@ -1,4 +1,4 @@
-"""Where Antigravity keeps conversations, and what their raw copies are called.
+"""Describe where Antigravity keeps conversations, and what their raw copies are called.
 
 Login tokens and settings lie beside the conversations, so only the files named here are sources.
 """
@@ -12,7 +12,7 @@ from chronicler.clients.sources import Database, Log, SideFile, SourceFile
 
 CLIENT = "antigravity"
 PREFIX = "antigravity"
-"""How the folder names of Antigravity's programs start, such as those of `agy` and the IDE."""
+"""The folder of each Antigravity program, such as `agy` or the IDE, has this prefix."""
 GENERATED = ".system_generated"
 FULL, SHORT = "transcript_full.jsonl", "transcript.jsonl"
 STEPS = "steps"
@@ -27,7 +27,7 @@ _NAME = re.compile(rf"({PREFIX}-({ID})?(?:\.[0-9a-f]{{8,}})?)((\.short)?\.jsonl)
 
 
 class Place(NamedTuple):
-    """Where the files of one conversation are."""
+    """A place gives the paths of one conversation's files in Antigravity's folders."""
 
     folder: str
     """The folder of the Antigravity program that holds the conversation."""

@@ -1,4 +1,4 @@
-"""Where Gemini CLI keeps conversations, and what it calls their files.
+"""Describe where Gemini CLI keeps conversations, and what it calls their files.
 
 A "position" is a path below a .gemini directory, split into its parts.
 """
@@ -16,7 +16,7 @@ CLIENT = "gemini"
 SEATBELT = f".cache/{HOME}"
 """The client's home under macOS's sandbox, relative to the user's home."""
 SANDBOX = "gemini-sandbox-"
-"""How the name of a container's home starts. The client removes that home on exit."""
+"""The name of a container's home starts with this. The client removes that home on exit."""
 
 _SOURCE = re.compile(r"session.*\.jsonl?|checkpoint.*\.json|.*\.jsonl\.unreadable-.*", re.DOTALL)
 _EXTENSION = re.compile(r"(.*)(\.jsonl?|\.jsonl\.unreadable-.*)", re.DOTALL)
