@@ -49,7 +49,7 @@ def select(
         _parse_time("--since", str(since), time.min, zone) if since else "",
         _parse_time("--until", str(until), time.max, zone) if until else "",
         everything,
-        () if client is None else _stored_client_names(client),
+        () if client is None else _checked_client(client),
         _file_patterns(os.fspath(file)) if file else (),
         under=() if under is None else _folders(os.fspath(under)),
     )
@@ -93,8 +93,8 @@ def _folders(given: str) -> tuple[tuple[str, str], ...]:
     return tuple((path, project_hash(path)) for path in _absolute_paths(given))
 
 
-def _stored_client_names(name: str) -> tuple[str, ...]:
-    """Return the values of the index's `client` column for a client. Old rows have an empty one."""
+def _checked_client(name: str) -> tuple[str, ...]:
+    """Return a tuple of just this client's name. Raise UsageError if there is no such client."""
     if name not in CLIENTS:
         raise UsageError(
             f"there is no client called {name!r}",

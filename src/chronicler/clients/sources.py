@@ -79,7 +79,10 @@ class SideFile(SourceFile, frozen=True, kw_only=True):
 
 
 class Database(SideFile, frozen=True, kw_only=True):
-    """A side file that the client writes with SQLite. It is copied only when it is quiet."""
+    """This side file is an SQLite database, which is archived as a snapshot of its rows.
+
+    The daemon waits for a pause in the client's writes, but only for a limited time.
+    """
 
     table: str
     """The table that gains rows as the conversation goes on."""

@@ -64,7 +64,7 @@ class JobQueue:
             self._copies.pop(path, None)
 
     def add(self, sizes: Mapping[str, int] | Mapping[RenderJob, int] | Mapping[Job, int]) -> None:
-        """Add jobs, given with their sizes, to the end of the backlog."""
+        """Add jobs, given with their sizes, to the end of the backlog, unless they are queued."""
         for job, size in sizes.items():
             if job in self:
                 continue

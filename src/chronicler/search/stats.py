@@ -135,7 +135,11 @@ class _UsageReader:
             self._seen.update(keys)
 
     def requests(self, block: int | None, counts: Sequence[int]) -> list[Sequence[int]]:
-        """Return the counts of each message of the entry that has this block and these counts."""
+        """Return the token counts of each request in a usage entry.
+
+        `block` is the rowid of the entry's usage block, from which the counts are read. If it is
+        None, the entry is a single request, and `counts` is the only item.
+        """
         return [counts] if block is None else [figures for _, figures in self._messages(block)]
 
     def _messages(self, block: int) -> list[tuple[str, Sequence[int]]]:
