@@ -82,7 +82,7 @@ def _row(each: Listing, zone: tzinfo) -> list[str]:
     is_terminal, reason = sys.stdout.isatty(), each.skipped
     if is_terminal and reason:
         reason = f"no transcript: {_REASONS.get(reason, reason)}"
-    is_lone_subagent = is_terminal and each.kind == "subagent" and not each.depth
+    is_lone_subagent = each.kind == "subagent" and not each.depth
     notes = ["subagent" if is_lone_subagent else "", "deleted" if each.deleted else "", reason]
     return [
         each.id,

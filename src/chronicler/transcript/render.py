@@ -30,7 +30,7 @@ from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
 from chronicler.transcript.sections import BodyRenderer
 
-VERSION = 5
+VERSION = 6
 """Raise this number whenever the same input renders differently. That rebuilds all transcripts."""
 
 _MAX_PATHS_BYTES = 32_000
@@ -64,6 +64,8 @@ class Origin(NamedTuple):
     """The conversation's title, if the client stores one outside the log."""
     model: str = ""
     """The model's name, which is used only if the conversation's records name no model."""
+    has_gaps: bool = False
+    """This is True if the client's database gave turns that come after a logged one."""
 
 
 class Transcript(Struct):
@@ -172,7 +174,7 @@ class Renderer:
             tuple(map(self._filters.safe, models)),
             self._filters.safe(origin.project),
             self._settings,
-            _note(conversation),
+            _note(conversation, origin),
         )
         # The title is added even when it is empty, because the index finds passages by position.
         transcript.passages.insert(0, (1, TITLE, "", False, chosen))
@@ -183,22 +185,27 @@ class Renderer:
                 transcript.skipped = "meta_session"
         if not transcript.skipped and _is_shorter(body.sections, self._settings.min_characters):
             transcript.skipped = "too_short"
-        header = self._header(conversation.session, body.models, origin, transcript)
+        header = self._header(conversation, body.models, origin, transcript)
         transcript.parts.insert(0, header.encode())
         return transcript
 
     def _header(
-        self, session: str, models: Iterable[str], origin: Origin, transcript: Transcript
+        self,
+        conversation: Conversation,
+        models: Iterable[str],
+        origin: Origin,
+        transcript: Transcript,
     ) -> str:
         """Return the transcript's YAML front matter, without empty fields, and its title."""
         names = ", ".join(self._quoted(model) for model in models if model)
         names = names or self._quoted(origin.model)
-        own_kind = kind(is_checkpoint=origin.is_checkpoint, is_subagent=bool(origin.parent))
+        is_subagent = conversation.is_subagent or bool(origin.parent)
+        own_kind = kind(is_checkpoint=origin.is_checkpoint, is_subagent=is_subagent)
         fields = {
             "title": self._quoted(transcript.title) or '""',
             "client": self._quoted(origin.client),
             "kind": f'"{own_kind}"',
-            "session": self._quoted(session),
+            "session": self._quoted(conversation.session),
             "parent": self._quoted(origin.parent),
             "project": self._quoted(origin.project),
             "started": self._time(transcript.started),
@@ -236,12 +243,13 @@ class Renderer:
         return format_time(time, self._settings.zone) if time else ""
 
 
-def _note(conversation: Conversation) -> str:
+def _note(conversation: Conversation, origin: Origin) -> str:
     """Return the sentence for `Transcript.note`."""
-    if not conversation.recovered_turns:
+    if not (conversation.recovered_turns or origin.has_gaps):
         return ""
     is_whole = conversation.recovered_turns == len(conversation.turns)
     subject = "This transcript" if is_whole else "The start of this transcript"
+    subject = "Part of this transcript" if origin.has_gaps else subject
     return f"{subject} comes from the client's database instead of a log, and has no tool calls."
 
 

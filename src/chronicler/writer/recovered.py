@@ -1,20 +1,37 @@
 """Tell whether a transcript that was made from a database can be replaced without loss.
 
 A snapshot has no lineage, because the client deletes and clears rows. So the transcript's basis
-records a hash of the text that came from snapshots, and a later rendering must start with it.
+records a hash of the text up to the last turn from a snapshot, and a later rendering must start
+with that text.
 """
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, runtime_checkable
 
 from chronicler.conversation import Conversation, Role, Turn
 
 _PREFIX = "text:"
 
 
-def basis(conversation: Conversation) -> list[str]:
-    """Return the item of the basis that stands for the turns from snapshots, if there are any."""
-    turns = conversation.turns[: conversation.recovered_turns]
+@runtime_checkable
+class DatabaseReader(Protocol):
+    """Such a reader can take turns from snapshots even if its logs have the first step."""
+
+    has_recovered: bool
+    """This is True once the reader has read the snapshots."""
+    recovered_end: int
+    """The conversation that was last returned has no turn from a snapshot after this many."""
+
+    def recover_all(self, paths: Sequence[str]) -> None:
+        """Take every turn that the logs lack from these snapshots."""
+
+    def has_stopped(self, path: str, *, is_much_newer: bool) -> bool:
+        """Return True if a snapshot shows that the logs have stopped. Only its end is read."""
+
+
+def basis(turns: Sequence[Turn]) -> list[str]:
+    """Return the item of the basis for the turns up to the last from a snapshot, if any is."""
     return [_item(turns, sum(map(len, _texts(turns))))] if turns else []
 
 
@@ -23,6 +40,12 @@ def still_held(old_basis: Sequence[str], conversation: Conversation) -> list[str
     sizes = (item.split(":")[1] for item in old_basis if item.startswith(_PREFIX))
     items = (_item(conversation.turns, int(size)) for size in sizes if size.isdecimal())
     return [item for item in items if item in old_basis]
+
+
+def is_lost(old_basis: Sequence[str], conversation: Conversation) -> bool:
+    """Return True if the conversation lacks text that an earlier one took from a snapshot."""
+    took_text = any(item.startswith(_PREFIX) for item in old_basis)
+    return took_text and not still_held(old_basis, conversation)
 
 
 def _item(turns: Iterable[Turn], size: int) -> str:

@@ -23,6 +23,7 @@ from chronicler.transcript.render import Origin, Renderer, Transcript
 from chronicler.writer import recovered
 
 _SETTLED_NS = 2_000_000_000  # After this long, a half-written last line will stay that way.
+_MUCH_NEWER_NS = 60_000_000_000  # A working log is never this far behind its database.
 
 
 class RenderInputs(NamedTuple):
@@ -112,6 +113,7 @@ class RenderCache:
         self._sha = hashlib.sha256()  # The running checksum of the last file that was read.
         self._snapshots: tuple[SideRecord, ...] | None = None  # None means that none was needed.
         self._snapshot_fault = ""
+        self._probed: SideRecord | None = None  # This snapshot was last compared with the logs.
 
     def render(self, inputs: RenderInputs, *, with_sides: bool = False) -> Rendering:
         """Render from whichever raw files can be read. Raise ChroniclerError if none can.
@@ -125,9 +127,9 @@ class RenderCache:
             self._read_all(raws)
         if not (read := [raw for raw in raws if raw.path in self._checksums]):
             raise ChroniclerError(f"{raws[-1].path} is missing or cannot be read", REPAIR)
-        if self._snapshots is None:
-            self.reader.recover(lambda: self._sound_paths(inputs.snapshots))
+        self._recover(inputs)
         conversation, fault = self.reader.conversation, self._snapshot_fault
+        end = self.reader.recovered_end if isinstance(self.reader, recovered.DatabaseReader) else 0
         if fault and not conversation.turns:
             raise ChroniclerError(fault, REPAIR)
         self._read, last = raws, read[-1]
@@ -135,7 +137,8 @@ class RenderCache:
             self.reader.note_if_unfinished(last.size)
         if with_sides:
             self.reader.complete([f"{self._root}/{SideRecord.path_of(inputs.name, '')}"])
-        transcript = self._renderer.render(conversation, origin_of(read, inputs.raws))
+        origin = origin_of(read, inputs.raws)._replace(has_gaps=end > conversation.recovered_turns)
+        transcript = self._renderer.render(conversation, origin)
         faulty = [raw for raw in raws if self._checksums.get(raw.path) != raw.sha256]
         basis = tuple(
             self._checksums[raw.path][:16] if raw in faulty else str(raw.lineage_id) for raw in read
@@ -144,11 +147,31 @@ class RenderCache:
             fault = f"{faulty[0].path} is {'damaged' if faulty[0] in read else 'missing'}"
         old = inputs.transcript.basis
         is_superset = bool(old) and set(old) <= {*basis, *recovered.still_held(old, conversation)}
-        return Rendering(transcript, (*basis, *recovered.basis(conversation)), fault, is_superset)
+        basis += tuple(recovered.basis(conversation.turns[:end]))
+        return Rendering(transcript, basis, fault, is_superset)
 
     def usage(self, inputs: RenderInputs) -> list[Block]:
         """Return the token usage of the conversation that was last rendered, for the index."""
         return self._packer.pack(self.reader.conversation, latest(inputs.raws, "model"))
+
+    def _recover(self, inputs: RenderInputs) -> None:
+        """Give the reader the snapshots if the logs start late, have stopped or would lose text."""
+        reader, snapshots = self.reader, inputs.snapshots
+        if self._snapshots is None:
+            reader.recover(lambda: self._sound_paths(snapshots))
+        if (
+            not snapshots
+            or not isinstance(reader, recovered.DatabaseReader)
+            or reader.has_recovered
+        ):
+            return
+        is_needed = recovered.is_lost(inputs.transcript.basis, reader.conversation)
+        if not is_needed and (newest := snapshots[-1]) != self._probed:
+            self._probed, path = newest, f"{self._root}/{newest.path}"
+            lead = newest.mtime_ns - max(raw.mtime_ns for raw in inputs.raws)
+            is_needed = reader.has_stopped(path, is_much_newer=lead > _MUCH_NEWER_NS)
+        if is_needed:
+            reader.recover_all(self._sound_paths(snapshots))
 
     def _read_new_lines(self, raws: list[RawRecord]) -> bool:
         """Read what the last file has gained. Return False if anything else has changed."""
@@ -177,6 +200,7 @@ class RenderCache:
         self._packer = Packer(Filters(self._settings).safe)
         self.reader = client.reader(self._settings, self._renderer.condense)
         self._read, self._checksums, self._snapshots, self._snapshot_fault = [], {}, None, ""
+        self._probed = None
         for raw in filter(self._is_readable, raws):
             self._sha = hashlib.sha256()
             with open(f"{self._root}/{raw.path}", "rb", files.CHUNK) as file:

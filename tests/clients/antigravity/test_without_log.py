@@ -1,10 +1,13 @@
 """Test the conversations of which Antigravity has left only a database, or only a `.pb` file."""
 
+import os
 import re
 import tracemalloc
+from contextlib import closing
 
 import pytest
 
+from chronicler import files
 from tests.support.antigravity import (
     CHILD,
     ID,
@@ -30,6 +33,13 @@ def asked(world):
     (text,) = world.transcripts().values()
     found = re.findall(r"## User[^\n]*?( \(rewound\))?\n\nAsking (\w+)", text)
     return [f"[{word}]" if rewound else word for rewound, word in found]
+
+
+def as_fork(chat):
+    """Make a conversation's database say that it was forked from another one."""
+    with closing(chat.open()) as db:
+        db.execute("CREATE TABLE parent_references AS SELECT 0 AS idx")
+    return chat
 
 
 def test_the_database_gives_a_transcript_that_every_command_can_use(world, chat):
@@ -134,10 +144,75 @@ def test_a_transcript_is_rebuilt_after_its_database_has_become_too_large(world, 
 def test_a_whole_log_and_the_log_of_a_fork_take_nothing_from_the_database(world, chat):
     chat.store(*talk("a", "unlogged")).append(*talk("a"))
     fork = Conversation(world.gemini, CHILD).store(*talk("inherited", "b"), parent=ID)
-    fork.append(*talk("b", first=2))
+    as_fork(fork).append(*talk("b", first=2))
     world.sync()
     assert not re.search(f"unlogged|inherited|{NOTE}", world.text())
     assert len(world.transcripts()) == 2
+
+
+def test_a_subagent_whose_log_starts_late_has_its_early_turns(world, chat):
+    chat.store(*talk("a", "b"), parent=CHILD).append(*talk("b", first=2))
+    world.sync()
+    assert asked(world) == ["a", "b"]
+
+
+def test_a_fork_keeps_the_turns_that_its_transcript_has(world, chat):
+    as_fork(chat.store(*talk("a")))
+    world.sync()
+    chat.append(*talk("b", first=2))
+    world.sync()
+    assert asked(world) == ["a", "b"] and not world.asides()
+
+
+@pytest.mark.parametrize("logged", [[], talk("c", first=4)])
+def test_a_rewind_in_a_late_log_keeps_the_turns_of_the_database(world, chat, logged):
+    chat.store(*talk("a", "b", "c")).append(*logged)
+    world.sync()
+    again = talk("x", first=2, minute=5)
+    chat.append(*again)
+    for steps in talk("a", "b", "c"), talk("a") + again:
+        chat.store(*steps)
+        world.sync()
+        assert asked(world) == ["a", "[b]", "[c]", "x"] and not world.asides()
+    world.assert_rebuilds_the_same()
+
+
+@pytest.mark.parametrize("words", ["a", "abc"])
+def test_a_log_with_only_the_first_step_removes_nothing(world, chat, words):
+    steps = talk(*words)
+    chat.store(*steps)
+    world.sync()
+    for logged in steps[:1], steps[1:]:
+        chat.append(*logged)
+        world.sync()
+        assert asked(world) == [*words] and world.text().count(FILLER) == len(words)
+    assert NOTE not in world.text() and not world.asides()
+
+
+@pytest.mark.parametrize(("words", "age"), [("abc", 0), ("ab", 600)])
+def test_the_database_continues_a_log_that_was_emptied(world, chat, words, age):
+    chat.store(*talk("a")).append(*talk("a"))
+    os.utime(chat.full, (then := chat.full.stat().st_mtime - age, then))
+    os.utime(chat.short, (then, then))
+    world.sync()
+    put(chat.full, ""), put(chat.short, "")
+    chat.store(*talk(*words))
+    world.sync()
+    assert asked(world) == [*words] and "Part of this transcript" in world.text()
+    chat.append(*talk("z", first=2 * len(words)))
+    world.sync()
+    assert asked(world) == [*words, "z"] and not world.asides()
+
+
+def test_the_snapshot_of_a_working_log_is_not_hashed(world, chat, monkeypatch):
+    chat.store(*talk("a", "b", "c", "d")).append(*talk("a", "b", "c"))
+    world.sync()
+    hashed, sha256 = [], files.sha256
+    monkeypatch.setattr(files, "sha256", lambda path: hashed.append(path) or sha256(path))
+    chat.append(*talk("x", first=2, minute=5))
+    world.sync()
+    assert asked(world) == ["a", "[b]", "[c]", "x"] and NOTE not in world.text()
+    assert not [path for path in hashed if str(path).endswith(".db")]
 
 
 def test_a_large_database_is_read_row_by_row(world, chat):

@@ -33,6 +33,8 @@ def test_an_old_subagent_is_listed_below_its_session_and_is_otherwise_its_own(wo
     world.forget(NAME)
     assert [each.name for each in world.chronicle.list()] == [CHILD]
     assert "subagent" in on_a_terminal(world, "list")
+    assert world.run("list").stdout.split("\t")[4] == "subagent"
+    assert 'kind: "subagent"' in world.text()
     source.unlink()
     world.run("restore", child.id, "--project", world.home)
 

@@ -89,10 +89,19 @@ class History:
         ]
         return found[0] if found and found[0].number == number else None
 
-    def turns_before(self, number: float) -> list[Turn]:
-        """Return the turns, rewound or not, whose steps have a lower number than this."""
+    @property
+    def end(self) -> int:
+        """This is the highest step number that has not been rewound, or -1."""
+        return self._live[-1].number if self._live else -1
+
+    def has(self, number: int, time: str) -> bool:
+        """Return True if a step with this number and time was seen, even if it was rewound."""
+        return any(self._by_number_time_kind.get((number, time, kind)) for kind in StepKind)
+
+    def numbered_turns(self) -> list[tuple[int, Turn]]:
+        """Return each turn, rewound or not, with the number of its step."""
         pairs = zip(self._sort_keys, self._turns, strict=True)
-        return [turn for (_, own_number), turn in pairs if own_number < number]
+        return [(number, turn) for (_, number), turn in pairs]
 
     def set_turn(self, slot: Slot, turn: Turn | None) -> None:
         """Set the turn that shows a slot, and insert it at its place in the conversation.

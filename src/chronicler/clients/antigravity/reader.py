@@ -1,4 +1,4 @@
-"""Read the logs of one Antigravity conversation, and its database if they lack the start."""
+"""Read the logs of one Antigravity conversation, and its database if they lack some turns."""
 
 import math
 import os
@@ -15,7 +15,8 @@ from chronicler import files
 from chronicler.archive.records import State
 from chronicler.clients.antigravity import layout, snapshot
 from chronicler.clients.antigravity.history import Slot
-from chronicler.clients.antigravity.steps import Step, StepReader
+from chronicler.clients.antigravity.merge import merge
+from chronicler.clients.antigravity.steps import Step, StepKind, StepReader
 from chronicler.clients.antigravity.turn_builder import TurnBuilder
 from chronicler.clients.base import TOO_LARGE, File, Identity
 from chronicler.conversation import Conversation
@@ -34,20 +35,25 @@ class Reader:
         self._builder = TurnBuilder(condense, keeps_thoughts=settings.thoughts)
         self._recovered = TurnBuilder(condense, keeps_thoughts=settings.thoughts)
         self._first_logged = math.inf  # This is the lowest step number that a log has.
+        self.has_recovered = False
+        self.recovered_end = 0
         self.damage: dict[tuple[str, str], int | None] = {}
         self._max_line = _max_line(settings)
         self._max_log = int(settings.max_jsonl_mb * 1e6)
 
     @property
     def conversation(self) -> Conversation:
-        """This has the turns of the logs, after any earlier ones that only the database has."""
-        logged = self._builder.conversation
-        if not (earlier := self._recovered.history.turns_before(self._first_logged)):
+        """This has the turns of the logs, and those that were recovered and are in no log."""
+        logged, recovered = self._builder.conversation, self._recovered.history
+        entries = merge(self._builder.history, recovered) if self.has_recovered else []
+        places = [place for place, each in enumerate(entries) if not each.is_logged]
+        self.recovered_end = places[-1] + 1 if places else 0
+        if not places:
             return logged
         return replace(
             logged,
-            turns=earlier + logged.turns,
-            recovered_turns=len(earlier),
+            turns=[each.turn for each in entries],
+            recovered_turns=sum(rank == place for rank, place in enumerate(places)),
             summary=logged.summary or self._recovered.conversation.summary,
         )
 
@@ -56,7 +62,9 @@ class Reader:
         # dropped. An idle daemon would not run the garbage collector for a long time.
         self._lines = StepReader(self._max_line, partial(Reader._report, weakref.proxy(self)))
         self._name, session = name, layout.session_of(name)
-        self._builder.conversation.session = self._recovered.conversation.session = session
+        self._builder.conversation.session = session
+        # This keeps the ID of a recovered turn apart from that of a logged one with its number.
+        self._recovered.conversation.session = f"{session} database"
         self._builder.history.begin_file()
 
     def read_from(self, file: BinaryIO, size: int) -> None:
@@ -77,17 +85,33 @@ class Reader:
                 self._report(f"an unknown step ({name})", line)
 
     def recover(self, snapshots: Callable[[], Sequence[str]]) -> None:
-        paths = snapshots() if self._first_logged > 0 else ()
-        # The log of a fork starts late by design, because the earlier turns are its parent's.
-        if self._first_logged < math.inf and any(map(snapshot.names_parent, paths)):
-            return
+        if self._first_logged > 0:
+            paths = snapshots()
+            # The log of a fork starts late by design, because the earlier turns are its parent's.
+            if self._first_logged == math.inf or not any(map(snapshot.is_fork, paths)):
+                self.recover_all(paths)
+
+    def recover_all(self, paths: Sequence[str]) -> None:
+        """Take every turn that the logs lack from these snapshots, of which the oldest is first."""
+        self.has_recovered = bool(paths)
         for path in paths:
             self._recovered.history.begin_file()
             self._recovered.conversation.summary = snapshot.title(path)
             for step in snapshot.steps(path, self._max_line, self._report):
-                if step.number >= self._first_logged:
-                    break
                 self._recovered.take(step)
+
+    def has_stopped(self, path: str, *, is_much_newer: bool) -> bool:
+        """Return True if a snapshot is further ahead of the logs than it gets in normal use.
+
+        That takes two prompts, or one with a reply if the snapshot is much newer than the logs.
+        """
+        history, prompts = self._builder.history, 0
+        for step in snapshot.steps(path, self._max_line, lambda _: None, history.end):
+            if not history.has(step.number, step.time):
+                prompts += step.kind is StepKind.PROMPT and not step.field("source")
+                if prompts > 1 or (prompts and is_much_newer and step.kind is StepKind.REPLY):
+                    return True
+        return False
 
     def note_if_unfinished(self, size: int) -> None:
         is_unfinished = self._lines.offset + 2 < size <= self._max_log

@@ -21,15 +21,19 @@ _SECONDS, _SOURCE = (5, 1, 1), (5, 3)
 _TYPED = (0, 4)  # The user typed a prompt that has no source or this one.
 
 
-def steps(path: str, max_bytes: int, report: Callable[[str], None]) -> Iterator[Step]:
+def steps(
+    path: str, max_bytes: int, report: Callable[[str], None], after: int = -1
+) -> Iterator[Step]:
     """Yield the prompts and replies that have text, in order, with one row in memory at a time.
 
-    A row of more than `max_bytes` is left out, and `report` is told.
+    Only the rows with a number above `after` are read. A row of more than `max_bytes` is left out,
+    and `report` is told.
     """
     query = (
         f"SELECT idx, step_type, CASE WHEN length(step_payload) > {max_bytes} THEN NULL "
         f"ELSE ifnull(step_payload, X'') END FROM {layout.STEPS} "
-        f"WHERE step_type IN ({_PROMPT}, {_REPLY}) AND typeof(idx) = 'integer' ORDER BY idx"
+        f"WHERE step_type IN ({_PROMPT}, {_REPLY}) AND typeof(idx) = 'integer' "
+        f"AND idx > {min(after, 2**63 - 1)} ORDER BY idx"
     )
     for number, step_type, payload in database.stream(path, query):
         if payload is None:
@@ -56,12 +60,9 @@ def title(path: str) -> str:
     return "".join(string_at(payload, *_TITLE) for (payload,) in database.rows(path, query))
 
 
-def names_parent(path: str) -> bool:
-    """Return True if the conversation came from another one, as a fork does."""
-    blobs = database.rows(path, "SELECT data FROM trajectory_metadata_blob")
-    return any(string_at(blob, 5) for (blob,) in blobs) or bool(
-        database.count(path, "parent_references")
-    )
+def is_fork(path: str) -> bool:
+    """Return True if the conversation was forked from another one."""
+    return bool(database.count(path, "parent_references"))
 
 
 def _time(payload: object) -> str:
