@@ -129,7 +129,7 @@ class Reader(Protocol):
         """
 
     def recover(self, snapshots: Callable[[], Sequence[str]]) -> None:
-        """Take the turns that come before the logs' first from snapshots of the client's database.
+        """If the logs are empty or start late, take the missing turns from database snapshots.
 
         `snapshots` returns their paths, oldest first. It is slow, and is called only if needed.
         """
