@@ -33,7 +33,7 @@ def disk(world):
     world.configure(scan_interval=0.2)
     world.write(session("a"))
     (place := world.archive).mkdir()
-    mount = 'mount -t tmpfs -o size=8m tmpfs "$0" && mount --bind "$0" "$0" && exec "$@"'
+    mount = 'mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@"'
     daemon = world.watch(prefix=["unshare", "-m", "sh", "-c", mount, place])
     world.archive = Path(f"/proc/{daemon.process.pid}/root{place}")
     until(lambda: not (world.archive / ".chronicler/index.db-wal").exists())
@@ -58,6 +58,8 @@ def test_a_full_disk_is_waited_out(world, disk):
 
 def test_a_read_only_disk_is_waited_out(world, disk):
     daemon, on_disk = disk
+    # The daemon keeps its lock file open for writing, so only a new mount can be made read-only.
+    on_disk("mount", "--bind", world.root / world.archive.name)
     on_disk("mount", "-o", "remount,bind,ro")
     assert world.json("search", "Asking")
     assert_catches_up(world, daemon, lambda: on_disk("mount", "-o", "remount,bind,rw"))
