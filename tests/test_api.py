@@ -56,7 +56,7 @@ def test_a_project_key_is_printed_by_list_and_accepted_as_a_filter(world, chroni
 def test_a_search_imports_nothing_that_only_the_feed_or_the_page_needs(world, chronicle):
     imports = world.run("search", "rounding", env=world.env | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert not re.search(
-        r"markdown_it|pygments|api\.changes|chronicler\.transcript", imports.stderr
+        r"markdown_it|pygments|api\.changes|transcript\.(page|messages)", imports.stderr
     )
 
 
