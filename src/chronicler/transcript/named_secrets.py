@@ -5,7 +5,6 @@ as `key`, the value must also look random. Where a name is followed by no assign
 `stated_secrets` checks whether a sentence states the secret.
 """
 
-import ctypes
 import re
 from collections.abc import Iterator
 
@@ -25,9 +24,6 @@ _HEADERS = ("bearer", "authorization")
 # "secret" finds "bearer", and "pass" finds "basic".
 _FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"nbpict", b"ysssar"))
 _KEY, _SECRET, _PASS, _PW = (word.translate(_FOLD) for word in (b"key", b"secret", b"pass", b"pw"))
-# The C library's strstr is twice as quick as `bytes.find` for such short words.
-_strstr = ctypes.PyDLL(None).strstr
-_strstr.restype = ctypes.c_void_p
 
 _QUOTE = r"""\\?["'`]"""
 _NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")
@@ -76,15 +72,12 @@ _END_IN_CODE = re.compile(r"[,;&)}\]]")
 
 
 def may_be_in(encoded: bytearray) -> bool:
-    """Return False if the UTF-8 text certainly has no named secret, so that `find` can be skipped.
-
-    The text must have been cleaned, because the search stops at a NUL byte.
-    """
-    folded = bytes(encoded.translate(_FOLD))
-    if _strstr(folded, _KEY) or _strstr(folded, _SECRET) or _strstr(folded, _PASS):
+    """Return False if the UTF-8 text certainly has no named secret, so `find` can be skipped."""
+    folded = encoded.translate(_FOLD)
+    if _KEY in folded or _SECRET in folded or _PASS in folded:
         return True
     # The folded "pw" also finds common words such as "answer", so a hit is checked.
-    return bool(_strstr(folded, _PW)) and b"pw" in encoded.lower()
+    return _PW in folded and b"pw" in encoded.lower()
 
 
 def find(text: str) -> Iterator[tuple[int, int, str]]:
