@@ -18,10 +18,8 @@ from chronicler.writer.jobs import Job, Outcome, RenderJob, Status, in_batches
 from chronicler.writer.run import Scope, Writer
 from chronicler.writer.scan import Plan, Scan
 
-_BATCH_BYTES, _BATCH_JOBS = (
-    16_000_000,
-    200,
-)  # A daemon waits for the lock no longer than this takes.
+_BATCH_BYTES, _BATCH_JOBS = 16_000_000, 200  # A daemon may have to wait for one such batch.
+_FACTOR_WITHOUT_DAEMON = 8
 _MOST_PROCESSES = 4  # The one process that writes the index cannot keep up with more.
 
 Progress = Callable[[int, int], object]
@@ -97,11 +95,10 @@ class _Pass:
                 for job in jobs:
                     assert job.copied
                     renderings[job] = copies[str(job.copied.job)]
-                    self._advance(
-                        job.copied.job, renderings[job] // 4
-                    )  # The copy is the quick part.
+                    # Copying a file takes about a quarter of the time that it needs in all.
+                    self._advance(job.copied.job, renderings[job] // 4)
             with _pool(writer, renderings) as pool:
-                for batch in in_batches(renderings.items(), _BATCH_BYTES, _BATCH_JOBS):
+                for batch in _render_batches(writer.store.root, renderings):
                     for outcome in writer.render(batch, pool):
                         self._count(outcome)
             if not waits:
@@ -121,6 +118,19 @@ class _Pass:
             self._left[job] -= size
             self._done += size
             self._progress(self._done, self._total)
+
+
+def _render_batches(root: str, sizes: Mapping[RenderJob, int]) -> Iterator[list[RenderJob]]:
+    """Yield the jobs in batches, which are larger while no daemon may be waiting for the lock.
+
+    Larger batches are quicker, because the pool stands idle while the end of each one is indexed.
+    """
+    left = dict(sizes)
+    while left:
+        factor = _FACTOR_WITHOUT_DAEMON if daemon_report(root) is None else 1
+        yield (batch := next(in_batches(left.items(), factor * _BATCH_BYTES, factor * _BATCH_JOBS)))
+        for job in batch:
+            del left[job]
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from chronicler.writer.jobs import in_batches
 from chronicler.writer.render import RenderCache, RenderInputs
 from chronicler.writer.store import Store
 
-_TASK_BYTES, _TASK_CONVERSATIONS = 4_000_000, 100  # One flush and one commit serve this much.
+_TASK_BYTES, _TASK_CONVERSATIONS = 8_000_000, 100  # One flush and one commit serve this much.
 
 
 class Rendered(NamedTuple):
