@@ -169,5 +169,6 @@ def _start_child() -> None:
             parent.join()
             os._exit(1)
 
+    os.nice(10)  # The parent sets the pace, because it alone writes the index.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()

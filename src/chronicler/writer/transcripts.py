@@ -26,7 +26,8 @@ from chronicler.writer.jobs import in_batches
 from chronicler.writer.render import RenderCache, RenderInputs
 from chronicler.writer.store import Store
 
-_TASK_BYTES, _TASK_CONVERSATIONS = 8_000_000, 100  # One flush and one commit serve this much.
+_TASK_BYTES, _TASK_CONVERSATIONS = 12_000_000, 100  # One flush and one commit serve this much.
+_FEWEST_POOL_TASKS = 4  # With fewer, a small batch would leave some of the pool's processes idle.
 
 
 class Rendered(NamedTuple):
@@ -74,7 +75,8 @@ class Transcripts:
             caches=caches,
             may_replace=self._may_replace,
         )
-        tasks = in_batches(due, _TASK_BYTES, _TASK_CONVERSATIONS)
+        share = sum(size for _, size in due) // (_FEWEST_POOL_TASKS if pool else 1)
+        tasks = in_batches(due, min(share, _TASK_BYTES), _TASK_CONVERSATIONS)
         for prepared in pool.map(prepare, tasks) if pool else map(prepare, tasks):
             results |= self._publish(prepared)
         results |= self._retire(merged)
