@@ -58,9 +58,10 @@ class Benchmark:
     def _time_turns(self, conversation):
         """Return the delay of the first turn, of turns after a pause, and of turns in quick pairs.
 
-        The first turn is kept apart, because the daemon may have to parse the whole log for it.
+        The first turn is kept apart, because the daemon has to parse the whole log for it.
         """
         installation = self._install()
+        installation.run("sync")
 
         def delay_after(pause):
             time.sleep(pause)
@@ -170,7 +171,7 @@ class Benchmark:
     def queries(self):
         """Time `list`, `search`, `show` and `stats` on a large archive.
 
-        Only the search with a typo has a target.
+        Only the search with a typo and `stats --cost` have targets.
         """
         sessions, installation = self._write_sessions(10_000), self._install()
         installation.run("sync")
@@ -184,8 +185,6 @@ class Benchmark:
             "search, the most common word": ["search", ranked[0][0]],
             "search --any, six words": ["search", "--any", *six_words],
             "show": ["show", newest],
-            "stats": ["stats"],
-            "stats --cost": ["stats", "--cost"],
         }
         for label, args in commands.items():
             times = [installation.time(*args) for _ in range(self._scaled(15))]
@@ -197,6 +196,9 @@ class Benchmark:
         label = f"search --any with a typo, {sessions:,} sessions"
         note = f"{wrong:.3f} s against {right:.3f} s without the typo"
         self._report(label, wrong / right, "times", 2, note)
+        priced, plain = self._time_side_by_side(installation, ["stats", "--cost"], ["stats"])
+        note = f"{priced:.3f} s against {plain:.3f} s for stats"
+        self._report(f"stats --cost, {sessions:,} sessions", priced / plain, "times", 3, note)
 
     def changes(self):
         """Compare the time of `changes`, when nothing is new, with that of `list --json`."""
