@@ -220,6 +220,10 @@ class Copier:
             if source.log and source.log.path in self._ledger.sources:
                 self._ledger.put(replace(self._ledger.source(source.log.path), project=project))
             return self._skipped(outcome, Reason.EXCLUDED)
+        # A database that the client has only just created may yet name an excluded project.
+        may_be_excluded = self._settings.exclude_projects and not any(projects)
+        if may_be_excluded and not owner.path and not source.rows_in(staged):
+            return self._skipped(outcome, Reason.NOT_CONVERSATION)
         side = SideRecord(**contents._asdict(), origin=source.path)
         return _Staged(source, staged, side, outcome._replace(size=contents.size), about)
 

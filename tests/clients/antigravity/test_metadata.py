@@ -108,6 +108,19 @@ def test_an_excluded_database_without_a_log_is_not_kept(world, chat):
     assert not world.holders("hush") and not world.copies()
 
 
+@pytest.mark.parametrize(("project", "is_kept"), [("shop", False), ("open", True)])
+def test_a_new_database_is_not_copied_before_it_names_its_project(world, chat, project, is_kept):
+    world.configure(exclude_projects=["/projects/shop"])
+    chat.save()
+    world.sync()
+    assert not world.copies()
+    with closing(chat.open(steps=["hush"])) as db:
+        workspace = protobuf_field(7, f"file:///projects/{project}")
+        db.execute("UPDATE trajectory_metadata_blob SET data = ?", [workspace])
+    world.sync()
+    assert bool(world.holders("hush")) == bool(world.copies()) == is_kept
+
+
 def test_a_title_that_comes_late_and_the_model_outlive_their_sources_and_the_ledger(world, chat):
     chat.append(*talk("a")).save(model="gemini-3.5-flash")
     world.sync()
