@@ -1,11 +1,17 @@
 """Test the `sync`, `gather` and `render` commands, and the errors for wrong arguments."""
 
+import os
 import shutil
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from tests.benchmarks import workload
 from tests.support.sessions import NAME, checkpoint, document, gemini, log, session, talk, user
-from tests.support.world import events_in, require
+from tests.support.world import CHRONICLER, PATIENCE, events_in, require, until
 
 
 def test_sync_prints_a_summary_and_exits_1_if_a_file_failed(world):
@@ -26,6 +32,37 @@ def test_a_large_sync_gives_the_same_transcripts_in_its_pool_as_one_file_at_a_ti
         world.write(session(f"w{number}", session=str(number)) + padding, f"session-{number}.jsonl")
     assert world.run("sync").stdout.startswith("40 archived")
     assert len(world.transcripts()) == 40 and not world.faults()
+
+
+def test_a_second_ctrl_c_does_not_hang_a_sync_that_is_waiting_for_its_pool(world):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("sync uses a pool only with two or more cores")
+    workload.write_home(world.home, 300)
+    with (errors := world.root / "errors").open("wb") as stream:
+        # A shell's background jobs ignore SIGINT, and `env` undoes that.
+        command = ["env", "--default-signal=INT", *CHRONICLER, "sync"]
+        sync = subprocess.Popen(command, env=world.env, stderr=stream, start_new_session=True)
+
+    def is_waiting():
+        status = Path(f"/proc/{sync.pid}/status").read_text()
+        return "(sleeping)" in status and f"ShdPnd:\t{0:016}" in status
+
+    try:
+        until(lambda: any(world.archive.glob("md/*.md")))
+        os.killpg(sync.pid, signal.SIGSTOP)  # The pool cannot end before the second Ctrl-C.
+        sync.send_signal(signal.SIGCONT)
+        for _ in range(2):
+            sync.send_signal(signal.SIGINT)
+            until(lambda: sync.poll() is not None or is_waiting())
+        with suppress(ProcessLookupError):
+            os.killpg(sync.pid, signal.SIGCONT)
+        assert sync.wait(PATIENCE) in (0, 130) and "Traceback" not in errors.read_text()
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(sync.pid, signal.SIGKILL)
+        sync.wait()
+    world.run("sync")
+    assert len(world.transcripts()) == 300 and not world.faults()
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,10 @@ def _pool(writer: Writer, sizes: Mapping[RenderJob, int]) -> Iterator[Executor |
             "Check that enough memory is free, and run this command again.",
         ) from None
     finally:
+        # A Ctrl-C during the shutdown would leave Python waiting for the pool for ever at exit.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         pool.shutdown(cancel_futures=True)
+        signal.signal(signal.SIGINT, handler)
 
 
 def _start_child() -> None:
@@ -169,6 +172,5 @@ def _start_child() -> None:
             parent.join()
             os._exit(1)
 
-    os.nice(10)  # The parent sets the pace, because it alone writes the index.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
