@@ -192,13 +192,10 @@ class Benchmark:
             self._report(f"{label}, {sessions:,} sessions", median(times), "s", note=note)
         word = next(word for word, _ in ranked[499:] if len(word) == 8)
         searches = [["search", "--any", each] for each in (f"{word[:5]}{word[6:]}", word)]
-        wrong, right = self._time_side_by_side(installation, *searches)
-        label = f"search --any with a typo, {sessions:,} sessions"
-        note = f"{wrong:.3f} s against {right:.3f} s without the typo"
-        self._report(label, wrong / right, "times", 2, note)
-        priced, plain = self._time_side_by_side(installation, ["stats", "--cost"], ["stats"])
-        note = f"{priced:.3f} s against {plain:.3f} s for stats"
-        self._report(f"stats --cost, {sessions:,} sessions", priced / plain, "times", 3, note)
+        label = f"search --any with a typo against none, {sessions:,} sessions"
+        self._report_ratio(label, installation, *searches, target=2)
+        label = f"stats --cost against stats, {sessions:,} sessions"
+        self._report_ratio(label, installation, ["stats", "--cost"], ["stats"], target=3)
 
     def changes(self):
         """Compare the time of `changes`, when nothing is new, with that of `list --json`."""
@@ -209,10 +206,8 @@ class Benchmark:
             raise SystemExit(f"The first run of `changes` printed {added} lines.")
         if installation.run(*changes):
             raise SystemExit("The second run of `changes` found something new.")
-        feed, listing = self._time_side_by_side(installation, changes, ["list", "--json"])
-        label = f"changes with nothing new, {sessions:,} sessions"
-        note = f"{feed:.3f} s against {listing:.3f} s for list --json"
-        self._report(label, feed / listing, "times", 1.5, note)
+        label = f"changes with nothing new against list --json, {sessions:,} sessions"
+        self._report_ratio(label, installation, changes, ["list", "--json"], target=1.5)
 
     def show(self):
         """Check that the time of `show --json` and `show --html` is linear in the log's size.
@@ -230,6 +225,12 @@ class Benchmark:
             label = f"show {flag}, {sizes[2] / 1e6:g} MB against {small / 1e6:g} MB"
             note = f"{longer:.2f} s and {shorter:.2f} s, each less {start:.2f} s; 4 is linear"
             self._report(label, (longer - start) / (shorter - start), "times", 5, note)
+
+    def _report_ratio(self, label, installation, command, reference, *, target):
+        """Report how many times as long one command takes as another."""
+        seconds, reference_seconds = self._time_side_by_side(installation, command, reference)
+        note = f"{seconds:.3f} s against {reference_seconds:.3f} s"
+        self._report(label, seconds / reference_seconds, "times", target, note)
 
     def _time_side_by_side(self, installation, *commands):
         """Run the commands in turn several times, and return the median seconds of each."""
