@@ -53,7 +53,7 @@ class Benchmark:
                 for case, delays in ("after a pause", quiet), ("0.2 s after another", busy):
                     note = f"median of {len(delays)}; worst {max(delays):.3f} s"
                     self._report(f"{label}, {case}", median(delays), "s", target, note)
-                self._report(f"{label}, first after start", first, "s")
+                self._report(f"{label}, first after start", first, "s", target)
 
     def _time_turns(self, conversation):
         """Return the delay of the first turn, of turns after a pause, and of turns in quick pairs.
