@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,9 +35,9 @@ def test_a_large_sync_gives_the_same_transcripts_in_its_pool_as_one_file_at_a_ti
     assert len(world.transcripts()) == 40 and not world.faults()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_second_ctrl_c_does_not_hang_a_sync_that_is_waiting_for_its_pool(world):
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("sync uses a pool only with two or more cores")
+    require(len(os.sched_getaffinity(0)) > 1, "sync uses a pool only with two or more cores")
     workload.write_home(world.home, 300)
     with (errors := world.root / "errors").open("wb") as stream:
         # A shell's background jobs ignore SIGINT, and `env` undoes that.
