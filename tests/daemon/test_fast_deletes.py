@@ -106,7 +106,8 @@ def test_each_file_that_a_path_has_named_is_archived_in_turn(world, daemon):
         for word in "abc":
             source = world.write(document(*talk(word)), "new").rename(world.path(f"{NAME}.json"))
             wait_until_held(daemon, source)
-    until(lambda: len(world.versions()) == 2, daemon.log)
+    daemon.wait_for("file.archived", times=3)
+    assert len(world.versions()) == 2
     assert world.copies() == {source.name: document(*talk("c"))}
     until(lambda: held_sources(world, daemon) == [str(source)])
 
