@@ -12,7 +12,7 @@ import chronicler
 SOURCE = Path(chronicler.__file__).parent
 LAYERS = [
     *("cli", "mcp", "api", "daemon", "writer", "clients", "transcript", "search", "archive"),
-    *("service", "logs", "log_lines", "settings"),
+    *("redaction", "service", "logs", "log_lines", "settings"),
 ]
 MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if not path.match("chronicler/__*")]
 

@@ -1,6 +1,6 @@
 """Render a `Conversation` as a Markdown transcript, and as passages for the search index.
 
-`render.Renderer` is the entry point. The package also chooses the title, redacts secrets, removes
+`render.Renderer` is the entry point. The package also chooses the title, applies redaction, removes
 noise, truncates long blocks, and decides whether a conversation should get no transcript.
 `messages` and `page` present the same filtered text as structured messages and as an HTML page.
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
+from chronicler.redaction import redact, redact_matches
 from chronicler.settings import Settings
 from chronicler.text import clean
 from chronicler.transcript import markdown
 from chronicler.transcript.blocks import BlockScanner, LineKind
-from chronicler.transcript.secrets import redact, redact_matches
 
 
 class Filters:

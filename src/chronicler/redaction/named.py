@@ -2,14 +2,14 @@
 
 Source code is full of such names, so a value counts only if it is a literal. After a name as common
 as `key`, the value must also look random. Where a name is followed by no assignment,
-`stated_secrets` checks whether a sentence states the secret.
+`stated` checks whether a sentence states the secret.
 """
 
 import re
 from collections.abc import Iterator
 
-from chronicler.transcript import stated_secrets
-from chronicler.transcript.secret_values import (
+from chronicler.redaction import stated
+from chronicler.redaction.values import (
     BASE64_RUN,
     is_harmless,
     is_key_file,
@@ -100,7 +100,7 @@ def find(text: str) -> Iterator[tuple[int, int, str]]:
                 yield *span, kind
                 position = span[1]
                 continue
-            for span in stated_secrets.find(text, start, word):
+            for span in stated.find(text, start, word):
                 yield *span, kind
             if found and found["bare"] and len(found["bare"]) > 200:
                 # A long value is skipped, because searching it again would take quadratic time.

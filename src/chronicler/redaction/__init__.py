@@ -1,6 +1,6 @@
 """Redact secrets, such as API keys, private keys and passwords, from a text.
 
-This module finds secrets by their well-known formats. `named_secrets` finds those that can only be
+This module finds secrets by their well-known formats. `named` finds those that can only be
 recognised by the name that they are assigned to, or that a sentence gives them.
 """
 
@@ -9,8 +9,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
+from chronicler.redaction import named
 from chronicler.text import PLAIN_ASCII, clean
-from chronicler.transcript import named_secrets
 
 _Span = tuple[int, int, str]
 """A span has the start, the end and the kind of a secret."""
@@ -105,8 +105,8 @@ def redact(text: str, patterns: Sequence[re.Pattern[str]] = ()) -> str:
     if "@" in text and "/" in text and ("://" in text or ("\\" in text and ":\\/" in text)):
         urls = _URL_PASSWORD.finditer(text)
         text = _replace(text, [(url.end(1), url.end(), "password") for url in urls], pending)
-    if named_secrets.may_be_in(encoded):
-        text = _replace(text, named_secrets.find(text), pending)
+    if named.may_be_in(encoded):
+        text = _replace(text, named.find(text), pending)
     return _replace(text, pending + _matches(text, patterns)) if patterns else text
 
 

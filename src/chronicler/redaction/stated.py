@@ -7,7 +7,7 @@ pattern here reads a limited number of characters, which keeps the time linear.
 import re
 from collections.abc import Callable, Iterator
 
-from chronicler.transcript.secret_values import CHARACTER_CLASS_RUN, is_harmless, looks_random
+from chronicler.redaction.values import CHARACTER_CLASS_RUN, is_harmless, looks_random
 
 _NOUN = r"(?i:(?:pass(?:word|wd|code| ?phrase)?|pwd?|secret|token|key)(?P<plural>s)?)\b[*`\"']{0,2}"
 _SPACE = r"(?:\s|\\[nt]){1,9}"

@@ -3,10 +3,10 @@ import re
 import pytest
 
 from chronicler.errors import UsageError
+from chronicler.redaction import redact
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
 from chronicler.transcript.filters import Filters
-from chronicler.transcript.secrets import redact
 from tests.support.sessions import body, call, gemini, transcript, user
 
 # The keys are assembled at run time, so that no secret scanner finds one in this file.
