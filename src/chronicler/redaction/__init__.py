@@ -9,21 +9,13 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from chronicler.redaction import named
+from chronicler.redaction import named, private_keys
+from chronicler.redaction.spans import Draft, Secret, marker, pattern_spans
 from chronicler.text import PLAIN_ASCII, clean
 
-_Span = tuple[int, int, str]
-"""A span has the start, the end and the kind of a secret."""
+__all__ = ["Secret", "marker", "redact", "redact_matches"]
 
 _KEY_CHAR = "[A-Za-z0-9_-]"
-_PEM = re.compile(r"-----(BEGIN|END) (?:[A-Z0-9]{1,20} ){0,3}PRIVATE KEY(?: BLOCK)?-----")
-_MAX_PEM_LENGTH = 20_000
-_PEM_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")
-_MAX_PEM_GAP = 200
-"""Up to this many characters may separate two lines of a private key.
-
-That leaves room for the prefix of a diff or of grep, a line number, or PEM headers.
-"""
 
 
 def _at_word_start(start: str) -> str:
@@ -84,119 +76,44 @@ _BYTE_CLASSES = bytes(
 _KEY_RUN = b"\1" * 15
 
 
-def redact(text: str, patterns: Sequence[re.Pattern[str]] = ()) -> str:
-    """Replace each secret with `[redacted: kind]`, after removing escapes and control characters.
+def redact(
+    text: str, patterns: Sequence[re.Pattern[str]] = (), found: list[Secret] | None = None
+) -> str:
+    """Replace each secret, and each match of `patterns`, with `[redacted: kind]`.
 
-    The text is cleaned first because a terminal escape could hide a secret. One pass over the bytes
-    shows both whether the text needs cleaning and whether it may contain a token.
-
-    The user's `patterns` are matched before the built-in rules change the text, but are replaced
-    last, so that neither kind of rule keeps the other from matching.
+    Escapes and control characters are removed first, because they could hide a secret. Each value
+    that is replaced is appended to `found`.
     """
-    # A bytearray is a third quicker to translate than bytes.
     encoded = bytearray(text, "utf-8", "surrogatepass")
     classes = encoded.translate(_BYTE_CLASSES)
     if _UNUSUAL in classes and (cleaned := clean(text)) != text:
         text, encoded = cleaned, bytearray(cleaned, "utf-8")
         classes = encoded.translate(_BYTE_CLASSES)
-    pending = _matches(text, patterns) if patterns else []
+    draft = Draft(text, patterns, found)
     if classes.find(_KEY_RUN) >= 0:
-        text = _without_tokens(text, pending)
+        _hide_tokens(draft)
     if "@" in text and "/" in text and ("://" in text or ("\\" in text and ":\\/" in text)):
-        urls = _URL_PASSWORD.finditer(text)
-        text = _replace(text, [(url.end(1), url.end(), "password") for url in urls], pending)
+        urls = _URL_PASSWORD.finditer(draft.text)
+        draft.hide((url.end(1), url.end(), "password") for url in urls)
     if named.may_be_in(encoded):
-        text = _replace(text, named.find(text), pending)
-    return _replace(text, pending + _matches(text, patterns)) if patterns else text
+        draft.hide(named.find(draft.text))
+    return draft.finish(pattern_spans(draft.text, patterns))
 
 
-def redact_matches(text: str, patterns: Iterable[re.Pattern[str]]) -> str:
-    """Replace each match of the user's own patterns with `[redacted: pattern]`."""
-    return _replace(text, _matches(text, patterns))
+def redact_matches(
+    text: str, patterns: Iterable[re.Pattern[str]], found: list[Secret] | None = None
+) -> str:
+    """Replace only the matches of `patterns`, with `[redacted: pattern]`, as `redact` does."""
+    return Draft(text, patterns, found).finish()
 
 
-def _matches(text: str, patterns: Iterable[re.Pattern[str]]) -> list[_Span]:
-    """Return the span of each match of the user's own patterns that is not empty."""
-    matches = (match for pattern in patterns for match in pattern.finditer(text) if match[0])
-    return [(*match.span(), "pattern") for match in matches]
-
-
-def _without_tokens(text: str, pending: list[_Span]) -> str:
-    """Redact the private keys, the JWTs and the tokens in `_TOKENS`, and update `pending`."""
-    if "PRIVATE KEY" in text:
-        text = _replace(text, _private_keys(text), pending)
+def _hide_tokens(draft: Draft) -> None:
+    draft.hide(private_keys.find(draft.text))
     for kind, literal, pattern in _TOKENS:
-        # Searching for one character first is quicker still than searching for the literal.
-        if literal[0] in text and literal in text:
-            spans = [
+        if literal[0] in draft.text and literal in draft.text:
+            draft.hide(
                 (match.end("keep") if match.lastgroup else match.start(), match.end(), kind)
-                for match in re.finditer(pattern, text)
-            ]
-            text = _replace(text, spans, pending)
-    if "eyJ" in text:
-        spans = [(*match.span(), "JWT") for match in _JWT.finditer(text) if match[1]]
-        text = _replace(text, spans, pending)
-    return text
-
-
-def _private_keys(text: str) -> Iterator[_Span]:
-    """Yield the start, end and kind of each PEM private key, even one that lacks BEGIN or END."""
-    delimiters = list(_PEM.finditer(text))
-    for before, after in pairwise([None, *delimiters, None]):
-        start, end = before.end() if before else 0, after.start() if after else len(text)
-        opens, closes = before and before[1] == "BEGIN", after and after[1] == "END"
-        if before and after and opens and closes and end - start < _MAX_PEM_LENGTH:
-            if _PEM_LINE.search(text, start, end):
-                yield before.start(), after.end(), "private key"
-            continue
-        if before and opens and (length := _key_length(text[start:end][:_MAX_PEM_LENGTH])):
-            yield before.start(), start + length, "private key"
-        if after and closes and (length := _key_length(text[start:end][-_MAX_PEM_LENGTH:][::-1])):
-            yield end - length, after.end(), "private key"
-
-
-def _key_length(text: str) -> int:
-    """Return how many characters at the start of `text` belong to the lines of a private key."""
-    length = 0
-    for line in _PEM_LINE.finditer(text):
-        if line.start() - length > _MAX_PEM_GAP:
-            break
-        if len(line[0]) >= 40 or not text[length : line.start()].strip("\\\n\t -+"):
-            length = line.end()
-    return length
-
-
-def _replace(text: str, spans: Iterable[_Span], pending: list[_Span] | None = None) -> str:
-    """Replace each span with `[redacted: kind]`, merging any overlaps.
-
-    The spans in `pending` are updated in place, so that they cover the same text in the result.
-    """
-    kept: list[str] = []
-    done = 0
-    # These lists hold where each replaced part starts and ends, in the text and in the result.
-    old, new = [0], [0]
-    for start, end, kind in sorted(spans):
-        if start >= done:
-            kept += text[done:start], f"[redacted: {kind}]"
-            old += start, end
-            new += (marker := new[-1] + start - done), marker + len(kept[-1])
-        done = old[-1] = max(done, end)
-    if pending and kept:
-        pending[:] = _moved(pending, old, new)
-    return "".join([*kept, text[done:]])
-
-
-def _moved(spans: list[_Span], old: list[int], new: list[int]) -> Iterator[_Span]:
-    """Yield each span at its place after the parts bounded by `old` became those bounded by `new`.
-
-    A span grows to cover a marker that it overlaps, and is dropped if the marker hides all of it.
-    """
-    for start, end, kind in spans:
-        # An odd index means that the span's first or last character was replaced.
-        first, last = bisect_left(old, start + 1) - 1, bisect_left(old, end) - 1
-        if first != last or first % 2 == 0:
-            yield (
-                new[first] if first % 2 else new[first] + start - old[first],
-                new[last + 1] if last % 2 else new[last] + end - old[last],
-                kind,
+                for match in re.finditer(pattern, draft.text)
             )
+    if "eyJ" in draft.text:
+        draft.hide((*match.span(), "JWT") for match in _JWT.finditer(draft.text) if match[1])
