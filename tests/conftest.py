@@ -1,5 +1,6 @@
 import os
 import tempfile
+import time
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,8 @@ def _no_real_home():
                 patch.delenv(name)
         patch.setenv("HOME", home)
         patch.setenv("TMPDIR", home)  # where real sandboxes may be
+        patch.setenv("TZ", "UTC")
+        time.tzset()
         yield
 
 

@@ -52,7 +52,7 @@ def for_pipe(event: Mapping[str, Any]) -> str:
     return printable(" ".join(words))
 
 
-def for_terminal(event: Mapping[str, Any], colour: bool, zone: tzinfo) -> str:
+def for_terminal(event: Mapping[str, Any], colour: bool, zone: tzinfo | None) -> str:
     """Format an event as its time and a sentence. A problem's cause and remedy follow below."""
 
     def paint(text: str, code: str) -> str:

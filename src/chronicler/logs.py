@@ -92,7 +92,7 @@ def _for_standard_error(settings: Settings) -> Callable[[Event], str]:
     render: Callable[[Event], str] = json.dumps
     if terminal and settings.log_format != "json":
         colour = not os.environ.get("NO_COLOR")
-        render = partial(log_lines.for_terminal, colour=colour, zone=settings.zone)
+        render = partial(log_lines.for_terminal, colour=colour, zone=settings.local_zone)
     elif settings.log_format == "console":
         render = log_lines.for_pipe
     if os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}":

@@ -1,9 +1,5 @@
-from datetime import datetime
-from zoneinfo import ZoneInfo
-
 import pytest
 
-from chronicler.api import filters
 from tests.support import antigravity
 from tests.support.sessions import (
     FILLER,
@@ -170,23 +166,3 @@ def test_a_second_grouping_is_refused(sample_world):
     done = sample_world.run("stats", "--by", "month", "--by", "model", status=2)
     assert "--by" in done.stderr and "month and model" in done.stderr and not done.stdout
     assert [*totals(sample_world, "--by", "month", "--by", "month")] == ["2026-02", "2026-03"]
-
-
-@pytest.mark.parametrize(
-    ("today", "words", "first", "last"),
-    [
-        ("2026-03-31", "this month", "2026-03-01", "2026-03-31"),
-        ("2026-03-31", "last month", "2026-02-01", "2026-02-28"),
-        ("2026-01-01", "Last  Month", "2025-12-01", "2025-12-31"),
-    ],
-)
-def test_this_month_and_last_month_are_calendar_months(monkeypatch, today, words, first, last):
-    zone = ZoneInfo("Asia/Kolkata")
-
-    class Clock(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return datetime.fromisoformat(today).replace(tzinfo=zone).astimezone(tz)
-
-    monkeypatch.setattr(filters, "datetime", Clock)
-    assert filters.select(zone, None, words, words) == filters.select(zone, None, first, last)

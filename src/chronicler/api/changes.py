@@ -1,7 +1,6 @@
 """Find the conversations that are new, changed or gone since a consumer last looked."""
 
 import os
-import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,16 +9,14 @@ from typing import Any, Literal
 
 from chronicler.api.filters import check_limit, take
 from chronicler.api.list import Listing, listing
+from chronicler.api.times import time_ago
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder, ids
 from chronicler.archive.contents import Archive
 from chronicler.conversation import format_time
-from chronicler.errors import UsageError
 from chronicler.files import stamp_of
 from chronicler.search import index, revision
 from chronicler.search.summary import Summary
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ def changes(
     `quiet_for` only hold back additions and updates: they never make a conversation look removed.
     """
     check_limit(limit)
-    quiet_since = _quiet_since(quiet_for)
+    quiet_since = None if quiet_for is None else time_ago("--quiet-for", quiet_for)
 
     def query(db: sqlite3.Connection) -> tuple[dict[str, Summary], set[str]]:
         selected = {each.id: each for each in reversed(index.summaries(db, selection))}
@@ -109,22 +106,3 @@ def _is_quiet(summary: Summary, path: str, since: datetime) -> bool:
         return is_described or os.path.getmtime(path) <= since.timestamp()
     except OSError:
         return True
-
-
-def _quiet_since(quiet_for: str | timedelta | None) -> datetime | None:
-    """Return the time that lies `quiet_for` in the past, or None if nothing is to be held back."""
-    if quiet_for is None:
-        return None
-    try:
-        length = quiet_for
-        if found := re.fullmatch(r"(\d{1,12}) ?([smhdw])", str(quiet_for).strip()):
-            length = timedelta(**{_UNITS[found[2]]: int(found[1])})
-        if isinstance(length, timedelta) and length >= timedelta():
-            return datetime.now(UTC) - length if length else None
-        problem = "is not a length of time"
-    except OverflowError:
-        problem = "is too long"
-    raise UsageError(
-        f"--quiet-for {str(quiet_for)!r} {problem}",
-        "Write a whole number and a unit, such as 90s, 30m, 2h, 1d or 1w.",
-    )

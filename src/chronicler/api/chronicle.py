@@ -76,7 +76,14 @@ class Chronicle:
         With `sort="size"`, the largest conversation comes first, whether or not it is a subagent.
         """
         selection = select(
-            self.settings.zone, project, since, until, client, file, under=under, everything=all
+            self.settings.local_zone,
+            project,
+            since,
+            until,
+            client,
+            file,
+            under=under,
+            everything=all,
         )
         return listings(self._view, selection, limit, sort)
 
@@ -97,7 +104,14 @@ class Chronicle:
     ) -> builtins.list[Hit]:
         """Return each matching conversation's best turn, or all matching turns `within` one."""
         selection = select(
-            self.settings.zone, project, since, until, client, file, under=under, everything=all
+            self.settings.local_zone,
+            project,
+            since,
+            until,
+            client,
+            file,
+            under=under,
+            everything=all,
         )
         if within is not None:
             selection = selection._replace(name=self._view.find(within)[0].name)
@@ -141,7 +155,14 @@ class Chronicle:
         from chronicler.api.changes import changes
 
         selection = select(
-            self.settings.zone, project, since, until, client, file, under=under, everything=all
+            self.settings.local_zone,
+            project,
+            since,
+            until,
+            client,
+            file,
+            under=under,
+            everything=all,
         )
         return changes(self._view, known, selection, quiet_for, limit)
 
@@ -166,7 +187,14 @@ class Chronicle:
         from chronicler.api.stats import totals
 
         selection = select(
-            self.settings.zone, project, since, until, client, file, under=under, everything=all
+            self.settings.local_zone,
+            project,
+            since,
+            until,
+            client,
+            file,
+            under=under,
+            everything=all,
         )
         return totals(self._view, by, selection, limit, with_cost=cost)
 

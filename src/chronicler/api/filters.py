@@ -1,15 +1,14 @@
 """Checks the filters of `list`, `search` and `stats`, and turns them into an index selection."""
 
 import os
-import re
 import sys
-from calendar import monthrange
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import date, datetime, tzinfo
 from itertools import islice
 from typing import TypeVar
 
 from chronicler import clients
+from chronicler.api.times import parse_period
 from chronicler.clients.base import project_hash
 from chronicler.conversation import format_time
 from chronicler.errors import UsageError
@@ -20,16 +19,10 @@ _T = TypeVar("_T")
 StrPath = str | os.PathLike[str]
 When = str | date | datetime
 CLIENTS = sorted(client.name for client in clients.ALL)
-TIME_FORMATS = (
-    "2026-12-24, '2026-12-24 09:30', 2026-12, today, yesterday, 'this month', 'last month', "
-    "or an age such as 12h, 7d or 2w"
-)
-"""Help texts and errors show this list of the ways to write `--since` and `--until`."""
-_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
 
 def select(
-    zone: tzinfo,
+    zone: tzinfo | None,
     project: StrPath | None,
     since: When | None,
     until: When | None,
@@ -41,13 +34,13 @@ def select(
 ) -> Selection:
     """Return the selection for a user's filters, or raise `UsageError` if one is invalid.
 
-    A time that names no zone is taken to be in `zone`. With `everything`, conversations without a
-    transcript are selected too.
+    A time that names no zone is taken to be in `zone`, or with None in the machine's. With
+    `everything`, conversations without a transcript are selected too.
     """
     return Selection(
         _project_keys(os.fspath(project)) if project else (),
-        _parse_time("--since", str(since), time.min, zone) if since else "",
-        _parse_time("--until", str(until), time.max, zone) if until else "",
+        format_time(parse_period("--since", str(since), zone).start) if since else "",
+        format_time(parse_period("--until", str(until), zone).end) if until else "",
         everything,
         () if client is None else _checked_client(client),
         _file_patterns(os.fspath(file)) if file else (),
@@ -111,32 +104,3 @@ def _file_patterns(given: str) -> tuple[str, ...]:
     """
     is_local_path = given.startswith(("/", "~", "./", "../")) or os.path.lexists(given)
     return tuple(_absolute_paths(given)) if is_local_path else (os.path.normpath(given),)
-
-
-def _parse_time(flag: str, text: str, time_of_day: time, zone: tzinfo) -> str:
-    """Convert the value of `--since` or `--until` to ISO 8601 in UTC.
-
-    `time_of_day` completes a date that has no time. `time.min` gives the start of the day or month,
-    and `time.max` gives its end.
-    """
-    now, word = datetime.now(zone), text.strip().lower()
-    if relative := re.fullmatch(r"(this|last) +month", word):
-        word = f"{now.replace(day=1) - timedelta(relative[1] == 'last'):%Y-%m}"
-    try:
-        if age := re.fullmatch(r"(\d+) ?([hdw])", word):
-            parsed = now - timedelta(**{_UNITS[age[2]]: int(age[1])})
-        elif word in ("today", "yesterday"):
-            parsed = datetime.combine(now - timedelta(word == "yesterday"), time_of_day)
-        elif month := re.fullmatch(r"(\d{4})-(\d\d?)", word):
-            year, number = map(int, month.groups())
-            day = 1 if time_of_day == time.min else monthrange(year, number)[1]
-            parsed = datetime.combine(date(year, number, day), time_of_day)
-        elif len(word) <= 10:
-            parsed = datetime.combine(date.fromisoformat(word), time_of_day)
-        else:
-            parsed = datetime.fromisoformat(word.upper())
-        return format_time(parsed.replace(tzinfo=parsed.tzinfo or zone), UTC)
-    except (ValueError, OverflowError):
-        raise UsageError(
-            f"{flag} {text!r} is not a time", f"Write the time as {TIME_FORMATS}."
-        ) from None

@@ -75,7 +75,7 @@ def forget(
     """Erase conversations with all that belongs to them. Return None if `confirm` declines."""
     _check(identifiers, selectors)
     under, until, text = selectors
-    selection = select(view.settings.zone, None, None, until, under=under, everything=True)
+    selection = select(view.settings.local_zone, None, None, until, under=under, everything=True)
     finder = TextFinder(view.root, text) if text else None
     view.require_archive()
     writer = view.catch_up()  # A file that the ledger does not know would be left behind.

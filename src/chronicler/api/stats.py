@@ -60,7 +60,7 @@ def totals(
         find_tariff = PriceList(view.settings.prices).tariff
 
     def run_query(db: sqlite3.Connection) -> dict[str, tuple[list[int], Cost]]:
-        return stats.add_up(db, selection, by, view.settings.zone, find_tariff)
+        return stats.add_up(db, selection, by, view.settings.local_zone, find_tariff)
 
     rows = []
     for key, (sums, cost) in sorted(view.query_index(run_query).items()):

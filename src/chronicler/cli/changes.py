@@ -12,6 +12,7 @@ import typer
 from chronicler import files
 from chronicler.api.changes import Change
 from chronicler.api.state_file import StateFile
+from chronicler.api.times import DURATIONS
 from chronicler.cli import filters
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command
@@ -36,7 +37,7 @@ def changes_command(
         typer.Option(
             metavar="TIME",
             help="Hold a conversation back until nothing has been said in it for this long, "
-            "such as 90s, 30m, 2h or 1d.",
+            f"such as {DURATIONS}.",
         ),
     ] = None,
     dry_run: Annotated[

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from chronicler.api.chronicle import Chronicle
-from chronicler.api.filters import CLIENTS, TIME_FORMATS
+from chronicler.api.filters import CLIENTS
+from chronicler.api.times import TIME_FORMATS
 from chronicler.api.view import empty
 from chronicler.errors import ChroniclerError
 

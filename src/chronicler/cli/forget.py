@@ -15,8 +15,8 @@ import typer
 from rich.filesize import decimal
 
 from chronicler.api.chronicle import Listing
-from chronicler.api.filters import TIME_FORMATS
 from chronicler.api.forget import Forgot
+from chronicler.api.times import TIME_FORMATS
 from chronicler.cli import output
 from chronicler.cli.chronicle import Identifiers, open_chronicle
 from chronicler.cli.common import command
@@ -75,7 +75,7 @@ def forget_command(
     is_input_used_up = text == "-" and not (sys.stdin and sys.stdin.isatty())
     text = _read_text() if text == "-" else text
     is_single = len(identifiers or ()) == 1
-    report = _Report(chronicle.settings.zone, text or "", is_single)
+    report = _Report(output.zone(chronicle.settings), text or "", is_single)
 
     def confirm(chosen: Sequence[Listing], paths: Sequence[str]) -> bool:
         if dry_run or not (yes and is_single):
@@ -161,7 +161,7 @@ def _first_few(lines: Sequence[str]) -> list[str]:
 class _Report:
     """A report says what `forget` will do and has done, and never repeats the text to find."""
 
-    zone: tzinfo
+    zone: tzinfo | None
     secret: str
     """This is the text of --containing, or "" if that flag was not given."""
     is_single: bool

@@ -63,10 +63,10 @@ def list_command(
     if not found:
         raise filters.nothing(chronicle, ask, "Try again with fewer filters.")
     if not as_json:
-        pager.page_if_long(_table(found, chronicle.settings.zone, with_size=sort == "size"))
+        pager.page_if_long(_table(found, output.zone(chronicle.settings), with_size=sort == "size"))
 
 
-def _table(found: Sequence[Listing], zone: tzinfo, *, with_size: bool) -> Iterator[str]:
+def _table(found: Sequence[Listing], zone: tzinfo | None, *, with_size: bool) -> Iterator[str]:
     """Return the table's lines. Only a terminal gets the sizes, as a pipe always has six fields."""
     headings = ["ID", "UPDATED", "PROJECT", "TURNS", "NOTE", "TITLE"]
     colours, rows = [output.CYAN, "", "", "", output.YELLOW, ""], [_row(e, zone) for e in found]
@@ -78,7 +78,7 @@ def _table(found: Sequence[Listing], zone: tzinfo, *, with_size: bool) -> Iterat
     return output.table(["SIZE", *headings], ["", *colours], rows, numbers=[0])
 
 
-def _row(each: Listing, zone: tzinfo) -> list[str]:
+def _row(each: Listing, zone: tzinfo | None) -> list[str]:
     is_terminal, reason = sys.stdout.isatty(), each.skipped
     if is_terminal and reason:
         reason = f"no transcript: {_REASONS.get(reason, reason)}"

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -74,14 +74,14 @@ def logs_command(
         output.note(f"The log has no events for {archive}. Name another archive with --archive.")
 
 
-def _archive_and_zone(options: Options) -> tuple[str, tzinfo]:
+def _archive_and_zone(options: Options) -> tuple[str, tzinfo | None]:
     """Return the archive's real path, or "" if it is not known, and the time zone."""
     try:
         settings = options.load()
     except UsageError:  # The user may be reading the log to find that very mistake.
         archive = str(options.overrides.get("archive", ""))
-        return archive and os.path.realpath(archive), UTC
-    return os.path.realpath(settings.archive), settings.zone
+        return archive and os.path.realpath(archive), None
+    return os.path.realpath(settings.archive), settings.local_zone
 
 
 def _lines(older: Path, current: Path, follow: bool) -> Iterator[bytes]:

@@ -17,6 +17,7 @@ from typing import NamedTuple, TextIO
 from chronicler.conversation import parse_time
 from chronicler.errors import ChroniclerError
 from chronicler.log_lines import with_tilde
+from chronicler.settings import Settings
 from chronicler.text import for_json, printable
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
@@ -82,7 +83,12 @@ def as_json(value: object) -> None:
     print(json.dumps(for_json(value), indent=2))
 
 
-def when(time: str, zone: tzinfo, *, with_zone: bool = True) -> str:
+def zone(settings: Settings) -> tzinfo | None:
+    """Return the zone for a command's times. Only a terminal gets the machine's, which is None."""
+    return settings.local_zone if sys.stdout.isatty() else settings.zone
+
+
+def when(time: str, zone: tzinfo | None, *, with_zone: bool = True) -> str:
     """Format an ISO time to the minute in a time zone, or return "" if it is not a valid time."""
     if not (parsed := parse_time(time)):
         return ""

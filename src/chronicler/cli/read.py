@@ -59,7 +59,7 @@ def show_command(
     read = chronicle.html if as_html else chronicle.read
     text = read(identifier, full=full, brief=brief, turns=turns)
     if sys.stdout.isatty() and not as_html:
-        pager.show_transcript(text)
+        pager.show_transcript(text, chronicle.settings)
     else:
         sys.stdout.buffer.write(text.encode())
 

@@ -84,9 +84,9 @@ def search_command(
             :spare
         ]
     layout = partial(
-        _format_hits, zone=chronicle.settings.zone, has_turns=any_word or is_for_a_person
+        _format_hits, zone=output.zone(chronicle.settings), has_turns=any_word or is_for_a_person
     )
-    layout = partial(_format_turns, zone=chronicle.settings.zone) if within else layout
+    layout = partial(_format_turns, zone=output.zone(chronicle.settings)) if within else layout
     for hit in (hits + closest)[-1:]:
         _note_corrections(hit)
     if as_json:
@@ -118,7 +118,7 @@ def _note_corrections(hit: Hit) -> None:
         output.note(f'The word "{typed}" was not found, so the search used {quoted}.')
 
 
-def _format_hits(hits: Sequence[Hit], zone: tzinfo, *, has_turns: bool) -> str:
+def _format_hits(hits: Sequence[Hit], zone: tzinfo | None, *, has_turns: bool) -> str:
     """Format each hit as a heading, a snippet and the path of the transcript."""
     blocks = (
         [
@@ -131,7 +131,7 @@ def _format_hits(hits: Sequence[Hit], zone: tzinfo, *, has_turns: bool) -> str:
     return "\n\n".join(map("\n".join, blocks))
 
 
-def _format_turns(hits: Sequence[Hit], zone: tzinfo) -> str:
+def _format_turns(hits: Sequence[Hit], zone: tzinfo | None) -> str:
     """Format the matching turns of one conversation under a single heading."""
     snippets = (_snippet(hit, has_turn=True) for hit in hits)
     return "\n".join(
@@ -139,7 +139,7 @@ def _format_turns(hits: Sequence[Hit], zone: tzinfo) -> str:
     )
 
 
-def _heading(hit: Hit, time: str, zone: tzinfo) -> str:
+def _heading(hit: Hit, time: str, zone: tzinfo | None) -> str:
     when = output.when(time, zone, with_zone=sys.stdout.isatty())
     fields = [(hit.id, output.CYAN), (when, ""), (hit.project_key, "")]
     fields += [("deleted", output.YELLOW)] * hit.deleted

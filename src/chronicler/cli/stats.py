@@ -13,8 +13,8 @@ from typing import Annotated
 
 import typer
 
-from chronicler.api.filters import TIME_FORMATS
 from chronicler.api.stats import PricedTotals, Totals
+from chronicler.api.times import TIME_FORMATS
 from chronicler.cli import filters, output, pager
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
@@ -69,8 +69,8 @@ def stats_command(
     """Add up tokens, prompts and conversations.
 
     Each message counts once, even if it was rewound or deleted. The sums are a lower bound, because
-    the clients do not record failed or background requests. Days start at midnight in the time zone
-    of the `timezone` setting.
+    the clients do not record failed or background requests. Days start at midnight in this
+    machine's time zone, unless the `timezone` setting names another.
 
     \b
     Examples:
@@ -99,9 +99,8 @@ def stats_command(
             _LOWER_BOUND,
         ]
         if by in ("day", "month"):
-            notes.append(
-                f"Dates are in {chronicle.settings.timezone}. The setting `timezone` changes that."
-            )
+            zone = chronicle.settings.timezone or "this machine's time zone"
+            notes.append(f"Dates are in {zone}. The setting `timezone` changes that.")
         width = max(20, shutil.get_terminal_size().columns)
         for note in _cost_notes(rows):
             notes += textwrap.wrap(note, width, break_on_hyphens=False)

@@ -53,7 +53,7 @@ def status_command(options: Options, as_json: AsJson = False) -> int:
 def _terminal_rows(report: dict[str, Any], settings: Settings, options: Options) -> Iterator[Row]:
     short = output.home_relative
     if report["running"]:
-        since = output.when(report["since"] or "", settings.zone)
+        since = output.when(report["since"] or "", settings.local_zone)
         yield Row(
             "Daemon", f"It has been running since {since} (pid {report['pid']}).", output.GREEN
         )
@@ -87,7 +87,7 @@ def _terminal_rows(report: dict[str, Any], settings: Settings, options: Options)
         for part, size in report["disk"].items():
             yield Row("Disk", f"{decimal(size):>11}  {part.replace('_', ' ')}")
     if last := report["last_archived"]:
-        time = output.when(last["time"], settings.zone)
+        time = output.when(last["time"], settings.local_zone)
         yield Row("Latest", f"{os.path.basename(last['name'])} was archived at {time}.")
     yield from _problem_rows(report, options)
     yield from encrypted_rows(report["encrypted"])
@@ -126,7 +126,7 @@ def _pipe_rows(report: dict[str, Any], settings: Settings) -> Iterator[Row]:
     """Yield the report for a pipe. Scripts may parse these rows, so their text must not change."""
     when = partial(output.when, zone=settings.zone, with_zone=False)
     if report["running"]:
-        since = f"{when(report['since'] or '')} {settings.timezone}"
+        since = f"{when(report['since'] or '')} {settings.zone}"
         yield Row("Daemon", f"running since {since} (pid {report['pid']})")
         if report["needs_restart"]:
             yield Row("Daemon", f"is of another release ({report['version']})")

@@ -26,7 +26,7 @@ Since = Annotated[
     str,
     Field(
         description="Keep only conversations last active at or after this time. "
-        "Examples are 2026-12-24, 2026-12, today, 7d and 2w."
+        "Examples are 2026-12-24, 2026-12, today, monday, last week and 7d."
     ),
 ]
 Until = Annotated[

@@ -32,7 +32,7 @@ def add_up(
     db: sqlite3.Connection,
     selection: Selection,
     by: str,
-    zone: tzinfo,
+    zone: tzinfo | None,
     find_tariff: FindTariff | None,
 ) -> dict[str, tuple[list[int], Cost]]:
     """Return the totals and the cost of each group. Without `find_tariff`, every cost is zero.

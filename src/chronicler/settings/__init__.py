@@ -119,12 +119,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = "077"
 
     timezone: Annotated[
-        Text,
+        str,
         _doc(
-            "Transcripts and listings show times in this time zone.",
-            'a zone name such as "UTC" or "Europe/Rome"',
+            "Times are shown and read in this time zone. If it is empty, filters, `stats` and the "
+            "terminal use the machine's zone, while transcripts, JSON and pipes use UTC.",
+            'a zone name such as "UTC" or "Europe/Rome", or ""',
         ),
-    ] = "UTC"
+    ] = ""
     thoughts: Annotated[
         bool, _doc("If this is true, transcripts include the model's thoughts.", _ALLOWED_BOOLEAN)
     ] = False
@@ -297,11 +298,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def zone(self) -> tzinfo:
-        if self.timezone == "UTC":
+        """The time zone of transcripts and piped output, which must not depend on the machine."""
+        if self.timezone in ("", "UTC"):
             return UTC
         from zoneinfo import ZoneInfo
 
         return ZoneInfo(self.timezone)
+
+    @property
+    def local_zone(self) -> tzinfo | None:
+        """The time zone of filters, `stats` and the terminal. None stands for the machine's."""
+        return self.zone if self.timezone else None
 
     @property
     def mask(self) -> int:
