@@ -5,9 +5,7 @@ recognised by the name that they are assigned to, or that a sentence gives them.
 """
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 
 from chronicler.redaction import named, private_keys
 from chronicler.redaction.spans import Draft, Secret, marker, pattern_spans

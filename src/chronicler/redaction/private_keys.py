@@ -32,7 +32,7 @@ def find(text: str) -> Iterator[Span]:
 def _keys_in(
     body: str, begin_line: re.Match[str] | None, end_line: re.Match[str] | None
 ) -> Iterator[Span]:
-    """Yield the keys in `body`, which follows `begin_line` and precedes `end_line` if they exist."""
+    """Yield the keys in `body`, the text after any `begin_line` and before any `end_line`."""
     if begin_line and end_line and len(body) < _MAX_LENGTH:
         if _LINE.search(body):
             yield begin_line.start(), end_line.end(), _KIND
