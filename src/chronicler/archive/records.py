@@ -31,6 +31,8 @@ class Reason(StrEnum):
     NONE = ""
     NOT_REGULAR = "not_regular"
     NOT_CONVERSATION = "not_conversation"
+    UNKNOWN_LOG = "unknown_log"
+    """The source is a conversation's folder for logs, and no file in it has a known name."""
     EXCLUDED = "excluded"
     FORGOTTEN = "forgotten"
     TOO_LARGE = "too_large"
@@ -105,6 +107,8 @@ class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_o
     """The model's name, if the client stores it outside the log."""
     needs_comparison: bool = msgspec.field(default=False, name="unsorted")
     """True until the file has been compared with the files that it may contain or belong with."""
+    follows: str = ""
+    """The raw copy's checksum, if this version has a later state of the source than that copy."""
 
     @property
     def is_copy(self) -> bool:

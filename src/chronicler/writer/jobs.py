@@ -6,9 +6,15 @@ from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 from chronicler.archive.records import Metadata, Reason
-from chronicler.errors import explain
+from chronicler.errors import ChroniclerError, explain
 
 _Item = TypeVar("_Item")
+
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+
+
+class DiskFull(ChroniclerError):
+    """A pass could not be finished, because the archive's disk is full."""
 
 
 class Status(StrEnum):
@@ -85,11 +91,14 @@ class Outcome(NamedTuple):
     """The path of the source's copy, if this job was the first to find the source deleted."""
     started: float = 0
     """The time at which the job began, by the monotonic clock."""
+    is_disk_full: bool = False
+    """True if the job was blocked because the archive's disk, or the user's quota, is full."""
 
     @classmethod
     def blocked(cls, job: "Job", error: OSError) -> "Outcome":
         """Return the outcome of a job that failed because the archive could not be written."""
-        return cls(job, Status.BLOCKED, error=explain(error), remedy=_remedy_for(error))
+        outcome = cls(job, Status.BLOCKED, error=explain(error), remedy=_remedy_for(error))
+        return outcome._replace(is_disk_full=error.errno in NO_SPACE)
 
 
 class RenderJob(NamedTuple):
@@ -121,7 +130,7 @@ def in_batches(
 
 
 def _remedy_for(error: OSError) -> str:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if error.errno in NO_SPACE:
         return "Free some space on the archive's disk."
     if error.errno == errno.EROFS:
         return "Mount the archive's disk for writing."
