@@ -21,13 +21,14 @@ from chronicler.logs import log
 from chronicler.service import notify as systemd
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
+from chronicler.settings.protection import LiveSettings, differing_keys
 from chronicler.writer import encrypted
 from chronicler.writer.run import Writer
 from chronicler.writer.store import create_archive
 
 _STUCK_SECONDS = 900.0  # A job or a scan takes this long only on a network disk that has died.
 _LONG_WAIT = 120.0  # A wait for the lock that lasts longer than this is reported as an outage.
-_TICK = 10.0
+_TICK = 2.0  # An idle daemon looks at the config file this often.
 _REPORT_DELAY = 0.1  # While there is a backlog, the report for `status` is written no more often.
 _PROGRESS = 0  # This message in the inbox says that the report may have changed.
 
@@ -43,6 +44,8 @@ class Daemon:
     ) -> None:
         """The worker thread tells `on_first_scan` how many of the first scan's steps are done."""
         self._options = options
+        self._live = LiveSettings(options, settings)
+        self._settings = settings  # These were in force at the last tick.
         self._inbox: SimpleQueue[int | BaseException] = SimpleQueue()
         self._is_ready = self._has_seen_forget = False
         self._last_lock_wait = -math.inf
@@ -53,7 +56,8 @@ class Daemon:
             "library.warning", error=hook.exc_type.__name__
         )
         self._instance = _claim(settings)
-        self._worker = Worker(_writer(settings), self._note_progress, on_first_scan)
+        writer = _writer(settings, self._live)
+        self._worker = Worker(writer, self._note_progress, on_first_scan)
         self._scanner = Scanner(self._worker, self._announce, self._note_progress)
         self._worker.request_scan = self._scanner.request
         self._threads: dict[str, threading.Thread] = {"observer": self._scanner.watcher.observer}
@@ -83,6 +87,7 @@ class Daemon:
         self._check_health(message)
         systemd.heartbeat(is_starting=not self._is_ready)
         self._instance.keep()
+        self._follow_config_file()
         if self._is_ready:
             self._instance.report(self._report())
         # Any job finishes what a killed `forget` has left, and a scan is the job that always comes.
@@ -113,11 +118,27 @@ class Daemon:
             return
         raise ChroniclerError(problem, "Start the daemon again. It will archive what it missed.")
 
+    def _follow_config_file(self) -> None:
+        """Start a scan if the config file has gained a protection, so that old text obeys it too.
+
+        New jobs do not depend on this, because each looks at the file when it has got the lock.
+        """
+        settings = self._live.current()
+        if settings == self._settings:
+            return
+        log.info("daemon.settings_added", keys=differing_keys(self._settings, settings))
+        self._settings = settings
+        self._worker.note_additions(settings)
+        self._scanner.request()
+
     def _reload(self) -> None:
         root = self._worker.writer.store.root
         try:
             settings = self._options.load()
-            writer = _writer(settings)
+            # A job that waits for the lock gets the new settings, unless it is for another archive.
+            is_same_archive = settings.archive == self._settings.archive
+            live = self._live if is_same_archive else LiveSettings(self._options, settings)
+            writer = _writer(settings, live)
             if os.path.realpath(settings.archive) != os.path.realpath(root):
                 instance = _claim(settings)
                 self._instance.release()
@@ -126,6 +147,9 @@ class Daemon:
             remedy = f"{getattr(error, 'remedy', '')} The old settings stay in force.".strip()
             log.error("daemon.reload_failed", error=explain(error), remedy=remedy)
             return
+        live.reset(settings)
+        self._live = live
+        self._settings = settings
         os.umask(settings.mask)
         logs.configure(settings, to_file=True)
         self._worker.replace_writer(writer)
@@ -152,6 +176,8 @@ class Daemon:
             "degraded": [{"path": k, **v._asdict()} for k, v in self._scanner.degraded.items()],
             "backlog": self._worker.backlog(),
             "outage": self._worker.outage.problem,
+            "cleaning_failed": self._worker.cleaning_failed,
+            "config": self._live.report(),
         }
 
     def _announce(self, writer: Writer) -> None:
@@ -172,8 +198,8 @@ def _claim(settings: Settings) -> InstanceLock:
     return InstanceLock(settings.archive)
 
 
-def _writer(settings: Settings) -> Writer:
-    writer = Writer(settings)
+def _writer(settings: Settings, live: LiveSettings) -> Writer:
+    writer = Writer(settings, live=live)
     with suppress(OSError):  # The first job will meet the error too, and report an outage.
         writer.store.refresh()
     return writer

@@ -14,6 +14,8 @@ from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import ChroniclerError
 from chronicler.logs import log
 from chronicler.settings import Settings
+from chronicler.settings.config import Options
+from chronicler.settings.protection import LiveSettings
 from chronicler.writer.jobs import Job, Outcome, RenderJob, Status, in_batches
 from chronicler.writer.run import Scope, Writer
 from chronicler.writer.scan import Plan, Scan
@@ -26,12 +28,16 @@ Progress = Callable[[int, int], object]
 """A function that is told how many bytes are done, and how many there are in all."""
 
 
-def open_writer(settings: Settings, scope: Scope) -> Writer:
-    """Return a writer for a command, unless a daemon is running that it cannot work beside."""
+def open_writer(settings: Settings, scope: Scope, options: Options | None = None) -> Writer:
+    """Return a writer for a command, unless a daemon is running that it cannot work beside.
+
+    With `options`, the writer obeys what is added to the config file while it works or waits.
+    """
     refuse_beside_incompatible_daemon(
         settings.archive, replaces_transcripts=scope is Scope.EVERYTHING
     )
-    return Writer(settings, scope)
+    live = LiveSettings(options, settings) if options else None
+    return Writer(settings, scope, live)
 
 
 def run_once(

@@ -15,6 +15,9 @@ from chronicler.daemon.open_files import OpenFiles
 from chronicler.daemon.queue import FLOOD, QUIET, JobQueue
 from chronicler.daemon.retries import Outage, Retries
 from chronicler.daemon.totals import ScanTotals
+from chronicler.errors import as_problem, explain
+from chronicler.logs import log
+from chronicler.settings import Settings
 from chronicler.writer.jobs import Job, Outcome, RenderJob, Status
 from chronicler.writer.render import RenderCache
 from chronicler.writer.run import Writer
@@ -55,6 +58,8 @@ class Worker:
         self.request_scan: Callable[[], None] = lambda: None
         self.open_files = OpenFiles()
         self.outage = Outage()
+        self.cleaning_failed: dict[str, str] | None = None
+        """The error and remedy that `status` shows while old matches cannot be removed."""
         self.busy_since = math.inf
         self._on_progress = on_progress
         self._on_first_scan = on_first_scan
@@ -88,6 +93,12 @@ class Worker:
             self.open_files.has_exclusions = bool(writer.settings.exclude_projects)
             self._is_scrub_due = False
             self._queue.drop_copies()
+
+    def note_additions(self, settings: Settings) -> None:
+        """Prepare for settings that the config file has added. The caller must ask for a scan."""
+        with self._changed:
+            self.open_files.has_exclusions = bool(settings.exclude_projects)
+            self._next_scrub = 0.0
 
     def is_waiting_for_lock(self) -> bool:
         return self._writer.store.is_waiting_for_lock
@@ -142,6 +153,7 @@ class Worker:
         self._retries = Retries(writer.settings.retry_attempts)
         self._caches: dict[str, RenderCache] = {}
         self._caches_used: dict[str, float] = {}
+        self._next_scrub = 0.0
         self._waiting: dict[str, SideFile] = {}  # These side files have come before their session.
         writer.store.index.on_reset = lambda: self.request_scan()
 
@@ -221,8 +233,20 @@ class Worker:
             self._count(outcomes)
 
     def _scrub(self) -> None:
-        with suppress(OSError):  # It is tried again after the next scan, which reports any outage.
+        """Remove what earlier redaction settings let in. After a failure, a later scan retries."""
+        try:
             self._writer.scrub_old_redaction()
+        except OSError as error:
+            # Scans may come many times a second, and a scrub reads the whole index.
+            self._next_scrub = time.monotonic() + self._writer.settings.scan_interval / 2
+            problem = {"error": explain(error), "remedy": as_problem(error).remedy}
+            if not self.cleaning_failed:
+                log.error("archive.cleaning_failed", **problem)
+            self.cleaning_failed = problem
+            return
+        if self.cleaning_failed:
+            log.info("archive.cleaned")
+            self.cleaning_failed = None
 
     def _plan(self, found: Scan, started: float) -> None:
         try:
@@ -325,7 +349,7 @@ class Worker:
             self._totals.report(is_first=self._is_first_scan)
             self._has_caught_up |= self._totals.found_work
             self._totals, self._is_first_scan = None, False
-            self._is_scrub_due = not self.outage.problem
+            self._is_scrub_due = not self.outage.problem and time.monotonic() >= self._next_scrub
         elif self._totals and self._is_first_scan:
             self._on_first_scan(*self._totals.progress())
 

@@ -37,7 +37,20 @@ class Options(NamedTuple):
 
         A missing config file is an error, unless it is the default file or `missing_ok` is true.
         """
-        values = _read(self.path, missing_ok or self.path == default_file())
+        return self._effective(_read(self.path, missing_ok or self.path == default_file()))
+
+    def load_valid_part(self) -> Settings | None:
+        """Return the settings as `load` would if the wrong keys and items were not in the file.
+
+        Return None if the file cannot be read as TOML.
+        """
+        try:
+            values = _read(self.path, self.path == default_file())
+            return self._effective(_valid_part(values, self.path))
+        except UsageError:
+            return None
+
+    def _effective(self, values: dict[str, Any]) -> Settings:
         # These two lists usually have one item, so a plain string is accepted too.
         for key in ("clients", "sandboxes"):
             if isinstance(values.get(key), str):
@@ -154,6 +167,27 @@ def _read(path: Path, missing_ok: bool) -> dict[str, Any]:
         ) from None
 
 
+def _valid_part(values: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Return the TOML values without those that are wrong. A list loses only its wrong items."""
+
+    def is_valid(key: str, value: object) -> bool:
+        try:
+            _validate({key: value}, path)
+        except UsageError:
+            return False
+        return True
+
+    valid = {}
+    for key, value in values.items():
+        if isinstance(value, list):
+            value = [item for item in value if is_valid(key, [item])]
+        if is_valid(key, value):
+            valid[key] = value
+        elif key == "redact":  # Its default would turn it on, which the user may not have meant.
+            valid[key] = False
+    return valid
+
+
 def _validate(values: dict[str, Any], path: Path) -> Settings:
     """Convert TOML values to `Settings`, or raise an error that names the first invalid key."""
     keys = Settings.__struct_fields__
@@ -173,17 +207,19 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
         try:
             _ = msgspec.convert({key: value}, Settings).zone
         except (ValueError, LookupError, OSError):  # An unknown zone raises the last two.
+            # A pattern may be the secret itself, and the daemon logs this error.
+            fault = "has a wrong value" if key == "redact_patterns" else f"cannot be {value!r}"
             raise UsageError(
-                f"{path}: `{key}` cannot be {value!r}",
+                f"{path}: `{key}` {fault}",
                 f"The value must be {documentation(key)[1]}.",
             ) from None
     settings = msgspec.convert(values, Settings)
-    for pattern in settings.redact_patterns:
+    for number, pattern in enumerate(settings.redact_patterns, 1):
         try:
             re.compile(pattern)
         except (re.error, ValueError, OverflowError, RecursionError) as error:
             raise UsageError(
-                f"{path}: `redact_patterns` cannot hold {pattern!r}: {error}",
+                f"{path}: item {number} of `redact_patterns` is not a valid pattern: {error}",
                 f"The value must be {documentation('redact_patterns')[1]}.",
             ) from None
     return settings

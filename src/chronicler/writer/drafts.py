@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler import clients
+from chronicler import clients, files
 from chronicler.archive import folder
 from chronicler.archive.records import TranscriptRecord, latest
 from chronicler.clients.base import Reader, has_oversized
@@ -25,7 +25,7 @@ from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip, Summary
 from chronicler.settings import Settings
 from chronicler.transcript.filters import Filters
-from chronicler.writer import markdown_files
+from chronicler.writer import kept, markdown_files
 from chronicler.writer.render import RenderCache, Rendering, RenderInputs
 from chronicler.writer.store import temporary_path
 
@@ -48,6 +48,8 @@ class Action(Enum):
     """The transcript is outdated, but a read-only command must not replace it."""
     CONFIRM = auto()
     """The file is the same as the new transcript, so only its record is updated."""
+    REDACT = auto()
+    """The file stays as with LEAVE, but loses the matches of `redact_patterns`."""
     WRITE = auto()
     REMOVE = auto()
 
@@ -62,9 +64,9 @@ class Draft(NamedTuple):
     set_aside_reason: SetAsideReason | None = None
     """If there is a reason, the old transcript is moved to `versions/md/` before the action."""
     staged: str = ""
-    """The temporary file with the new transcript, if the action is WRITE."""
+    """The temporary file with the new transcript, if the action is WRITE or REDACT."""
     record: TranscriptRecord | None = None
-    """The record of the new transcript, if the action is WRITE or CONFIRM."""
+    """The record of the new transcript, unless the old record is to stay."""
     damage: tuple[tuple[tuple[str, str], int | None], ...] = ()
     """Each entry and kind of damage that the reader stepped over, with its first line's number."""
     remedy: str = REPAIR
@@ -83,7 +85,10 @@ def prepare_all(
     for inputs in batch:
         cache = caches.get(inputs.name) or RenderCache(settings.archive, settings)
         try:
-            results[inputs.name] = _prepare(inputs, cache, settings, may_replace)
+            draft = _prepare(inputs, cache, settings, may_replace)
+            if draft.action is Action.LEAVE:
+                draft = _with_redaction(draft, settings, may_replace)
+            results[inputs.name] = draft
         except OSError as error:
             results[inputs.name] = error
     return results
@@ -120,6 +125,25 @@ def _prepare(
     return Draft(inputs, update, action, reason, staged, record, tuple(cache.reader.damage.items()))
 
 
+def _with_redaction(draft: Draft, settings: Settings, may_replace: bool) -> Draft:
+    """Turn the draft for a transcript that stays into one that redacts it, if a pattern matches."""
+    path = folder.transcript(settings.archive, draft.inputs.name)
+    old = draft.inputs.transcript
+    if not os.path.isfile(path) or (not old.basis and markdown_files.is_foreign(path)):
+        return draft
+    staged = kept.stage_redacted(path, settings)
+    if not staged:
+        return draft
+    if not may_replace:
+        return draft._replace(action=Action.POSTPONE, staged=staged)
+    draft.update.summary.revision = revision.of_file(staged)
+    # A transcript that the user has edited keeps its record, so that it still counts as edited.
+    record = None
+    if markdown_files.is_as_written(path, old):
+        record = replace(old, crc32=files.crc32(staged))
+    return draft._replace(action=Action.REDACT, staged=staged, record=record)
+
+
 def _decide(
     inputs: RenderInputs, rendering: Rendering, path: str, *, is_wanted: bool
 ) -> tuple[Action, SetAsideReason | None]:
@@ -149,7 +173,7 @@ def _failed(inputs: RenderInputs, error: Exception, path: str, settings: Setting
     summary = _summary_from_records(inputs)
     summary.skipped = Skip.FAILED if inputs.readable else Skip.BROKEN
     summary.error = explain(error) if isinstance(error, ChroniclerError | OSError) else trace(error)
-    if fields := markdown_files.front_matter(path):
+    if fields := markdown_files.front_matter(path, settings.redact_patterns):
         summary.skipped = Skip.NONE
         summary.title = Filters(settings).safe(fields.get("title", summary.title))
         summary.revision = revision.of_file(path)
@@ -159,7 +183,9 @@ def _failed(inputs: RenderInputs, error: Exception, path: str, settings: Setting
 
 def _only_in_transcript(path: str, parts: Sequence[bytes], settings: Settings) -> list[Passage]:
     """Return the text that the old transcript has and `parts` lack, so that search finds it."""
-    text = markdown_files.text_beyond(path, parts) if markdown_files.front_matter(path) else ""
+    if not markdown_files.front_matter(path):
+        return []
+    text = markdown_files.text_beyond(path, parts, settings.redact_patterns)
     return [(0, Role.MODEL.value, "", False, Filters(settings).safe(text))] if text else []
 
 

@@ -18,6 +18,7 @@ from chronicler import codec, files
 from chronicler.archive import folder
 from chronicler.archive.records import Removal, TranscriptRecord
 from chronicler.transcript.render import is_transcript
+from chronicler.transcript.stored import redact_stored
 from chronicler.writer.store import Store
 
 _SET_ASIDE = "versions/md"
@@ -32,11 +33,15 @@ def is_foreign(path: str) -> bool:
     return os.path.isfile(path) and not is_transcript(_head(path))
 
 
-def front_matter(path: str) -> dict[str, str]:
-    """Return the first string of each field of a transcript, or nothing for any other file."""
+def front_matter(path: str, patterns: Sequence[str] = ()) -> dict[str, str]:
+    """Return the first string of each field of a transcript, or nothing for any other file.
+
+    Whatever matches one of the `patterns` is redacted.
+    """
     fields = {}
     with suppress(OSError, ValueError):
         if os.path.isfile(path) and is_transcript(head := _head(path)):
+            head = redact_stored(head, patterns)
             for key, value in _FIELD.findall(head.partition(b"\n---\n")[0]):
                 fields[key.decode()] = json.loads(value)
     return fields
@@ -71,10 +76,13 @@ def is_within(path: str, parts: Sequence[bytes]) -> bool:
         return all(line in lines for line in head) and all(line in lines for line in file)
 
 
-def text_beyond(path: str, parts: Sequence[bytes]) -> str:
-    """Return the body lines of the transcript at `path` that the new transcript, `parts`, lacks."""
+def text_beyond(path: str, parts: Sequence[bytes], patterns: Sequence[str]) -> str:
+    """Return the body lines of the transcript at `path` that the new transcript, `parts`, lacks.
+
+    Whatever matches one of the `patterns` is redacted.
+    """
     known = {line for part in parts for line in part.splitlines()}
-    body = Path(path).read_bytes().partition(b"\n---\n")[2].splitlines()
+    body = redact_stored(Path(path).read_bytes(), patterns).partition(b"\n---\n")[2].splitlines()
     return codec.text(b"\n".join(line for line in body if line not in known), "replace").strip()
 
 

@@ -4,17 +4,20 @@ Each job takes the archive's lock, reads what other processes have recorded, doe
 and releases the lock. Nothing can change in between, so nothing is checked twice.
 """
 
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from enum import Enum, auto
 
+from chronicler import clients
 from chronicler.archive import folder
 from chronicler.archive.records import Reason, SideRecord
 from chronicler.logs import log
 from chronicler.search.summary import Skip
 from chronicler.settings import Settings
+from chronicler.settings.protection import LiveSettings
 from chronicler.transcript.render import redaction_key
 from chronicler.writer import compare, erase, migrate
 from chronicler.writer.copy import Copier, IsLastTry
@@ -40,22 +43,33 @@ class Scope(Enum):
 class Writer:
     """Does the jobs on one archive. Only one thread may use it."""
 
-    def __init__(self, settings: Settings, scope: Scope = Scope.EVERYTHING) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: Settings, scope: Scope = Scope.EVERYTHING, live: LiveSettings | None = None
+    ) -> None:
+        """With `live`, each job uses the settings that are in force when it has got the lock."""
         self.scope = scope
         self.store = Store(settings.archive, settings.mask)
         self.discovery = Discovery(settings)
-        self.planner = Planner(self.store, settings, self.discovery.projects)
-        self._transcripts = Transcripts(self.store, settings, may_replace=scope is Scope.EVERYTHING)
+        self._live = live
+        self._settings_of_caches = settings
         self._has_migrated = False
+        self._use(settings)
+
+    def _use(self, settings: Settings) -> None:
+        may_replace = self.scope is Scope.EVERYTHING
+        self.settings = settings
+        self.planner = Planner(self.store, settings, self.discovery.projects)
+        self._transcripts = Transcripts(self.store, settings, may_replace=may_replace)
         # An older daemon may write the index beside any other writer, so only this one vouches.
-        if scope is Scope.EVERYTHING:
+        if may_replace:
             self.store.index.redaction = redaction_key(settings)
 
     @contextmanager
     def job(self) -> Iterator[Store]:
         """Hold the lock for one job, after finishing any migration or erasure that is due."""
         with self.store.locked():
+            if self._live and (settings := self._live.current()) != self.settings:
+                self._use(settings)
             if not self._has_migrated or self.store.format != folder.FORMAT:
                 migrate.migrate(self.store, self.settings)
                 self._has_migrated = True
@@ -86,6 +100,9 @@ class Writer:
         """
         try:
             with self.job():
+                if self._settings_of_caches is not self.settings:
+                    caches.clear()
+                    self._settings_of_caches = self.settings
                 outcomes, jobs = self._copy([path], open_files, is_last_try)
                 for name in self._names(jobs)[:1]:
                     cache = caches.pop(name, None)
@@ -118,14 +135,23 @@ class Writer:
         return self._conclude(jobs, rendered)
 
     def scrub_old_redaction(self) -> None:
-        """Remove the traces of text that only earlier redaction settings let into the index.
+        """Remove what earlier redaction settings let into the index and set-aside transcripts.
 
         Call this when all of a scan's jobs are done. It raises OSError if it cannot write.
         """
-        if self.scope is Scope.EVERYTHING and self.store.index.may_hold_unredacted_text():
-            with self.job() as store:
-                store.index.scrub()
-                store.index.mark_redacted()
+        if self.scope is not Scope.EVERYTHING:
+            return
+        index = self.store.index
+        if not index.may_hold_unredacted_text() and not self._transcripts.loose.has_unchecked():
+            return
+        with self.job():
+            try:
+                if index.may_hold_unredacted_text():
+                    self._render_all_outdated()
+                    index.scrub()
+                    index.mark_redacted()
+            finally:
+                self._transcripts.loose.redact_all()
 
     def skip_rules(self) -> SkipRules:
         return SkipRules(self.store, self.settings, self.discovery.projects)
@@ -134,11 +160,32 @@ class Writer:
         """Close the index, so that an idle process has nothing in the archive open for writing."""
         self.store.index.close()
 
+    def _render_all_outdated(self) -> None:
+        """Render what a scan's jobs have left out, or raise OSError.
+
+        That is a conversation whose source was skipped, and all that came before a new pattern.
+        """
+        plan = self.planner.plan(Scan([], {}, {}), renders=True)
+        if plan.error:
+            raise plan.error
+        for result in self._render(list(plan.renderings), {}, None).values():
+            if result.error:
+                raise result.error
+
+    def _is_of_dropped_client(self, path: str, open_files: Mapping[str, OpenFile]) -> bool:
+        """Return True if a source was queued before a reload took its client out of `clients`."""
+        if len(self.settings.clients) == len(clients.ALL):
+            return False
+        is_readable = path in open_files or os.path.lexists(path)
+        return is_readable and clients.source_at(path).client not in self.settings.clients
+
     def _copy(
         self, paths: Sequence[str], open_files: Mapping[str, OpenFile], is_last_try: IsLastTry
     ) -> tuple[list[Outcome], list[RenderJob]]:
         copier = Copier(self.store, self.settings, self.skip_rules(), open_files, is_last_try)
-        outcomes = copier.copy(paths)
+        dropped = [path for path in paths if self._is_of_dropped_client(path, open_files)]
+        outcomes = copier.copy([path for path in paths if path not in dropped])
+        outcomes += [Outcome(path) for path in dropped]
         self.store.commit()
         for outcome in outcomes:
             _log_skip_or_failure(outcome)

@@ -23,6 +23,7 @@ from chronicler.transcript.render import recipe
 from chronicler.writer import drafts, markdown_files
 from chronicler.writer.drafts import Action, Draft, SetAsideReason
 from chronicler.writer.jobs import in_batches
+from chronicler.writer.kept import LooseTranscripts
 from chronicler.writer.render import RenderCache, RenderInputs
 from chronicler.writer.store import Store
 
@@ -48,6 +49,7 @@ class Transcripts:
 
     def __init__(self, store: Store, settings: Settings, *, may_replace: bool) -> None:
         """Without `may_replace`, missing transcripts are added, but none is replaced or removed."""
+        self.loose = LooseTranscripts(store, settings)
         self._store = store
         self._ledger = store.ledger
         self._settings = settings
@@ -161,6 +163,8 @@ class Transcripts:
                 with store.changing(record):
                     os.replace(draft.staged, path)
             record = replace(record, stamp=files.stamp_of(path))
+        elif draft.action is Action.REDACT:
+            os.replace(draft.staged, path)
         self._ledger.put(record if record.basis else replace(record, inputs=inputs.checksums))
         summary.ids = record.ids or (ids.for_name(inputs.name),)
         summary.stamp = "" if draft.action is Action.POSTPONE else files.stamp_of(path)
@@ -228,6 +232,9 @@ class Transcripts:
         kept = markdown_files.set_aside(self._store, name, owner)
         path = folder.transcript(self._store.root, name)
         log.warning("transcript.set_aside", markdown=path, kept=kept, reason=reason.value)
+        if self._settings.redact_patterns:
+            with suppress(OSError):  # The cleaning after a scan tries again, and reports a failure.
+                self.loose.redact(kept)
 
     def _log_omissions(self, draft: Draft, before: Summary | None) -> None:
         """Log the damage, failure or skip of a conversation, unless its last summary had it too."""
