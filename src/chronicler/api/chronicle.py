@@ -43,14 +43,14 @@ class Chronicle:
     def __init__(self, archive: StrPath | None = None, *, config: StrPath | None = None) -> None:
         """Open an archive. A missing argument gets the value that the command line would use."""
         overrides = {} if archive is None else {"archive": absolute(os.fspath(archive))}
-        self._view = ArchiveView(
-            Options(None if config is None else Path(config), overrides).load()
-        )
+        self._options = Options(None if config is None else Path(config), overrides)
+        self._view = ArchiveView(self._options.load())
 
     @classmethod
-    def _of(cls, settings: Settings, on_wait: Callable[[], None]) -> "Chronicle":
+    def _of(cls, settings: Settings, options: Options, on_wait: Callable[[], None]) -> "Chronicle":
         """Open the archive in these settings. `on_wait` is called before the index is rebuilt."""
         chronicle = cls.__new__(cls)
+        chronicle._options = options
         chronicle._view = ArchiveView(settings, on_wait)
         return chronicle
 
@@ -248,12 +248,12 @@ class Chronicle:
     def sync(self, progress: "Progress") -> "Synced":
         from chronicler.api.sync import sync
 
-        return sync(self.settings, progress)
+        return sync(self.settings, self._options, progress)
 
     def gather(self, roots: Sequence[str], progress: "Progress") -> "Synced":
         from chronicler.api.sync import gather
 
-        return gather(self.settings, roots, progress)
+        return gather(self.settings, self._options, roots, progress)
 
     def preview(self) -> "Preview":
         """Return what `sync` would copy, without writing anything."""

@@ -2,6 +2,7 @@
 
 import os
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from chronicler import clients
@@ -13,7 +14,7 @@ from chronicler.archive.records import Reason
 from chronicler.clients.base import has_oversized
 from chronicler.clients.sources import SideFile
 from chronicler.conversation import format_time
-from chronicler.daemon.instance import daemon_report, needs_restart
+from chronicler.daemon.instance import daemon_report, needs_restart, report_of_config
 from chronicler.errors import ChroniclerError, UsageError, as_problem
 from chronicler.search import index
 from chronicler.search.summary import Skip
@@ -27,15 +28,8 @@ StatusReport = dict[str, Any]
 def status(view: ArchiveView) -> StatusReport:
     """Return the report. An archive that cannot be read is reported in the field `outage`."""
     daemon = daemon_report(view.root)
-    from_daemon = daemon or {}
     report: StatusReport = {
-        "running": daemon is not None,
-        **{key: from_daemon.get(key) for key in ("pid", "since", "version", "outage")},
-        "needs_restart": needs_restart(daemon),
-        "archive": view.root,
-        "watching": from_daemon.get("watching", []),
-        "degraded": from_daemon.get("degraded", []),
-        "backlog": from_daemon.get("backlog", 0),
+        **_daemon_fields(daemon, view.root),
         "last_archived": None,
         **dict.fromkeys(("conversations", "transcripts", "only_in_archive", "files", "bytes"), 0),
         "disk": dict.fromkeys(disk.PARTS, 0),
@@ -54,10 +48,37 @@ def status(view: ArchiveView) -> StatusReport:
         problem = as_problem(error)
         report["outage"] = report["outage"] or {"error": str(problem), "remedy": problem.remedy}
     report["encrypted"] = encrypted.count(homes, view.settings)
-    is_healthy = report["running"] and not any(
-        report[key] for key in ("outage", "degraded", "failed")
-    )
+    has_problem = any(report[key] for key in ("outage", "cleaning_failed", "degraded", "failed"))
+    is_config_wrong = bool(report["config"] and report["config"]["error"])
+    is_healthy = report["running"] and not has_problem and not is_config_wrong
     return {"healthy": is_healthy, **report}
+
+
+def status_without_settings(config_file: Path, error: UsageError) -> StatusReport | None:
+    """Return the fields about the daemon whose config file is wrong, or None if none is running.
+
+    The archive is not read, because without the settings its secrets could not be redacted.
+    """
+    daemon = report_of_config(config_file)
+    if daemon is None:
+        return None
+    report = {"healthy": False, **_daemon_fields(daemon, daemon["archive"])}
+    report["config"] |= {"error": str(error)}  # The daemon may not have seen the file yet.
+    return report
+
+
+def _daemon_fields(daemon: dict[str, Any] | None, root: str) -> StatusReport:
+    from_daemon = daemon or {}
+    optional = "pid", "since", "version", "outage", "cleaning_failed", "config"
+    return {
+        "running": daemon is not None,
+        **{key: from_daemon.get(key) for key in optional},
+        "needs_restart": needs_restart(daemon),
+        "archive": root,
+        "watching": from_daemon.get("watching", []),
+        "degraded": from_daemon.get("degraded", []),
+        "backlog": from_daemon.get("backlog", 0),
+    }
 
 
 def _is_still_a_source(path: str) -> bool:

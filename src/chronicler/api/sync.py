@@ -17,6 +17,7 @@ from chronicler.daemon.once import Progress, open_writer, run_once
 from chronicler.errors import explain
 from chronicler.logs import log
 from chronicler.settings import Settings
+from chronicler.settings.config import Options
 from chronicler.writer import adopt, encrypted, store
 from chronicler.writer.run import Scope, Writer
 from chronicler.writer.scan import Scan, scan
@@ -48,9 +49,11 @@ def create_archive(settings: Settings) -> None:
     store.create_archive(settings.archive, settings.mask)
 
 
-def sync(settings: Settings, progress: Progress, scope: Scope = Scope.EVERYTHING) -> Synced:
+def sync(
+    settings: Settings, options: Options, progress: Progress, scope: Scope = Scope.EVERYTHING
+) -> Synced:
     """Copy the sources that are new or changed, and bring their transcripts up to date."""
-    started, writer = time.monotonic(), open_writer(settings, scope)
+    started, writer = time.monotonic(), open_writer(settings, scope, options)
     create_archive(settings)
     found = _search_and_scan(writer)
     for root in settings.roots:
@@ -66,9 +69,11 @@ def sync(settings: Settings, progress: Progress, scope: Scope = Scope.EVERYTHING
     return Synced(found.homes, counts, list(found.unreadable), left_out)
 
 
-def gather(settings: Settings, roots: Sequence[str], progress: Progress) -> Synced:
+def gather(
+    settings: Settings, options: Options, roots: Sequence[str], progress: Progress
+) -> Synced:
     """Copy the sources under these roots into the archive, and make no transcripts."""
-    return sync(replace(settings, roots=tuple(roots), sandboxes=()), progress, Scope.COPY)
+    return sync(replace(settings, roots=tuple(roots), sandboxes=()), options, progress, Scope.COPY)
 
 
 def preview(settings: Settings) -> Preview:

@@ -16,7 +16,7 @@ from chronicler.text import printable
 
 
 def open_chronicle(options: Options) -> Chronicle:
-    return Chronicle._of(load(options), _announce_index_update)
+    return Chronicle._of(load(options), options, _announce_index_update)
 
 
 def _announce_index_update() -> None:

@@ -13,7 +13,7 @@ from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
 from chronicler.cli.output import Row
 from chronicler.cli.progress import command_row, encrypted_rows
-from chronicler.errors import REPAIR, RESTART, explain_skip
+from chronicler.errors import RELOAD, REPAIR, RESTART, UsageError, explain_skip
 from chronicler.log_lines import describe_encrypted
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
@@ -39,7 +39,11 @@ def status_command(options: Options, as_json: AsJson = False) -> int:
       chronicler status
       chronicler status --json | jq .failed
     """
-    chronicle = open_chronicle(options)
+    try:
+        chronicle = open_chronicle(options)
+    except UsageError as error:
+        _print_without_settings(options, error, as_json=as_json)
+        raise
     report = chronicle.status()
     if as_json:
         output.as_json(report)
@@ -48,6 +52,36 @@ def status_command(options: Options, as_json: AsJson = False) -> int:
     else:
         output.print_rows(_pipe_rows(report, chronicle.settings), sys.stdout)
     return 0 if report["healthy"] else 1
+
+
+def _print_without_settings(options: Options, error: UsageError, *, as_json: bool) -> None:
+    """Say what a running daemon does about a config file that this command cannot load either."""
+    from chronicler.api.status import status_without_settings
+
+    report = status_without_settings(options.path, error)
+    if report is None:
+        return
+    if as_json:
+        output.as_json(report)
+    else:
+        output.print_rows(_settings_rows(report), sys.stdout)
+
+
+def _settings_rows(report: dict[str, Any]) -> Iterator[Row]:
+    """Say what keeps the config file from being in force, if anything does."""
+    config = report["config"] or {}
+    if config.get("error"):
+        path = output.home_relative(config["path"])
+        text = f"{path} is broken or missing, so the running daemon keeps its settings."
+        yield Row("Settings", text, output.RED)
+        yield Row("Settings", f"Correct what `chronicler config` reports. {RELOAD}")
+    elif config.get("awaiting_reload"):
+        keys = ", ".join(f"`{key}`" for key in config["awaiting_reload"])
+        text = f"The changes to {keys} await a reload. Check the file. {RELOAD}"
+        yield Row("Settings", text, output.YELLOW)
+    if failure := report["cleaning_failed"]:
+        text = f"Redacted text may remain, because cleaning failed ({failure['error']})."
+        yield Row("Cleaning", f"{text} {failure['remedy']}", output.RED)
 
 
 def _terminal_rows(report: dict[str, Any], settings: Settings, options: Options) -> Iterator[Row]:
@@ -70,6 +104,7 @@ def _terminal_rows(report: dict[str, Any], settings: Settings, options: Options)
     for place in report["degraded"]:
         text = f"{short(place['path'])} cannot be watched ({place['error']}). {place['remedy']}"
         yield Row("Problem", text, output.YELLOW)
+    yield from _settings_rows(report)
     yield Row("Archive", short(report["archive"]))
     if outage := report["outage"]:
         text = f"The archive cannot be used ({outage['error']}). {outage['remedy']}"
@@ -140,6 +175,7 @@ def _pipe_rows(report: dict[str, Any], settings: Settings) -> Iterator[Row]:
     for place in report["degraded"]:
         yield Row("Degraded", f"{place['path']}: {place['error']}")
         yield Row("Degraded", f"  {place['remedy']}")
+    yield from _settings_rows(report)
     yield Row("Archive", report["archive"])
     if outage := report["outage"]:
         yield Row("Archive", f"unavailable: {outage['error']}")

@@ -101,6 +101,17 @@ def own_report(root: str) -> dict[str, Any] | None:
     return report
 
 
+def report_of_config(path: Path) -> dict[str, Any] | None:
+    """Return the report of a running daemon that uses this config file, if there is one."""
+    for file in sorted(state_directory().glob("daemon-*.json")):
+        report = _read(file)
+        used = report.get("config", {}).get("path")
+        is_same = used and os.path.realpath(used) == os.path.realpath(path)
+        if is_same and _is_locked(file.with_suffix(".lock")):
+            return report
+    return None
+
+
 def needs_restart(report: Mapping[str, Any] | None) -> bool:
     """Return True if the daemon that wrote this report runs another release than this one."""
     return report is not None and (

@@ -14,6 +14,7 @@ from typing import Any
 from chronicler import __version__, logs
 from chronicler.archive import folder
 from chronicler.daemon.instance import InstanceLock
+from chronicler.daemon.live_settings import LiveSettings
 from chronicler.daemon.scanner import Scanner
 from chronicler.daemon.worker import Worker
 from chronicler.errors import ChroniclerError, explain
@@ -21,7 +22,7 @@ from chronicler.logs import log
 from chronicler.service import notify as systemd
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
-from chronicler.settings.protection import LiveSettings, differing_keys
+from chronicler.settings.protection import differing_keys
 from chronicler.writer import encrypted
 from chronicler.writer.run import Writer
 from chronicler.writer.store import create_archive
@@ -172,6 +173,7 @@ class Daemon:
         """Return what `status` shows about a running daemon."""
         return {
             "version": __version__,
+            "archive": self._settings.archive,
             "watching": self._scanner.homes,
             "degraded": [{"path": k, **v._asdict()} for k, v in self._scanner.degraded.items()],
             "backlog": self._worker.backlog(),
@@ -199,7 +201,7 @@ def _claim(settings: Settings) -> InstanceLock:
 
 
 def _writer(settings: Settings, live: LiveSettings) -> Writer:
-    writer = Writer(settings, live=live)
+    writer = Writer(settings, in_force=live.current)
     with suppress(OSError):  # The first job will meet the error too, and report an outage.
         writer.store.refresh()
     return writer

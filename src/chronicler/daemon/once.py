@@ -9,14 +9,14 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 
 from chronicler.daemon.instance import daemon_report, refuse_beside_incompatible_daemon
+from chronicler.daemon.live_settings import LiveSettings
 from chronicler.daemon.retries import Retries
 from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import ChroniclerError
 from chronicler.logs import log
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
-from chronicler.settings.protection import LiveSettings
-from chronicler.writer.jobs import Job, Outcome, RenderJob, Status, in_batches
+from chronicler.writer.jobs import DiskFull, Job, Outcome, RenderJob, Status, in_batches
 from chronicler.writer.run import Scope, Writer
 from chronicler.writer.scan import Plan, Scan
 
@@ -36,8 +36,8 @@ def open_writer(settings: Settings, scope: Scope, options: Options | None = None
     refuse_beside_incompatible_daemon(
         settings.archive, replaces_transcripts=scope is Scope.EVERYTHING
     )
-    live = LiveSettings(options, settings) if options else None
-    return Writer(settings, scope, live)
+    in_force = LiveSettings(options, settings).current if options else None
+    return Writer(settings, scope, in_force)
 
 
 def run_once(
@@ -61,7 +61,8 @@ def run_once(
         writer.close_idle()
     if blocked := run.blocked:
         log.error("archive.unavailable", error=blocked.error, remedy=blocked.remedy)
-        raise ChroniclerError(
+        kind = DiskFull if blocked.is_disk_full else ChroniclerError
+        raise kind(
             f"cannot write to the archive: {blocked.error}",
             f"{blocked.remedy} Then run this again.",
         )

@@ -214,12 +214,13 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
                 f"The value must be {documentation(key)[1]}.",
             ) from None
     settings = msgspec.convert(values, Settings)
-    for number, pattern in enumerate(settings.redact_patterns, 1):
+    for pattern in settings.redact_patterns:
         try:
             re.compile(pattern)
         except (re.error, ValueError, OverflowError, RecursionError) as error:
+            start = f"{pattern[:3]}…"  # The rest may be the secret, and errors are logged.
             raise UsageError(
-                f"{path}: item {number} of `redact_patterns` is not a valid pattern: {error}",
+                f"{path}: `redact_patterns` cannot hold {start!r}: {error}",
                 f"The value must be {documentation('redact_patterns')[1]}.",
             ) from None
     return settings

@@ -94,6 +94,18 @@ def prepare_all(
     return results
 
 
+def index_update(inputs: RenderInputs, settings: Settings) -> Update:
+    """Return a conversation's rows for the index, without writing any file."""
+    cache = RenderCache(settings.archive, settings)
+    try:
+        rendering = cache.render(inputs)
+    except Exception as error:
+        path = folder.transcript(settings.archive, inputs.name)
+        return _failed(inputs, error, path, settings).update
+    summary = _summary(inputs, cache.reader, rendering)
+    return Update(summary, rendering.transcript.passages, cache.usage(inputs))
+
+
 def _prepare(
     inputs: RenderInputs, cache: RenderCache, settings: Settings, may_replace: bool
 ) -> Draft:

@@ -6,7 +6,7 @@ and releases the lock. Nothing can change in between, so nothing is checked twic
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from enum import Enum, auto
@@ -17,7 +17,6 @@ from chronicler.archive.records import Reason, SideRecord
 from chronicler.logs import log
 from chronicler.search.summary import Skip
 from chronicler.settings import Settings
-from chronicler.settings.protection import LiveSettings
 from chronicler.transcript.render import redaction_key
 from chronicler.writer import compare, erase, migrate
 from chronicler.writer.copy import Copier, IsLastTry
@@ -44,13 +43,16 @@ class Writer:
     """Does the jobs on one archive. Only one thread may use it."""
 
     def __init__(
-        self, settings: Settings, scope: Scope = Scope.EVERYTHING, live: LiveSettings | None = None
+        self,
+        settings: Settings,
+        scope: Scope = Scope.EVERYTHING,
+        in_force: Callable[[], Settings] | None = None,
     ) -> None:
-        """With `live`, each job uses the settings that are in force when it has got the lock."""
+        """Each job asks `in_force` for its settings, once it has got the lock."""
         self.scope = scope
         self.store = Store(settings.archive, settings.mask)
         self.discovery = Discovery(settings)
-        self._live = live
+        self._in_force = in_force
         self._settings_of_caches = settings
         self._has_migrated = False
         self._use(settings)
@@ -68,7 +70,8 @@ class Writer:
     def job(self) -> Iterator[Store]:
         """Hold the lock for one job, after finishing any migration or erasure that is due."""
         with self.store.locked():
-            if self._live and (settings := self._live.current()) != self.settings:
+            settings = self._in_force() if self._in_force else self.settings
+            if settings != self.settings:
                 self._use(settings)
             if not self._has_migrated or self.store.format != folder.FORMAT:
                 migrate.migrate(self.store, self.settings)
