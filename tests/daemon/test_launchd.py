@@ -121,9 +121,10 @@ def test_a_watch_of_the_users_own_is_not_taken_for_the_agent(mac, world):
     assert not mac.plist.exists()
 
 
-def test_without_a_graphical_login_install_points_to_watch_and_uninstall_works(mac):
+@pytest.mark.parametrize("status", ["112", "125"])
+def test_without_a_graphical_login_install_points_to_watch_and_uninstall_works(mac, status):
     for verb in ("print", "bootout"):
-        (mac.state / f"fail-{verb}").write_text("125")
+        (mac.state / f"fail-{verb}").write_text(status)
     printed = mac.run("service", "install", status=1)
     assert "graphical login" in printed and "`chronicler watch`" in printed
     assert not mac.plist.exists()

@@ -23,7 +23,14 @@ _EXIT_SECONDS = 60  # launchd kills a daemon that takes longer than this to fini
 _STOP_SECONDS = _EXIT_SECONDS + 10
 _START_SECONDS = 30
 _PAUSE = 0.2
-_NOT_LOADED, _IN_PROGRESS, _NO_SERVICE, _NO_DOMAIN = 3, 36, 113, 125
+# These statuses of `bootout` mean that the agent is stopping, or cannot be running.
+_STOPPED_STATUSES = (
+    3,  # The agent is not loaded.
+    36,  # It is still exiting.
+    112,  # The domain was not found, because the user has no graphical login.
+    113,  # There is no such service.
+    125,  # The domain does not support the action, as over SSH.
+)
 
 
 def require() -> None:
@@ -111,7 +118,7 @@ def _stop() -> None:
     """Unload the agent and wait until it has gone, because `bootout` may return before that."""
     deadline = time.monotonic() + _STOP_SECONDS
     while True:
-        _check("bootout", _TARGET, accepted=(_NOT_LOADED, _IN_PROGRESS, _NO_SERVICE, _NO_DOMAIN))
+        _check("bootout", _TARGET, accepted=_STOPPED_STATUSES)
         if not _is_loaded():
             return
         if time.monotonic() >= deadline:
