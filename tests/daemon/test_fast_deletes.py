@@ -231,3 +231,19 @@ def test_a_long_wait_for_the_lock_is_reported_and_does_not_end_the_daemon(world)
         assert until(lambda: world.json("status", status=None)["outage"])
     daemon.wait_for("archive.recovered")
     world.wait_for_text("Re a.")
+
+
+def test_sessions_in_use_stay_open_through_a_flood(world):
+    world.configure(scan_interval=3600)
+    names = [f"session-{number}.jsonl" for number in range(150)]
+    for name in names:
+        world.write(session("old", session=name), name)
+    resumed = world.write(session("a"))
+    daemon = world.watch(prefix=["sh", "-c", 'ulimit -n 200; exec "$@"', "sh"])
+    world.append(log(*talk("b")))
+    for name in names:
+        world.append(log({"$set": {"summary": "A summary"}}), name)
+        if name == names[60]:
+            started = world.write(session("c", session="new"), "session-new.jsonl")
+    until(lambda: world.raw().count(b"A summary") == len(names), daemon.log)
+    assert {str(resumed), str(started)} <= set(held_sources(world, daemon))

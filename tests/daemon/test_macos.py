@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import shutil
 import sys
 from contextlib import closing
 
@@ -11,7 +12,7 @@ import pytest
 from chronicler import clients, files
 from chronicler.archive.records import RawRecord
 from chronicler.clients.base import project_hash
-from chronicler.daemon.watcher import Problem
+from chronicler.daemon.watcher import Problem, Watcher
 from chronicler.daemon.worker import Worker
 from chronicler.settings import Settings
 from chronicler.writer.exclusion import covers, is_excluded
@@ -58,6 +59,38 @@ def test_the_home_directory_gets_no_watch(world):
     watched = watches(daemon.process)
     assert world.gemini.stat().st_ino in watched
     assert world.home.stat().st_ino not in watched
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on the order of inotify's events")
+def test_only_a_folder_that_may_hold_sources_starts_a_scan(world, monkeypatch):
+    marker = world.path()
+    foreign = ["worktrees/a", "extensions/a", "history/a", "antigravity/scratch/a"]
+    ours = ["tmp/old", "antigravity/brain/old"]
+    for name in foreign + ours:
+        (world.gemini / name / "src").mkdir(parents=True)
+    created, scans = [], []
+    watcher = Watcher(lambda _: None, created.append, lambda: None, lambda: scans.append(True))
+    settings = world.chronicle.settings
+    monkeypatch.setattr(sys, "platform", "darwin")
+    watcher.update(settings, [str(world.gemini)], [])
+
+    def starts_a_scan(change, path):
+        scans.clear()
+        created.clear()
+        change(path)
+        marker.touch()
+        until(lambda: str(marker) in created)
+        marker.unlink()
+        return bool(scans)
+
+    with watcher.observer:
+        for name in foreign:
+            assert not starts_a_scan(lambda link: link.symlink_to("src"), world.gemini / name / "l")
+            assert not starts_a_scan(shutil.rmtree, world.gemini / name)
+        for name in ours:
+            assert starts_a_scan(shutil.rmtree, world.gemini / name)
+        assert starts_a_scan(lambda link: link.symlink_to(world.root), world.gemini / "tmp/link")
+        assert starts_a_scan(os.mkdir, world.gemini / "other")
 
 
 @pytest.mark.parametrize(

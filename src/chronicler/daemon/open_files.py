@@ -1,6 +1,10 @@
 """Hold live sources open, because an open file can still be read after it has been deleted.
 
 So a client cannot outrun the daemon by deleting a file, however long the writer is busy.
+
+Only so many files can be open, and those that stay should be the ones that a client will write
+again. A client writes a few files at a time, while a copy or a bulk edit writes hundreds. So a file
+that was written alone is kept in preference to one that was written in a flood.
 """
 
 import math
@@ -9,13 +13,15 @@ import resource
 import stat
 import threading
 import time
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from chronicler import clients
 from chronicler.archive.records import Metadata
 from chronicler.clients.sources import ConversationFile, Database, SideFile, SourceFile
+from chronicler.daemon.queue import FLOOD
 from chronicler.writer.jobs import OpenFile
 
 HOLD_SECONDS = 600.0
@@ -24,12 +30,34 @@ _MOST = 256
 _LOOKUP_INTERVAL = 1.0  # A project that is not known yet is looked up no more often than this.
 
 
+class _Pace(IntEnum):
+    """How quickly other files were changing when a file was written. Calmer is greater."""
+
+    FLOOD = 0
+    TRICKLE = 1
+    CALM = 2
+
+    @classmethod
+    def of(cls, seconds: float) -> "_Pace":
+        """Return the pace at which the last FLOOD files have changed, if that took so long."""
+        if seconds < 1:
+            return cls.FLOOD
+        if seconds < 60:
+            return cls.TRICKLE
+        return cls.CALM
+
+
 @dataclass(eq=False)
 class _Held:
     """One open file. Its path may name another file by now."""
 
     descriptor: int
     last_event: float
+    is_conversation: bool
+    pace: _Pace
+    """The calmest pace at which the path has been written."""
+    is_new: bool = False
+    """True if the daemon has seen the file being created."""
     metadata: Metadata = field(default_factory=Metadata)
     noted_at: float = -math.inf
     """The time at which the file's project was last looked up."""
@@ -60,6 +88,7 @@ class OpenFiles:
         """True if the settings exclude any project, so that each project must be known."""
         self._lock = threading.Lock()
         self._files: dict[str, list[_Held]] = {}  # The quietest path and its oldest file are first.
+        self._last_events: dict[str, float] = {}  # The latest paths to change, the newest last.
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._most = _MOST if limit == resource.RLIM_INFINITY else min(_MOST, limit // 4)
 
@@ -67,16 +96,34 @@ class OpenFiles:
         return path in self._files
 
     def hold(self, source: SourceFile) -> None:
-        """Open a source unless it is open already, and note that it has just had an event.
+        """Open a source unless it is open already, and note that it has just had an event."""
+        self._hold(source, self._note_event(source.path))
 
-        A database is never held, because closing it would release SQLite's locks on it.
+    def hold_recent(self, sources: Mapping[str, os.stat_result]) -> None:
+        """Open those of a scan's sources that were written in the last HOLD_SECONDS.
+
+        If they are too many, open the ones that are most likely to be in use.
         """
-        if not isinstance(source, Database):
-            with self._lock, suppress(OSError):  # The job for the source will report any error.
-                self._open(source.path)
-        # A change to a database or another side file may be what names the log's project.
-        if log := source.log if isinstance(source, SideFile) else source:
-            self._note_project(log)
+        since = time.time() - HOLD_SECONDS
+        recent = sorted(
+            (status.st_mtime, path) for path, status in sources.items() if status.st_mtime > since
+        )
+        candidates = []
+        for index, (mtime, path) in enumerate(recent):
+            earlier = recent[index - FLOOD][0] if index >= FLOOD else -math.inf
+            source = clients.source_at(path)
+            if not isinstance(source, Database):
+                candidates.append((_Pace.of(mtime - earlier), source))
+        candidates.sort(key=lambda each: (isinstance(each[1], ConversationFile), each[0]))
+        for pace, source in candidates[-self._most :]:
+            if source.path not in self:
+                self._hold(source, pace)
+
+    def note_created(self, path: str) -> None:
+        """Note that a held file is new, which sets it apart from a flood of changes to old ones."""
+        with self._lock:
+            if path in self._files:
+                self._files[path][-1].is_new = True
 
     @contextmanager
     def lend(self, paths: Iterable[str], finished: Container[str]) -> Iterator[dict[str, OpenFile]]:
@@ -122,17 +169,48 @@ class OpenFiles:
                     for each in list(held):
                         self._close(path, each)
 
-    def _open(self, path: str) -> None:
+    def _note_event(self, path: str) -> _Pace:
+        """Note the time of an event, and return the pace of the events on other paths before it."""
+        now = time.monotonic()
+        with self._lock:
+            self._last_events.pop(path, None)
+            others = list(self._last_events)
+            earlier = self._last_events[others[-FLOOD]] if len(others) >= FLOOD else -math.inf
+            for other in others[:-FLOOD]:
+                del self._last_events[other]
+            self._last_events[path] = now
+        return _Pace.of(now - earlier)
+
+    def _hold(self, source: SourceFile, pace: _Pace) -> None:
+        # A database is never held, because closing it would release SQLite's locks on it.
+        if not isinstance(source, Database):
+            with self._lock, suppress(OSError):  # The job for the source will report any error.
+                self._open(source, pace)
+        # A change to a database or another side file may be what names the log's project.
+        log = source.log if isinstance(source, SideFile) else source
+        if log:
+            self._note_project(log)
+
+    def _open(self, source: SourceFile, pace: _Pace) -> None:
         """Open a regular file without blocking or following a link, unless it is open already."""
-        if held := self._files.pop(path, []):
-            self._files[path] = held
+        path = source.path
+        now = time.monotonic()
+        held = self._files.get(path, [])
+        if held:
+            self._files[path] = self._files.pop(path)
+            pace = max(pace, held[-1].pace)
         for each in held:
             each.look(path)
-            each.last_event = time.monotonic()
-        if all(each.is_unlinked for each in held) and stat.S_ISREG(os.lstat(path).st_mode):
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-            self._files.setdefault(path, held).append(_Held(descriptor, time.monotonic()))
-            self._close_surplus()
+            each.last_event = now
+            each.pace = pace
+        is_open = any(not each.is_unlinked for each in held)
+        if is_open or not stat.S_ISREG(os.lstat(path).st_mode):
+            return
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        opened = _Held(descriptor, now, isinstance(source, ConversationFile), pace)
+        opened.is_new = any(each.is_new for each in held)
+        self._files[path] = [*held, opened]
+        self._make_room_for(opened)
 
     def _note_project(self, source: SourceFile) -> None:
         """Look up the project of a held file now, as the files that name it may be deleted too."""
@@ -150,19 +228,26 @@ class OpenFiles:
         )
         held.metadata = found if found.project else held.metadata
 
-    def _close_surplus(self) -> None:
-        """Close one file if too many are open.
+    def _make_room_for(self, opened: _Held) -> None:
+        """If too many files are open, close the least worthy other one, or the quietest of such."""
+        others = [
+            (path, each)
+            for path, held in self._files.items()
+            for each in held
+            if each is not opened
+        ]
+        if len(others) >= self._most:
+            path, least = min(others, key=lambda other: self._worth(*other))
+            self._close(path, least)
 
-        The first choice is a file that is archived, then the oldest file of the path that has the
-        most, and then a file that can be opened again. Among equals, the quietest is closed.
-        """
-        held = [(path, each) for path, some in self._files.items() for each in some]
-        if len(held) > self._most:
-            ranks = [
-                (not each.archived, -len(self._files[path]), self._files[path][-1].is_unlinked)
-                for path, each in held
-            ]
-            self._close(*held[ranks.index(min(ranks))])
+    def _worth(self, path: str, held: _Held) -> tuple[int, ...]:
+        """Return the reasons to keep a file open, with the strongest first."""
+        may_grow = held.is_conversation and not held.is_unlinked
+        is_needed = may_grow or not held.archived
+        # A path that is replaced again and again must not take the place of all others.
+        is_within_share = len(self._files[path]) <= self._most // 8
+        is_last_copy = held.is_unlinked and not held.archived
+        return is_needed, is_within_share, is_last_copy, held.pace, may_grow, held.is_new
 
     def _close(self, path: str, held: _Held) -> None:
         os.close(held.descriptor)

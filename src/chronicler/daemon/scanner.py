@@ -3,17 +3,13 @@
 Events can be lost, so they only make the daemon quick. The scans make it complete.
 """
 
-import heapq
 import math
 import os
 import threading
 import time
 from collections.abc import Callable
 
-from chronicler import clients
-from chronicler.daemon.open_files import HOLD_SECONDS
 from chronicler.daemon.polls import LogPoll, SandboxPoll
-from chronicler.daemon.queue import FLOOD
 from chronicler.daemon.watcher import MOST_ACTIVE, Problem, Watcher, watches_roots
 from chronicler.daemon.worker import Worker
 from chronicler.logs import log
@@ -40,7 +36,9 @@ class Scanner:
         self._on_change = on_change
         self._wake = threading.Event()
         self._is_scan_wanted = self._is_stopping = False
-        self.watcher = Watcher(worker.notice, self._wake.set, self.request)
+        self.watcher = Watcher(
+            worker.notice, worker.open_files.note_created, self._wake.set, self.request
+        )
         self._sandbox_poll, self._log_poll = SandboxPoll(), LogPoll()
         self._writer: Writer | None = None
         self._next_search = 0.0
@@ -147,11 +145,8 @@ class Scanner:
 
     def _follow_recent(self, found: Scan) -> None:
         """Hold and watch the sources that are probably in use, though no event has said so yet."""
-        sources, open_files = found.sources, self._worker.open_files
-        for path in heapq.nlargest(FLOOD, sources, key=lambda path: sources[path].st_mtime):
-            if time.time() - sources[path].st_mtime < HOLD_SECONDS and path not in open_files:
-                open_files.hold(clients.source_at(path))
-        for path in self._log_poll.update(sources, self.watcher.trees())[-MOST_ACTIVE:]:
+        self._worker.open_files.hold_recent(found.sources)
+        for path in self._log_poll.update(found.sources, self.watcher.trees())[-MOST_ACTIVE:]:
             self.watcher.note_activity(path)
         self.watcher.watch_active(announce=False)
 

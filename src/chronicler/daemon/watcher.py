@@ -9,14 +9,14 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
 from watchdog import events
 from watchdog.observers import Observer
-from watchdog.observers.api import ObservedWatch
+from watchdog.observers.api import BaseObserver, ObservedWatch
 
 from chronicler import clients
 from chronicler.clients.base import HOME, Client
@@ -75,11 +75,39 @@ class _Kind(Enum):
     """The folder is watched for its own files and for new subfolders, but not below those."""
     TREE = auto()
     """The folder is watched with everything below it."""
+    WHOLE_HOME = auto()
+    """A home is watched with everything below it, including the trees that hold no sources."""
 
 
 class _Target(NamedTuple):
     path: str
     kind: _Kind
+
+    @property
+    def is_recursive(self) -> bool:
+        return self.kind in (_Kind.TREE, _Kind.WHOLE_HOME)
+
+    def covers(self, path: str) -> bool:
+        """Return True if a watch on this folder reports the changes at a path."""
+        if self.is_recursive:
+            return path.startswith(f"{self.path}/")
+        return os.path.dirname(path) == self.path
+
+
+def _new_observer() -> BaseObserver:
+    """Return an observer that reports each event at once.
+
+    inotify reports a move in two halves. By default, watchdog holds back all events for half a
+    second while it waits for the second half, which never comes for a move out of the watch.
+    Without that wait, some renames arrive as a move out and a move in, each with one path.
+    """
+    if sys.platform != "linux":
+        return Observer()
+    from watchdog.observers.inotify import InotifyObserver
+    from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
+
+    InotifyMoveEventGrouper.delay = 0
+    return InotifyObserver(generate_full_events=True)
 
 
 class _Handler(events.FileSystemEventHandler):
@@ -92,6 +120,7 @@ class _Handler(events.FileSystemEventHandler):
         self.identity = self.real, status.st_dev, status.st_ino
         self.watch: ObservedWatch | None = None
         self.has_ended = False
+        self._departed: set[str] = set()  # These folders have been moved out of the watch.
         self._watcher = watcher
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
@@ -100,11 +129,15 @@ class _Handler(events.FileSystemEventHandler):
             watcher.has_lost_events = True
             watcher.request_scan()
             return
+        if event.is_directory and self.target.is_recursive:
+            self._check_folder_move(event)
         is_deletion = isinstance(event, events.FileDeletedEvent | events.DirDeletedEvent)
+        is_move = isinstance(event, events.FileSystemMovedEvent)
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
         for real in paths:
             below = real[len(self.real) :].strip("/")
-            path, has_gone = f"{self.target.path}/{below}", is_deletion or real is not paths[-1]
+            path = f"{self.target.path}/{below}"
+            has_gone = is_deletion or (is_move and real != event.dest_path)
             if not below:
                 self.has_ended = self.has_ended or is_deletion
                 watcher.request_scan()
@@ -113,13 +146,33 @@ class _Handler(events.FileSystemEventHandler):
                     watcher.request_scan()
             else:
                 is_source = watcher.notice(path)
+                if isinstance(event, events.FileCreatedEvent) and not event.is_synthetic:
+                    watcher.on_created(path)
                 is_active = kind is _Kind.FOLDER and not has_gone and watcher.note_activity(path)
                 is_new_link = not isinstance(event, events.FileModifiedEvent) and os.path.islink(
                     real
                 )
-                is_new_layout = event.is_directory and (has_gone or kind is _Kind.FOLDER)
-                if (is_new_link or is_new_layout) and not (is_source or is_active):
+                is_at_top = kind is _Kind.FOLDER or (kind is _Kind.WHOLE_HOME and "/" not in below)
+                is_new_layout = event.is_directory and (has_gone or is_at_top)
+                if not (is_new_link or is_new_layout) or is_source or is_active:
+                    continue
+                if kind is not _Kind.WHOLE_HOME or watcher.may_hold_sources(path):
                     watcher.request_scan()
+
+    def _check_folder_move(self, event: events.FileSystemEvent) -> None:
+        """Have the tree watched anew if watchdog may have lost track of a folder in it.
+
+        watchdog drops a departed folder's watch in one thread, and adds watches in another. So a
+        folder can end up unwatched if it comes back at once, or another takes its name.
+        """
+        is_move = isinstance(event, events.DirMovedEvent)
+        if is_move and not event.dest_path:
+            self._departed.add(os.fsdecode(event.src_path))
+            return
+        may_be_back = is_move and not event.src_path and bool(self._departed)
+        takes_name = isinstance(event, events.DirCreatedEvent) and event.src_path in self._departed
+        if may_be_back or takes_name:
+            self._watcher.watch_anew(self.real)
 
 
 class Watcher(logging.Handler):
@@ -131,25 +184,31 @@ class Watcher(logging.Handler):
     def __init__(
         self,
         on_source: Callable[[SourceFile], None],
+        on_created: Callable[[str], None],
         on_activity: Callable[[], None],
         request_scan: Callable[[], None],
     ) -> None:
-        """`on_activity` is called when there is something for `watch_active` to do."""
+        """`on_created` is called with the path of each new file, after any call of `on_source`.
+
+        `on_activity` is called when there is something for `watch_active` to do.
+        """
         super().__init__()
         self.request_scan = request_scan
+        self.on_created = on_created
         self.has_lost_events = False
         self._on_source = on_source
         self._on_activity = on_activity
         self._clients: list[Client] = []
         self._handlers: dict[_Target, _Handler] = {}
-        self._unwatchable: list[str] = []  # watchdog could not add these subfolders to their trees.
+        self._source_folders: list[_Target] = []
+        self._gaps: list[str] = []  # These folders may be missing from the watches on their trees.
         self._activity: dict[tuple[_Target, ...], None] = {}
         self._active: dict[tuple[_Target, ...], None] = {}  # The most recently active is last.
         warnings.filterwarnings("ignore", category=RuntimeWarning, module="watchdog")
         logger = logging.getLogger("watchdog.observers.inotify")
         logger.addHandler(self)
         logger.propagate = False
-        self.observer = Observer()
+        self.observer = _new_observer()
         self.observer.start()  # If it were started later, one failed watch would fail the start.
 
     def notice(self, path: str) -> bool:
@@ -168,11 +227,19 @@ class Watcher(logging.Handler):
             self._on_activity()
         return bool(targets)
 
+    def may_hold_sources(self, path: str) -> bool:
+        """Return False for a path in a part of a home that no client needs, such as a checkout."""
+        return any(folder.covers(path) for folder in self._source_folders)
+
+    def watch_anew(self, real: str) -> None:
+        """Ask for a scan, and before it for a new watch on each tree that covers a real path."""
+        self._gaps.append(real)
+        self.request_scan()
+
     def emit(self, record: logging.LogRecord) -> None:
         match record.args:
             case (bytes() | str() as path, OSError()):
-                self._unwatchable.append(os.fsdecode(path))
-                self.request_scan()
+                self.watch_anew(os.fsdecode(path))
             case _:
                 log.warning("library.warning", logger=record.name, error=record.getMessage())
 
@@ -208,16 +275,18 @@ class Watcher(logging.Handler):
         """
         self._clients, problems = clients.enabled(settings), {}
         missed = [os.path.realpath(path) for path in readable_again]
-        while self._unwatchable:
-            missed.append(self._unwatchable.pop())
-        fixed = [target for home in homes for target in _targets(home, settings)]
+        while self._gaps:
+            missed.append(self._gaps.pop())
+        folders = {home: _source_folders(home, settings) for home in homes}
+        self._source_folders = [folder for home in homes for folder in folders[home]]
+        fixed = [target for home in homes for target in _targets(home, folders[home])]
         tops = tuple(f"{target.path}/" for target in fixed)
         active = [t for targets in self._active for t in targets if t.path.startswith(tops)]
         roots = [_Target(root, _Kind.ROOT) for root in settings.roots]
         targets = [*fixed, *active, *roots] if watches_roots() else fixed
         for target, handler in list(self._handlers.items()):
             has_gap = any(f"{path}/".startswith(f"{handler.real}/") for path in missed)
-            if target not in targets or (has_gap and target.kind is _Kind.TREE):
+            if target not in targets or (has_gap and target.is_recursive):
                 self._unwatch(target)
         for target in targets:
             try:
@@ -238,7 +307,7 @@ class Watcher(logging.Handler):
 
     def trees(self) -> tuple[str, ...]:
         """Return the path, with a final slash, of each folder that is watched with all below it."""
-        return tuple(f"{each.path}/" for each in self._handlers if each.kind is _Kind.TREE)
+        return tuple(f"{each.path}/" for each in self._handlers if each.is_recursive)
 
     def _ensure(self, target: _Target) -> bool:
         """Watch a folder, unless it has a working watch. Return True if the watch is new."""
@@ -248,7 +317,7 @@ class Watcher(logging.Handler):
         handler = _Handler(target, self)
         os.scandir(handler.real).close()  # watchdog does not report a folder that it cannot read.
         handler.watch = self.observer.schedule(
-            handler, handler.real, recursive=target.kind is _Kind.TREE, event_filter=_EVENTS
+            handler, handler.real, recursive=target.is_recursive, event_filter=_EVENTS
         )
         self._handlers[target] = handler
         return True
@@ -275,19 +344,26 @@ def watches_roots() -> bool:
     return sys.platform != "darwin"
 
 
-def _targets(home: str, settings: Settings) -> Iterator[_Target]:
-    """Yield the watches that a home always needs.
+def _source_folders(home: str, settings: Settings) -> list[_Target]:
+    """Return a home, and the folders in it in which the clients' sources appear."""
+    folders = [_Target(home, _Kind.FOLDER)]
+    for client in clients.enabled(settings):
+        for path, is_recursive in client.watch_folders(home, settings.archive):
+            folders.append(_Target(path, _Kind.TREE if is_recursive else _Kind.FOLDER))
+    return folders
+
+
+def _targets(home: str, source_folders: list[_Target]) -> list[_Target]:
+    """Return the watches that a home always needs.
 
     A recursive watch cannot leave a subtree out, so each tree of sources gets its own. One watch
     covers the whole home on macOS, where more would save nothing, and in a sandbox, which has
     nothing to leave out and may be gone before a second watch is in place.
     """
-    is_whole = not watches_roots() or is_sandbox(home)
-    yield _Target(home, _Kind.TREE if is_whole else _Kind.FOLDER)
-    for client in clients.enabled(settings):
-        for path, is_recursive in client.watch_folders(home, settings.archive):
-            if not is_whole or (is_recursive and os.path.islink(path)):
-                yield _Target(path, _Kind.TREE if is_recursive else _Kind.FOLDER)
+    if watches_roots() and not is_sandbox(home):
+        return source_folders
+    links = [each for each in source_folders if each.is_recursive and os.path.islink(each.path)]
+    return [_Target(home, _Kind.WHOLE_HOME), *links]
 
 
 def _newest(folder: str) -> list[str]:
