@@ -117,17 +117,52 @@ def test_tokens_of_an_unknown_kind_are_unpriced(world):
     assert (row.cost, row.unpriced, row.unpriced_models) == (0.002, 500, [PRO])
 
 
-def test_an_antigravity_model_is_priced_whatever_its_thinking_level(world):
-    wanted = {"Gemini 3.5 Flash (High)": 1.5, "Claude Sonnet 4.6 (Thinking)": 3}
-    wanted |= {"Gemini 3.5 Flash (Fast)": 0, "Gemini 3.1 Pro (Low)": 0}
+def ask_antigravity(world, *models):
+    """Archive a reply of 100,000 input tokens from each model."""
     conversation = antigravity.Conversation(world.gemini)
-    for number, model in enumerate(wanted):
-        reply = antigravity.reply(2 * number + 1, FILLER, input_tokens=1_000_000)
+    for number, model in enumerate(models):
+        reply = antigravity.reply(2 * number + 1, FILLER, input_tokens=100_000)
         conversation.append(antigravity.prompt(2 * number, "Hello", model), reply)
     world.sync()
-    assert costs(world) == wanted
-    add_to_config(world, '[prices."Gemini 3.1 Pro"]\ninput = 2\noutput = 12\n')
-    assert costs(world) == wanted | {"Gemini 3.1 Pro (Low)": 2}
+
+
+def test_a_model_has_one_row_and_one_price_whatever_its_thinking_level(world):
+    flash = ["Gemini 3.5 Flash (High)", "gemini-3.5-flash-low", "gemini-3.5-flash"]
+    claude = ["Claude Sonnet 4.6 (Thinking)", "claude-sonnet-4-6-thinking"]
+    pro = ["Gemini 3.1 Pro (High)", "Gemini 3.1 Pro (Low)", "gemini-3.1-pro-high"]
+    unlisted = ["Gemini 3.5 Flash (Fast)", "mistral-medium", "new-9-high", "new-9-minimal"]
+    ask_antigravity(world, *flash, *claude, *pro, *unlisted)
+    unpriced = ["gemini-3.5-flash-fast", "mistral-medium", "new-9"]
+    priced = {"gemini-3.5-flash": 0.45, "claude-sonnet-4-6": 0.6, "gemini-3.1-pro": 0.6}
+    assert costs(world) == priced | dict.fromkeys(unpriced, 0)
+    assert world.chronicle.stats(cost=True)[0].unpriced_models == unpriced
+
+
+def test_an_own_price_covers_every_level_however_its_key_is_spelled(world):
+    ask_antigravity(world, "Gemini 3.1 Pro (High)", "gemini-3.1-pro-low", "gemini-3.1-pro")
+    config = world.config.read_text()
+    keys = ["Gemini 3.1 Pro", "GEMINI 3.1 PRO (LOW)", "gemini-3.1-pro", "gemini-3.1-pro-high"]
+    for key in [*keys, "gemini-3-1-pro", "gemini-3.1-pro-preview"]:
+        world.config.write_text(f'{config}[prices."{key}"]\ninput = 10\noutput = 0\n')
+        assert costs(world) == {"gemini-3.1-pro": 3}, key
+
+
+@pytest.mark.parametrize(
+    ("tokens", "whole_input"),
+    [
+        ({"input": 200, "cached": 800, "output": 10, "total": 1010}, 1000),
+        ({"input": 800, "cached": 200, "output": 4, "thoughts": 5, "tool": 1, "total": 1010}, 1000),
+        ({"input": 0, "cached": 1000, "output": 10, "total": 1010}, 1000),
+        ({"input": 1000, "cached": 800, "output": 10, "total": 1010}, 1000),
+        ({"input": 1000, "cached": 5, "output": 5, "thoughts": 5, "total": 1010}, 1000),
+        ({"input": 900, "cached": 50, "output": 10, "total": 1010}, 900),
+    ],
+)
+def test_the_total_shows_whether_the_input_includes_its_cached_part(world, tokens, whole_input):
+    archive(world, request(**tokens))
+    (row,) = world.chronicle.stats(cost=True)
+    assert (row.input, row.total, row.unpriced) == (whole_input, 1010, 1000 - whole_input)
+    assert "tokens: 1010" in world.text()
 
 
 def test_the_settings_add_and_override_prices_without_rebuilding_a_transcript(world):

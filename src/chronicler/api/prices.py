@@ -13,6 +13,7 @@ from decimal import Decimal
 
 from chronicler.errors import ChroniclerError
 from chronicler.search.cost import UNITS_PER_DOLLAR, Tariff, Tier
+from chronicler.search.models import plain_name
 from chronicler.settings import Price, Rates
 
 try:
@@ -26,8 +27,6 @@ except ImportError as error:
         "`pipx install --force '.[cost]'` or `uv tool install '.[cost]'`.",
     ) from None
 
-_THINKING_LEVEL = re.compile(r" \((minimal|low|medium|high|thinking)\)$")
-"""Antigravity adds this to a model's name. The level does not change the price of a token."""
 _RELEASE = r"(-preview)?(-\d\d-\d\d|-\d\d-\d{4}|-\d{3}|[-@]\d{8}|-customtools)?"
 """These endings of a name mark a release of a model, and not another model."""
 
@@ -37,7 +36,10 @@ class PriceList:
 
     def __init__(self, own: Mapping[str, Price]) -> None:
         """`own` is the `prices` setting, which takes precedence over the package."""
-        self._own = {name.lower(): _own_tariff(price) for name, price in own.items()}
+        tariffs = {name: _own_tariff(price) for name, price in own.items()}
+        # A key covers every thinking level of its model, unless another key fits a name better.
+        self._own = {_spelling(plain_name(name)): tariff for name, tariff in tariffs.items()}
+        self._own |= {_spelling(name): tariff for name, tariff in tariffs.items()}
         self._models: dict[str, Tariff | types.ModelInfo | None] = {}
         self._tariffs: dict[int, Tariff] = {}
         """The keys are the identities of the package's prices, which cannot be hashed."""
@@ -45,10 +47,7 @@ class PriceList:
     def tariff(self, name: str, time: int) -> Tariff:
         """Return the tariff at a time in seconds since 1970. It is empty if there is no price."""
         if name not in self._models:
-            plain = _THINKING_LEVEL.sub("", name.lower())
-            self._models[name] = (
-                self._own.get(name.lower()) or self._own.get(plain) or _listed_model(plain)
-            )
+            self._models[name] = self._own.get(_spelling(name)) or self._find(plain_name(name))
         model = self._models[name]
         if not isinstance(model, types.ModelInfo):
             return model or ()
@@ -56,6 +55,18 @@ class PriceList:
         if id(prices) not in self._tariffs:
             self._tariffs[id(prices)] = _listed_tariff(prices)
         return self._tariffs[id(prices)]
+
+    def _find(self, plain: str) -> Tariff | types.ModelInfo | None:
+        """Look up a name without a level. Antigravity also drops the ending that the API adds."""
+        for name in (plain, f"{plain}-preview", f"{plain}-maas"):
+            if found := self._own.get(_spelling(name)) or _listed_model(name.lower()):
+                return found
+        return None
+
+
+def _spelling(name: str) -> str:
+    """Return a model's name in a form that ignores case and the signs between its words."""
+    return "-".join(re.split(r"[\s()._-]+", name.lower())).strip("-")
 
 
 def _listed_model(name: str) -> types.ModelInfo | None:
@@ -65,7 +76,6 @@ def _listed_model(name: str) -> types.ModelInfo | None:
     "gemini-3.8-flash". Its match is therefore accepted only for a model's own name or a listed
     alias. An alias that ends in "-latest" is refused, because it has meant several models.
     """
-    name = name.replace(" ", "-")
     google = next(provider for provider in providers if provider.id == "google")
     model = google.find_model(name, all_providers=providers)
     if model is None or name.endswith("-latest"):

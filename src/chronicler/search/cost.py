@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from chronicler.search.models import plain_name
+
 UNITS_PER_DOLLAR = 10**15
 
 
@@ -49,7 +51,7 @@ class Cost:
             self.units += _units(tariff, [sums] if is_short else requests())
         if unpriced > 0:
             self.unpriced += unpriced
-            self.unpriced_models.add(model)
+            self.unpriced_models.add(plain_name(model))
 
 
 def _units(tariff: Tariff, requests: Iterable[Sequence[int]]) -> int:

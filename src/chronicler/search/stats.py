@@ -10,6 +10,7 @@ from functools import cache, partial
 from chronicler import codec
 from chronicler.search.cost import Cost, FindTariff, Tariff
 from chronicler.search.index import POSITION_BITS, Selection, read_summary
+from chronicler.search.models import plain_name
 from chronicler.search.usage import FIGURES, seconds
 
 PERIODS = {"day": len("2026-12-24"), "month": len("2026-12")}
@@ -81,7 +82,7 @@ def add_up(
             continue
         for time, model, counts, block in reader.entries(conversation_id, updated):
             if is_selected and since <= time <= until:
-                column = model if column_value is None else column_value
+                column = plain_name(model) if column_value is None else column_value
                 key = period(time // _QUARTER_HOUR) or column
                 if not is_checkpoint:
                     figures[key].append(counts)

@@ -18,6 +18,15 @@ def record_usage(record: Json, usage: dict[str, Usage]) -> None:
     if key in usage and usage[key].total == tokens.get("total"):
         return
     input, cached, output, thoughts, tool, total = token_counts(map(tokens.get, _TOKEN_FIELDS))
+    if _lacks_cached(input, cached, output, thoughts + tool, total):
+        input += cached
     if total := total or input + output + thoughts + tool:
         time, model = string(record.get("timestamp")), string(record.get("model"))
         usage[key] = Usage(time, model, input, cached, output, thoughts, tool, total)
+
+
+def _lacks_cached(input: int, cached: int, output: int, others: int, total: int) -> bool:
+    """Return True if a request's total shows that its input was stored without the cached part."""
+    beyond_output = total - input - cached - output
+    # An input that is smaller than its cached part cannot include it, whatever else the total has.
+    return beyond_output == others or (cached > input and beyond_output >= 0)
