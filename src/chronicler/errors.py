@@ -25,6 +25,8 @@ _SKIPS = {
     "too_large": "{} is over a size limit, so some or all of it is left out.",
     "not_conversation": "{} is not archived, because it is not a conversation.",
     "not_regular": "{} is not archived, because it is a link, a folder or a special file.",
+    "unknown_log": "{} is not archived, because it has files but no log that chronicler knows. "
+    "Keep a copy of the folder, and look for a newer release of chronicler.",
     "excluded": "{} is not archived, because its project is in the setting `exclude_projects`.",
     "forgotten": "{} is not archived, because its conversation was erased with `forget`.",
     "broken": "{} has no transcript, because it is not valid JSON.",

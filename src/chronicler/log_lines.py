@@ -18,6 +18,7 @@ _COLOURS = {"warning": "33", "error": "31"}
 _SENTENCES = {
     "daemon.ready": "chronicler has started, and is archiving to {}.",
     "daemon.reloaded": "The settings were reloaded. The archive is {}.",
+    "daemon.settings_added": "The config file has a new pattern or exclusion, which now applies.",
     "daemon.reload_failed": "The settings could not be reloaded.",
     "daemon.stopped": "chronicler has stopped.",
     "daemon.failed": "chronicler cannot continue.",
@@ -26,6 +27,8 @@ _SENTENCES = {
     "watch.degraded": "Changes in {} may be archived late, or not at all.",
     "archive.unavailable": "chronicler cannot write to the archive.",
     "archive.recovered": "chronicler can write to the archive again.",
+    "archive.cleaning_failed": "Text that is now redacted could not be removed from the archive.",
+    "archive.cleaned": "Text that is now redacted has been removed from the archive.",
     "file.archived new": "Archived {}.",
     "file.archived updated": "Archived changes to {}.",
     "file.archived versioned": "Archived changes to {}, and kept its old contents as a version.",
@@ -36,6 +39,7 @@ _SENTENCES = {
     "source.deleted": "{} was deleted by its client. The archive still has it.",
     "transcript.rebuilt": "Rebuilt the transcript {}.",
     "transcript.set_aside": "The transcript {} may hold text that its raw copy lacks.",
+    "metadata.unreadable": "A conversation's project or title could not be looked up.",
     "library.warning": "A library that chronicler uses has reported a problem.",
 }
 """This gives the sentence for each event. `{}` stands for the event's file or folder."""
@@ -118,7 +122,7 @@ def _details(event: Mapping[str, Any]) -> list[str]:
 def _subject(event: Mapping[str, Any]) -> str:
     """Return the name of the file, or the path of the folder, that an event is about."""
     if file := event.get("name") or event.get("source") or event.get("markdown"):
-        # A link has no raw copy, so the user needs its whole path to find it.
-        is_link = event.get("reason") == "not_regular"
-        return with_tilde(file) if is_link else os.path.basename(str(file))
+        # A link or a folder has no raw copy, so the user needs its whole path to find it.
+        needs_path = event.get("reason") in ("not_regular", "unknown_log")
+        return with_tilde(file) if needs_path else os.path.basename(str(file))
     return with_tilde(event.get("path") or event.get("archive") or "")

@@ -144,7 +144,8 @@ class Reader(Protocol):
 class HomeMetadata(Protocol):
     """Answers questions about conversations from the other files in one .gemini directory.
 
-    It may remember its answers, so use a new one for each batch of files.
+    It may remember its answers, so use a new one for each batch of files. A file that cannot be
+    read never makes it raise an exception, and only leaves the answers incomplete.
     """
 
     def about(self, source: str, snapshot: str = "") -> Metadata:
@@ -161,6 +162,9 @@ class HomeMetadata(Protocol):
 
     def has_log(self, side_file: str) -> bool:
         """Return True if the client has written, or will write, a log for a side file's session."""
+
+    def unknown_logs(self, folder: str) -> Sequence[str]:
+        """Return the names of the files in a `LogFolder`, or none if it has a known log."""
 
     def encrypted(self) -> Iterable[str]:
         """Return the IDs of the conversations that the client keeps only in encrypted form."""
@@ -199,7 +203,8 @@ class Client(Protocol):
         """Yield the path and `lstat` result of each source in a .gemini directory.
 
         That includes whatever is named like a source but is no regular file, and each link that
-        is not followed but may lead to sources.
+        is not followed but may lead to sources. A `LogFolder` that has only unknown files comes
+        with the `lstat` result of one of them.
         """
 
     def classify(self, path: str) -> SourceFile | None:

@@ -9,7 +9,8 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import quote
 
@@ -22,6 +23,9 @@ FULLER = ".fuller"
 """The ending under which the archive keeps an earlier snapshot that has more rows."""
 _MAGIC = b"SQLite format 3\0"
 _WAL_HEADER = 32  # These first bytes of a WAL change whenever SQLite restarts it.
+_ERRORS = (sqlite3.Error, UnicodeDecodeError)
+"""Python raises UnicodeDecodeError if SQLite's error message quotes a bad byte of the schema."""
+_copies_folder: ContextVar[str | None] = ContextVar("copies_folder", default=None)
 
 
 class Unsound(Exception):
@@ -79,18 +83,25 @@ def copy(path: str, target: str, *, with_wal: bool = True) -> None:
             if db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                 raise Unsound("the database fails its integrity check")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    except UnicodeDecodeError as error:
+        raise Unsound("the database cannot be read: its schema is damaged") from error
     except sqlite3.Error as error:
-        if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             raise OSError(errno.ENOSPC, str(error), target) from error
         raise Unsound(f"the database cannot be read: {error}") from error
     finally:
         files.discard(target + WAL)
 
 
-def rows(path: str, query: str) -> list[tuple[Any, ...]]:
-    """Run a query without reading the WAL. Return no rows if the query fails for any reason."""
+def rows(path: str, query: str, *, despite_damage: bool = False) -> list[tuple[Any, ...]]:
+    """Run a query without reading the WAL. Return no rows if the query fails for any reason.
+
+    With `despite_damage`, a table is read even if the definition of another one is damaged.
+    """
     if os.path.isfile(path):  # Opening a FIFO would block.
-        with suppress(sqlite3.Error), closing(_open_immutable(path)) as db:
+        with suppress(*_ERRORS), closing(_open_immutable(path)) as db:
+            if despite_damage:
+                db.execute("PRAGMA writable_schema = ON")  # The file itself stays read-only.
             return db.execute(query).fetchall()
     return []
 
@@ -98,7 +109,7 @@ def rows(path: str, query: str) -> list[tuple[Any, ...]]:
 def stream(path: str, query: str) -> Iterator[tuple[Any, ...]]:
     """Yield the rows of a query one by one, without reading the WAL. Stop at the first error."""
     if os.path.isfile(path):  # Opening a FIFO would block.
-        with suppress(sqlite3.Error), closing(_open_immutable(path)) as db:
+        with suppress(*_ERRORS), closing(_open_immutable(path)) as db:
             yield from db.execute(query)
 
 
@@ -107,15 +118,28 @@ def count(path: str, table: str) -> int | None:
     return next((number for (number,) in rows(path, f"SELECT count(*) FROM {table}")), None)
 
 
-def latest_rows(path: str, query: str) -> list[tuple[Any, ...]]:
+@contextmanager
+def copies_in(folder: str) -> Iterator[None]:
+    """Within the block, make the copies for `latest_rows` in this folder, not in the system's."""
+    token = _copies_folder.set(folder)
+    try:
+        yield
+    finally:
+        _copies_folder.reset(token)
+
+
+def latest_rows(path: str, query: str, *, despite_damage: bool = False) -> list[tuple[Any, ...]]:
     """Run a query on a temporary copy that includes the WAL. Use this only on a small database."""
     if os.path.isfile(path) and os.path.isfile(path + WAL):
         import tempfile
 
-        with suppress(OSError, Unsound), tempfile.TemporaryDirectory() as folder:
+        with (
+            suppress(OSError, Unsound),
+            tempfile.TemporaryDirectory(dir=_copies_folder.get()) as folder,
+        ):
             copy(path, f"{folder}/copy")
             return rows(f"{folder}/copy", query)
-    return rows(path, query)
+    return rows(path, query, despite_damage=despite_damage)
 
 
 def split_values(path: str) -> Iterator[bytes]:
@@ -135,14 +159,17 @@ def split_values(path: str) -> Iterator[bytes]:
                 rest = os.pread(file, size - 4, (following - 1) * size + 4)
                 yield os.pread(file, size, start) + rest
     for (table,) in rows(path, "SELECT name FROM sqlite_master WHERE type = 'table'"):
-        with suppress(sqlite3.Error), closing(_open_immutable(path)) as db:
+        with suppress(*_ERRORS), closing(_open_immutable(path)) as db:
             db.text_factory = bytes
             for row in db.execute('SELECT * FROM "{}"'.format(table.replace('"', '""'))):
                 yield from (value for value in row if isinstance(value, bytes))
 
 
 def _open_immutable(path: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"file:{quote(os.fsencode(path))}?immutable=1", uri=True)
+    db = sqlite3.connect(f"file:{quote(os.fsencode(path))}?immutable=1", uri=True)
+    # A bad byte in one value must not cost the other rows.
+    db.text_factory = lambda text: text.decode(errors="replace")
+    return db
 
 
 def _generation(path: str) -> bytes | str:

@@ -63,6 +63,19 @@ class Log(ConversationFile, frozen=True, kw_only=True):
     """The path of a database that the client writes along with this log, if it keeps one."""
 
 
+class LogFolder(SourceFile, frozen=True, kw_only=True):
+    """A conversation's folder for logs. It is reported if it has only unknown files, never copied.
+
+    Its path ends in a slash. No event has such a path, so only a scan finds this source.
+    """
+
+    log: Log
+    """The log that the folder should hold."""
+
+    def stamp(self, status: os.stat_result) -> str:
+        return "folder"  # The report stays the same however the unknown files change.
+
+
 class SideFile(SourceFile, frozen=True, kw_only=True):
     """A file that belongs to a conversation but is not its log, such as a plan."""
 

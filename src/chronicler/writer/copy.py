@@ -17,11 +17,26 @@ from msgspec.structs import replace
 from chronicler import clients, files
 from chronicler.archive.records import Metadata, RawRecord, Reason, SideRecord
 from chronicler.clients.base import Unparsable
-from chronicler.clients.sources import ConversationFile, Database, Log, SideFile, SourceFile
+from chronicler.clients.sources import (
+    ConversationFile,
+    Database,
+    Log,
+    LogFolder,
+    SideFile,
+    SourceFile,
+)
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
 from chronicler.settings import Settings
-from chronicler.writer import adopt, compare, forget, raw_copies, side_files, source_bytes
+from chronicler.writer import (
+    adopt,
+    compare,
+    forget,
+    raw_copies,
+    side_files,
+    source_bytes,
+    unknown_logs,
+)
 from chronicler.writer.jobs import Change, Filed, OpenFile, Outcome, Status
 from chronicler.writer.raw_copies import UnusableCopy
 from chronicler.writer.skip_rules import SkipRules
@@ -104,6 +119,10 @@ class Copier:
 
     def _read(self, source: SourceFile) -> _Staged | Outcome:
         """Stage a source or append its new lines, unless there is a reason to skip it."""
+        if isinstance(source, LogFolder):
+            return unknown_logs.report(self._ledger, self._rules, source)
+        if isinstance(source, Log) and source.session:
+            unknown_logs.withdraw_for_log(self._ledger, source)
         path, held = source.path, self._open_files.get(source.path)
         if not (at_path := source_bytes.status_of(path)):
             self._deleted.add(path)

@@ -16,7 +16,7 @@ _PREFIX = "text:"
 
 @runtime_checkable
 class DatabaseReader(Protocol):
-    """Such a reader can take turns from snapshots even if its logs have the first step."""
+    """Such a reader can take turns and tokens from snapshots even if its logs have every step."""
 
     has_recovered: bool
     """This is True once the reader has read the snapshots."""
@@ -25,6 +25,9 @@ class DatabaseReader(Protocol):
 
     def recover_all(self, paths: Sequence[str]) -> None:
         """Take every turn that the logs lack from these snapshots."""
+
+    def read_usage(self, paths: Sequence[str]) -> None:
+        """Take the token counts that the logs lack from these snapshots, and no others."""
 
     def has_stopped(self, path: str, *, is_much_newer: bool) -> bool:
         """Return True if a snapshot shows that the logs have stopped. Only its end is read."""

@@ -12,7 +12,7 @@ from chronicler import clients, files
 from chronicler.archive import folder
 from chronicler.archive.records import Metadata, RawRecord, Reason, Removal, SourceRecord
 from chronicler.clients.base import project_hash
-from chronicler.clients.sources import ConversationFile, SideFile
+from chronicler.clients.sources import ConversationFile, LogFolder, SideFile
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
 from chronicler.writer import adopt
@@ -108,7 +108,7 @@ class Planner:
 
     def _is_settled(self, source: SourceRecord, present: Mapping[str, os.stat_result]) -> bool:
         """Return True if nothing is left to do for a source that has not changed."""
-        if source.reason in (Reason.EXCLUDED, Reason.TOO_LARGE):
+        if source.reason in (Reason.EXCLUDED, Reason.TOO_LARGE) or _is_log_folder(source):
             return not self._is_first_scan  # The settings may have changed since it was skipped.
         if source.reason is Reason.UNREADABLE or source.deleted:
             return False
@@ -159,8 +159,8 @@ class Planner:
         homes = tuple(f"{home}/" for home in found.homes)
         for source in self._ledger.sources_by_entry[""]:
             if (path := source.path) not in found.sources:
-                is_no_source = path.startswith(homes) and not clients.classify(path)
-                if is_no_source or not os.path.lexists(path):
+                is_no_source = _is_log_folder(source) or not clients.classify(path)
+                if (is_no_source and path.startswith(homes)) or not os.path.lexists(path):
                     self._ledger.put(Removal(path))
 
     def _uncompared(self) -> dict[RenderJob, int]:
@@ -201,6 +201,10 @@ def _is_as_recorded(source: SourceRecord, status: os.stat_result) -> bool:
     return source.stamp == files.stamp(status) or (
         source.stamp == clients.source_at(source.path).stamp(status)
     )
+
+
+def _is_log_folder(source: SourceRecord) -> bool:
+    return not source.entry and isinstance(clients.classify(source.path), LogFolder)
 
 
 def _has_gone(path: str) -> bool:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from chronicler import clients, files
 from chronicler.archive.records import Metadata, RawRecord, Reason
 from chronicler.clients.base import HomeMetadata, Identity
-from chronicler.clients.sources import ConversationFile, Log, SideFile, SourceFile
+from chronicler.clients.sources import ConversationFile, Log, LogFolder, SideFile, SourceFile
 from chronicler.settings import Settings
 from chronicler.writer import adopt, exclusion, forget, side_files
 from chronicler.writer.store import Store
@@ -32,6 +32,8 @@ class SkipRules:
 
     def reason_to_skip(self, source: SourceFile) -> Reason:
         """Return why a regular file would be skipped, or `Reason.NONE`. Nothing is copied."""
+        if isinstance(source, LogFolder):
+            return self._reason_to_skip_folder(source)
         try:
             if isinstance(source, SideFile):
                 owner = self.owner(source)
@@ -47,6 +49,17 @@ class SkipRules:
         if forget.is_forgotten(self._store, raw, identity.opening_ids):
             return Reason.FORGOTTEN
         return Reason.EXCLUDED if excluded_project or self.is_excluded(raw) else Reason.NONE
+
+    def _reason_to_skip_folder(self, folder: LogFolder) -> Reason:
+        """Judge a folder that has only unknown files by the log that it should have."""
+        raw, excluded_project = self.first_record(folder.log)
+        archived = self._store.by_session[folder.log.session]
+        if excluded_project or any(map(self.is_excluded, archived)):
+            return Reason.EXCLUDED
+        identity = adopt.identify(os.devnull, raw, self._settings)
+        if identity and forget.is_forgotten(self._store, adopt.with_identity(raw, identity), ()):
+            return Reason.FORGOTTEN
+        return Reason.UNKNOWN_LOG
 
     def first_record(
         self, source: ConversationFile, noted: Metadata | None = None

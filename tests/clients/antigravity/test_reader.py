@@ -281,3 +281,9 @@ TYPES = st.sampled_from(
 def test_a_malformed_field_does_not_lose_the_next_prompt(odd):
     steps = [step(number, kind) | fields for number, kind, fields in odd]
     assert "Still here" in body([*steps, prompt(9, "Still here")])
+
+
+def test_a_notice_without_a_sender_is_neither_damage_nor_a_turn():
+    content = "<SYSTEM_MESSAGE>\nA hook has approved the plan.\n</SYSTEM_MESSAGE>"
+    reader = read([prompt(0, "a"), step(1, "SYSTEM_MESSAGE", "SYSTEM", content=content)])
+    assert not reader.damage and len(reader.conversation.turns) == 1

@@ -10,10 +10,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from operator import attrgetter
 
+from chronicler.clients.antigravity.layout import LogKind
 from chronicler.clients.antigravity.steps import Step, StepKind
 from chronicler.conversation import Turn
 
 _number = attrgetter("number")
+_SPEECH = (StepKind.PROMPT, StepKind.REPLY)
 
 
 @dataclass(slots=True, eq=False)
@@ -27,12 +29,16 @@ class Slot:
     time: str
     file_number: int
     """The number of the last file in which the step appeared."""
+    log: LogKind
+    """The kind of log that the step's best record so far came from."""
+    opening: str = ""
+    """The start of the text of that record, if the step is a prompt or a reply."""
     fingerprint: int = 0
     """A hash of the text and the tool calls of the step's best record so far."""
     quality: tuple[bool, int] = (False, -1)
     """Ranks the step's best record so far, so that only a better one replaces it.
 
-    A record from the full log beats one from the short log. After that, a finished step beats a
+    A record from the full log beats one from another log. After that, a finished step beats a
     running one, and a longer one beats a shorter one.
     """
     is_finished: bool = True
@@ -64,10 +70,10 @@ class History:
         self._file_number += 1
         self._is_replaying = True
 
-    def place(self, step: Step) -> Slot | None:
-        """Find or create the step's slot and return it.
+    def place(self, step: Step) -> tuple[Slot, bool]:
+        """Find or create the step's slot, and return it with whether this record is its best.
 
-        Returns None if the slot already has a record of this step that is at least as good.
+        The record is not the best if the slot already has one that is at least as good.
         """
         calls = repr(step.record.get("tool_calls", ""))
         fingerprint = hash((step.text, calls))
@@ -78,9 +84,13 @@ class History:
         is_finished = step.field("status") != "RUNNING"
         quality = not step.is_short, (len(step.text) + len(calls)) + (is_finished << 40)
         if quality <= slot.quality:
-            return None
-        slot.fingerprint, slot.quality, slot.is_finished = fingerprint, quality, is_finished
-        return slot
+            return slot, False
+        slot.fingerprint = fingerprint
+        slot.quality = quality
+        slot.is_finished = is_finished
+        slot.log = step.log
+        slot.opening = step.opening if step.kind in _SPEECH else ""
+        return slot, True
 
     def live_slot(self, number: int) -> Slot | None:
         """Return the slot with this step number that has not been rewound, or None."""
@@ -128,19 +138,20 @@ class History:
         for slot in sorted(slots, key=lambda slot: slot.file_number == self._file_number):
             is_same = (
                 slot.fingerprint == fingerprint
-                or slot.quality[0] == step.is_short
-                or step.kind not in (StepKind.PROMPT, StepKind.REPLY)
+                or _is_in_another_log(slot, step)
+                or step.kind not in _SPEECH
                 or (step.kind is StepKind.REPLY and _has_grown(slot.turn, step))
             )
             if is_same and (self._is_replaying or not slot.is_rewound):
                 return slot
-        live = self.live_slot(step.number) if step.kind is not StepKind.PROMPT else None
-        is_again = (
-            live
-            and live.kind is step.kind
-            and (live.fingerprint == fingerprint or not live.is_finished)
-        )
-        return live if is_again else None
+        live = self.live_slot(step.number)
+        if not live or live.kind is not step.kind:
+            return None
+        if self._is_replaying and live.log is LogKind.OVERVIEW and _is_in_another_log(live, step):
+            # A newer log that starts with the overview's steps may have given them new times.
+            return live
+        is_again = live.fingerprint == fingerprint or not live.is_finished
+        return live if is_again and step.kind is not StepKind.PROMPT else None
 
     def _add(self, step: Step) -> Slot:
         """Create the slot for a new step, first applying the rewind that its number may reveal."""
@@ -152,7 +163,7 @@ class History:
             is_rewind |= step.number < last.number and step.time > last.time
         if is_rewind:
             self._rewind(step.number)
-        slot = Slot(step.number, self._rewinds, step.kind, step.time, self._file_number)
+        slot = Slot(step.number, self._rewinds, step.kind, step.time, self._file_number, step.log)
         if step.kind is StepKind.PROMPT:
             self._before_prompt = []
         elif is_rewind or self._before_prompt:
@@ -180,6 +191,13 @@ class History:
             if slot.turn and slot.is_rewound:
                 slot.turn.rewound = True
                 slot.turn.revision += 1
+
+
+def _is_in_another_log(slot: Slot, step: Step) -> bool:
+    """Return True if a step may be the slot's own, as another kind of log has recorded it."""
+    if slot.log is step.log:
+        return False
+    return step.opening.startswith(slot.opening) or slot.opening.startswith(step.opening)
 
 
 def _has_grown(turn: Turn | None, step: Step) -> bool:

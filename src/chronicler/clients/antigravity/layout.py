@@ -4,17 +4,17 @@ Login tokens and settings lie beside the conversations, so only the files named 
 """
 
 import re
+from enum import Enum
 from typing import NamedTuple
 
 from chronicler.clients import database
 from chronicler.clients.base import HOME, FileName
-from chronicler.clients.sources import Database, Log, SideFile, SourceFile
+from chronicler.clients.sources import Database, Log, LogFolder, SideFile, SourceFile
 
 CLIENT = "antigravity"
 PREFIX = "antigravity"
 """The folder of each Antigravity program, such as `agy` or the IDE, has this prefix."""
 GENERATED = ".system_generated"
-FULL, SHORT = "transcript_full.jsonl", "transcript.jsonl"
 STEPS = "steps"
 """The table of a conversation's database that has a row for each step."""
 ID = "[A-Za-z0-9][A-Za-z0-9-]{0,127}"
@@ -23,7 +23,28 @@ _PATH = re.compile(
     rf"(.*/{re.escape(HOME)}/{PREFIX}[^/]*)(?:/(?:brain|conversations)(?:/({ID})(.*))?)?", re.DOTALL
 )
 _ARTIFACT = re.compile(r"/[^/]+\.md")
-_NAME = re.compile(rf"({PREFIX}-({ID})?(?:\.[0-9a-f]{{8,}})?)((\.short)?\.jsonl)")
+_NAME = re.compile(rf"({PREFIX}-({ID})?(?:\.[0-9a-f]{{8,}})?)((?:\.short|\.overview)?\.jsonl)")
+
+
+class LogKind(Enum):
+    """The logs that a conversation can have, best first. Each value is the client's file name."""
+
+    FULL = "transcript_full.jsonl"
+    SHORT = "transcript.jsonl"
+    """The same steps as the full log, with long texts cut."""
+    OVERVIEW = "overview.txt"
+    """The log of early versions of the IDE, in the format of the short log."""
+
+
+_KINDS_BY_FILE_NAME = {kind.value: kind for kind in LogKind}
+_EXTENSIONS = {
+    LogKind.FULL: ".jsonl",
+    LogKind.SHORT: ".short.jsonl",
+    LogKind.OVERVIEW: ".overview.jsonl",
+}
+"""The ending of the name that each kind of log has in the archive."""
+_KINDS_BY_EXTENSION = {extension: kind for kind, extension in _EXTENSIONS.items()}
+_SUCCESSORS = {LogKind.OVERVIEW: LogKind.SHORT, LogKind.SHORT: LogKind.FULL}
 
 
 class Place(NamedTuple):
@@ -42,14 +63,8 @@ class Place(NamedTuple):
     def logs(self) -> str:
         return f"{self.brain}/{GENERATED}/logs"
 
-    @property
-    def full_log(self) -> str:
-        return f"{self.logs}/{FULL}"
-
-    @property
-    def short_log(self) -> str:
-        """The path of the log in which Antigravity cuts long texts short."""
-        return f"{self.logs}/{SHORT}"
+    def log(self, kind: LogKind) -> str:
+        return f"{self.logs}/{kind.value}"
 
     @property
     def database(self) -> str:
@@ -66,9 +81,12 @@ def classify(path: str) -> SourceFile | None:
     """Return the source that a change at this path concerns. For a WAL, that is its database."""
     if not (place := locate(path)).id:
         return None
-    if path in (place.full_log, place.short_log):
-        return _log(place, is_short=path == place.short_log)
-    log = _log(place, is_short=False)
+    folder, _, name = path.rpartition("/")
+    if name in _KINDS_BY_FILE_NAME and folder == place.logs:
+        return _log(place, _KINDS_BY_FILE_NAME[name])
+    log = _log(place, LogKind.FULL)
+    if not name and folder == place.logs:
+        return LogFolder(path=path, client=CLIENT, home=log.home, folder=place.folder, log=log)
     if path.removesuffix(database.WAL) == place.database:
         return Database(
             path=place.database,
@@ -93,17 +111,20 @@ def classify(path: str) -> SourceFile | None:
     return None
 
 
-def entry(identifier: str, *, is_short: bool = False) -> str:
+def entry(identifier: str, kind: LogKind) -> str:
     """Return the name that the raw copy of a conversation's log has in the archive."""
-    return f"{PREFIX}-{identifier}{'.short' * is_short}.jsonl"
+    return f"{PREFIX}-{identifier}{_EXTENSIONS[kind]}"
 
 
 def parse(name: str) -> FileName:
     """Split the name of a log's raw copy. Any other name gets no extension."""
-    if not (match := _NAME.fullmatch(name)):
-        return FileName(name, "", as_log=entry("", is_short=name == SHORT))
-    successor = f"{match[1]}.jsonl" if match[4] else ""
-    return FileName(match[1], match[3], as_log=name, is_log=True, successor=successor)
+    match = _NAME.fullmatch(name)
+    if not match:
+        return FileName(name, "", as_log=entry("", kind_of(name)))
+    stem, extension = match[1], match[3]
+    next_kind = _SUCCESSORS.get(_KINDS_BY_EXTENSION[extension])
+    successor = stem + _EXTENSIONS[next_kind] if next_kind else ""
+    return FileName(stem, extension, as_log=name, is_log=True, successor=successor)
 
 
 def session_of(name: str) -> str:
@@ -111,21 +132,23 @@ def session_of(name: str) -> str:
     return (match[2] or "") if (match := _NAME.fullmatch(name)) else ""
 
 
-def is_short(name: str) -> bool:
-    """Return True if this is the name of a raw copy of the short log."""
-    return bool(parse(name).successor)
+def kind_of(name: str) -> LogKind:
+    """Return the kind of a log, given the client's name for the file or that of its raw copy."""
+    if match := _NAME.fullmatch(name):
+        return _KINDS_BY_EXTENSION[match[3]]
+    return _KINDS_BY_FILE_NAME.get(name, LogKind.FULL)
 
 
-def _log(place: Place, *, is_short: bool) -> Log:
+def _log(place: Place, kind: LogKind) -> Log:
     home, _, program = place.folder.rpartition("/")
     return Log(
-        path=place.short_log if is_short else place.full_log,
+        path=place.log(kind),
         client=CLIENT,
         home=home,
         folder=place.folder,
-        name=entry(place.id, is_short=is_short),
+        name=entry(place.id, kind),
         label=program,
         session=place.id,
-        fuller_log=place.full_log if is_short else "",
+        fuller_log=place.log(LogKind.FULL) if kind is LogKind.SHORT else "",
         database=place.database,
     )

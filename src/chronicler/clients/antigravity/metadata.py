@@ -15,11 +15,12 @@ from chronicler import files
 from chronicler.archive.records import Metadata
 from chronicler.clients import database
 from chronicler.clients.antigravity import layout, notes, walk
-from chronicler.clients.antigravity.layout import Place
+from chronicler.clients.antigravity.layout import LogKind, Place
 from chronicler.clients.antigravity.protobuf import string_at, strings_at
 from chronicler.clients.antigravity.steps import Step, StepKind
 from chronicler.clients.antigravity.tools import SUBAGENTS
 from chronicler.clients.base import HOME
+from chronicler.clients.lookups import optional
 from chronicler.conversation import parse_time
 
 _STEPS, _BYTES = 40, 10_000_000  # Only this much of a log is searched for a hint.
@@ -38,6 +39,7 @@ class AntigravityMetadata:
         self._linked = cache(notes.linked_parents)
         self._logs = cache(_logs)
 
+    @optional(Metadata)
     def about(self, source: str, snapshot: str = "") -> Metadata:
         places = [layout.locate(source)]
         about = above = self._own(places[0], snapshot)
@@ -50,6 +52,7 @@ class AntigravityMetadata:
         guess = next(filter(None, map(_guess, reversed(places))), "")
         return about._replace(project=guess, is_guess=bool(guess))
 
+    @optional(Metadata)
     def project(self, source: str, hashed: str = "") -> Metadata:
         if not (place := layout.locate(source)).id:
             return Metadata()
@@ -60,10 +63,14 @@ class AntigravityMetadata:
 
     def is_redundant(self, source: str) -> bool:
         place = layout.locate(source)
-        return source == place.short_log and walk.is_short_log_redundant(place.full_log, source)
+        return source == place.log(LogKind.SHORT) and walk.is_short_log_redundant(place)
 
     def has_log(self, side_file: str) -> bool:
         return bool(walk.log_of(layout.locate(side_file)))
+
+    def unknown_logs(self, folder: str) -> list[str]:
+        logs = layout.locate(folder).logs
+        return [os.path.relpath(path, logs) for path, _ in walk.unknown_logs(logs)]
 
     def encrypted(self) -> Iterator[str]:
         for top in walk.programs(self._home):
@@ -73,6 +80,7 @@ class AntigravityMetadata:
                     if not walk.log_of(place) and not os.path.exists(place.database):
                         yield place.id
 
+    @optional(dict)
     def by_session(self) -> Mapping[str, Metadata]:
         return notes.of_home(self._home)
 
@@ -98,6 +106,7 @@ class AntigravityMetadata:
             workspaces=(*map(notes.path_of, strings_at(metadata, 7)), *noted.workspaces),
         )
 
+    @optional(str)
     def _parent(self, place: Place, named: str) -> str:
         """Return the ID of the conversation that ran this one as a subagent, or "".
 
@@ -126,6 +135,7 @@ def _guess(place: Place) -> str:
     return _typed_in(place) or notes.last_workspace(place) or _worked_in(place)
 
 
+@optional(str)
 def _typed_in(place: Place) -> str:
     """Return the workspace in which the first prompt's words were typed at about that time."""
     prompts = notes.prompts(place.folder)
@@ -135,10 +145,11 @@ def _typed_in(place: Place) -> str:
     return ""
 
 
+@optional(str)
 def _worked_in(place: Place) -> str:
     """Return the first folder that a command or subagent ran in, other than the likes of /tmp."""
     home = os.path.dirname(os.path.dirname(place.folder))
-    for step in _steps(place):
+    for step in _steps(walk.log_of(place)):
         hints = [arguments.get("Cwd") for _, arguments in step.calls()]
         hints += _WORKSPACE.findall(step.text) if SUBAGENTS in step.text[:200] else ()
         for folder in map(notes.path_of, hints):
@@ -149,27 +160,32 @@ def _worked_in(place: Place) -> str:
 
 def _first_step(place: Place) -> Step | None:
     """Return the step with the lowest number. The first few lines may be out of order."""
-    return min(islice(_steps(place), 4), key=lambda step: step.number, default=None)
+    # A newer log may only continue the overview.
+    logs = place.log(LogKind.OVERVIEW), walk.log_of(place)
+    steps = [step for log in logs for step in islice(_steps(log), 4)]
+    return min(steps, key=lambda step: step.number, default=None)
 
 
-def _steps(place: Place) -> Iterator[Step]:
-    log = walk.log_of(place)
+def _steps(log: str) -> Iterator[Step]:
+    kind = layout.kind_of(os.path.basename(log))
     for record in islice(notes.records(log, _BYTES), _STEPS):
-        if step := Step.of(record, is_short=log == place.short_log):
+        if step := Step.of(record, kind):
             yield step
 
 
-def _blob(read: Callable[[str, str], list[tuple[object, ...]]], path: str, table: str) -> object:
-    """Return the data in the last row of a table, or None if it has no rows."""
-    rows = read(path, f"SELECT data FROM {table} ORDER BY rowid DESC LIMIT 1")
-    return rows[0][0] if rows else None
+@optional(bytes)
+def _blob(read: Callable[..., list[tuple[object, ...]]], path: str, table: str) -> bytes:
+    """Return the data in the last row of a table, or no bytes if it has none."""
+    query = f"SELECT CAST(data AS BLOB) FROM {table} ORDER BY rowid DESC LIMIT 1"
+    rows = read(path, query, despite_damage=True)
+    return rows[0][0] if rows and isinstance(rows[0][0], bytes) else b""
 
 
 def _logs(folder: str) -> list[tuple[str, str, os.stat_result]]:
     """Return the ID, log path and `lstat` result of each of a program's conversations."""
     found = []
     for place in walk.conversations(folder):
-        for log in (place.full_log, place.short_log):
+        for log in map(place.log, LogKind):
             with suppress(OSError):
                 if (status := os.lstat(log)).st_size:
                     found.append((place.id, log, status))

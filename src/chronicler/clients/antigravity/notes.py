@@ -20,6 +20,7 @@ from chronicler.clients import database
 from chronicler.clients.antigravity import layout, walk
 from chronicler.clients.antigravity.layout import Place
 from chronicler.clients.antigravity.steps import StepReader, string
+from chronicler.clients.lookups import optional
 
 _TITLE = re.compile(rb"""(?m)(?:^|\s)title\s*:\s*(["'])((?:(?!\1)[^\\\n]|\\.){0,2000})\1""")
 _LONGEST_LINE = 10_000_000
@@ -72,15 +73,18 @@ def _combine(summary: Metadata | None, typed_in: tuple[str, ...], title: str) ->
     return Metadata(project, summary.parent, title or summary.title, workspaces=workspaces)
 
 
+@optional(lambda: Prompts({}, {}))
 def prompts(folder: str) -> Prompts:
     return _prompts(path := f"{folder}/history.jsonl", files.stamp_of(path))
 
 
+@optional(dict)
 def summaries(folder: str) -> dict[str, Metadata]:
     """Return the workspaces, parent and title in each conversation's summary, by its ID."""
     return _summaries(path := f"{folder}/conversation_summaries.db", database.stamp(path))
 
 
+@optional(dict)
 def linked_parents(folder: str) -> dict[str, str]:
     """Return each subagent's parent, from the file that the parent's folder has for it."""
     return {
@@ -90,6 +94,7 @@ def linked_parents(folder: str) -> dict[str, str]:
     }
 
 
+@optional(str)
 def last_workspace(place: Place) -> str:
     """Return the workspace whose latest conversation this is, or ""."""
     with suppress(ValueError, AttributeError, RecursionError):
@@ -98,6 +103,7 @@ def last_workspace(place: Place) -> str:
     return ""
 
 
+@optional(str)
 def path_of(workspace: object) -> str:
     """Return the path of a workspace that is given as a path or a URI, or "" if it is neither."""
     if (path := string(workspace)).startswith("file://"):
@@ -122,7 +128,7 @@ def _prompts(path: str, stamp: str) -> Prompts:
         if workspace and (identifier := string(record.get("conversationId"))):
             if workspace not in (earlier := found.by_id.get(identifier, ())):
                 found.by_id[identifier] = (*earlier, workspace)
-        elif workspace and isinstance(time, int) and time < 1 << 60:
+        elif workspace and isinstance(time, int) and abs(time) < 1 << 60:
             text = string(record.get("display")).strip()
             found.by_text.setdefault(hash(text), []).append((time / 1000, workspace))
     return found
@@ -132,7 +138,9 @@ def _prompts(path: str, stamp: str) -> Prompts:
 def _summaries(path: str, stamp: str) -> dict[str, Metadata]:
     found = {}
     columns = "conversation_id, workspace_uris, parent_conversation_id, title"
-    for row in database.latest_rows(path, f"SELECT {columns} FROM conversation_summaries"):
+    for row in database.latest_rows(
+        path, f"SELECT {columns} FROM conversation_summaries", despite_damage=True
+    ):
         identifier, workspaces, parent, title = map(string, row)
         found[identifier] = Metadata("", parent, title)
         with suppress(ValueError, LookupError, TypeError, RecursionError):
@@ -141,6 +149,7 @@ def _summaries(path: str, stamp: str) -> dict[str, Metadata]:
     return found
 
 
+@optional(str)
 def _annotated_title(place: Place) -> str:
     if title := _TITLE.search(_read(f"{place.folder}/annotations/{place.id}.pbtxt")):
         with suppress(ValueError):

@@ -24,6 +24,18 @@ def integer_at(message: object, *path: int) -> int:
     return value if isinstance(value := _value_at(message, path), int) else 0
 
 
+def bytes_at(message: object, *path: int) -> bytes:
+    """Return the nested message at a path of field numbers. It is empty if there is none."""
+    value = _value_at(message, path)
+    return value if isinstance(value, bytes) else b""
+
+
+def entries_at(message: object, number: int) -> dict[str, str]:
+    """Return the entries of a field that maps strings to strings."""
+    entries = (value for key, value in _fields(message) if key == number)
+    return {string_at(entry, 1): string_at(entry, 2) for entry in entries}
+
+
 def strings_at(message: object, number: int) -> list[str]:
     """Return each string in a repeated field of a message, up to the first that is malformed."""
     found = []

@@ -1,6 +1,5 @@
 """Read the logs of one Antigravity conversation, and its database if they lack some turns."""
 
-import math
 import os
 import re
 import weakref
@@ -18,6 +17,7 @@ from chronicler.clients.antigravity.history import Slot
 from chronicler.clients.antigravity.merge import merge
 from chronicler.clients.antigravity.steps import Step, StepKind, StepReader
 from chronicler.clients.antigravity.turn_builder import TurnBuilder
+from chronicler.clients.antigravity.usage import StoredRequests
 from chronicler.clients.base import TOO_LARGE, File, Identity
 from chronicler.conversation import Conversation
 from chronicler.settings import Settings
@@ -34,7 +34,8 @@ class Reader:
     def __init__(self, settings: Settings, condense: Callable[[str], str]) -> None:
         self._builder = TurnBuilder(condense, keeps_thoughts=settings.thoughts)
         self._recovered = TurnBuilder(condense, keeps_thoughts=settings.thoughts)
-        self._first_logged = math.inf  # This is the lowest step number that a log has.
+        self._first_logged: int | None = None  # This is the lowest step number that a log has.
+        self._stored = StoredRequests()
         self.has_recovered = False
         self.recovered_end = 0
         self.damage: dict[tuple[str, str], int | None] = {}
@@ -43,8 +44,12 @@ class Reader:
 
     @property
     def conversation(self) -> Conversation:
-        """This has the turns of the logs, and those that were recovered and are in no log."""
-        logged, recovered = self._builder.conversation, self._recovered.history
+        """This has the turns and tokens of the logs, and those that only the database has."""
+        logged = self._builder.conversation
+        steps = self._builder.request_steps
+        if unlogged := self._stored.unlogged(logged.usage, steps, self._first_logged):
+            logged = replace(logged, usage=logged.usage | unlogged)
+        recovered = self._recovered.history
         entries = merge(self._builder.history, recovered) if self.has_recovered else []
         places = [place for place, each in enumerate(entries) if not each.is_logged]
         self.recovered_end = places[-1] + 1 if places else 0
@@ -68,15 +73,17 @@ class Reader:
         self._builder.history.begin_file()
 
     def read_from(self, file: BinaryIO, size: int) -> None:
-        unknown, is_short = self._builder.unknown, layout.is_short(self._name)
+        unknown = self._builder.unknown
+        kind = layout.kind_of(self._name)
         lines: dict[Slot, int] = {}
         if size > self._max_log:
             self._report(TOO_LARGE)
         for record in self._lines.read(file, min(size, self._max_log)):
-            if not (step := Step.of(record, is_short=is_short)):
+            if not (step := Step.of(record, kind)):
                 self._report("an unknown record")
                 continue
-            self._first_logged = min(self._first_logged, step.number)
+            if self._first_logged is None or step.number < self._first_logged:
+                self._first_logged = step.number
             if (slot := self._builder.take(step)) and slot in unknown:
                 lines[slot] = self._lines.line
         for slot, line in lines.items():
@@ -85,10 +92,10 @@ class Reader:
                 self._report(f"an unknown step ({name})", line)
 
     def recover(self, snapshots: Callable[[], Sequence[str]]) -> None:
-        if self._first_logged > 0:
+        if self._first_logged is None or self._first_logged > 0:
             paths = snapshots()
             # The log of a fork starts late by design, because the earlier turns are its parent's.
-            if self._first_logged == math.inf or not any(map(snapshot.is_fork, paths)):
+            if self._first_logged is None or not any(map(snapshot.is_fork, paths)):
                 self.recover_all(paths)
 
     def recover_all(self, paths: Sequence[str]) -> None:
@@ -99,6 +106,10 @@ class Reader:
             self._recovered.conversation.summary = snapshot.title(path)
             for step in snapshot.steps(path, self._max_line, self._report):
                 self._recovered.take(step)
+
+    def read_usage(self, paths: Sequence[str]) -> None:
+        """Take the token counts that the logs lack from these snapshots, and no others."""
+        self._stored = StoredRequests(self._builder.conversation.session, paths)
 
     def has_stopped(self, path: str, *, is_much_newer: bool) -> bool:
         """Return True if a snapshot is further ahead of the logs than it gets in normal use.

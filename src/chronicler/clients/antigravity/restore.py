@@ -98,7 +98,7 @@ def _files_with_targets(
     """
     for raw in conversation.raws:
         if raw.is_copy and raw.size:
-            yield raw, place.short_log if layout.is_short(raw.entry) else place.full_log
+            yield raw, place.log(layout.kind_of(raw.entry))
     for side in sorted(conversation.sides, key=lambda side: side.relative):
         if layout.classify(target := f"{place.folder}/{side.relative}"):
             yield side, target

@@ -1,24 +1,44 @@
-"""Read the prompts and replies in a snapshot of a conversation's database.
+"""Read the prompts, replies and token counts in a snapshot of a conversation's database.
 
 Each row of the table `steps` is one step, and has the number that the step has in the log. The
 payload is protobuf without a published schema, so the field numbers here come from real files.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from chronicler.clients import database
 from chronicler.clients.antigravity import layout
-from chronicler.clients.antigravity.protobuf import integer_at, string_at
-from chronicler.clients.antigravity.steps import Step, StepKind, as_request
+from chronicler.clients.antigravity.protobuf import bytes_at, entries_at, integer_at, string_at
+from chronicler.clients.antigravity.steps import Step, StepKind, as_request, usage_of
 from chronicler.clients.base import TOO_LARGE
-from chronicler.conversation import format_time
+from chronicler.conversation import Usage, format_time
 
 _PROMPT, _REPLY, _SUMMARY = 14, 15, 23  # These are values of the column `step_type`.
 _PROMPT_TEXT, _REPLY_TEXT, _THOUGHTS, _TITLE = (19, 2), (20, 1), (20, 3), (30, 4)
 _SECONDS, _SOURCE = (5, 1, 1), (5, 3)
 _TYPED = (0, 4)  # The user typed a prompt that has no source or this one.
+_SUMMARY_COUNTS = (5, 9)
+# A row of `gen_metadata` describes one request in its field 1, and these are fields of that.
+_COUNTS, _LABELS, _MODEL_ID, _MODEL_NAME = 4, 20, 19, 21
+_REQUEST_TIME = (9, 4)
+# These are the fields of the token counts, in a request and in a summary step alike.
+_UNCACHED, _OUTPUT, _CACHED, _RESPONSE_ID = 2, 3, 5, 11
+
+
+class Request(NamedTuple):
+    """One request to the model, as the database records it."""
+
+    row: str
+    """The table and the number of the request's row."""
+    response_id: str
+    """The server's ID for the response, or "" if the database has none."""
+    step: int | None
+    """The number of the step that the request produced, if the database tells it."""
+    usage: Usage
 
 
 def steps(
@@ -44,12 +64,50 @@ def steps(
                 {"thinking": string_at(payload, *_THOUGHTS)},
             )
             if text or record["thinking"]:
-                yield Step(number, StepKind.REPLY, _time(payload), text, record, is_short=False)
+                yield Step(number, StepKind.REPLY, _time(payload), text, record)
         elif text := string_at(payload, *_PROMPT_TEXT):
             record = {} if integer_at(payload, *_SOURCE) in _TYPED else {"source": "SYSTEM"}
-            yield Step(
-                number, StepKind.PROMPT, _time(payload), as_request(text), record, is_short=False
-            )
+            yield Step(number, StepKind.PROMPT, _time(payload), as_request(text), record)
+
+
+def requests(path: str) -> list[Request]:
+    """Return the requests that have token counts: those for replies, and those for compactions."""
+    found = list(_reply_requests(path))
+    known = {counts_of(request.usage) for request in found}
+    found += [each for each in _compactions(path) if counts_of(each.usage) not in known]
+    return [request for request in found if request.usage.total]
+
+
+def counts_of(usage: Usage) -> tuple[int, int, int]:
+    """Return a request's token counts, by which another record of it is recognised."""
+    return usage.input, usage.cached, usage.output
+
+
+def _reply_requests(path: str) -> Iterator[Request]:
+    for row, data in database.stream(path, "SELECT rowid, data FROM gen_metadata ORDER BY rowid"):
+        request = bytes_at(data, 1)
+        previous = entries_at(request, _LABELS).get("last_step_index", "")
+        step = int(previous) + 1 if re.fullmatch("[0-9]{1,18}", previous) else None
+        time = _format(integer_at(request, *_REQUEST_TIME, 1))
+        model = string_at(request, _MODEL_NAME) or string_at(request, _MODEL_ID)
+        yield _request(f"request {row}", step, time, model, bytes_at(request, _COUNTS))
+
+
+def _compactions(path: str) -> Iterator[Request]:
+    """Yield the requests for summary steps, except the one that only gives the title."""
+    query = (
+        f"SELECT idx, step_payload FROM {layout.STEPS} "
+        f"WHERE step_type = {_SUMMARY} AND typeof(idx) = 'integer' ORDER BY idx"
+    )
+    for position, (number, payload) in enumerate(database.stream(path, query)):
+        if position or not string_at(payload, *_TITLE):
+            counts = bytes_at(payload, *_SUMMARY_COUNTS)
+            yield _request(f"step {number}", number, _time(payload), "", counts)
+
+
+def _request(row: str, step: int | None, time: str, model: str, counts: bytes) -> Request:
+    tokens = [integer_at(counts, field) for field in (_UNCACHED, _CACHED, _OUTPUT)]
+    return Request(row, string_at(counts, _RESPONSE_ID), step, usage_of(time, model, tokens))
 
 
 def title(path: str) -> str:
@@ -67,7 +125,12 @@ def is_fork(path: str) -> bool:
 
 def _time(payload: object) -> str:
     """Return the time at which a step was created, as the log would give it, or ""."""
+    return _format(integer_at(payload, *_SECONDS))
+
+
+def _format(seconds: int) -> str:
+    """Format seconds since 1970 as a time. Return "" for 0, and for a number out of range."""
     with suppress(ValueError, OverflowError, OSError):
-        if seconds := integer_at(payload, *_SECONDS):
+        if seconds:
             return format_time(datetime.fromtimestamp(seconds, UTC))
     return ""

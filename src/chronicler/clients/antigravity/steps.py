@@ -6,11 +6,12 @@ event. The client writes every step to a full log, and to a short log in which l
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from chronicler.clients.antigravity.layout import LogKind
 from chronicler.clients.lines import JsonLinesReader
 from chronicler.conversation import Attachment, Usage, token_counts
 
@@ -50,6 +51,8 @@ _RESULT_TYPES = {
     *("SEARCH_WEB", "INVOKE_SUBAGENT", "READ_URL_CONTENT", "ASK_QUESTION", "GENERATE_IMAGE"),
     "MCP_TOOL",
 }
+_CUT = "<truncated "  # The notice that replaces the middle of a long text starts like this.
+_OPENING = 200  # This many characters are compared to recognise a text that was cut.
 _REQUEST_START, _REQUEST_END = "<USER_REQUEST>", "</USER_REQUEST>"
 _MODEL_SELECTION = re.compile(
     r"`Model Selection` from [^\n]{1,200}? to ([^\n]{1,200}?)\.(?: No need|\s*$|\n)"
@@ -78,11 +81,11 @@ class Step(NamedTuple):
     text: str
     """The record's content, followed by its error message if it has one."""
     record: Json
-    is_short: bool
-    """True if the step comes from the short log, which cuts long texts."""
+    log: LogKind = LogKind.FULL
+    """The kind of log that the step comes from."""
 
     @classmethod
-    def of(cls, record: object, *, is_short: bool = False) -> "Step | None":
+    def of(cls, record: object, log: LogKind = LogKind.FULL) -> "Step | None":
         """Build a Step from a log record, or return None if the record has no step number."""
         if not isinstance(record, dict) or type(number := record.get("step_index")) is not int:
             return None
@@ -95,7 +98,18 @@ class Step(NamedTuple):
         if error.strip() not in text:
             is_plain = not text and kind is not StepKind.REPLY
             text = error if is_plain else f"{text.rstrip()}\n\nError: {error}".lstrip()
-        return cls(number, kind, string(record.get("created_at")), text, record, is_short)
+        return cls(number, kind, string(record.get("created_at")), text, record, log)
+
+    @property
+    def is_short(self) -> bool:
+        """True if the step comes from a log that cuts long texts."""
+        return self.log is not LogKind.FULL
+
+    @property
+    def opening(self) -> str:
+        """The start of the step's text, up to where a log may have cut it."""
+        start = self.text[: 2 * _OPENING].partition(_CUT)[0]
+        return start[:_OPENING].rstrip("\n\N{REPLACEMENT CHARACTER}")
 
     def field(self, key: str) -> str:
         """Return a string field of the record, or "" if it is missing or not a string."""
@@ -108,16 +122,9 @@ class Step(NamedTuple):
         return [Attachment(kind or "media") for kind in kinds]
 
     def usage(self, model: str) -> Usage:
-        """Return the step's token counts, attributed to the given model.
-
-        The log counts cached tokens apart from the input, so they are added to it here. The log
-        counts thoughts as part of the output, and they cannot be separated.
-        """
+        """Return the step's token counts, attributed to the given model."""
         kinds = "input_tokens", "cache_read_tokens", "output_tokens"
-        fresh, cached, output = token_counts(map(self.record.get, kinds))
-        return Usage(
-            self.time, model, fresh + cached, cached, output, total=fresh + cached + output
-        )
+        return usage_of(self.time, model, map(self.record.get, kinds))
 
     def calls(self) -> Iterator[tuple[str, Json]]:
         """Yield the tool name and the arguments of each tool call that the step makes."""
@@ -152,6 +159,16 @@ class Step(NamedTuple):
             (sender, text.rsplit("</SYSTEM_MESSAGE>", 1)[0].strip("\n"))
             for sender, text in zip(pieces[1::2], pieces[2::2], strict=True)
         ]
+
+
+def usage_of(time: str, model: str, counts: Iterable[object]) -> Usage:
+    """Return the usage for Antigravity's counts of uncached input, cached input and output.
+
+    The client counts thoughts as part of the output, and its logs cannot separate them.
+    """
+    uncached, cached, output = token_counts(counts)
+    whole_input = uncached + cached
+    return Usage(time, model, whole_input, cached, output, total=whole_input + output)
 
 
 def as_request(typed: str) -> str:

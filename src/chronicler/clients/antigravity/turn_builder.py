@@ -20,6 +20,9 @@ It claims that the history was truncated, which is untrue. Only its title is use
 """
 _TITLE = re.compile(r"^# USER Objective:\n[ *]*([^#\n]{1,100})$", re.MULTILINE)
 
+_REQUESTS = (StepKind.REPLY, StepKind.CHECKPOINT, StepKind.ERROR)
+"""These kinds of step can be the outcome of a request to the model, and have token counts."""
+
 _TurnAndCall = tuple[Turn, ToolCall]
 
 
@@ -31,9 +34,14 @@ class TurnBuilder:
         self.history = History(self.conversation.turns)
         self.unknown: dict[Slot, str] = {}
         """Maps the slot of each step that was skipped as unknown to the step's type."""
+        self.request_steps: dict[str, int] = {}
+        """Maps the id of each step that a request produced, with tokens or not, to its number."""
         self._condense = condense
         self._keeps_thoughts = keeps_thoughts
         self._model = ""
+        """The model that the user last selected."""
+        self._last_model = ""
+        """The model that was last selected, or named by a step. A compaction names none."""
         self._calls_by_result_number: dict[int, _TurnAndCall] = {}
         """Maps the number of an expected result step to the call that is waiting for it."""
         self._calls_by_result_slot: dict[Slot, _TurnAndCall] = {}
@@ -47,7 +55,12 @@ class TurnBuilder:
     def take(self, step: Step) -> Slot | None:
         """Apply a step to the conversation. Return its slot, or None if the step adds nothing."""
         is_cleared = step.field("status") == "CLEARED" and not step.text
-        if is_cleared or not (slot := self.history.place(step)):
+        if is_cleared:
+            return None
+        slot, is_best = self.history.place(step)
+        if step.kind in _REQUESTS:
+            self._count_tokens(slot, step, is_best=is_best)
+        if not is_best:
             return None
         match step.kind:
             case StepKind.PROMPT:
@@ -64,6 +77,15 @@ class TurnBuilder:
                 self._apply_result(slot, step)
         return slot
 
+    def _count_tokens(self, slot: Slot, step: Step, *, is_best: bool) -> None:
+        """Record the tokens of a step's request. A poorer record counts if no other has tokens."""
+        self._last_model = step.field("model") or self._last_model
+        key = self._id(slot, step)
+        self.request_steps[key] = step.number
+        usage = step.usage(self._last_model)
+        if usage.total and (is_best or key not in self.conversation.usage):
+            self.conversation.usage[key] = usage
+
     def _apply_prompt(self, slot: Slot, step: Step) -> None:
         """Add a prompt's turn and remember the selected model.
 
@@ -71,14 +93,13 @@ class TurnBuilder:
         """
         text, model = step.prompt()
         self._model = model or self._model
+        self._last_model = model or self._last_model
         if text or step.media:
             role = Role.USER if step.field("source") in ("USER_EXPLICIT", "") else Role.MESSAGE
             self._set_text(slot, step, role, text)
 
     def _apply_reply(self, slot: Slot, step: Step) -> None:
-        """Add or update a reply's turn, with its token counts, thoughts and tool calls."""
-        if (usage := step.usage(step.field("model") or self._model)).total:
-            self.conversation.usage[self._id(slot, step)] = usage
+        """Add or update a reply's turn, with its thoughts and tool calls."""
         calls = [tools.new_call(*call) for call in step.calls()]
         thoughts = step.field("thinking").strip() if self._keeps_thoughts else ""
         if not (step.text.strip() or calls or thoughts):
@@ -143,15 +164,16 @@ class TurnBuilder:
         turn.revision += 1
 
     def _apply_messages(self, slot: Slot, step: Step) -> None:
-        """Add a turn for messages from other agents, and give task reports to their calls."""
-        if not (messages := step.messages()):
-            self.unknown[slot] = step.field("type")
+        """Add a turn for messages from other agents, and give task reports to their calls.
+
+        Notices are left out, because they are meant for the model. The client's own notices have
+        the sender "system", and a hook's notice has no sender and so yields no message.
+        """
         texts = []
-        for sender, text in messages:
+        for sender, text in step.messages():
             if sender in self._tasks:
                 self._apply_task_report(slot, self._tasks[sender], text)
             elif sender != "system":
-                # The sender "system" is left out, because its notices are meant for the model.
                 texts.append(text)
         # A message at step 0 is a subagent's task, which is shown as its prompt.
         if texts:

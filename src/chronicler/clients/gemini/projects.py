@@ -10,6 +10,7 @@ from chronicler import codec
 from chronicler.archive.records import Metadata
 from chronicler.clients.base import project_hash as project_hash
 from chronicler.clients.gemini import layout
+from chronicler.clients.lookups import optional
 
 MARKER = ".project_root"
 """The file in a project's folder under `tmp` that holds the project's path."""
@@ -24,6 +25,7 @@ class GeminiMetadata:
     def about(self, source: str, snapshot: str = "") -> Metadata:
         return self.project(source)
 
+    @optional(Metadata)
     def project(self, source: str, hashed: str = "") -> Metadata:
         folder = found.folder if (found := layout.classify(source)) else ""
         project = folder and _read(f"{folder}/{MARKER}")
@@ -37,12 +39,16 @@ class GeminiMetadata:
     def has_log(self, side_file: str) -> bool:
         return True
 
+    def unknown_logs(self, folder: str) -> list[str]:
+        return []
+
     def encrypted(self) -> list[str]:
         return []
 
     def by_session(self) -> Mapping[str, Metadata]:
         return {}
 
+    @optional(dict)
     def projects(self) -> dict[str, str]:
         hashed = {}
         with suppress(OSError):
@@ -57,6 +63,7 @@ class GeminiMetadata:
         return folders(self._home) | self.projects()
 
 
+@optional(dict)
 def folders(gemini: str) -> dict[str, str]:
     """Return the project path of each folder in `tmp` for which the client has recorded one."""
     known: dict[str, str] = {}
@@ -74,6 +81,7 @@ def folders(gemini: str) -> dict[str, str]:
     return known
 
 
+@optional(str)
 def _read(path: str) -> str:
     """Return the text of a small file, or "" if it cannot be read or is a link in a sandbox."""
     if os.path.islink(path) and layout.is_sandbox(layout.locate(path)[0]):
