@@ -65,7 +65,7 @@ def test_a_terminal_shows_the_machines_zone(world):
     quoted = "## Gemini · 2026-01-01 00:00:00"
     write_at(world, "2026-02-28T22:30:00.000Z", f"{FILLER}\n\n{quoted}\n\n```\n{quoted}\n```")
     world.sync()
-    for command in (["list"], ["search", "cart"], ["forget", "latest", "--dry-run"]):
+    for command in (["list"], ["search", "cart"], ["forget", "0c85ff30", "--dry-run"]):
         assert "2026-03-01 09:30 AEDT" in on_a_terminal(world, *command, **PLAIN)
     assert re.search(r" \d\d:\d\d AE[DS]T", on_a_terminal(world, "status", **PLAIN))
     shown = on_a_terminal(world, "show", "latest", **PLAIN)
