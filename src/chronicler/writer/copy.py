@@ -120,7 +120,9 @@ class Copier:
     def _read(self, source: SourceFile) -> _Staged | Outcome:
         """Stage a source or append its new lines, unless there is a reason to skip it."""
         if isinstance(source, LogFolder):
-            return unknown_logs.report(self._ledger, self._rules, source)
+            names = self._rules.metadata(source).unknown_logs(source.path)
+            reason = self._rules.reason_to_skip(source)
+            return unknown_logs.report(self._ledger, source, names, reason)
         if isinstance(source, Log) and source.session:
             unknown_logs.withdraw_for_log(self._ledger, source)
         path, held = source.path, self._open_files.get(source.path)

@@ -5,26 +5,24 @@ is logged once, and `status` shows it until it is withdrawn.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from chronicler import clients
 from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import RawRecord, Reason, Removal, SourceRecord
 from chronicler.clients.sources import Log, LogFolder
 from chronicler.writer.jobs import Outcome, Status
-from chronicler.writer.skip_rules import SkipRules
 
 _MOST_NAMES = 5
 
 
-def report(ledger: Ledger, rules: SkipRules, folder: LogFolder) -> Outcome:
-    """Return the outcome for a folder that a scan has found. Nothing in it is read or copied."""
-    names = rules.metadata(folder).unknown_logs(folder.path)
+def report(ledger: Ledger, folder: LogFolder, names: Sequence[str], reason: Reason) -> Outcome:
+    """Return the outcome for a folder, given its unknown files and the reason to skip it."""
     stamp = folder.current_stamp()
     if not names:
         _withdraw(ledger, folder.path)
         return Outcome(folder.path)
-    if rules.reason_to_skip(folder) is not Reason.UNKNOWN_LOG:
+    if reason is not Reason.UNKNOWN_LOG:
         # The user does not want this conversation. The record keeps scans from asking again.
         ledger.put(SourceRecord(path=folder.path, stamp=stamp))
         return Outcome(folder.path)
