@@ -204,7 +204,8 @@ def _is_as_recorded(source: SourceRecord, status: os.stat_result) -> bool:
 
 
 def _is_log_folder(source: SourceRecord) -> bool:
-    return not source.entry and isinstance(clients.classify(source.path), LogFolder)
+    # The first test settles most sources without the cost of classifying them.
+    return source.path.endswith("/") and isinstance(clients.classify(source.path), LogFolder)
 
 
 def _has_gone(path: str) -> bool:
