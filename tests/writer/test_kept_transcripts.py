@@ -45,7 +45,7 @@ def test_only_the_matches_change(text, pattern, expected):
     assert redacted(text, pattern).replace(MARKER, "#") == expected.replace(MARKER, "#")
 
 
-@pytest.mark.parametrize("secret", ['q"z\\<b>%%_x_', "*z_*[q]$", "zqé😀<i>", "title"])
+@pytest.mark.parametrize("secret", ['q"z\\#<b>%%_x_', "*z_*[q]$", "zqé😀<i>", "title"])
 def test_a_secret_goes_from_the_front_matter_the_title_and_the_turns(secret):
     text = markdown(user("u", f"Please use {secret} now"), gemini("g", f"I used {secret} there"))
     result = redacted(text, re.escape(secret), r"\d{4}")
@@ -59,8 +59,10 @@ def test_front_matter_that_an_editor_has_rewritten_stays_valid():
     result = redacted("\r\n".join(["---", *lines, "---", "zz"]), "zz", r"\d+")
     assert "zz" not in result
     assert yaml.safe_load(result.split("---")[1]) == {
-        "title": f"Use {MARKER} now", "a": MARKER,
-        "tags": [MARKER, "b"], "tokens": 12,
+        "title": f"Use {MARKER} now",
+        "a": MARKER,
+        "tags": [MARKER, "b"],
+        "tokens": 12,
     }
 
 

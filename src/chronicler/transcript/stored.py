@@ -32,6 +32,7 @@ _OWN_TEXT = re.compile(
 _LINE_END = r"\r(?=\n)|  (?=\r?\n)"
 _LINE_ENDS = re.compile(_LINE_END)
 _MARKDOWN_ESCAPES = re.compile(rf"{_LINE_END}|\\[!-/:-@\[-`{{-~]|(?<=\n)> ")
+_REPLY_ESCAPES = re.compile(rf"{_LINE_END}|\\[<!%$`(:.]")
 _JSON_ESCAPES = re.compile(r'\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
 
 
@@ -94,10 +95,14 @@ def _redact_string(escaped: str, patterns: _Patterns) -> str:
 
 
 def _redact_markdown(text: str, patterns: _Patterns) -> str:
-    """Redact a text both as code, where a backslash is itself, and as prose, where it escapes."""
-    as_code = _escaped_matches(text, patterns, _LINE_ENDS)
-    as_prose = _escaped_matches(text, patterns, _MARKDOWN_ESCAPES)
-    return _replace(text, as_code + as_prose)
+    """Redact a text under each way in which the renderer may have escaped it.
+
+    Code has no escapes, a reply has them before a few marks, and a title may have them before any.
+    """
+    spans = []
+    for escapes in (_LINE_ENDS, _REPLY_ESCAPES, _MARKDOWN_ESCAPES):
+        spans += _escaped_matches(text, patterns, escapes)
+    return _replace(text, spans)
 
 
 def _unescaped(escape: re.Match[str]) -> str:

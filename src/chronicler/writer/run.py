@@ -52,7 +52,7 @@ class Writer:
         self.scope = scope
         self.store = Store(settings.archive, settings.mask)
         self.discovery = Discovery(settings)
-        self._in_force = in_force
+        self._in_force = in_force or (lambda: settings)
         self._settings_of_caches = settings
         self._has_migrated = False
         self._use(settings)
@@ -70,7 +70,7 @@ class Writer:
     def job(self) -> Iterator[Store]:
         """Hold the lock for one job, after finishing any migration or erasure that is due."""
         with self.store.locked():
-            settings = self._in_force() if self._in_force else self.settings
+            settings = self._in_force()
             if settings != self.settings:
                 self._use(settings)
             if not self._has_migrated or self.store.format != folder.FORMAT:
@@ -145,7 +145,12 @@ class Writer:
         if self.scope is not Scope.EVERYTHING:
             return
         index = self.store.index
-        if not index.may_hold_unredacted_text() and not self._transcripts.loose.has_unchecked():
+        is_due = (
+            self._in_force() != self.settings
+            or index.may_hold_unredacted_text()
+            or self._transcripts.loose.has_unchecked()
+        )
+        if not is_due:
             return
         with self.job():
             try:
@@ -241,6 +246,8 @@ def _log_skip_or_failure(outcome: Outcome) -> None:
     if outcome.is_news and outcome.reason is Reason.TOO_LARGE:
         remedy = "It is not copied. To have it, raise max_side_file_mb."
         log.warning("file.skipped", source=source, reason="too_large", remedy=remedy)
+    elif outcome.is_news and outcome.reason is Reason.UNKNOWN_LOG:
+        log.warning("file.skipped", source=source, reason="unknown_log", error=outcome.error)
     elif outcome.is_news and outcome.status is Status.SKIPPED:
         log.info("file.skipped", source=source, reason=outcome.reason.value)
     elif outcome.is_news and outcome.status is Status.FAILED:
