@@ -30,10 +30,12 @@ def bytes_at(message: object, *path: int) -> bytes:
     return value if isinstance(value, bytes) else b""
 
 
-def entries_at(message: object, number: int) -> dict[str, str]:
-    """Return the entries of a field that maps strings to strings."""
-    entries = (value for key, value in _fields(message) if key == number)
-    return {string_at(entry, 1): string_at(entry, 2) for entry in entries}
+def entry_at(message: object, number: int, name: str) -> str:
+    """Return the value for a name in a field that maps strings to strings, or ""."""
+    for key, entry in _fields(message):
+        if key == number and string_at(entry, 1) == name:
+            return string_at(entry, 2)
+    return ""
 
 
 def strings_at(message: object, number: int) -> list[str]:
@@ -71,6 +73,8 @@ def _fields(message: object) -> Iterator[tuple[int, bytes | int]]:
 
 def _varint(message: bytes, start: int) -> tuple[int, int]:
     """Decode the variable-length integer at `start`, and return it with the offset after it."""
+    if message[start] < 128:  # Most are one byte long.
+        return message[start], start + 1
     value = 0
     for count, byte in enumerate(message[start : start + 10]):
         value |= (byte & 127) << 7 * count

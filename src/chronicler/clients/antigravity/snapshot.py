@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from chronicler.clients import database
 from chronicler.clients.antigravity import layout
-from chronicler.clients.antigravity.protobuf import bytes_at, entries_at, integer_at, string_at
+from chronicler.clients.antigravity.protobuf import bytes_at, entry_at, integer_at, string_at
 from chronicler.clients.antigravity.steps import Step, StepKind, as_request, usage_of
 from chronicler.clients.base import TOO_LARGE
 from chronicler.conversation import Usage, format_time
@@ -73,8 +73,12 @@ def steps(
 def requests(path: str) -> list[Request]:
     """Return the requests that have token counts: those for replies, and those for compactions."""
     found = list(_reply_requests(path))
-    known = {counts_of(request.usage) for request in found}
-    found += [each for each in _compactions(path) if counts_of(each.usage) not in known]
+    known = {(request.step, counts_of(request.usage)) for request in found}
+    for compaction in _compactions(path):
+        # Google's runtime gives a compaction no row in `gen_metadata`, but another program may.
+        counts = counts_of(compaction.usage)
+        if known.isdisjoint([(compaction.step, counts), (None, counts)]):
+            found.append(compaction)
     return [request for request in found if request.usage.total]
 
 
@@ -86,7 +90,7 @@ def counts_of(usage: Usage) -> tuple[int, int, int]:
 def _reply_requests(path: str) -> Iterator[Request]:
     for row, data in database.stream(path, "SELECT rowid, data FROM gen_metadata ORDER BY rowid"):
         request = bytes_at(data, 1)
-        previous = entries_at(request, _LABELS).get("last_step_index", "")
+        previous = entry_at(request, _LABELS, "last_step_index")
         step = int(previous) + 1 if re.fullmatch("[0-9]{1,18}", previous) else None
         time = _format(integer_at(request, *_REQUEST_TIME, 1))
         model = string_at(request, _MODEL_NAME) or string_at(request, _MODEL_ID)
