@@ -31,7 +31,7 @@ def report(ledger: Ledger, folder: LogFolder, names: Sequence[str], reason: Reas
         Status.SKIPPED,
         stamp,
         reason=Reason.UNKNOWN_LOG,
-        error=f"it holds {', '.join(names[:_MOST_NAMES])}",
+        error=f"it has no known log, only {', '.join(names[:_MOST_NAMES])}",
         is_news=ledger.source(folder.path).reason is not Reason.UNKNOWN_LOG,
     )
 

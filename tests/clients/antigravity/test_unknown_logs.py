@@ -26,7 +26,7 @@ def test_an_unknown_log_is_reported_once_and_never_copied(world, chat):
     put(unknown, "zebra zebra")
     put(chat.full.with_name("another"), "zebra")
     assert logged(world) == []
-    error = "it holds another, steps.v2"
+    error = "it has no known log, only another, steps.v2"
     assert reported(world) == [
         {"source": f"{unknown.parent}/", "reason": "unknown_log", "error": error}
     ]
