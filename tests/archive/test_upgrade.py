@@ -23,7 +23,6 @@ from tests.support.sessions import (
     talk,
     user,
 )
-from tests.support.world import until
 
 
 @pytest.fixture(scope="module")
@@ -145,29 +144,18 @@ def test_commands_beside_a_daemon_of_0_1_ask_for_a_restart_and_change_nothing(wo
     assert not world.json("status")["needs_restart"] and not world.faults() and not world.asides()
 
 
-def test_only_commands_that_replace_transcripts_are_refused_beside_a_daemon_of_0_2(
-    world, tmp_path_factory
-):
+def test_commands_beside_a_daemon_of_0_2_ask_for_a_restart(world, tmp_path_factory):
     world.write(session("a"))
-    world.write(session("secret", session="gone"), "session-gone.jsonl")
     daemon = world.watch(program=release(BASELINE, tmp_path_factory.mktemp("baseline")))
-    assert world.json("status")["needs_restart"] and "Restart" in world.run("status").stdout
-    assert world.json("search", "asking") and "Asking a" in world.chronicle.read("0c85")
-    world.run("forget", "gone", "--yes")
-    world.lose_index()
-    assert [each.id for each in world.chronicle.list()] == ["0c85ff30"] and world.json("stats")
-    for number in range(10):
-        world.append(log(*talk(f"w{number}")))
-        world.gather()
-    world.run("verify")
-    assert "Restart" in world.run("sync", status=1).stderr
-    world.wait_for_text("Re w9.")
-    until(lambda: not world.json("status")["backlog"])
+    assert world.json("status", status=None)["needs_restart"]
+    for command in (["list"], ["sync"], ["forget", "0c85", "--yes"]):
+        assert "Restart" in world.run(*command, status=1).stderr
+    world.append(log(*talk("b")))
+    world.wait_for_text("Asking b")
     daemon.stop()
-    assert world.copies() == {f"{NAME}.jsonl": world.path().read_bytes()} and not world.versions()
     assert {event["level"] for event in daemon.events()} == {"info"}
     world.sync()
-    assert not world.holders("secret") and not world.asides()
+    assert world.json("search", "asking") and not world.asides()
     world.assert_rebuilds_the_same()
 
 

@@ -145,28 +145,6 @@ def test_encoded_data_and_minified_code_add_few_parts(world):
     assert size < len(encoded) / 20
 
 
-def test_an_index_without_parts_is_searched_and_gains_them_with_the_next_change(world):
-    write_chat(world, "old", "Why does applyCoupon fail?")
-    world.sync()
-    in_index(world, "DROP TABLE parts")
-    world.sync()
-    assert found(world, "coupon fail") == ["old"]
-    assert not in_index(world, "SELECT 1 FROM sqlite_master WHERE name = 'parts'")
-    write_chat(world, "new", "Call dropCoupon")
-    world.sync()
-    assert found(world, "coupon") == ["new", "old"]
-
-
-def test_a_conversation_that_an_earlier_release_indexed_gains_its_parts(world):
-    write_chat(world, "a", "Why does applyCoupon fail?")
-    world.sync()
-    in_index(world, "DELETE FROM parts")
-    earlier = "CAST(replace(summary, fingerprint, 'earlier') AS BLOB)"
-    in_index(world, f"UPDATE conversations SET fingerprint = 'earlier', summary = {earlier}")
-    world.sync()
-    assert found(world, "coupon") == ["a"]
-
-
 def test_a_stored_part_counts_only_if_a_text_has_its_identifier(world):
     write_chat(world, "a", "Print the coupon")
     world.sync()

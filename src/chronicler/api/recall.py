@@ -72,7 +72,7 @@ class Recall:
             found = search.closest({*self._unanswered_passages(db)}, self._filter_text)
             return take(self._filter_listings(found), limit)
 
-        return self._view.query_index(run_query)
+        return self._view.query_index(run_query, needs_texts=True)
 
     def turns(self, identifier: str, *, brief: bool) -> tuple[Listing, list[tuple[int, str]]]:
         """Return a conversation's listing, and its sections as pairs of turn number and Markdown.

@@ -1,17 +1,23 @@
 """Restore an archived conversation, so that the client that wrote it can resume it."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+
+from msgspec.structs import replace
 
 from chronicler import clients
 from chronicler.api.dependants import with_dependants
 from chronicler.api.view import ArchiveView
+from chronicler.archive.contents import Archive
+from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import RawRecord
 from chronicler.clients.base import ArchivedConversation, Restored, Unparsable
 from chronicler.errors import REPAIR, ChroniclerError, UsageError
-from chronicler.writer import side_files
+from chronicler.search.summary import Summary
+from chronicler.writer import last_state, side_files
 from chronicler.writer.render import RenderInputs
+from chronicler.writer.store import copies_within
 
 
 def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tuple[str, Restored]:
@@ -23,6 +29,10 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
     warning in the result's `caveats`.
     """
     summary, summaries = view.find(identifier)
+    archive = Archive(view.root)
+    archive.refresh()
+    if summary.checkpoint and identifier not in summary.ids:
+        summary = _last_save(summary, summaries, archive.ledger)
     client = clients.named(summary.client)
     if summary.parent:
         raise ChroniclerError(
@@ -34,8 +44,9 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
     subagents = [each for each in with_dependants(summary, summaries, shared=True) if each.parent]
     all_inputs = view.render_inputs([each.name for each in (summary, *subagents)], wait=True)
     damage = [problem for inputs in all_inputs for problem in _check_damage(inputs, view.root)]
+    archive.refresh()
     conversation, *archived_subagents = (
-        _archived_conversation(inputs, view.root) for inputs in all_inputs
+        _archived_conversation(inputs, archive) for inputs in all_inputs
     )
     if not conversation.raws:
         raise ChroniclerError(
@@ -46,9 +57,10 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
         f"{problem}, so text may be wrong or lost. Run `chronicler verify`." for problem in damage
     ]
     try:
-        restored = client.restore(
-            conversation, archived_subagents, view.settings, project=project, tag=tag
-        )
+        with copies_within(view.root):
+            restored = client.restore(
+                conversation, archived_subagents, view.settings, project=project, tag=tag
+            )
     except ChroniclerError as error:
         if damage and isinstance(error, Unparsable):
             problem = f"{'; '.join(damage)}, and the conversation was not restored: {error}"
@@ -56,6 +68,15 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
         error.details = [*error.details, *warnings]
         raise
     return client.product, restored._replace(caveats=[*restored.caveats, *warnings])
+
+
+def _last_save(checkpoint: Summary, summaries: Sequence[Summary], ledger: Ledger) -> Summary:
+    """Return the conversation that was last saved under the tag that a checkpoint's file has."""
+    copy = ledger.raws.get(checkpoint.files[-1])
+    if not copy or not copy.is_copy:
+        return checkpoint
+    name = last_state.holder(ledger, copy).conversation
+    return next((each for each in summaries if each.name == name), checkpoint)
 
 
 def _check_damage(inputs: RenderInputs, root: str) -> Iterator[str]:
@@ -95,9 +116,21 @@ def _source_that_repairs(raw: RawRecord, sources: Iterable[str]) -> str:
     return ""
 
 
-def _archived_conversation(inputs: RenderInputs, root: str) -> ArchivedConversation:
+def _with_last_state_last(raws: list[RawRecord], ledger: Ledger) -> list[RawRecord]:
+    """Move the file with the source's last state to the end, which is what a client restores."""
+    copy = ledger.raws.get(raws[-1].entry) if raws else None
+    if not copy:
+        return raws
+    last = last_state.holder(ledger, copy)
+    others = [raw for raw in raws if raw.path != last.path]
+    if last.is_copy or len(others) == len(raws):
+        return raws
+    return [*others, replace(last, follows=copy.sha256)]
+
+
+def _archived_conversation(inputs: RenderInputs, archive: Archive) -> ArchivedConversation:
     """Collect what a client restores from: the raw files that exist, and undamaged side files."""
-    raws = [raw for raw in inputs.readable if os.path.isfile(f"{root}/{raw.path}")]
-    return ArchivedConversation(
-        inputs.name, raws, inputs.sources, side_files.sound(root, inputs.sides)
-    )
+    existing = [raw for raw in inputs.readable if os.path.isfile(archive.path(raw))]
+    raws = _with_last_state_last(existing, archive.ledger)
+    sides = side_files.sound(archive.root, inputs.sides)
+    return ArchivedConversation(inputs.name, raws, inputs.sources, sides)

@@ -46,7 +46,7 @@ def hits(
         search = Search(db, view.root, query, selection)
         return take(search.closest() if closest else search.exact(), limit)
 
-    return view.query_index(run_query)
+    return view.query_index(run_query, needs_texts=True)
 
 
 class Search:

@@ -63,7 +63,7 @@ def totals(
         return stats.add_up(db, selection, by, view.settings.local_zone, find_tariff)
 
     rows = []
-    for key, (sums, cost) in sorted(view.query_index(run_query).items()):
+    for key, (sums, cost) in sorted(view.query_index(run_query, needs_texts=True).items()):
         row = Totals(key or "unknown", *sums)
         rows.append(_priced(row, cost) if with_cost else row)
     if by in stats.PERIODS:

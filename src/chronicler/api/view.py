@@ -1,9 +1,14 @@
-"""Query the index, and rebuild it first if it is missing, incomplete or corrupt."""
+"""Query the index, and rebuild it first if it is missing, incomplete or corrupt.
 
+If the disk has no room for that, an index in memory stands in, so that `forget` still works.
+"""
+
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 from chronicler.api.resolve_id import resolve
@@ -17,6 +22,7 @@ from chronicler.transcript.filters import Filters
 from chronicler.transcript.render import recipe, redaction_key
 
 if TYPE_CHECKING:
+    from chronicler.api.stand_in import StandIn
     from chronicler.writer.render import RenderInputs
     from chronicler.writer.run import Writer
 
@@ -38,6 +44,7 @@ class ArchiveView:
         self.settings = settings
         self.root = settings.archive
         self._on_wait = on_wait
+        self._stand_in: StandIn | None = None
 
     def require_archive(self) -> None:
         """Raise ChroniclerError if there is no archive, or if its format is too new."""
@@ -59,9 +66,18 @@ class ArchiveView:
                 db.redact = Filters(self.settings).safe
             yield db
 
-    def query_index(self, query: Callable[[sqlite3.Connection], _T]) -> _T:
-        """Run a function on a connection to the up-to-date index, and return its result."""
+    def query_index(
+        self, query: Callable[[sqlite3.Connection], _T], *, needs_texts: bool = False
+    ) -> _T:
+        """Run a function on a connection to the up-to-date index, and return its result.
+
+        Without `needs_texts`, the index may lack the texts and the token usage on a full disk.
+        """
         self.require_archive()
+        stand_in = self._stand_in
+        if stand_in and stand_in.is_current and (stand_in.has_texts or not needs_texts):
+            return query(stand_in.db)
+        self._stand_in = None
         may_be_corrupt = False
         try:
             with self.connect() as db:
@@ -70,6 +86,8 @@ class ArchiveView:
         except (sqlite3.Error, ValueError, TypeError) as error:
             may_be_corrupt = index.outage(error) is None
         self.catch_up(check_index=may_be_corrupt)
+        if self._stand_in:
+            return self._query_stand_in(self._stand_in, query, needs_texts)
         try:
             with self.connect() as db:
                 return query(db)
@@ -78,6 +96,16 @@ class ArchiveView:
                 f"cannot read {index.location(self.root)}: {error}",
                 "Check that the archive's disk has room and may be written to.",
             ) from None
+
+    def _query_stand_in(
+        self, stand_in: "StandIn", query: Callable[[sqlite3.Connection], _T], needs_texts: bool
+    ) -> _T:
+        if needs_texts and not stand_in.has_texts:
+            raise ChroniclerError(
+                f"the disk of {self.root} has no room for the index, which this command needs",
+                "Free some space, for example with `chronicler forget`, and run this again.",
+            )
+        return query(stand_in.db)
 
     def find(self, identifier: str) -> tuple[Summary, list[Summary]]:
         """Return the summary of the conversation with this ID, and the summaries of all."""
@@ -107,19 +135,27 @@ class ArchiveView:
     def catch_up(self, *, check_index: bool = False) -> "Writer":
         """Make the ledger and the index describe the files, without replacing any transcript.
 
-        With `check_index`, the index is checked first, and is discarded if it is corrupt.
+        With `check_index`, the index is checked first, and is discarded if it is corrupt. If the
+        disk is too full, later queries go to an index in memory.
         """
+        from chronicler.api.stand_in import StandIn
         from chronicler.daemon.once import open_writer, run_once
+        from chronicler.writer.jobs import DiskFull
         from chronicler.writer.run import Scope
         from chronicler.writer.scan import scan
 
-        writer, notices = open_writer(self.settings, Scope.ADD), [self._on_wait]
+        writer = open_writer(self.settings, Scope.ADD)
+        notify_once = cache(self._on_wait)
         if check_index:
             with writer.job() as store:
-                if store.index.is_corrupt():
+                if os.path.exists(index.location(self.root)) and store.index.is_corrupt():
                     store.index.discard()
-        nothing = scan([], self.settings)
-        run_once(writer, nothing, time.monotonic(), lambda *_: notices and notices.pop()())
+        self._stand_in = None
+        try:
+            run_once(writer, scan([], self.settings), time.monotonic(), lambda *_: notify_once())
+        except DiskFull:
+            notify_once()
+            self._stand_in = StandIn(self.settings)
         return writer
 
 

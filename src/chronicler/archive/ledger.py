@@ -156,6 +156,23 @@ class Ledger:
         files.replace(self._path, data, mask)
         self._header, self._offset, self._lines = header, len(data), len(records)
 
+    def blank_outdated_lines(self) -> None:
+        """Overwrite each replaced or damaged line with spaces. This needs no free disk space.
+
+        Removals stay, because another process may have yet to read them. They hold only a path.
+        """
+        current = {record.path: record for record in self._records()}
+        with self._path.open("rb") as lines, files.opened(self._path, os.O_WRONLY) as file:
+            offset = len(lines.readline())
+            for data in lines:
+                text = data.removesuffix(b"\n")
+                record = parse(text)
+                is_current = record is not None and record == current.get(record.path)
+                if text.strip() and not is_current and not isinstance(record, Removal):
+                    os.pwrite(file, b" " * len(text), offset)
+                offset += len(data)
+            files.sync(file)
+
     def roll_back(self) -> None:
         """Make the next `refresh` read the whole file, which drops the unwritten changes."""
         self._unwritten, self._header, self._offset = [], b"", 0

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -13,7 +13,9 @@ _EARLIER_LOCKS = ("index.lock", ".", "tmp")
 
 
 @contextmanager
-def exclusive(private: Path, mask: int) -> Iterator[None]:
+def exclusive(
+    private: Path, mask: int, before_waiting: Callable[[], None] = lambda: None
+) -> Iterator[None]:
     """Wait for the lock of the archive whose private folder this is, and hold it.
 
     The lock files are opened for writing, because NFS refuses an exclusive lock otherwise.
@@ -22,10 +24,18 @@ def exclusive(private: Path, mask: int) -> Iterator[None]:
         # Whoever is next in line holds this one, so a process that releases the lock and asks for
         # it again at once cannot overtake.
         with files.created(private / "next.lock", os.O_RDWR, mask) as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+            _acquire(turn, before_waiting)
             lock = held.enter_context(files.created(private / "write.lock", os.O_RDWR, mask))
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            _acquire(lock, before_waiting)
         for name in _EARLIER_LOCKS:
             with suppress(FileNotFoundError):
                 fcntl.flock(held.enter_context(files.opened(private / name)), fcntl.LOCK_SH)
         yield
+
+
+def _acquire(descriptor: int, before_waiting: Callable[[], None]) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        before_waiting()
+        fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -1,7 +1,6 @@
 """Keeps the table that leads from a part of an identifier, such as "voucher", to the indexed word.
 
-The table is only a hint. An earlier release writes the index without it, so it may be missing or
-incomplete, and a row outlives its text until the index is scrubbed.
+The table is only a hint, because a row outlives its text until the index is scrubbed.
 """
 
 import re
@@ -12,7 +11,6 @@ from string import ascii_lowercase, ascii_uppercase, digits
 
 from chronicler.search import words
 
-_SCHEMA = "CREATE TABLE parts (part TEXT, word TEXT, PRIMARY KEY (part, word)) WITHOUT ROWID"
 _KINDS = {"A": ascii_uppercase, "a": ascii_lowercase + digits, "-": "+/-_"}
 _SHAPE_OF = {ord(each): ord(kind) for kind, members in _KINDS.items() for each in members}
 _SHAPES = bytes(_SHAPE_OF.get(code, ord(" " if code < 128 else "-")) for code in range(256))
@@ -26,27 +24,16 @@ _MAX_REMEMBERED = 5000
 def starting_with(db: sqlite3.Connection, start: str) -> list[tuple[str, str]]:
     """Return each part that has this beginning, with a word that the part was seen in."""
     query = "SELECT part, word FROM parts WHERE part BETWEEN ? AND ?"
-    return db.execute(query, [start, f"{start}\uffff"]).fetchall() if _exists(db) else []
+    return db.execute(query, [start, f"{start}\uffff"]).fetchall()
 
 
 def add(db: sqlite3.Connection, texts: Iterable[str]) -> None:
     """Store the parts of the identifiers in texts that have just been indexed."""
-    if _exists(db):
-        db.executemany("INSERT OR IGNORE INTO parts VALUES (?, ?)", _rows(texts))
-    else:
-        rebuild(db)
+    db.executemany("INSERT OR IGNORE INTO parts VALUES (?, ?)", _rows(texts))
 
 
-def rebuild(db: sqlite3.Connection) -> None:
-    """Make the table anew from all the texts of the index."""
-    if not db.in_transaction:
-        db.execute("BEGIN IMMEDIATE")  # An interruption must not leave an empty table behind.
-    db.execute("DELETE FROM parts" if _exists(db) else _SCHEMA)
-    add(db, (text for (text,) in db.execute("SELECT text FROM texts")))
-
-
-def _exists(db: sqlite3.Connection) -> bool:
-    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'parts'").fetchone())
+def clear(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM parts")
 
 
 def _rows(texts: Iterable[str]) -> Iterator[tuple[str, str]]:

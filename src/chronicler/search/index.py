@@ -31,7 +31,7 @@ TABLES = {
 }
 """The name of each full-text table, with the condition on the rows of `texts` that it indexes."""
 
-VERSION = 3
+VERSION = 4
 _DIACRITICS = 2 if sqlite3.sqlite_version_info >= (3, 27) else 1  # Level 1 misses stacked accents.
 
 
@@ -68,6 +68,7 @@ CREATE TABLE usage (
     id INTEGER PRIMARY KEY, model TEXT, first INTEGER, last INTEGER,
     sums BLOB, keys BLOB, messages BLOB
 );
+CREATE TABLE parts (part TEXT, word TEXT, PRIMARY KEY (part, word)) WITHOUT ROWID;
 CREATE TABLE complete (flag INTEGER PRIMARY KEY);
 PRAGMA user_version = {VERSION};
 COMMIT;
@@ -191,8 +192,22 @@ def reader(path: str, *, frozen: bool) -> Reader:
     return db
 
 
+def in_memory() -> sqlite3.Connection:
+    """Create an empty index in memory. Any thread may use it."""
+    db = sqlite3.connect(":memory:", check_same_thread=False)
+    db.create_function("real_path", 1, cache(_real_path))
+    db.executescript(f"PRAGMA temp_store = MEMORY; {SCHEMA}")
+    return db
+
+
 def _real_path(path: str) -> str | None:
     return printable(os.path.realpath(path)) if os.path.isabs(path) else None
+
+
+def tell_each_table(db: sqlite3.Connection, command: str) -> None:
+    """Run one of FTS5's special commands on each full-text table."""
+    for table in TABLES:
+        db.execute(f"INSERT INTO {table} ({table}) VALUES (?)", [command])
 
 
 def is_usable(db: sqlite3.Connection) -> bool:
@@ -246,7 +261,7 @@ def redactor(db: sqlite3.Connection) -> Callable[[str], str] | None:
 def stored_redaction(db: sqlite3.Connection) -> int:
     """Return the `redaction_key` that all rows were written under, or 0 if that is not known.
 
-    The number is kept in a spare field of the database's header, which earlier releases ignore.
+    The number is kept in a spare field of the database's header.
     """
     return int(db.execute("PRAGMA application_id").fetchone()[0])
 

@@ -45,7 +45,6 @@ class _Changes:
 
 def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
     texts, usage = _Changes(), _Changes()
-    read_back: list[Passage] = []
     for summary, passages, blocks, previous in updates:
         known, fingerprint = _find(db, summary.name)
         if passages is None:
@@ -56,11 +55,8 @@ def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
         number = _put_summary(db, known, summary, len(passages))
         texts.add(number, _stored(db, "texts", known) if stored is None else stored, passages)
         usage.add(number, _stored(db, "usage", known), blocks)
-        if known and stored is None:  # An earlier release may have indexed these without parts.
-            read_back += passages
     _apply(db, texts, usage)
-    if texts.new or read_back:
-        identifiers.add(db, (row[-1] for row in (*texts.new, *read_back)))
+    identifiers.add(db, (row[-1] for row in texts.new))
 
 
 def remove(db: sqlite3.Connection, names: Iterable[str]) -> None:

@@ -6,18 +6,22 @@ would release SQLite's locks for the whole process.
 
 import errno
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import TypeVar
 
 from chronicler import codec, files
-from chronicler.search import identifiers, index, index_rows, words
+from chronicler.archive import reserve
+from chronicler.search import index, index_rows, scrub, words
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Summary
 
 _T = TypeVar("_T")
 _ERRORS = (sqlite3.Error, ValueError, TypeError)  # The last two come from decoding a garbled row.
+_UNFINISHED = -1  # The index has this version while a crash would leave it corrupt.
+_WAIT_FOR_READERS = 5  # Seconds.
 
 
 class Index:
@@ -31,10 +35,13 @@ class Index:
         """A function that is called whenever an empty index has been created."""
         self.redaction = 0
         """The `redaction_key` of the settings under which new rows are written."""
+        self._root = root
         self._path = index.location(root)
         self._mask = mask
         self._db: sqlite3.Connection | None = None
         self._inode = 0
+        self._is_building = False  # True from creating an index until it is complete.
+        self._too_little_space: int | None = None  # The free bytes in which a build has failed.
 
     def states(self) -> tuple[dict[str, tuple[str, str]], bool]:
         """Return the state of each indexed conversation by name, and whether the index is complete.
@@ -73,25 +80,44 @@ class Index:
             index_rows.put(db, updates)
             if updates and index.stored_redaction(db) != self.redaction:
                 db.execute("PRAGMA application_id = 0")  # The rows are now of mixed settings.
-            if not index.is_usable(db):
-                count = "SELECT count(*) FROM conversations"
-                db.execute(f"INSERT INTO complete SELECT 1 WHERE ({count}) >= ?", [total])
+            if db.execute("SELECT 1 FROM complete").fetchone():
+                return
+            count = "SELECT count(*) FROM conversations"
+            if db.execute(f"INSERT INTO complete SELECT 1 WHERE ({count}) >= ?", [total]).rowcount:
+                self._is_building = False
 
+        # The WAL takes as much space again as the rows do, and a new index has nothing to lose.
+        if self._is_building and reserve.is_short_of_space(self._root):
+            self._run(lambda _: None)
+            with suppress(BlockingIOError):
+                self._run_in_place(change)
+                return
         self._run(change)
+
+    def erase(self, names: Sequence[str], *, is_complete: bool) -> None:
+        """Remove conversations, even on a full disk. Only `scrub` removes their last traces.
+
+        Unless the index still `is_complete`, the next command brings it up to date.
+        """
+
+        def change(db: sqlite3.Connection) -> None:
+            index_rows.remove(db, names)
+            if not is_complete:
+                db.execute("DELETE FROM complete")
+
+        self._clean(change)
 
     def mark_incomplete(self) -> None:
         """Make the next command that reads the index bring it up to date first."""
         self._run(lambda db: db.execute("DELETE FROM complete"))
 
     def scrub(self) -> None:
-        """Remove every trace of deleted rows from the term lists, the free pages and the WAL."""
-        self._run(lambda db: db.execute("PRAGMA temp_store = FILE"))  # VACUUM copies everything.
-        self._run(identifiers.rebuild)
-        self._run(lambda db: _tell_each_table(db, "optimize"))
-        self._run(lambda db: db.execute("VACUUM"))
-        if self._run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]):
-            self.discard()  # A reader is holding on to the old pages.
-        self.close()
+        """Remove every trace of deleted rows. If that fails, delete the index and raise OSError."""
+        self._clean(scrub.scrub)
+
+    def mark_unredacted(self) -> None:
+        """Record that the index needs a scrub, because rows with a secret have been replaced."""
+        self._run(lambda db: db.execute("PRAGMA application_id = 0"))
 
     def mark_redacted(self) -> None:
         """Record that the index holds only text from the current redaction settings."""
@@ -99,10 +125,12 @@ class Index:
 
     def is_corrupt(self) -> bool:
         """Check the whole index. Return False if it is sound, or if the disk prevents the check."""
+        if self._is_of_another_release():  # Connecting would delete it, and `verify` reads it.
+            return False
         try:
             db = self._connect()
             with db:
-                _tell_each_table(db, "integrity-check")
+                index.tell_each_table(db, "integrity-check")
             index.summaries(db)
             for (messages,) in db.execute("SELECT messages FROM usage"):
                 codec.loads(messages)
@@ -114,6 +142,10 @@ class Index:
     def discard(self) -> None:
         """Delete the index. The next use creates an empty one."""
         self.close()
+        self._is_building = False
+        for suffix in ("", "-wal"):
+            with suppress(OSError):  # A program that has the file open would keep its space in use.
+                os.truncate(self._path + suffix, 0)
         for suffix in ("", "-wal", "-shm"):
             files.remove(self._path + suffix)
 
@@ -122,6 +154,11 @@ class Index:
             with suppress(sqlite3.Error):
                 self._db.close()
         self._db = None
+
+    def _is_of_another_release(self) -> bool:
+        with suppress(*_ERRORS), closing(index.reader(self._path, frozen=True)) as db:
+            return index.version(db) not in (_UNFINISHED, 0, index.VERSION)
+        return False
 
     def _read(self, query: Callable[[sqlite3.Connection], _T]) -> _T:
         """Run a query without creating the WAL files, so that an idle daemon writes nothing."""
@@ -137,41 +174,107 @@ class Index:
                 return action(db)
         except _ERRORS as error:
             self.close()
-            code = index.outage(error)
-            if code or not may_reset or not self.is_corrupt():
-                if files.is_disk_full(os.path.dirname(self._path)):  # SQLite may say only "I/O".
-                    code = errno.ENOSPC
-                raise OSError(code or errno.EIO, str(error), self._path) from error
+            if index.outage(error) or not may_reset or not self.is_corrupt():
+                raise self._failure(error) from error
         self.discard()
         return self._run(action, may_reset=False)
 
+    def _clean(self, action: Callable[[sqlite3.Connection], None]) -> None:
+        """Run an action that erases text. If it cannot run, delete the whole index instead."""
+        if not os.path.exists(self._path):
+            self.discard()  # Its WAL may be left.
+            return
+        with reserve.released(self._root, self._mask):
+            try:
+                self._run_in_place(action)
+            except BlockingIOError:  # Another program is holding on to the old pages.
+                self.discard()
+
+    def _run_in_place(self, action: Callable[[sqlite3.Connection], None]) -> None:
+        """Run an action with no WAL or journal, so that it needs no space beyond the index's own.
+
+        Nothing can be rolled back, so a failure or a crash costs the index. Raises BlockingIOError,
+        having changed nothing, if another connection keeps the index open.
+        """
+        self.close()
+        try:
+            with closing(self._open(_WAIT_FOR_READERS)) as db:
+                db.execute("PRAGMA locking_mode = EXCLUSIVE")
+                _configure(db)
+                if index.version(db) != index.VERSION:
+                    self.discard()
+                    return
+                db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA user_version = {_UNFINISHED}")
+                action(db)
+                db.commit()
+                db.executescript(
+                    f"PRAGMA user_version = {index.VERSION}; PRAGMA journal_mode = WAL"
+                )
+        except _ERRORS as error:
+            if index.outage(error) == errno.EBUSY:
+                raise BlockingIOError(errno.EBUSY, str(error), self._path) from error
+            failure = self._failure(error)
+            self.discard()
+            raise failure from error
+
+    def _failure(self, error: Exception) -> OSError:
+        """Return the OSError for an SQLite error. Delete a new index that has filled the disk."""
+        code = index.outage(error) or errno.EIO
+        if files.is_disk_full(os.path.dirname(self._path)):  # SQLite may say only "I/O".
+            code = errno.ENOSPC
+        if code == errno.ENOSPC and self._is_building:
+            self.discard()
+            self._too_little_space = shutil.disk_usage(self._root).free
+        return OSError(code, str(error), self._path)
+
     def _connect(self) -> sqlite3.Connection:
         """Return the connection, and open a new one if the file has been replaced or removed."""
-        if not (exists := os.path.exists(self._path)):
-            self.discard()
+        if not os.path.exists(self._path):
+            self._create_file()
         elif self._db and os.stat(self._path).st_ino == self._inode:
             return self._db
         self.close()
-        db = self._db = sqlite3.connect(self._path, timeout=index.PATIENCE)
-        if not exists:  # SQLite gives its WAL files the permissions of the database.
-            files.set_permissions(self._path, self._mask)
+        db = self._db = self._open(index.PATIENCE)
         self._inode = os.stat(self._path).st_ino
-        db.create_function("indexed", 1, words.indexed)
-        db.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
-        db.execute("PRAGMA wal_autocheckpoint = 128")  # That is 4 MB, so closing has little to do.
-        if (found := index.version(db)) == 0:
-            db.executescript(f"PRAGMA page_size = 32768; PRAGMA journal_mode = WAL; {index.SCHEMA}")
-            # The cache was sized in pages before they grew, which would make it 16 MB and not 2.
-            db.execute("PRAGMA cache_size = -2000")
-            db.execute(f"PRAGMA application_id = {self.redaction}")
-            self.on_reset()
-        elif found != index.VERSION:
+        _configure(db)
+        version = index.version(db)
+        if version == 0:
+            self._create_tables(db)
+        elif version != index.VERSION:
             self.discard()
             return self._connect()
+        elif self._is_building and index.is_usable(db):  # Another process has finished it.
+            self._is_building = False
+        db.execute("PRAGMA journal_mode = WAL")
         return db
 
+    def _open(self, timeout: float) -> sqlite3.Connection:
+        db = sqlite3.connect(self._path, timeout=timeout)
+        db.create_function("indexed", 1, words.indexed)
+        return db
 
-def _tell_each_table(db: sqlite3.Connection, command: str) -> None:
-    """Run one of FTS5's special commands on each full-text table."""
-    for table in index.TABLES:
-        db.execute(f"INSERT INTO {table} ({table}) VALUES (?)", [command])
+    def _create_file(self) -> None:
+        """Create the index's file, unless it is known that there is no space to fill it."""
+        self.discard()
+        too_little = self._too_little_space
+        if too_little is not None and shutil.disk_usage(self._root).free < too_little + files.CHUNK:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._path)
+        self._too_little_space = None
+        self._open(0).close()
+        files.set_permissions(self._path, self._mask)  # SQLite gives its WAL files the same.
+
+    def _create_tables(self, db: sqlite3.Connection) -> None:
+        self._is_building = True
+        db.executescript("PRAGMA page_size = 32768; PRAGMA journal_mode = MEMORY")
+        db.executescript(f"PRAGMA auto_vacuum = INCREMENTAL; {index.SCHEMA}")
+        # The cache was sized in pages before they grew, which would make it 16 MB and not 2.
+        db.execute("PRAGMA cache_size = -2000")
+        db.execute(f"PRAGMA application_id = {self.redaction}")
+        self.on_reset()
+
+
+def _configure(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA synchronous = NORMAL")
+    db.execute("PRAGMA temp_store = MEMORY")  # Otherwise text could be written outside the archive.
+    db.execute("PRAGMA secure_delete = ON")  # A scrub relies on all free pages being zeroed.
+    db.execute("PRAGMA wal_autocheckpoint = 128")  # That is 4 MB, so closing has little to do.

@@ -17,7 +17,7 @@ from chronicler.clients.base import File
 from chronicler.clients.sources import ConversationFile
 from chronicler.errors import ChroniclerError
 from chronicler.settings import Settings
-from chronicler.writer import adopt, conversations
+from chronicler.writer import adopt, conversations, last_state
 from chronicler.writer.jobs import Change, Filed
 from chronicler.writer.store import Store, as_found
 
@@ -218,6 +218,7 @@ class _Filing:
 
     def _keep_the_copy(self, copy: RawRecord, verdict: Verdict) -> Filed:
         store, new = self._store, self._new.with_missing_metadata_from(copy)
+        new = last_state.note(self._ledger, copy, new)
         if verdict is Verdict.VERSION_THE_SOURCE:
             version = conversations.assign(store, conversations.as_version(store, new))
             store.place(self._staged, version)

@@ -15,9 +15,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from chronicler import clients, files
-from chronicler.archive import folder, ledger, lock
+from chronicler.archive import folder, ledger, lock, reserve
 from chronicler.archive.contents import Archive
 from chronicler.archive.records import RawRecord, Record, Removal, SideRecord, TranscriptRecord
+from chronicler.clients import database
 from chronicler.errors import UsageError
 from chronicler.search.index_writer import Index
 
@@ -49,12 +50,14 @@ class Store(Archive):
         """
         self.is_waiting_for_lock = True
         try:
-            with lock.exclusive(self.private, self.mask):
+            # The index is closed while we wait, because the lock's holder may have to scrub it.
+            with lock.exclusive(self.private, self.mask, self.index.close):
                 self.is_waiting_for_lock = False
                 self.refresh()
                 try:
                     self._recover()
-                    yield
+                    with copies_within(self.root):
+                        yield
                 finally:
                     self.commit()
         finally:
@@ -69,7 +72,9 @@ class Store(Archive):
         """Remove the temporary files that killed processes have left."""
         with suppress(FileNotFoundError):
             for name in os.listdir(f"{self.root}/{_TEMPORARY}"):
-                files.discard(f"{self.root}/{_TEMPORARY}/{name}")
+                path = f"{self.root}/{_TEMPORARY}/{name}"
+                files.discard(path)
+                shutil.rmtree(path, ignore_errors=True)  # A database is copied to a folder.
 
     def create(self, path: str | Path, flags: int) -> AbstractContextManager[int]:
         """Open a file, and create it with the archive's permissions if it does not exist."""
@@ -173,6 +178,17 @@ class Store(Archive):
             files.fsync(self._changed_folders.pop())
 
     def _recover(self) -> None:
+        """Record the pending changes, with the reserve if a full disk would stop `forget`."""
+        try:
+            self._record_pending()
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            self.refresh()
+            with reserve.released(self.root, self.mask):
+                self._record_pending()
+
+    def _record_pending(self) -> None:
         """Record the announced changes that were made before their writer was killed or failed."""
         self._has_failed_change = False
         try:
@@ -227,7 +243,7 @@ def create_archive(root: str, mask: int) -> None:
     path.mkdir(parents=True, exist_ok=True)
     if not os.listdir(path) and path.stat().st_uid == os.getuid():
         path.chmod(0o777 & ~mask)
-    for each in (store.private, path / "md"):
+    for each in (store.private, path / _TEMPORARY, path / "md"):
         with suppress(FileExistsError):
             each.mkdir()
             files.set_permissions(each, mask)
@@ -239,6 +255,12 @@ def create_archive(root: str, mask: int) -> None:
             files.write(file, b"*\n")
             files.sync(file)
         files.fsync(path)
+    reserve.create(root, mask)
+
+
+def copies_within(root: str) -> AbstractContextManager[None]:
+    """Keep the temporary copies of a client's databases within the archive, for a block."""
+    return database.copies_in(f"{root}/{_TEMPORARY}")
 
 
 def temporary_path(root: str) -> str:

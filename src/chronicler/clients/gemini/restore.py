@@ -67,8 +67,25 @@ class Restorer:
             for folder in map(self._project_folder, homes)
         ]
         caveats = [*results[0].caveats, *longer_versions.caveats(results[0].path)]
+        caveats += self._unordered_versions(raw)
         was_there = all(each.was_there for each in results)
         return results[0]._replace(was_there=was_there, caveats=caveats)
+
+    def _unordered_versions(self, restored: RawRecord) -> Iterator[str]:
+        """Yield a note for each version that may be later, if the ledger has lost their order."""
+        if restored.origin or restored.follows or not restored.is_copy:
+            return
+        copy = self._archive_path(restored)
+        for raw in self._raws[:-1]:
+            version = self._archive_path(raw)
+            if raw.entry != restored.entry or raw.origin:
+                continue
+            if not self._contains(copy, version) and not self._contains(version, copy):
+                yield (
+                    "The archive does not record which state of this conversation came last, so "
+                    "the newest file was restored. If the clock had been set back, this version "
+                    f"may be later: {version}"
+                )
 
     def _result(self, path: Path, session: str = "") -> Restored:
         """Describe a restored file, with the command that starts Gemini CLI to resume it."""
@@ -82,8 +99,9 @@ class Restorer:
     def _restore_checkpoint(self, raw: RawRecord, tag: str, folder: Path) -> Restored:
         """Write a checkpoint to Gemini CLI's folder for the project, but never over another."""
         if not tag:
-            # A later save has taken the tag of a version, so the version gets a suffix.
-            tag = resume.tag_of(raw.base_name) + ("" if raw.is_copy else f"-{raw.sha256[:8]}")
+            tag = resume.tag_of(raw.base_name)
+            if not raw.is_copy and not raw.follows:  # A later save has taken the tag.
+                tag += f"-{raw.sha256[:8]}"
         target = folder / resume.checkpoint_name(tag)
         was_there = os.path.lexists(target)
         if not was_there:
