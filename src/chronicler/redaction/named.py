@@ -7,8 +7,10 @@ as `key`, the value must also look random. Where a name is followed by no assign
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from chronicler.redaction import stated
+from chronicler.redaction import plain_names, stated
+from chronicler.redaction.spans import Span
 from chronicler.redaction.values import (
     BASE64_RUN,
     is_harmless,
@@ -20,10 +22,14 @@ from chronicler.redaction.values import (
 _WORDS = ("pass", "secret", "token", "key")
 _HEADERS = ("bearer", "authorization")
 # Most of the time of redaction goes into searching for these words. This table ignores case and
-# treats a few letters as equal, so that four searches are enough: "key" also finds "token",
+# treats a few letters as equal, so that three searches are enough: "key" also finds "token",
 # "secret" finds "bearer", and "pass" finds "basic".
 _FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"nbpict", b"ysssar"))
-_KEY, _SECRET, _PASS, _PW = (word.translate(_FOLD) for word in (b"key", b"secret", b"pass", b"pw"))
+_KEY = b"key".translate(_FOLD)
+_SECRET = b"secret".translate(_FOLD)
+_PASS = b"pass".translate(_FOLD)
+_PW = re.compile(rb"w(?<=[pP]w)")
+"""This pattern matches "pw". Starting with the rarer letter makes it quick."""
 
 _QUOTE = r"""\\?["'`]"""
 _NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")
@@ -55,8 +61,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 """This pattern matches a name that always denotes a secret."""
-_PLAIN_KEY = re.compile(r"(?:STORAGE|CACHE|STATE|QUERY|SORT|PRIMARY|FOREIGN|PARTITION)_KEY$")
-"""This pattern matches a name that ends in `_KEY` but does not denote a secret."""
+_PRODUCTS = ("1Password", "1password", "OnePassword")
 _OPTION_WITHOUT_SECRET = re.compile(
     r"--(?:(?:no|ask|prompt|skip|show)-[a-z]++"
     r"|(?:gen|generate|create|delete|edit|list|recv|export(?=-secret))-(?:secret-)?key)$"
@@ -71,40 +76,72 @@ _CODE = re.compile(r"[&*!]{0,2}[A-Za-z_]\w*+(?:[(\[]|::|->|[?!]?\.[A-Za-z_#][\w.
 _END_IN_CODE = re.compile(r"[,;&)}\]]")
 
 
+class _Assignment(NamedTuple):
+    """A name that has one of `_WORDS`, and the value that follows it."""
+
+    word: str
+    before: str
+    """The line up to the name."""
+    name: str
+    has_suffix: bool
+    """Whether the name goes on after the word."""
+    separator: str
+    left_side: str
+    """The text from the start of the name up to the value."""
+    value: str
+    following: str
+    """The character after the value."""
+    start: int
+    end: int
+    """The value is between `start` and `end` in the text."""
+    is_quoted: bool
+    is_shell: bool
+
+
 def may_be_in(encoded: bytearray) -> bool:
     """Return False if the UTF-8 text certainly has no named secret, so `find` can be skipped."""
     folded = encoded.translate(_FOLD)
     if _KEY in folded or _SECRET in folded or _PASS in folded:
         return True
-    # The folded "pw" also finds common words such as "answer", so a hit is checked.
-    return _PW in folded and b"pw" in encoded.lower()
+    return bool(_PW.search(encoded)) or (b"W" in encoded and b"pw" in encoded.lower())
 
 
-def find(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield the start, the end and the kind of each named secret in the text."""
+def find(text: str) -> Iterator[Span]:
+    """Yield the span of each named secret in the text."""
     # Replacing non-ASCII characters first keeps every index valid, which `str.lower` may not.
     lowered = text.encode("ascii", "replace").lower().decode()
     for word in (*_WORDS, "pw", *_HEADERS):
-        position = 0
-        while (start := lowered.find(word, position)) >= 0:
-            position = start + len(word)
-            if word in _HEADERS:
-                if found := _CREDENTIALS.match(text, position):
-                    position = found.end()
-                    if _is_credential(found[1], is_in_header=word == "authorization"):
-                        yield *found.span(1), "token"
-                continue
-            kind = "password" if word in ("pass", "pw") else word
-            found = _ASSIGNMENT.match(text, position) if word in _WORDS else None
-            if found and (span := _secret_span(found, word)):
-                yield *span, kind
-                position = span[1]
-                continue
-            for span in stated.find(text, start, word):
-                yield *span, kind
-            if found and found["bare"] and len(found["bare"]) > 200:
-                # A long value is skipped, because searching it again would take quadratic time.
-                position = found.end()
+        read = _read_header if word in _HEADERS else _read_name
+        start = lowered.find(word)
+        while start >= 0:
+            spans, end = read(text, start, word)
+            yield from spans
+            start = lowered.find(word, end)
+
+
+def _read_header(text: str, start: int, word: str) -> tuple[list[Span], int]:
+    """Return any credential after the entry of `_HEADERS` at `start`, and where to search next."""
+    found = _CREDENTIALS.match(text, start + len(word))
+    if not found:
+        return [], start + len(word)
+    if not _is_credential(found[1], is_in_header=word == "authorization"):
+        return [], found.end()
+    return [(*found.span(1), "token")], found.end()
+
+
+def _read_name(text: str, start: int, word: str) -> tuple[list[Span], int]:
+    """Return the secrets that belong to the `word` at `start`, and where to search next."""
+    end = start + len(word)
+    kind = "password" if word in ("pass", "pw") else word
+    found = _ASSIGNMENT.match(text, end) if word in _WORDS else None
+    if found:
+        assignment = _parse(found, word)
+        if _is_secret(assignment):
+            return [(assignment.start, assignment.end, kind)], assignment.end
+        if found["bare"] and len(found["bare"]) > 200:
+            # A long value is skipped, because searching it again would take quadratic time.
+            end = found.end()
+    return [(*span, kind) for span in stated.find(text, start, word)], end
 
 
 def _is_credential(value: str, *, is_in_header: bool) -> bool:
@@ -118,57 +155,104 @@ def _is_credential(value: str, *, is_in_header: bool) -> bool:
     return is_in_header or looks_random(value) or any(map(str.isdigit, value))
 
 
-def _secret_span(found: re.Match[str], word: str) -> tuple[int, int] | None:
-    """Return the start and end of an assignment's value if it is a secret, and None otherwise.
-
-    `found` is a match of `_ASSIGNMENT`, and `word` is the entry of `_WORDS` that precedes it.
-    """
-    text, separator = found.string, found["separator"]
-    group = "bare" if found["bare"] else "quoted"
-    value, start = found[group], found.start(group)
+def _parse(found: re.Match[str], word: str) -> _Assignment:
+    """Describe a match of `_ASSIGNMENT`, which follows `word`."""
+    text = found.string
+    separator = found["separator"]
     name_end = found.start("suffix" if found["suffix"] else "separator")
     letters = _NAME_BACKWARDS.match(text[max(0, name_end - 60) : name_end][::-1])
     name = letters[0][::-1] if letters else ""
+    name_start = name_end - len(name)
     is_shell = name.isupper() and separator == "="
+    group = "bare" if found["bare"] else "quoted"
+    value = found[group]
     if group == "bare" and not is_shell:
-        ends_setting = separator == ": " and text[found.end() : found.end() + 1] in ("", "\n")
-        if not ends_setting or value[-1] in ",;:)]}{" or value[0] == "&":
-            value = _END_IN_CODE.split(value, maxsplit=1)[0]
-    is_placeholder = is_harmless(value, is_literal=group == "quoted")
-    if len(value) < 3 or is_placeholder or "${" in value or "{{" in value:
-        return None
-    if group == "bare" and _is_expression(value, word, is_shell=is_shell):
-        return None
-    name_start, end = name_end - len(name), start + len(value)
-    before = text[max(0, name_start - 100) : name_start].rpartition("\n")[2]
-    if _assigns_nothing(before, text[name_start:start], value):
-        return None
-    has_secret_name = _is_secret_name(name, value, is_shell=is_shell)
-    if "public" in name.lower() or (word == "pass" and not has_secret_name):
-        is_secret = False
-    elif found["suffix"]:
+        value = _without_following_code(found)
+    start = found.start(group)
+    end = start + len(value)
+    return _Assignment(
+        word=word,
+        before=text[max(0, name_start - 100) : name_start].rpartition("\n")[2],
+        name=name,
+        has_suffix=bool(found["suffix"]),
+        separator=separator,
+        left_side=text[name_start:start],
+        value=value,
+        following=text[end : end + 1],
+        start=start,
+        end=end,
+        is_quoted=group == "quoted",
+        is_shell=is_shell,
+    )
+
+
+def _without_following_code(found: re.Match[str]) -> str:
+    """Return an unquoted value up to a comma or a bracket, unless it ends a line of YAML."""
+    value = found["bare"]
+    ends_line = found.string[found.end() : found.end() + 1] in ("", "\n")
+    is_setting = found["separator"] == ": " and ends_line
+    if is_setting and value[-1] not in ",;:)]}{" and value[0] != "&":
+        return value
+    return _END_IN_CODE.split(value, maxsplit=1)[0]
+
+
+def _is_secret(assignment: _Assignment) -> bool:
+    """Return True if the value of an assignment is a secret."""
+    name = assignment.name
+    value = assignment.value
+    if not _is_literal(assignment) or not _suggests_secret(assignment):
+        return False
+    if _is_reference(name, assignment.word, value):
+        return False
+    return looks_random(value) or not plain_names.is_plain(name, value)
+
+
+def _is_literal(assignment: _Assignment) -> bool:
+    """Return False if the value is a placeholder or code, or if nothing is assigned at all."""
+    value = assignment.value
+    if len(value) < 3 or "${" in value or "{{" in value:
+        return False
+    if is_harmless(value, is_literal=assignment.is_quoted):
+        return False
+    is_bare = not assignment.is_quoted
+    if is_bare and _is_expression(value, assignment.word, is_shell=assignment.is_shell):
+        return False
+    return not _assigns_nothing(assignment.before, assignment.left_side, value)
+
+
+def _suggests_secret(assignment: _Assignment) -> bool:
+    """Return True if the name, the syntax and the looks of a literal together suggest a secret."""
+    name = assignment.name
+    value = assignment.value
+    has_secret_name = _is_secret_name(name, value, is_shell=assignment.is_shell)
+    if "public" in name.lower() or (assignment.word == "pass" and not has_secret_name):
+        return False
+    if assignment.has_suffix:
         # The name continues after the word. `SECRET_KEY_BASE` counts, but not `PASSWORD_LENGTH`.
-        is_secret = bool(_SECRET_NAME.search(name)) and looks_random(value)
-    elif not separator.strip() and not before.endswith(_DEFINES):
+        return bool(_SECRET_NAME.search(name)) and looks_random(value)
+    if not assignment.separator.strip() and not assignment.before.endswith(_DEFINES):
         # Only a space follows the name. `--password x` counts, but a sentence does not.
         is_option = name.startswith("--") and not value.startswith("-")
-        is_secret = (is_option and has_secret_name and not value.isalpha()) or (
-            (is_option or name.isupper()) and looks_random(value)
-        )
-    elif looks_random(value):
-        is_secret = True
-    elif not has_secret_name:
-        is_secret = False
-    elif group == "quoted":
-        is_secret = not _is_label(name, word, value)
-    elif is_shell:
-        is_secret = value != name.lower()
-    elif separator == ":-":
+        if is_option and has_secret_name and not value.isalpha():
+            return True
+        return (is_option or name.isupper()) and looks_random(value)
+    return looks_random(value) or (has_secret_name and _is_weak_secret(assignment))
+
+
+def _is_weak_secret(assignment: _Assignment) -> bool:
+    """Return True if a value that has a secret's name, but does not look random, is a secret."""
+    name = assignment.name
+    value = assignment.value
+    if name in _PRODUCTS:
+        return False
+    if assignment.is_quoted:
+        return not _is_label(name, assignment.word, value)
+    if assignment.is_shell:
+        return value != name.lower()
+    if assignment.separator == ":-":
         # The value is the default of a shell variable, as in `${PASSWORD:-value}`.
-        is_secret = any(map(str.isdigit, value))
-    else:
-        is_secret = _is_unquoted_literal(name, word, separator, value, text[end : end + 1])
-    return (start, end) if is_secret and not _is_reference(name, word, value) else None
+        return any(map(str.isdigit, value))
+    return _is_unquoted_literal(assignment)
 
 
 def _is_reference(name: str, word: str, value: str) -> bool:
@@ -204,7 +288,7 @@ def _assigns_nothing(before: str, assignment: str, value: str) -> bool:
 
 def _is_secret_name(name: str, value: str, *, is_shell: bool) -> bool:
     """Return True if the name denotes a secret so clearly that the value need not look random."""
-    if name.isupper() and name.endswith("_KEY") and not _PLAIN_KEY.search(name):
+    if name.isupper() and name.endswith("_KEY"):
         is_no_word = len(value) > 7 and any(map(str.isdigit, value))
         if is_shell or is_no_word or BASE64_RUN.search(value):
             return True
@@ -239,18 +323,19 @@ def _is_expression(value: str, word: str, *, is_shell: bool) -> bool:
     return value.lower().endswith(word) or not looks_random(value)
 
 
-def _is_unquoted_literal(name: str, word: str, separator: str, value: str, following: str) -> bool:
+def _is_unquoted_literal(assignment: _Assignment) -> bool:
     """Return True if an unquoted value looks like a literal in a configuration file.
 
-    A variable, a type or the next word of a sentence does not. `following` is the character after
-    the value.
+    A variable, a type or the next word of a sentence does not.
     """
+    value = assignment.value
+    is_spaced = " =" in assignment.separator
     if not value.isidentifier():
         return len(value) > 3 and not value.rstrip(".:!?*").isalpha()
-    if word in value.lower() and not value[-1].isdigit():
+    if assignment.word in value.lower() and not value[-1].isdigit():
         return False
     if any(map(str.isdigit, value)):
-        return " =" not in separator or following != ";"
+        return not is_spaced or assignment.following != ";"
     is_one_word = value.isalpha() and value[1:].islower() and len(value) > 5
-    is_setting = name.isupper() or (value.islower() and " =" not in separator)
-    return is_one_word and is_setting and following in ("", "\n")
+    is_setting = assignment.name.isupper() or (value.islower() and not is_spaced)
+    return is_one_word and is_setting and assignment.following in ("", "\n")

@@ -9,6 +9,7 @@ Span = tuple[int, int, str]
 """The start, the end and the kind of a secret in a text."""
 
 MARKER_START = "[redacted: "
+_MAX_KIND_LENGTH = 40
 
 
 class Secret(NamedTuple):
@@ -35,12 +36,14 @@ class Draft:
     ) -> None:
         self.text = text
         self._found = found
-        self._postponed = pattern_spans(text, patterns)
+        self._postponed = pattern_spans(text, patterns) if patterns else []
         self._report(self._postponed)
 
     def hide(self, spans: Iterable[Span]) -> None:
         """Replace each span of the current text with a marker. Overlapping spans are merged."""
-        merged = _merged(spans)
+        if not spans:
+            return
+        merged = _merged(map(self._with_whole_marker, spans))
         self._report(merged)
         self._replace(merged)
 
@@ -48,6 +51,13 @@ class Draft:
         """Replace the matches of the user's patterns and the `late` spans, and return the text."""
         self._replace(_merged([*self._postponed, *late]))
         return self.text
+
+    def _with_whole_marker(self, span: Span) -> Span:
+        """Extend a span that ends at the space in an earlier marker to the end of that marker."""
+        start, end, kind = span
+        if self.text.endswith(MARKER_START, start, end + 1):
+            end = max(end, self.text.find("]", end, end + _MAX_KIND_LENGTH) + 1)
+        return start, end, kind
 
     def _report(self, spans: list[Span]) -> None:
         if self._found is None:

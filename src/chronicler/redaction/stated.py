@@ -58,6 +58,10 @@ _NOUN_LAST = re.compile(rf"{_NOUN}(?=[.,;!)\n]|$| (?:for|and|to|on|when)\b)")
 _PASSWORD = re.compile(r"(?:pass(?:word|wd|code| ?phrase)|\bpw)s?\b", re.IGNORECASE)
 _SHORT_FOR_PASSWORD = re.compile(r"(?<![^\W_])(?:pass|pwd)\b", re.IGNORECASE)
 """This pattern matches a word for a password that also has other meanings."""
+_PRODUCT = re.compile(r"(?:(?<=\b1)|(?<=\b[Oo]ne))password\b", re.IGNORECASE)
+"""This pattern matches the end of "1Password"."""
+_POSSESSIVE = re.compile(r"\w++['\u2019]s ")
+_NEXT_NOUN = re.compile(r" (?!(?:and|but|so|or|if|for|on|now|again|by|i|too|btw)\b)[a-z]")
 _SECRET_KIND = re.compile(
     r"(?:api|access|secret|private|auth|license|encryption)[ _-]?$", re.IGNORECASE
 )
@@ -110,21 +114,43 @@ def find(text: str, start: int, word: str) -> Iterator[tuple[int, int]]:
         if found and (word != "key" or _SECRET_KIND.search(text, before_start, start)):
             yield from _secret_spans(found, _is_strong)
         return
-    is_clear = bool(_PASSWORD.match(text, start))
-    if not is_clear and not _SHORT_FOR_PASSWORD.match(text, start):
-        return
+    if _PRODUCT.match(text, start):
+        # "1Password is …" describes the product, unless the value can only be a password.
+        found = _FORMS[0][1].match(text, start)
+        if found:
+            yield from _secret_spans(found, _is_strong)
+    elif _PASSWORD.match(text, start):
+        yield from _stated_passwords(text, start, is_clear=True)
+    elif _SHORT_FOR_PASSWORD.match(text, start):
+        yield from _stated_passwords(text, start, is_clear=False)
+
+
+def _stated_passwords(text: str, start: int, *, is_clear: bool) -> Iterator[tuple[int, int]]:
+    """Yield the passwords around the noun at `start`. `is_clear` says that it has one meaning."""
+    before_start = max(0, start - 100)
     # The words before the noun are read last, because searching them is slow.
     for before, sentence in _FORMS:
         found = sentence.match(text, start)
         if found and _secret_span(found) and before.search(text, before_start, start):
-            is_subject = is_clear and not _ATTRIBUTE.search(text, before_start, start)
+            is_subject = is_clear and not _is_about_something_else(found)
             yield from _secret_spans(found, None if is_subject else _is_like_a_password)
-    if is_clear and (found := _NOUN_AND_VALUE.match(text, start)) and _secret_span(found):
+    found = _NOUN_AND_VALUE.match(text, start)
+    if is_clear and found and _secret_span(found):
         is_login = _LOGIN.search(text, before_start, start)
         yield from _secret_spans(found, _is_like_a_password if is_login else _is_mixed)
-    is_last = text[start - 1 : start] == " " and _NOUN_LAST.match(text, start)
-    if is_last and (found := _VALUE_FIRST.search(text, before_start, start)):
-        yield from _secret_spans(found, None if is_clear else _is_like_a_password)
+    if text[start - 1 : start] == " " and _NOUN_LAST.match(text, start):
+        found = _VALUE_FIRST.search(text, before_start, start)
+        if found:
+            yield from _secret_spans(found, None if is_clear else _is_like_a_password)
+
+
+def _is_about_something_else(found: re.Match[str]) -> bool:
+    """Return True for "the type of the password is …" and "the password's `hint` field"."""
+    text = found.string
+    start = found.start()
+    if _POSSESSIVE.match(text, start) and _NEXT_NOUN.match(text, found.end()):
+        return True
+    return bool(_ATTRIBUTE.search(text, max(0, start - 100), start))
 
 
 def _secret_spans(
@@ -139,7 +165,8 @@ def _secret_spans(
         if not span or (test and not test(found.string[slice(*span)])):
             return
         yield span
-        if not (following := _NEXT_VALUE.match(found.string, found.end())):
+        following = _NEXT_VALUE.match(found.string, found.end())
+        if not following:
             return
         found = following
 
@@ -151,7 +178,8 @@ def _secret_span(found: re.Match[str]) -> tuple[int, int] | None:
     for opening, closing in ("()", "[]"):
         if value.count(opening) > value.count(closing) and found[group].startswith(value + closing):
             value += closing
-    start, end = found.start(group), found.start(group) + len(value)
+    start = found.start(group)
+    end = start + len(value)
     is_literal = group == "quoted" or value.startswith("$")
     if (
         len(value) < 4

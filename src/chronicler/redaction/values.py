@@ -2,6 +2,8 @@
 
 import re
 
+from chronicler.redaction.spans import MARKER_START
+
 _NOT_A_SECRET = re.compile(
     r"\$[A-Za-z_{(]|\$\d$|[{<\[(]|%(?:\w++%|s$|\()|\.\.\.|…|[*x]{3,}+$|\\"
     # These alternatives match paths, URLs and the names of key files.
@@ -35,6 +37,16 @@ _KEY_FILE = re.compile(
 """This pattern matches the name of a file that holds a key, or Docker's reference to one."""
 _PATH_SEPARATOR = re.compile(r"[/\\._ -]")
 _WORDS_AND_NUMBER = re.compile(r"(?:[a-z]*+(?:[A-Z][a-z]{2,}+)*|[A-Z]++)\d*+")
+_VARIABLE = re.compile(r"""\\?\$(?:env:)?\w++[.,]?(?:\\n\$\w++)?""")
+_PLACEHOLDER = re.compile(
+    # These alternatives match a substitution, a template's field and a masked value.
+    r".*(?:\$[{(]|\{\{).*|[$#]?\{[\w.\[\]'\"]*+\}|<.*>|\[[\w :.-]++\]|%\w++%|%[sv]|%\(\w++\)s"
+    r"|[*xX•.…?_-]++|[A-Z]++_[A-Z_]++|(?:~|\.\.?)/.*"
+    # These alternatives match the words that documentation puts in place of a password.
+    r"|(?i:your[-_ ]?[a-z_ -]*+|pass(?:word|wd|phrase)?|pwd?|token|true|false|none|null)"
+    # This alternative matches the next word of a sentence about an option.
+    r"|option|flag|switch|argument|parameter|and|or|is|are|to|for|with|in|on|the|as|if|when|will"
+)
 CHARACTER_CLASS_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
 BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{12}")
 
@@ -48,6 +60,20 @@ def is_harmless(value: str, *, is_literal: bool = False) -> bool:
         return not (is_literal and _NOT_A_PLACEHOLDER.match(value))
     is_absolute_path = value.startswith("/") and is_path(value[1:])
     return is_absolute_path or bool(_ALGORITHM_NAME.match(value))
+
+
+def is_placeholder(value: str, *, is_literal: bool = False) -> bool:
+    """Return True if a value that stands where only a secret can stand is not one after all.
+
+    This is stricter than `is_harmless`, since a password may look like code. `is_literal` says
+    that the value is in single quotes, where `$ecret1` is no variable.
+    """
+    if not value or value.startswith(MARKER_START.rstrip()) or _PLACEHOLDER.fullmatch(value):
+        return True
+    if _VARIABLE.fullmatch(value):
+        is_like_a_password = any(map(str.isdigit, value)) and any(map(str.islower, value))
+        return not (is_literal and is_like_a_password)
+    return value.startswith("/") and is_path(value[1:])
 
 
 def is_path(value: str) -> bool:

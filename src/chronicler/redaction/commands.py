@@ -1,0 +1,126 @@
+"""Find the secrets in the commands of `command_table`, such as the password in `mysql -p…`.
+
+A program's name counts wherever it stands, so a command may follow `sudo`, `ssh` or `docker exec`.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from chronicler.redaction import cookies, shell
+from chronicler.redaction.command_table import COMMANDS, Command
+from chronicler.redaction.spans import Span
+from chronicler.redaction.values import is_placeholder
+
+_OPTION = re.compile(r"""-(?<=[\s"']-)(?<![(\[]["']-)-?\w""")
+"""This pattern matches the start of an option, in a command line or in a list of arguments."""
+_HINTS = ["|", "sqlplus", "pdp", "vault", "net use", "rabbitmqctl"]
+"""A command that has a secret but no option has one of these, or one of `_HINTS_WITH_NAMES`."""
+_HINTS_WITH_NAMES = ["pass", "secret", "<<<", "/p:", "/p ", "alias set"]
+"""These are searched for only in a text that may have the name of a secret."""
+
+# A name may follow an escape such as \n, and may be the first string of an argument list.
+_NAME = re.compile(
+    r"(?:\\[nt](?=\w)|(?<![\w.@-]))([\w-]{2,20}+)(?:\.exe|\.cifs)?"
+    r"""(?:\\?["'](?=[, ]))?(?=[ \t,]|\\\n)"""
+)
+_NOT_A_PROGRAM = re.compile(r"(?:-name|-user|-group|-host|-service) ['\"]?$")
+"""This pattern matches an option whose value only shares a program's name."""
+_PROGRAM_PATH = re.compile(
+    r"""(?:[Bb]inn?|(?:^|[\n;&|(`"']|\\n|[$#>:] |sudo |exec )[ \t]{0,20}[^\s"']{0,150})/$"""
+)
+"""This pattern matches the folder of a program, but not that in `find /var/lib/mysql -print`."""
+_BETWEEN_WORDS = r"""(?:[\s"',]|\\[\n"]){1,40}"""
+_GLOBAL_OPTIONS = rf"(?:{_BETWEEN_WORDS}-\S{{1,99}}+(?: (?!-)\S{{1,99}}+)?){{0,4}}?"
+_MAX_READINGS = 3
+"""A command may contain the same command, as in `sudo env sudo`, but only this often."""
+_PORT_MAPPING = re.compile(r"(?:[\d.]{7,15}:)?\d{2,5}:\d{2,5}(?:/tcp|/udp)?")
+
+
+def _rows_by_name() -> dict[str, list[Command]]:
+    rows: dict[str, list[Command]] = {}
+    for command in COMMANDS:
+        for name in command.names.split():
+            rows.setdefault(name, []).append(command)
+    return rows
+
+
+_ROWS = _rows_by_name()
+
+
+def find(text: str, *, has_names: bool) -> list[Span]:
+    """Return the span of each secret in a command. `has_names` is what `named.may_be_in` says."""
+    candidates = _HINTS + _HINTS_WITH_NAMES if has_names else _HINTS
+    hints = [hint for hint in candidates if hint in text]
+    if not hints and not _OPTION.search(text):
+        return []
+    spans: list[Span] = []
+    # For each row, how often it has read the argument that ends at each position.
+    readings: dict[int, Counter[int]] = defaultdict(Counter)
+    for name in _programs(text, hints):
+        for command in _ROWS[name[1]]:
+            spans += _secrets(text, name.end(), command, readings[id(command)])
+    return spans
+
+
+def _programs(text: str, hints: list[str]) -> Iterator[re.Match[str]]:
+    """Yield the name of each known program on a line that has a hint or an option, or goes on."""
+    start = 0
+    for line in text.split("\n"):
+        end = start + len(line) + 1
+        is_continued = line.endswith(("\\", "`", "^", '",', "',"))
+        if is_continued or _OPTION.search(line) or any(hint in line for hint in hints):
+            for name in _NAME.finditer(text, start, end):
+                if name[1] in _ROWS and _is_program(name):
+                    yield name
+        start = end
+
+
+def _is_program(name: re.Match[str]) -> bool:
+    """Return False if a program's name is used for something else, such as a folder."""
+    before = name.string[max(0, name.start(1) - 200) : name.start(1)]
+    if before.endswith("/"):
+        return bool(_PROGRAM_PATH.search(before))
+    return not _NOT_A_PROGRAM.search(before[-12:])
+
+
+def _secrets(text: str, start: int, command: Command, readings: Counter[int]) -> Iterator[Span]:
+    """Yield the secrets that one row finds in the arguments at `start`, and count the reading."""
+    if command.subcommand:
+        words = command.subcommand.replace(" ", _BETWEEN_WORDS)
+        pattern = rf"""{_GLOBAL_OPTIONS}{_BETWEEN_WORDS}(?:{words})(?![\w-])(?:\\?["'](?=,))?"""
+        subcommand = re.compile(pattern).match(text, start)
+        if not subcommand:
+            return
+        start = subcommand.end()
+    if readings[start] >= _MAX_READINGS:
+        return
+    arguments = shell.outline(text, start)
+    readings.update(start + word.end() for word in re.finditer("[^ ]+", arguments))
+    if command.piped_to:
+        pipe = re.compile(rf"\|\s{{0,9}}(?:\\\n\s{{0,40}})?{command.piped_to}")
+        if not pipe.match(text, start + len(arguments)):
+            return
+    for pattern in command.arguments:
+        for match in re.finditer(pattern, arguments):
+            first, last = _without_quotes(match)
+            yield from _judged(text, start + first, start + last, command.kind)
+
+
+def _without_quotes(match: re.Match[str]) -> tuple[int, int]:
+    """Return a value's span in an outline, without quotes or the punctuation of a sentence."""
+    value = match[1].lstrip(shell.QUOTE)
+    start = match.end(1) - len(value)
+    value = value.rstrip(".,").rstrip(shell.QUOTE).removesuffix("\\n")
+    return start, start + len(value)
+
+
+def _judged(text: str, start: int, end: int, kind: str) -> Iterator[Span]:
+    """Yield the secrets in an argument's value. A placeholder or a port mapping has none."""
+    if kind == "cookie":
+        yield from cookies.in_list(text, start, end)
+        return
+    value = text[start:end]
+    is_literal = text[start - 1] == "'"
+    if not is_placeholder(value, is_literal=is_literal) and not _PORT_MAPPING.fullmatch(value):
+        yield start, end, kind

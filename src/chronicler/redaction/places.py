@@ -1,0 +1,146 @@
+"""Find a password by its place in a URL, a connection string, SQL, `.netrc` or `.pgpass`."""
+
+import re
+from typing import NamedTuple
+
+from chronicler.redaction.spans import MARKER_START, Span
+from chronicler.redaction.values import is_placeholder
+
+
+class Place(NamedTuple):
+    """A syntax that holds a password."""
+
+    hint: re.Pattern[str]
+    """A part of every match. It starts with a literal, which makes it far quicker to find."""
+    pattern: str
+    """The last group that takes part in a match is the password."""
+    context: str = ""
+    """A pattern that must occur near the match, on the same line."""
+    kind: str = "password"
+
+
+_CONTEXT_LENGTH = 200
+_QUOTED = r"""\\?'((?:[^'\\\n]|''|\\[^'\n]){1,200})\\?'|\\?"([^"\n]{1,200}?)\\?\""""
+
+_URL = re.compile(
+    r""":\\?/\\?/[^\s:/"'<>\[]{0,200}+:(?!\d{1,5}[?#]|\$[{(]|\$[A-Z_]{1,99}@|\{)"""
+    r"""([^\s/"<>]{1,200}|(?!\d{1,5}\\?/)[^\s"<>@]{1,200}+(?<![/=]))(?=@[\w\[])"""
+)
+
+_IDENTIFIED = (
+    r"(?i:identified(?: with \S{1,40})?\s{1,20}(?:by|as(?= '))(?: password| values)?)\s{1,20}"
+    # Oracle needs no quotes, but a sentence also says that something is identified by a word.
+    rf"(?:{_QUOTED}|(?!RANDOM)([\w$#]{{1,99}}+)(?=;|\s++[A-Z]{{4}}|\n|$))"
+)
+_SQL_ACCOUNT = r"(?i:\b(?:create|alter) (?:user|role)|\bgrant .* to |\bconnect to )|IDENTIFIED"
+_PGPASS = (
+    r"""(?:(?<![^\s"'`+])|(?<=\\n))[\w.*/-]{{1,253}}+:(?:{port}|\*):[A-Za-z_*][\w-]{{0,62}}+"""
+    r""":[A-Za-z_*][\w.@-]{{0,62}}+:((?:[^\s:"'`\\]|\\[:\\]){{1,200}})(?![^\s"'`\\])"""
+)
+_POSTGRES_PORT = r"\d?[56]4\d\d|6543|2506\d|26257"
+
+_SQL = [
+    Place(re.compile("IDENTIFIED"), _IDENTIFIED, _SQL_ACCOUNT),
+    Place(re.compile("dentified [bBwW]"), _IDENTIFIED, _SQL_ACCOUNT + r"|'@'"),
+]
+
+_INNER_COLON = re.compile(r":\S")
+_WITH_INNER_COLON = [
+    Place(re.compile(rf":(?:{_POSTGRES_PORT}|\*):"), _PGPASS.format(port=_POSTGRES_PORT)),
+    # Go's MySQL driver, and Oracle's JDBC driver
+    Place(
+        re.compile(r"@(?:tcp|unix)\("),
+        r""":(?<=\w:)(?!//)([^\s"'`:=][^\s"'`]{0,99}?)@(?:tcp|unix)\(""",
+    ),
+    Place(re.compile(":oracle:"), r":oracle:(?:thin|oci):\w{1,60}/([^\s@]{1,200})@"),
+    # This webhook's secret is too short for `tokens`.
+    Place(re.compile("zapier"), r"zapier\.com/hooks/\w{1,9}/(\d+/\w+)", kind="Zapier webhook"),
+]
+"""These places are searched for only in a text that has a colon inside a word."""
+
+_SQL_PASSWORD = rf"(?i:password(?: for \S{{1,99}} ?= ?| ?= ?| ?\(| ))[NE]?(?=\\?')(?:{_QUOTED})"
+_SQL_PASSWORD_CONTEXT = (
+    r"(?i:\b(?:create|alter) (?:user|role|login)\b|\bset password\b)"
+    r"|PASSWORD ?\(|(?:WITH|LOGIN|ENCRYPTED) PASSWORD"
+)
+_EQUALS = r"=(?:(?<=(?i:password)=)|(?<=(?i:pwd)=))"
+"""This pattern matches the `=` of a password's field. Starting with a literal makes it quick."""
+_FIELD = r"(?i:server|data source|database|initial catalog|user ?id|uid|user(?:name)?|dsn|host)"
+_LIBPQ_FIELD = r"\b(?:host|hostaddr|port|dbname|user|sslmode)=[^\s,;]++"
+_GAP = r"(?>(?:\s|\\[nt]){1,40})(?:(?:[+-]|\d{1,6}[\t:])\s{0,40}+)?"
+"""This pattern matches white space, and any prefix that a diff or a listing gives to a line."""
+_NETRC_FIELD = rf"{_GAP}(?:login|account|port){_GAP}(?!and\b|or\b)[^\s\\]{{1,200}}+"
+_NETRC_HOST = rf"machine{_GAP}[^\s\\]{{1,253}}+"
+_NETRC_PASSWORD = (
+    rf"""{_GAP}password{_GAP}(?:"([^"\n]{{1,200}})"|([^\s"'`\\]{{1,200}}+))"""
+    r"""(?=[ \t]*+(?:[\n"'`\\>#]|$|(?:login|account|machine|port|default)\b))"""
+)
+
+_NEAR_NAMES = [
+    # ADO.NET, ODBC and JDBC, whose fields end at a semicolon
+    Place(
+        re.compile(_EQUALS),
+        rf"""{_EQUALS}(?:\{{(?!\w+\}})((?:[^}}\n]|\}}\}}){{1,200}})\}}|(?:{_QUOTED})(?=;)"""
+        r"""|([^\s;"'`{][^;"'`\n]{0,99}+)(?=;)|((?:[^\s;"'`\\<]|\\(?![n"])){1,200}))""",
+        rf"\b{_FIELD}=[^;\n]{{1,200}}+; ?(?:[\w ]{{1,30}}=[^;\n]{{0,200}}+; ?){{0,9}}"
+        rf"(?i:password|pwd)=|(?i:password|pwd)=[^;\n]{{1,200}}+; ?{_FIELD}=",
+    ),
+    # The query of a URL
+    Place(re.compile(_EQUALS), r"""[?&](?i:password|passwd|pwd)=([^\s&#"'`\\<)]{1,200})"""),
+    # libpq, whose fields end at a space
+    Place(
+        re.compile("password="),
+        rf"""password=(?:{_QUOTED}|([^\s"'`\\]{{1,200}}+)(?<![,;)]))""",
+        rf"{_LIBPQ_FIELD} password=|password=[^\s,;]++ {_LIBPQ_FIELD}",
+    ),
+    # SQL: `CREATE ROLE … PASSWORD '…'`, `SET PASSWORD … = '…'` and `PASSWORD('…')`
+    Place(re.compile("PASSWORD"), _SQL_PASSWORD, _SQL_PASSWORD_CONTEXT),
+    Place(re.compile(r"assword(?:\W{1,4}'| for )"), _SQL_PASSWORD, _SQL_PASSWORD_CONTEXT),
+    # .netrc
+    Place(
+        re.compile(r"login\s"),
+        rf"(?:{_NETRC_HOST}|default)(?:{_NETRC_FIELD}){{1,3}}{_NETRC_PASSWORD}",
+    ),
+    Place(re.compile(r"machine\s"), rf"machine{_GAP}[\w-]{{1,63}}+\.[\w.-]++{_NETRC_PASSWORD}"),
+    # .pgpass with any port, if the text names that file
+    Place(re.compile("pgpass"), _PGPASS.format(port=r"\d{2,5}")),
+]
+"""These places are searched for only in a text that may have the name of a secret."""
+
+
+def find(text: str, *, has_names: bool) -> list[Span]:
+    """Return the span of each password. `has_names` is what `named.may_be_in` says."""
+    spans: list[Span] = []
+    places = []
+    if "dentified" in text or ("F" in text and "DENTIFIED" in text):
+        places += _SQL
+    if has_names:
+        places += _NEAR_NAMES
+    if _INNER_COLON.search(text):
+        places += _WITH_INNER_COLON
+        spans += [(*url.span(1), "password") for url in _URL.finditer(text)]
+    for place in places:
+        if place.hint.search(text):
+            spans += _passwords(text, place)
+    return spans
+
+
+def _passwords(text: str, place: Place) -> list[Span]:
+    spans = []
+    for match in re.finditer(place.pattern, text):
+        start, end = match.span(match.lastindex or 0)
+        if MARKER_START in text[start : end + 1]:
+            continue
+        if is_placeholder(text[start:end], is_literal=text[start - 1] == "'"):
+            continue
+        if not place.context or re.search(place.context, _surroundings(match)):
+            spans.append((start, end, place.kind))
+    return spans
+
+
+def _surroundings(match: re.Match[str]) -> str:
+    """Return a match with the text before it, and with the start of the rest of its line."""
+    text = match.string
+    before = text[max(0, match.start() - _CONTEXT_LENGTH) : match.start()]
+    after = text[match.end() : match.end() + 30]
+    return before.rpartition("\n")[2] + match[0] + after.partition("\n")[0]

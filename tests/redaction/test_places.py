@@ -1,0 +1,116 @@
+"""Check connection strings, SQL, login files and cookies. `§` stands for the secret."""
+
+import pytest
+
+from chronicler.redaction import redact
+
+
+def hides_only(form, secret, kind="password"):
+    shown = redact(form.replace("§", secret))
+    assert shown == form.replace("§", f"[redacted: {kind}]")
+    assert redact(shown) == shown
+
+
+@pytest.mark.parametrize("secret", ["swordfish", "Zq7x_4k9"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "CREATE USER 'ann'@'%' IDENTIFIED BY '§';",
+        "alter user ann identified with mysql_native_password by '§'",
+        "CREATE USER ann\n  IDENTIFIED BY § DEFAULT TABLESPACE users;",
+        "create user ann identified by §;",
+        r'{"sql": "GRANT ALL ON a.* TO ann IDENTIFIED BY \"§\""}',
+        "CREATE ROLE ann LOGIN PASSWORD '§';",
+        "alter user ann with encrypted password '§';",
+        "CREATE LOGIN ann WITH PASSWORD = N'§';",
+        "SET PASSWORD FOR 'ann'@'%' = '§';",
+        "SET PASSWORD = PASSWORD('§');",
+        "Server=db;Database=shop;User Id=ann;Password=§;Encrypt=true",
+        '"Data Source=db; User ID=ann; Password=§"',
+        "DRIVER={ODBC Driver 18};SERVER=db;UID=ann;PWD=§",
+        "Pwd=§;Server=db",
+        "jdbc:sqlserver://db:1433;user=ann;password=§;",
+        "jdbc:mysql://db/shop?user=ann&password=§&ssl=true",
+        "jdbc:oracle:thin:ann/§@db:1521:shop",
+        'psql "host=db user=ann password=§ dbname=shop"',
+        "dbname=shop password='§'",
+        'sql.Open("mysql", "ann:§@tcp(db:3306)/shop")',
+        "machine a.example login ann password §",
+        "machine a.example\n  login ann\n  password §\nmachine b",
+        "     1\tmachine nas\n     2\tlogin ann\n     3\tpassword §\n",
+        "+machine a.example\n+password §\n+login ann",
+        r'printf "machine a.example\nlogin ann\npassword §\n" > .netrc',
+        "default login ann password §",
+        "db.example:5432:shop:ann:§\n*:*:*:bob:§",
+        "echo 'db:7000:*:ann:§' >> ~/.pgpass",
+    ],
+)
+def test_a_password_is_known_by_its_place(form, secret):
+    hides_only(form, secret)
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("Server=db;Password=§;Port=5", "a b,c&d)e"),
+        ("Server=db;PWD={§};Port=5", "a;b}}c"),
+        ('Server=db;Password="§";Port=5', "a;b"),
+        ("CREATE USER ann IDENTIFIED BY '§';", "it''s me"),
+        ("ann:§@tcp(db)/shop", "p@ss:w"),
+        ("db:5432:shop:ann:§", r"a\:b"),
+    ],
+)
+def test_a_password_may_have_the_separators_of_its_place(form, secret):
+    hides_only(form, secret)
+
+
+def test_the_key_of_an_azure_account_is_redacted():
+    form = "AccountName=a;AccountKey=§;EndpointSuffix=core.windows.net"
+    hides_only(form, "Sy7q+m2X/" * 9 + "abcde==", "key")
+
+
+@pytest.mark.parametrize("secret", ["abc123xyz", "s%3ASy7qLm2XcSy7.qLm2Xc"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "> Cookie: theme=dark; sessionid=§; lang=en-GB; csrftoken=§",
+        "set-cookie: _app_session=§; Expires=Wed, 21 Oct 2026 07:28:00 GMT; Path=/; HttpOnly",
+        "Set-Cookie: a=b; Expires=Wed, 21 Oct 2026 07:28:00 GMT; Secure, SID=§",
+        "curl -H 'Cookie: SID=§' a",
+        "curl -b 'theme=dark; sid=§' a",
+        "curl --cookie session=§ a",
+        r"{\"Cookie\": \"auth=§\"}",
+        "'set-cookie': [\n  'sid=§; Path=/'",
+        'get(url, cookies={"theme": "dark", "sessionid": "§"})',
+        'document.cookie = "remember_me=§";',
+        "HTTP_COOKIE=sid=§",
+        "a.example\tFALSE\t/\tTRUE\t0\tsessionid\t§",
+    ],
+)
+def test_a_session_cookie_is_redacted(form, secret):
+    hides_only(form, secret, "cookie")
+
+
+def test_a_random_cookie_is_redacted_under_any_name():
+    hides_only("Cookie: d=§; theme=dark", "Sy7qLm2Xc" * 3, "cookie")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A row is identified by 'id', and a user is identified by name\n",
+        "CREATE USER ann IDENTIFIED BY '${PASSWORD}'; ALTER USER b IDENTIFIED BY RANDOM PASSWORD;",
+        "Server=db;User Id=ann;Password={0};\nServer=db;Pwd=<password>;\nhost=a password=$pw",
+        "connect(host=host, user=user, password=password)",
+        '"%s:%s@tcp(%s)/shop"',
+        "The default login and password are on the label.",
+        "On this machine the password expires\n",
+        "ann:x:5432:5432:Ann:/home/ann:/bin/sh\nfe80:1:5432:abcd:ef01:2345\na.py:12:if:a:b",
+        "hostname:port:database:username:password in .pgpass",
+        "Cookie: theme=dark; lang=en-GB; _ga=GA1.2.1234567890.1234567890; sidebar=collapsed",
+        "Set-Cookie: sessionid=deleted; Domain=a.example; Max-Age=0",
+        "Cookie: sessionid=$SESSION; sid=<id>; auth={token}; logged_in=yes",
+    ],
+)
+def test_text_that_resembles_such_a_place_stays(text):
+    assert redact(text) == text
