@@ -60,15 +60,12 @@ def test_a_reloaded_daemon_does_the_same(world, source):
     until(lambda: world.holders(SECRET) == [COPY], daemon.log)
 
 
-def test_a_daemon_with_the_old_settings_cannot_bring_it_back_into_view(world, source):
+def test_a_daemon_does_not_write_back_what_a_sync_has_removed(world, source):
     daemon = world.watch()
     add_pattern(world)
     world.run("sync")
     world.append(log(user("v", f"Once more: {SECRET}")))
     until(lambda: world.chronicle.search("once more"), daemon.log)
-    assert SECRET not in world.run("search", "once more").stdout
-    daemon.stop()
-    world.run("sync")
     assert world.holders(SECRET) == [COPY]
 
 

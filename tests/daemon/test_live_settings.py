@@ -4,6 +4,7 @@ import fcntl
 import os
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -188,6 +189,30 @@ def test_a_pattern_reaches_a_conversation_that_is_excluded_at_the_same_time(worl
     world.configure(redact_patterns=[SECRET], exclude_projects=["/projects/shop"])
     world.sync()
     assert world.holders(SECRET) == [COPY]
+
+
+def test_a_pattern_reaches_an_excluded_conversation_while_the_index_is_rebuilt(world):
+    world.write(with_secret())
+    world.sync()
+    world.append(log(*talk("b")))
+    world.lose_index()
+    world.configure(redact_patterns=[SECRET], exclude_projects=["/projects/shop"])
+    world.sync()
+    assert world.holders(SECRET) == [COPY]
+
+
+def test_an_index_that_cannot_be_cleaned_is_reported(world):
+    script = (
+        "from chronicler.cli import main; from chronicler.search import scrub\n"
+        "scrub.scrub = lambda db: db.execute('DELETE FROM no_such_table')\nmain()"
+    )
+    world.write(with_secret())
+    world.sync()
+    world.configure(redact_patterns=[SECRET], scan_interval=0.2)
+    daemon = world.watch(program=[sys.executable, "-c", script])
+    assert "no_such_table" in daemon.wait_for("archive.cleaning_failed")["error"]
+    daemon.wait_for("archive.cleaned")
+    assert world.holders(SECRET) == [COPY] and world.chronicle.search("code")
 
 
 def test_a_failed_cleaning_is_logged_once_shown_and_cleared(world):

@@ -44,14 +44,14 @@ class Chronicle:
         """Open an archive. A missing argument gets the value that the command line would use."""
         overrides = {} if archive is None else {"archive": absolute(os.fspath(archive))}
         self._options = Options(None if config is None else Path(config), overrides)
-        self._view = ArchiveView(self._options.load())
+        self._view = ArchiveView(self._options.load(), self._options)
 
     @classmethod
     def _of(cls, settings: Settings, options: Options, on_wait: Callable[[], None]) -> "Chronicle":
         """Open the archive in these settings. `on_wait` is called before the index is rebuilt."""
         chronicle = cls.__new__(cls)
         chronicle._options = options
-        chronicle._view = ArchiveView(settings, on_wait)
+        chronicle._view = ArchiveView(settings, options, on_wait)
         return chronicle
 
     @property

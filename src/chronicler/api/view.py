@@ -18,6 +18,7 @@ from chronicler.errors import ChroniclerError
 from chronicler.search import index
 from chronicler.search.summary import Summary
 from chronicler.settings import Settings
+from chronicler.settings.config import Options
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.render import recipe, redaction_key
 
@@ -39,9 +40,16 @@ class ArchiveView:
     The writer is imported only where it is needed, because that takes longer than a search does.
     """
 
-    def __init__(self, settings: Settings, on_wait: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        options: Options | None = None,
+        on_wait: Callable[[], None] = lambda: None,
+    ) -> None:
         """`on_wait` is called if the index has to be brought up to date before an answer."""
         self.settings = settings
+        self.options = options
+        """These name the config file, whose additions a writer obeys while it works or waits."""
         self.root = settings.archive
         self._on_wait = on_wait
         self._stand_in: StandIn | None = None
@@ -144,7 +152,7 @@ class ArchiveView:
         from chronicler.writer.run import Scope
         from chronicler.writer.scan import scan
 
-        writer = open_writer(self.settings, Scope.ADD)
+        writer = open_writer(self.settings, Scope.ADD, self.options)
         notify_once = cache(self._on_wait)
         if check_index:
             with writer.job() as store:
