@@ -171,7 +171,7 @@ class Writer:
     def _render_all_outdated(self) -> None:
         """Render what a scan's jobs have left out, or raise OSError.
 
-        That is a conversation whose source was skipped, and all that came before a new pattern.
+        Those are the conversations that wait for their source, or came before a new pattern.
         """
         plan = self.planner.plan(Scan([], {}, {}), renders=True)
         if plan.error:
