@@ -77,6 +77,9 @@ security import a.p12 -P § -k build.keychain
 security set-key-partition-list -S apple: -k § build.keychain
 signtool sign /f a.pfx /p § -v a.exe
 certutil -importpfx -p § a.pfx
+rclone config create a sftp pass § --obscure
+npm config set //a.example/:_authToken §
+ConvertTo-SecureString § -AsPlainText -Force
 pk12util -i a.p12 -W §
 vault login §
 vault login -method=userpass username=ann password=§
@@ -153,6 +156,10 @@ def test_a_variable_or_a_placeholder_stays(command):
         r'"C:\Program Files\MySQL\bin\mysql.exe" -u ann -p§',
         "$ /opt/tools/sqlcmd -P §",
         "mysql -p§<dump.sql",
+        "SQLCMD -S db -P §",
+        "curl -d '{\n  1\n}' -u ann:§ a",
+        "echo § | ssh host 'sudo -S id'",
+        "echo ann:§ | docker exec -i a chpasswd",
         "curl 2>/dev/null -u ann:§ a",
         "I ran mysql -u ann -p§.",
         "curl -d 'user=ann&password=§&a=b' a",
@@ -200,6 +207,9 @@ cat file | docker login --password-stdin
 openssl rsa -passin env:A -in a.pem
 sqlplus / as sysdba
 sqlplus /nolog @scripts/a.sql
+run("sshpass -p " + password + " ssh a"); run("mysql -p"+password+" shop")
+Run htpasswd -b to create the file
+So -6 means that openssl passwd generates hashes
 vault login -method=oidc role=admin
 Run vault login first, with -method.
 The sshpass -p option is unsafe, as is curl -u user:password.

@@ -13,6 +13,7 @@ RANDOM = "Sy7qLm2Xc" * 3
         "JIRA_ISSUE_KEY=OPS-4821",
         'export TICKET_KEY="WEB2-17" JIRA_KEY=OPS-1 SONAR_PROJECT_KEY=acme_shop',
         "ROUTING_KEY=orders.created S3_KEY=report-2024.csv CACHE_KEY=v2-deps",
+        "RELEASE_KEY=OPS-4821\ncredentialsSecret: aws-creds",
         "imagePullSecret: regcred",
         "IMAGE_PULL_SECRET=regcred helm install --set image.pullSecret=ghcr-login",
         'existingSecret: "db-auth"\ntlsSecret: shop-tls\nexistingAuthSecret: redis-v2',

@@ -91,7 +91,7 @@ EXAMPLES = {
     "Feishu webhook": "open.feishu.cn/open-apis/bot/v2/hook/|<h8>-<h4>-<h4>-<h4>-<h12>",
     "URL signature": "a?sv=1&sig=|<a43>%3D a?X-Amz-Signature=|<h64>",
     "cookie": "JSESSIONID=|<u32> a;jsessionid=|<u32> PHPSESSID=|<l26> ASP.NET_SessionId=|<l24> "
-    "connect.sid=|s%3A<a32>.<a43>",
+    "sessionid=|<l32> connect.sid=|s%3A<a32>.<a43>",
     "JWT": "eyJ<a20>.eyJ<a40>.<a43>",
 }
 

@@ -23,7 +23,7 @@ class Command(NamedTuple):
     """Where some commands take a secret."""
 
     names: str
-    """The names of the programs, separated by spaces."""
+    """The names of the programs in lower case, separated by spaces."""
     arguments: list[str]
     """Patterns whose one group is a secret."""
     subcommand: str = ""
@@ -59,14 +59,15 @@ def _operand(position: int, before: str = "") -> str:
 
 
 def _last(option: str, operands: int) -> str:
-    """Match the last argument, if the command has `option` and then at least this many others."""
-    return f"^(?=.*? {option} )(?:{_OPTIONS} ++{_WORD}){{{operands},9}} ++({_ANY}){_END}"
+    """Match the last argument, after this many to three operands, if the command has `option`."""
+    others = f"(?:{_OPTIONS} ++(?!to |is ){_WORD}){{{operands},3}}"
+    return f"^(?=.*? {option} ){others} ++({_ANY}){_END}"
 
 
 def _input(names: str, condition: str = "", before: str = "") -> list[Command]:
     """Describe programs that read a secret from `echo … |` or `<<<`, if `condition` follows."""
-    sudo = r"(?:sudo(?: -\S{1,20}){0,3} )?"
-    program = rf"{sudo}(?:\S{{0,99}}/)?(?:{names.replace(' ', '|')})\b{condition}"
+    prefix = r"""(?:(?:sudo|ssh|sshpass|env|docker|kubectl) [^\n|;&]{0,200}?(?<=[ "']))?"""
+    program = rf"{prefix}(?:\S{{0,99}}/)?(?:{names.replace(' ', '|')})\b{condition}"
     return [
         Command("echo printf", [f" {_Q}{before}({_ANY}) *+$"], piped_to=program),
         Command(names, [f"^{condition}.*?<<< *+{_Q}{before}({_ANY})"]),
@@ -129,6 +130,8 @@ COMMANDS = [
     Command("ncftp ncftpget ncftpput", [_option("-p")]),
     Command("svn", [_PASSWORD]),
     Command("twine", _P),
+    Command("rclone", [_separate("pass|--[a-z]{2,9}-pass")]),
+    Command("npm pnpm yarn", [f"(?:_authToken|_password) ++({_ANY})"], "config set", "token"),
     # Remote logins and directories
     Command("sshpass", [f"^(?: ++-[ve]| ++-P ++{_ANY})* *{_option('-p')}"]),
     Command("plink pscp psftp putty", [_separate("-pw")]),
@@ -177,7 +180,11 @@ COMMANDS = [
         "openssl apksigner",
         [_separate(r"-[\w-]{0,20}pass[a-z]{0,4}", "pass:"), _separate("-k")],
     ),
-    Command("openssl", [f" (?<!-salt )(?<!-in )({_WORD}){_END}"], "passwd"),
+    Command(
+        "openssl",
+        [f"^(?: ++-(?:salt|in) ++{_ANY}| ++-(?!salt|in){_ANY})* ++({_WORD}){_END}"],
+        "passwd",
+    ),
     Command("gpg gpg2", [_separate("--passphrase")]),
     Command("security", [_option("-w")], "add-(?:generic|internet)-password"),
     Command("security", [_option("-p")], "(?:unlock|create)-keychain"),
@@ -185,6 +192,7 @@ COMMANDS = [
     Command("security", [_option("-k")], "set-key-partition-list"),
     Command("signtool", [_separate("/p")]),
     Command("certutil", [_separate("-p")], "-importpfx|-importPFX"),
+    Command("convertto-securestring", [_operand(1) + "(?=.*? -AsPlainText)"]),
     Command("pk12util", [_option("-W|-K")]),
     Command("vault bao", [_operand(1, _VAULT_TOKEN)], "login", "token"),
     Command("vault bao", [_operand(1)], "operator unseal", "key"),

@@ -16,12 +16,12 @@ _OPTION = re.compile(r"""-(?<=[\s"']-)(?<![(\[]["']-)-?\w""")
 """This pattern matches the start of an option, in a command line or in a list of arguments."""
 _HINTS = ["|", "sqlplus", "pdp", "vault", "net use", "rabbitmqctl"]
 """A command that has a secret but no option has one of these, or one of `_HINTS_WITH_NAMES`."""
-_HINTS_WITH_NAMES = ["pass", "secret", "<<<", "/p:", "/p ", "alias set"]
+_HINTS_WITH_NAMES = ["pass", "secret", "<<<", "/p:", "/p ", "alias set", "config set"]
 """These are searched for only in a text that may have the name of a secret."""
 
 # A name may follow an escape such as \n, and may be the first string of an argument list.
 _NAME = re.compile(
-    r"(?:\\[nt](?=\w)|(?<![\w.@-]))([\w-]{2,20}+)(?:\.exe|\.cifs)?"
+    r"(?:\\[nt](?=\w)|(?<![\w.@-]))([\w-]{2,24}+)(?:\.exe|\.cifs)?"
     r"""(?:\\?["'](?=[, ]))?(?=[ \t,]|\\\n)"""
 )
 _NOT_A_PROGRAM = re.compile(r"(?:-name|-user|-group|-host|-service) ['\"]?$")
@@ -58,7 +58,7 @@ def find(text: str, *, has_names: bool) -> list[Span]:
     # For each row, how often it has read the argument that ends at each position.
     readings: dict[int, Counter[int]] = defaultdict(Counter)
     for name in _programs(text, hints):
-        for command in _ROWS[name[1]]:
+        for command in _ROWS[name[1].lower()]:
             spans += _secrets(text, name.end(), command, readings[id(command)])
     return spans
 
@@ -71,7 +71,7 @@ def _programs(text: str, hints: list[str]) -> Iterator[re.Match[str]]:
         is_continued = line.endswith(("\\", "`", "^", '",', "',"))
         if is_continued or _OPTION.search(line) or any(hint in line for hint in hints):
             for name in _NAME.finditer(text, start, end):
-                if name[1] in _ROWS and _is_program(name):
+                if name[1].lower() in _ROWS and _is_program(name):
                     yield name
         start = end
 
@@ -116,11 +116,12 @@ def _without_quotes(match: re.Match[str]) -> tuple[int, int]:
 
 
 def _judged(text: str, start: int, end: int, kind: str) -> Iterator[Span]:
-    """Yield the secrets in an argument's value. A placeholder or a port mapping has none."""
+    """Yield the secrets in an argument's value. Placeholders, ports and whole lines have none."""
     if kind == "cookie":
         yield from cookies.in_list(text, start, end)
         return
     value = text[start:end]
-    is_literal = text[start - 1] == "'"
-    if not is_placeholder(value, is_literal=is_literal) and not _PORT_MAPPING.fullmatch(value):
+    if "\n" in value or _PORT_MAPPING.fullmatch(value):
+        return
+    if not is_placeholder(value, is_literal=text[start - 1] == "'"):
         yield start, end, kind

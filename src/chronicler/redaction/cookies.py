@@ -16,8 +16,9 @@ _PAIR = re.compile(
     # A pair is written as in a header, or as an entry of a dictionary.
     rf"(?:=(?:\\?\"(?=\w))?|{_QUOTE}: ?{_QUOTE})"
     r"""(?P<value>\[redacted: [^\]\n]{1,40}\]|(?:, \d\d[ -][\w :-]{1,30}|[^\s;,"'`\\<])*+)"""
-    rf"(?P<more>(?:{_QUOTE})?[;,]\s{{0,40}}(?:(?i:secure|httponly|partitioned)[;,] ?){{0,3}}"
-    rf"(?:{_QUOTE})?)?"
+    # The next pair follows a comma, or a semicolon and any flags such as `Secure`.
+    rf"(?P<more>(?:{_QUOTE})?,\s{{0,40}}(?:{_QUOTE})?(?=[\w.-]{{1,99}}+[=\\\"'])"
+    r"|[^;\n]{0,300}+; ?(?:[\w-]{1,40}+[;,] ?){0,4})?"
 )
 _JAR_LINE = re.compile(r"\t(?:TRUE|FALSE)\t\d{1,20}\t(?P<name>\S{1,99})\t(?P<value>\S+)")
 _SESSION_NAME = re.compile(

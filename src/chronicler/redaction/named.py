@@ -103,6 +103,8 @@ def may_be_in(encoded: bytearray) -> bool:
     folded = encoded.translate(_FOLD)
     if _KEY in folded or _SECRET in folded or _PASS in folded:
         return True
+    if b"H" in encoded and b"CLI_AUTH" in encoded:
+        return True
     return bool(_PW.search(encoded)) or (b"W" in encoded and b"pw" in encoded.lower())
 
 

@@ -21,6 +21,7 @@ class Place(NamedTuple):
 
 _CONTEXT_LENGTH = 200
 _QUOTED = r"""\\?'((?:[^'\\\n]|''|\\[^'\n]){1,200})\\?'|\\?"([^"\n]{1,200}?)\\?\""""
+_SHELL_VALUE = rf"""(?:{_QUOTED}|([^\s"'`;\\]{{1,200}}))"""
 
 _URL = re.compile(
     r""":\\?/\\?/[^\s:/"'<>\[]{0,200}+:(?!\d{1,5}[?#]|\$[{(]|\$[A-Z_]{1,99}@|\{)"""
@@ -41,7 +42,7 @@ _POSTGRES_PORT = r"\d?[56]4\d\d|6543|2506\d|26257"
 
 _SQL = [
     Place(re.compile("IDENTIFIED"), _IDENTIFIED, _SQL_ACCOUNT),
-    Place(re.compile("dentified [bBwW]"), _IDENTIFIED, _SQL_ACCOUNT + r"|'@'"),
+    Place(re.compile("dentified [bBwW]"), _IDENTIFIED, _SQL_ACCOUNT + r"|'@'|by '.*';"),
 ]
 
 _INNER_COLON = re.compile(r":\S")
@@ -85,6 +86,22 @@ _NEAR_NAMES = [
         rf"\b{_FIELD}=[^;\n]{{1,200}}+; ?(?:[\w ]{{1,30}}=[^;\n]{{0,200}}+; ?){{0,9}}"
         rf"(?i:password|pwd)=|(?i:password|pwd)=[^;\n]{{1,200}}+; ?{_FIELD}=",
     ),
+    Place(
+        re.compile("assword = "),
+        r"""assword = ([^\s;"'`][^;"'`\n]{0,99}+)""",
+        r"(?i:data source|initial catalog|user id) = ",
+    ),
+    # Variables and fields whose names say too little for `named`
+    Place(re.compile("_PWD="), rf"(?:SQL|DB|ROOT|ADMIN|REDIS)_PWD={_SHELL_VALUE}"),
+    Place(re.compile("PASS="), rf"(?:SSH|DB|PG|SQL|ROOT|ADMIN|SMTP|FTP)PASS={_SHELL_VALUE}"),
+    Place(re.compile("CLI_AUTH="), f"CLI_AUTH={_SHELL_VALUE}"),
+    Place(
+        re.compile("pwd"),
+        rf"""pwd\\?["']?: ?(?:{_QUOTED})""",
+        r"\buser(?:name)?\b|pwd\W{3,6}(?<![/~.])[A-Za-z]*+[\d!@#][^\s/]{4}",
+    ),
+    # redis.conf
+    Place(re.compile("requirepass"), rf"(?m:^)requirepass +{_SHELL_VALUE}"),
     # The query of a URL
     Place(re.compile(_EQUALS), r"""[?&](?i:password|passwd|pwd)=([^\s&#"'`\\<)]{1,200})"""),
     # libpq, whose fields end at a space

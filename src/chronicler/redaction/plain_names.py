@@ -8,6 +8,11 @@ import re
 _NAME = r"[a-z][a-z0-9]*+(?:[-./][a-z0-9]++)*"
 """This pattern matches a name as Kubernetes allows it."""
 _IDENTIFIER = r"[\w.:/ +{}$#-]++"
+_CREDENTIAL_WORDS = (
+    "api|app|access|secret|private|auth|pass|admin|master|root|client|server|session|shared|crypt"
+    "|sign|licen|product|serial|activation|unlock|recovery|wifi|wlan|wpa|wep|network|vpn|db|ssh"
+)
+"""After a name with one of these words, even a value such as `HOME-2024` may be a secret."""
 
 # Each row has a pattern for the end of the setting's name, in snake case, and one for its value.
 _PLAIN = [
@@ -21,9 +26,11 @@ _PLAIN = [
         _IDENTIFIER,
     ),
     (r"(?:jira|linear|youtrack)(?:_[a-z]+)?(?<!_api)(?<!_secret)_key", r"[A-Z]{2,10}(?:-\d{1,6})?"),
+    (rf"^(?!.*(?:{_CREDENTIAL_WORDS}))\w+_key", r"[A-Z]{2,10}-\d{1,6}"),
     (r"s3_key", r"[\w./-]+\.[a-z0-9]{2,7}"),
     # The name of a Kubernetes secret, or of an entry in one
     (r"(?:pull|tls|ssl|cert|certificate|ca|ingress|registry|k8s|kubernetes)_secret", _NAME),
+    (r"(?:credentials?|password)_secret", r"[a-z]++(?:-[a-z]++)+"),
     (r"existing(?:_[a-z]+){0,3}_(?:secret|key)", _NAME),
     (r"secret_key", r"(?:[a-z]++-)*(?:password|username|token)"),
     # A special token of a language model

@@ -27,10 +27,10 @@ _PIECE = re.compile(
     r"""|(?P<redirection>[<>]{1,2}&? ?[^\s"'`;&|<>]{0,200})"""
     # Anywhere but at the start of a word or a value, a quote closes a string around the command.
     r"""|(?:(?<=[\s,<])|(?<=\\n)|(?:(?<=[=:%/$'])|(?<=-[A-Za-z]))(?!\\?["'][\s,}\]]))"""
-    r"""(?P<quote>\\?["'])(?P<quoted>[^\n]{0,2000}?)(?:(?<!\\)|(?<=\\\\))(?P=quote)"""
+    r"""(?P<quote>\\?["'])(?P<quoted>(?s:.){0,2000}?)(?:(?<!\\)|(?<=\\\\))(?P=quote)"""
     r"""|(?!(?<=["'])[\]},])(?P<bare>[^\s"'`;&|<>)\\\[$]++|[\[$]|\\[^\s"nr]|[;&)](?=[\w!@#%*]))"""
 )
-_BLANKS = str.maketrans(" \t", _INNER_SPACE * 2)
+_BLANKS = str.maketrans(" \t\n", _INNER_SPACE * 3)
 _MARKERS = re.compile(_MARKER)
 
 

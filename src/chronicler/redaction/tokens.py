@@ -166,6 +166,7 @@ TOKENS = [
     # Session cookies, whose names are known even outside a header
     _after("cookie", "JSESSIONID=", "", r"\w[\w.!-]{15,}"),
     _after("cookie", "jsessionid=", "", r"\w[\w.!-]{15,}"),
+    _after("cookie", "sessionid=", "", f"{_UNLIKE_WORDS}{_ALNUM}{{24,}}"),
     _after("cookie", "PHPSESSID=", "", r"\w{16,}"),
     _after("cookie", "ASP.NET_SessionId=", "", r"\w{16,}"),
     _after("cookie", "connect.sid=", "", r"s[:%][\w%.+/-]{16,}"),

@@ -42,6 +42,8 @@ _PLACEHOLDER = re.compile(
     # These alternatives match a substitution, a template's field and a masked value.
     r".*(?:\$[{(]|\{\{).*|[$#]?\{[\w.\[\]'\"]*+\}|<.*>|\[[\w :.-]++\]|%\w++%|%[sv]|%\(\w++\)s"
     r"|[*xX•.…?_-]++|[A-Z]++_[A-Z_]++|(?:~|\.\.?)/.*"
+    # This alternative matches the code between two strings, as in "-p " + password + " host".
+    r"| ?\+.*\+ ?| [.,%] .*"
     # These alternatives match the words that documentation puts in place of a password.
     r"|(?i:your[-_ ]?[a-z_ -]*+|pass(?:word|wd|phrase)?|pwd?|token|true|false|none|null)"
     # This alternative matches the next word of a sentence about an option.
