@@ -125,7 +125,7 @@ def _with_last_state_last(raws: list[RawRecord], ledger: Ledger) -> list[RawReco
     others = [raw for raw in raws if raw.path != last.path]
     if last.is_copy or len(others) == len(raws):
         return raws
-    return [*others, replace(last, follows=copy.sha256)]
+    return [*others, replace(last, later_than=copy.sha256)]
 
 
 def _archived_conversation(inputs: RenderInputs, archive: Archive) -> ArchivedConversation:

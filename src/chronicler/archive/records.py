@@ -107,7 +107,7 @@ class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_o
     """The model's name, if the client stores it outside the log."""
     needs_comparison: bool = msgspec.field(default=False, name="unsorted")
     """True until the file has been compared with the files that it may contain or belong with."""
-    follows: str = ""
+    later_than: str = ""
     """The raw copy's checksum, if this version has a later state of the source than that copy."""
 
     @property

@@ -143,8 +143,8 @@ class _Comparison:
                 successors = {str(version.lineage_id): str(holder.lineage_id)}
                 basis = tuple(successors.get(each, each) for each in transcript.basis)
                 ledger.put(replace(transcript, basis=basis))
-        if version.follows and not holder.is_copy:  # The holder now has the source's last state.
-            ledger.put(replace(ledger.raws[holder.path], follows=version.follows))
+        if version.later_than and not holder.is_copy:  # The holder now has the source's last state.
+            ledger.put(replace(ledger.raws[holder.path], later_than=version.later_than))
         store.commit()
         store.remove(version.path)
         return names

@@ -18,9 +18,9 @@ def note(ledger: Ledger, copy: RawRecord, new: RawRecord) -> RawRecord:
     if new.state is State.BROKEN or not _is_own_source(ledger, copy, new.origin):
         return new
     for raw in ledger.entries[copy.entry]:
-        if raw.follows:
-            ledger.put(replace(raw, follows=""))
-    return replace(new, follows=copy.sha256)
+        if raw.later_than:
+            ledger.put(replace(raw, later_than=""))
+    return replace(new, later_than=copy.sha256)
 
 
 def holder(ledger: Ledger, copy: RawRecord) -> RawRecord:
@@ -35,7 +35,7 @@ def holder(ledger: Ledger, copy: RawRecord) -> RawRecord:
 
 
 def _marked(ledger: Ledger, copy: RawRecord) -> RawRecord | None:
-    return next((raw for raw in ledger.entries[copy.entry] if raw.follows == copy.sha256), None)
+    return next((raw for raw in ledger.entries[copy.entry] if raw.later_than == copy.sha256), None)
 
 
 def _is_own_source(ledger: Ledger, copy: RawRecord, source: str) -> bool:

@@ -73,7 +73,7 @@ class Restorer:
 
     def _unordered_versions(self, restored: RawRecord) -> Iterator[str]:
         """Yield a note for each version that may be later, if the ledger has lost their order."""
-        if restored.origin or restored.follows or not restored.is_copy:
+        if restored.origin or restored.later_than or not restored.is_copy:
             return
         copy = self._archive_path(restored)
         for raw in self._raws[:-1]:
@@ -100,7 +100,7 @@ class Restorer:
         """Write a checkpoint to Gemini CLI's folder for the project, but never over another."""
         if not tag:
             tag = resume.tag_of(raw.base_name)
-            if not raw.is_copy and not raw.follows:  # A later save has taken the tag.
+            if not raw.is_copy and not raw.later_than:  # A later save has taken the tag.
                 tag += f"-{raw.sha256[:8]}"
         target = folder / resume.checkpoint_name(tag)
         was_there = os.path.lexists(target)
