@@ -91,7 +91,8 @@ def _plist(config: Path) -> bytes:
     """Return a plist that runs this Python with the given config file."""
     environment = {LAUNCHD_VARIABLE: "1"}
     # The agent must use this shell's state directory, or `logs` and `status` would not find it.
-    if state := os.environ.get("XDG_STATE_HOME"):
+    state = os.environ.get("XDG_STATE_HOME")
+    if state:
         environment["XDG_STATE_HOME"] = state
     arguments = [sys.executable, "-P", "-m", "chronicler", "watch", "--config", str(config)]
     job = {
@@ -132,9 +133,14 @@ def _stop() -> None:
 def _wait_until_ready(read_report: Callable[[], Mapping[str, Any] | None]) -> None:
     """Wait for the daemon's first full report, because launchd does not know when it is ready."""
     seconds_left = float(_START_SECONDS)
-    while not ((report := read_report() or {}).get("launchd") and "watching" in report):
+    while True:
+        report = read_report() or {}
+        is_running = report.get("launchd")
+        if is_running and "watching" in report:
+            return
         # The time does not count while the daemon runs, because its first search may be long.
-        seconds_left -= 0 if report.get("launchd") else _PAUSE
+        if not is_running:
+            seconds_left -= _PAUSE
         if seconds_left < 0:
             raise ChroniclerError(
                 "launchd has loaded the agent, but the daemon did not start",

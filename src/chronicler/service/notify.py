@@ -16,16 +16,22 @@ def is_launchd_agent() -> bool:
 
 def notify(message: str) -> None:
     """Send an sd_notify message such as `READY=1`, without blocking and ignoring any failure."""
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            channel.setblocking(False)
-            channel.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    if address.startswith("@"):  # This is how systemd writes the name of an abstract socket.
+        address = "\0" + address[1:]
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+        channel.setblocking(False)
+        channel.sendto(message.encode(), address)
 
 
 def heartbeat_interval() -> float:
     """Return the seconds between heartbeats: a third of systemd's watchdog timeout, or infinity."""
     microseconds = os.environ.get("WATCHDOG_USEC", "")
-    return int(microseconds) / 3e6 if microseconds.strip("0").isdecimal() else math.inf
+    if not microseconds.isdecimal() or int(microseconds) == 0:
+        return math.inf
+    return int(microseconds) / 3e6
 
 
 def heartbeat(*, is_starting: bool) -> None:

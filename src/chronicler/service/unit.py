@@ -39,30 +39,41 @@ def owns(report: Mapping[str, Any]) -> bool:
 
 def can_linger() -> bool:
     """Return True unless systemd already keeps the user's services running after logout."""
-    return (
-        _output_of("loginctl", "show-user", "--value", "--property=Linger", str(os.getuid()))
-        != "yes"
-    )
+    linger = _output_of("loginctl", "show-user", "--value", "--property=Linger", str(os.getuid()))
+    return linger != "yes"
 
 
 def unit_text(python: str, config: Path) -> str:
     """Return the packaged unit file, edited to run the given Python with the given config file."""
+    lines = []
+    # The service must use this shell's state directory, or `logs` and `status` would not find it.
+    state = os.environ.get("XDG_STATE_HOME")
+    if state:
+        lines.append("Environment=" + _quote(f"XDG_STATE_HOME={state}"))
+    lines.append(f"ExecStart={_command_line(python, config)}")
+    text = _packaged_unit()
+    body = text[text.index("[Unit]") :]
+    body = re.sub(r"Environment=PATH.*\nExecStart=.*", lambda _: "\n".join(lines), body)
+    return f"# `chronicler service install` rewrites this; use `systemctl --user edit`.\n\n{body}"
+
+
+def _packaged_unit() -> str:
+    """Return the unit file that a wheel has in the package, or a checkout in `systemd`."""
     package = Path(__file__).parents[1]
-    # A wheel has the unit file inside the package. An editable install has it in the checkout.
-    shipped = package / UNIT
-    text = (shipped if shipped.exists() else package.parents[1] / "systemd" / UNIT).read_text()
+    if (package / UNIT).exists():
+        return (package / UNIT).read_text()
+    checkout = package.parents[1]
+    return (checkout / "systemd" / UNIT).read_text()
+
+
+def _command_line(python: str, config: Path) -> str:
+    """Return the daemon's command, quoted for `ExecStart`."""
     # -P keeps the working directory, which is the home directory, off the module path.
     arguments = [python, "-P", "-m", "chronicler", "watch", "--config", str(config)]
     # systemd refuses an executable whose path has other characters, so a shell starts that one.
     if not re.fullmatch(r"[\w /.,:@%+=~-]+", python):
         arguments = ["/bin/sh", "-c", 'exec "$0" "$@"', *arguments]
-    lines = ["ExecStart=" + " ".join(_quote(argument.replace("$", "$$")) for argument in arguments)]
-    # The service must use this shell's state directory, or `logs` and `status` would not find it.
-    if state := os.environ.get("XDG_STATE_HOME"):
-        lines.insert(0, "Environment=" + _quote(f"XDG_STATE_HOME={state}"))
-    body = text[text.index("[Unit]") :]
-    body = re.sub(r"Environment=PATH.*\nExecStart=.*", lambda _: "\n".join(lines), body)
-    return f"# `chronicler service install` rewrites this; use `systemctl --user edit`.\n\n{body}"
+    return " ".join(_quote(argument.replace("$", "$$")) for argument in arguments)
 
 
 def install(config: Path, _: Callable[[], Mapping[str, Any] | None]) -> None:
@@ -92,11 +103,18 @@ def uninstall() -> bool:
 
 def _quote(argument: str) -> str:
     """Quote and escape one argument for a line of a systemd unit file."""
-    escaped = "".join(
-        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\x{byte:02x}"
-        for byte in os.fsencode(argument.replace("%", "%%"))
-    )
-    return escaped if re.fullmatch(r"[\w/.=-]+", escaped) else f'"{escaped}"'
+    data = os.fsencode(argument.replace("%", "%%"))
+    escaped = "".join(_escape(byte) for byte in data)
+    if re.fullmatch(r"[\w/.=-]+", escaped):
+        return escaped
+    return f'"{escaped}"'
+
+
+def _escape(byte: int) -> str:
+    is_printable = 32 <= byte < 127
+    if is_printable and byte not in b'"\\':
+        return chr(byte)
+    return f"\\x{byte:02x}"
 
 
 def _output_of(*command: str) -> str | None:
