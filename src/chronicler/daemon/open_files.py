@@ -17,6 +17,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from chronicler import clients
 from chronicler.archive.records import Metadata
@@ -80,6 +81,14 @@ class _Held:
             self.archived = None
 
 
+class _Loan(NamedTuple):
+    """A held file that a job is reading, and what was true of it when the job began."""
+
+    held: _Held
+    state: tuple[int, int]
+    was_unlinked: bool
+
+
 class OpenFiles:
     """The sources that are held open. Any thread may call `hold`."""
 
@@ -132,27 +141,23 @@ class OpenFiles:
         Where a path has named several files, the job gets the oldest that is not yet archived. The
         job must add each path that it has dealt with to `finished` before the block ends.
         """
-        lent, before = {}, {}
+        lent = {}
+        loans = {}
         with self._lock:
             for path in paths:
-                for each in list(self._files.get(path, ())):
-                    each.look(path)
-                    if each.is_unlinked and each.archived:
-                        self._close(path, each)
-                for each in self._files.get(path, [])[:1]:
-                    lent[path] = OpenFile(os.dup(each.descriptor), each.metadata)
-                    before[path] = each, each.state(), each.is_unlinked
+                self._close_archived_and_unlinked(path)
+                if path in self._files:
+                    oldest = self._files[path][0]
+                    lent[path] = OpenFile(os.dup(oldest.descriptor), oldest.metadata)
+                    loans[path] = _Loan(oldest, oldest.state(), oldest.is_unlinked)
         try:
             yield lent
         finally:
             with self._lock:
-                for path, (each, state, was_unlinked) in before.items():
+                for path, loan in loans.items():
                     os.close(lent[path].descriptor)
-                    if path in finished and each in self._files.get(path, ()):
-                        each.archived = state
-                        # A file that was deleted during the job may have grown after it was read.
-                        if was_unlinked:
-                            self._close(path, each)
+                    if path in finished:
+                        self._note_archived(path, loan)
 
     def unlinked(self) -> list[str]:
         """Return the paths of the held files that have been deleted or replaced."""
@@ -168,6 +173,20 @@ class OpenFiles:
                 if time.monotonic() - held[-1].last_event > HOLD_SECONDS and not is_queued(path):
                     for each in list(held):
                         self._close(path, each)
+
+    def _close_archived_and_unlinked(self, path: str) -> None:
+        for each in list(self._files.get(path, ())):
+            each.look(path)
+            if each.is_unlinked and each.archived:
+                self._close(path, each)
+
+    def _note_archived(self, path: str, loan: _Loan) -> None:
+        if loan.held not in self._files.get(path, ()):
+            return
+        loan.held.archived = loan.state
+        # A file that was deleted during the job may have grown after it was read, so it stays.
+        if loan.was_unlinked:
+            self._close(path, loan.held)
 
     def _note_event(self, path: str) -> _Pace:
         """Note the time of an event, and return the pace of the events on other paths before it."""
@@ -214,19 +233,22 @@ class OpenFiles:
 
     def _note_project(self, source: SourceFile) -> None:
         """Look up the project of a held file now, as the files that name it may be deleted too."""
-        held, now = next(reversed(self._files.get(source.path, [])), None), time.monotonic()
-        if not held or not isinstance(source, ConversationFile):
-            return
+        with self._lock:
+            if source.path not in self._files or not isinstance(source, ConversationFile):
+                return
+            held = self._files[source.path][-1]
+        now = time.monotonic()
         is_known = held.metadata.project and not held.metadata.is_guess
         interval = _LOOKUP_INTERVAL if self.has_exclusions else HOLD_SECONDS
         if is_known or now - held.noted_at < interval:
             return
-        metadata, held.noted_at = clients.named(source.client).metadata(source.home), now
+        held.noted_at = now
+        metadata = clients.named(source.client).metadata(source.home)
         # The full lookup is slow, so it is made only if an exclusion may depend on it.
-        found = (
-            metadata.about(source.path) if self.has_exclusions else metadata.project(source.path)
-        )
-        held.metadata = found if found.project else held.metadata
+        look_up = metadata.about if self.has_exclusions else metadata.project
+        found = look_up(source.path)
+        if found.project:
+            held.metadata = found
 
     def _make_room_for(self, opened: _Held) -> None:
         """If too many files are open, close the least worthy other one, or the quietest of such."""

@@ -15,7 +15,8 @@ from chronicler.clients.sources import Log
 from chronicler.settings import Settings
 from chronicler.writer.homes import sandboxes
 
-_SANDBOX_PAUSES = 0.25, 2.0  # A container takes longer than the first of these to start.
+_SHORTEST_SANDBOX_PAUSE = 0.25  # A container takes longer than this to start.
+_LONGEST_SANDBOX_PAUSE = 2.0
 _LOG_PAUSE = 10.0
 
 
@@ -30,15 +31,18 @@ class SandboxPoll:
 
     def has_changed(self, settings: Settings) -> bool:
         """Look if that is due, and return True if a sandbox home has come or gone."""
-        if (started := time.monotonic()) < self.due and settings.sandboxes:
+        started = time.monotonic()
+        if started < self.due and settings.sandboxes:
             return False
-        before, since, self._last_look = self._homes, self._last_look, time.time()
+        before = self._homes
+        since = self._last_look
+        self._last_look = time.time()
         # A folder's mtime may be coarse, so a folder counts as changed for a little longer.
         if any(_mtime(folder) > since - 2 for folder in settings.sandboxes):
             self._homes = sandboxes(settings)
         # A folder that takes long to list is listed less often, to stay within 0.2% of a core.
-        shortest, longest = _SANDBOX_PAUSES
-        self.due = started + min(max(500 * (time.monotonic() - started), shortest), longest)
+        pause = max(500 * (time.monotonic() - started), _SHORTEST_SANDBOX_PAUSE)
+        self.due = started + min(pause, _LONGEST_SANDBOX_PAUSE)
         return self._homes != before
 
 
@@ -52,7 +56,8 @@ class LogPoll:
 
     def update(self, sources: Mapping[str, os.stat_result], trees: tuple[str, ...]) -> list[str]:
         """Poll a scan's logs that are outside the watched `trees`. Return those that changed."""
-        before, self._mtimes = self._mtimes, {}
+        before = self._mtimes
+        self._mtimes = {}
         for path, status in sources.items():
             if not path.startswith(trees) and isinstance(clients.classify(path), Log):
                 self._mtimes[path] = status.st_mtime
@@ -64,7 +69,8 @@ class LogPoll:
         """Look if that is due, and return the logs that have changed since the last look."""
         if time.monotonic() < self.due:
             return []
-        before, self._mtimes = self._mtimes, {path: _mtime(path) for path in self._mtimes}
+        before = self._mtimes
+        self._mtimes = {path: _mtime(path) for path in before}
         self.due = time.monotonic() + _LOG_PAUSE
         return [path for path, mtime in self._mtimes.items() if mtime != before[path]]
 

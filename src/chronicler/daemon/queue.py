@@ -11,7 +11,9 @@ QUIET = 0.15
 FLOOD = 32
 """More files than this changing at once are being copied or unpacked, not written by a client."""
 _FREE_JOBS = 3  # A client writes one turn as a few records in a row, and none of them should wait.
-_BATCH_BYTES, _BATCH_JOBS = 2_000_000, 25  # This takes about 0.1 s, which a live file may wait.
+# A batch of this size takes about 0.1 s, which a live file may wait.
+_BATCH_BYTES = 2_000_000
+_BATCH_JOBS = 25
 
 
 @dataclass(slots=True)
@@ -22,6 +24,17 @@ class _Burst:
     jobs: int = 0
     next_job: float = -math.inf
     """The earliest time for another job, once the file has had its free ones."""
+
+    @property
+    def is_nonstop(self) -> bool:
+        return self.jobs >= _FREE_JOBS
+
+    @property
+    def due(self) -> float:
+        """The time of the file's next job. A file that is written nonstop has to wait."""
+        if not self.is_nonstop:
+            return self.last_event
+        return min(self.last_event + QUIET, self.next_job)
 
 
 class JobQueue:
@@ -48,14 +61,17 @@ class JobQueue:
         """Note an event on a file. It is due at once, unless the client is writing it nonstop."""
         burst = self._bursts.get(path)
         if not burst or now - burst.last_event >= QUIET:
-            burst = self._bursts[path] = _Burst(now)
+            burst = _Burst(now)
+            self._bursts[path] = burst
         burst.last_event = now
-        self.set_due(path, now if burst.jobs < _FREE_JOBS else min(now + QUIET, burst.next_job))
+        self.set_due(path, burst.due)
 
     def defer(self, path: str, now: float, quiet: float, longest: float) -> None:
         """Note an event on a file that is due after `quiet` seconds without one, or `longest`."""
-        if path not in self._parked:
-            self.set_due(path, min(now + quiet, self._deadlines.setdefault(path, now + longest)))
+        if path in self._parked:
+            return
+        deadline = self._deadlines.setdefault(path, now + longest)
+        self.set_due(path, min(now + quiet, deadline))
 
     def set_due(self, path: str, due: float) -> None:
         """Queue a file as a live one, due at this time."""
@@ -85,8 +101,7 @@ class JobQueue:
     def park(self, job: Job, until: float) -> None:
         """Hold a job back until the archive may be writable again."""
         if isinstance(job, str):
-            self._live.pop(job, None)
-            self._deadlines.pop(job, None)
+            self._remove_live(job)
         self._parked[job] = 0
         self._parked_until = min(self._parked_until, until)
 
@@ -97,30 +112,36 @@ class JobQueue:
 
     def take_live(self, now: float) -> str | None:
         """Take the live file that has been due longest. A flood goes to the backlog's front."""
-        if now >= self._parked_until:
-            parked, self._parked, self._parked_until = self._parked, {}, math.inf
-            self.add(parked)
-        self._bursts = {path: b for path, b in self._bursts.items() if now - b.last_event < QUIET}
-        due = sorted(
-            (path for path, at in self._live.items() if at <= now), key=self._live.__getitem__
-        )
-        if len(due) > FLOOD:
-            self._copies = dict.fromkeys(due[:-1], _BATCH_BYTES // _BATCH_JOBS) | self._copies
-        for path in (taken := due if len(due) > FLOOD else due[:1]):
-            del self._live[path]
-            self._deadlines.pop(path, None)
-        return taken[-1] if taken else None
+        self._release_parked(now)
+        self._bursts = {
+            path: burst for path, burst in self._bursts.items() if now - burst.last_event < QUIET
+        }
+        due = [path for path, at in self._live.items() if at <= now]
+        if not due:
+            return None
+        due.sort(key=self._live.__getitem__)
+        if len(due) <= FLOOD:
+            self._remove_live(due[0])
+            return due[0]
+        for path in due:
+            self._remove_live(path)
+        *flood, newest = due
+        self._copies = dict.fromkeys(flood, _BATCH_BYTES // _BATCH_JOBS) | self._copies
+        return newest
 
     def note_duration(self, path: str, now: float, seconds: float) -> None:
         """Note how long a live job took. A file that is written nonstop then waits in proportion.
 
         That keeps the daemon from rewriting a long transcript all the time.
         """
-        if burst := self._bursts.get(path):
-            burst.jobs += 1
-            burst.next_job = now + min(max(3 * seconds, 0.05), 0.5)
-            if burst.jobs >= _FREE_JOBS and path in self._live:
-                self._live[path] = min(burst.last_event + QUIET, burst.next_job)
+        burst = self._bursts.get(path)
+        if not burst:
+            return
+        burst.jobs += 1
+        pause = min(max(3 * seconds, 0.05), 0.5)
+        burst.next_job = now + pause
+        if burst.is_nonstop and path in self._live:
+            self._live[path] = burst.due
 
     def take_copies(self) -> list[str]:
         """Take the next batch of sources from the backlog."""
@@ -139,3 +160,16 @@ class JobQueue:
     def next_due(self) -> float:
         """Return the time at which a live or parked job is next due, or infinity if none is."""
         return min(self._parked_until, min(self._live.values(), default=math.inf))
+
+    def _release_parked(self, now: float) -> None:
+        """Return the parked jobs to the backlog, if their time has come."""
+        if now < self._parked_until:
+            return
+        parked = self._parked
+        self._parked = {}
+        self._parked_until = math.inf
+        self.add(parked)
+
+    def _remove_live(self, path: str) -> None:
+        self._live.pop(path, None)
+        self._deadlines.pop(path, None)
