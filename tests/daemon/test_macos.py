@@ -12,7 +12,8 @@ import pytest
 from chronicler import clients, files
 from chronicler.archive.records import RawRecord
 from chronicler.clients.base import project_hash
-from chronicler.daemon.watcher import Problem, Watcher
+from chronicler.daemon.problems import Problem
+from chronicler.daemon.watcher import Watcher
 from chronicler.daemon.worker import Worker
 from chronicler.settings import Settings
 from chronicler.writer.exclusion import covers, is_excluded

@@ -176,11 +176,11 @@ def test_with_no_watches_left_it_goes_on_by_scanning_and_names_the_sysctl(world,
 
 
 @pytest.mark.parametrize(
-    "victim", ["watcher._Handler.dispatch", "worker.Worker._copy"], ids=["observer", "worker"]
+    "victim", ["events.Handler.dispatch", "worker.Worker._copy"], ids=["observer", "worker"]
 )
 def test_a_dead_thread_ends_the_process_so_that_systemd_restarts_it(world, victim):
     script = (
-        "from chronicler.cli import main; from chronicler.daemon import watcher, worker\n"
+        "from chronicler.cli import main; from chronicler.daemon import events, worker\n"
         f"{victim} = lambda *_, **__: 1 / 0\nmain()"
     )
     daemon = world.watch(program=[sys.executable, "-c", script])

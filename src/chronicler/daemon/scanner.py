@@ -10,9 +10,11 @@ import time
 from collections.abc import Callable
 
 from chronicler.daemon.polls import LogPoll, SandboxPoll
-from chronicler.daemon.watcher import MOST_ACTIVE, Problem, Watcher, watches_roots
+from chronicler.daemon.problems import Problem
+from chronicler.daemon.watcher import MOST_ACTIVE, Watcher, watches_roots
 from chronicler.daemon.worker import Worker
 from chronicler.logs import log
+from chronicler.settings import Settings
 from chronicler.writer.homes import is_sandbox
 from chronicler.writer.run import Writer
 from chronicler.writer.scan import Scan, scan
@@ -35,11 +37,13 @@ class Scanner:
         self._on_ready = on_ready
         self._on_change = on_change
         self._wake = threading.Event()
-        self._is_scan_wanted = self._is_stopping = False
+        self._is_scan_wanted = False
+        self._is_stopping = False
         self.watcher = Watcher(
             worker.notice, worker.open_files.note_created, self._wake.set, self.request
         )
-        self._sandbox_poll, self._log_poll = SandboxPoll(), LogPoll()
+        self._sandbox_poll = SandboxPoll()
+        self._log_poll = LogPoll()
         self._writer: Writer | None = None
         self._next_search = 0.0
         self._unreadable: dict[str, Problem] = {}
@@ -56,22 +60,36 @@ class Scanner:
 
     def run(self) -> None:
         while True:
-            is_last, self._is_scan_wanted = self._is_stopping, False
+            is_last = self._is_stopping
+            self._is_scan_wanted = False
             self.busy_since = time.monotonic()
-            next_scan = min(self._scan(writer := self._worker.writer), self._next_search)
+            writer = self._worker.writer
+            self._scan(writer)
+            next_scan = min(time.monotonic() + self._interval(writer.settings), self._next_search)
             self.busy_since = math.inf
             self._on_change()
             if is_last:
                 return
             time.sleep(_SHORTEST_INTERVAL)
-            while not self._is_scan_wanted and not self._is_stopping:
-                polls = [
-                    self._log_poll.due,
-                    *[self._sandbox_poll.due] * bool(writer.settings.sandboxes),
-                ]
-                self._wake.wait(min(next_scan, *polls) - time.monotonic())
-                self._attend(writer)
-                self._is_scan_wanted |= time.monotonic() >= next_scan
+            self._wait_until(next_scan, writer)
+
+    def _interval(self, settings: Settings) -> float:
+        """Return the seconds between scans, which are fewer while events may be missing."""
+        has_no_watch = not self.homes and not watches_roots()
+        if self.degraded or has_no_watch:
+            return min(settings.scan_interval, _DEGRADED_INTERVAL)
+        return settings.scan_interval
+
+    def _wait_until(self, next_scan: float, writer: Writer) -> None:
+        """Attend to the polls and new watches until a scan is due or has been asked for."""
+        while not self._is_scan_wanted and not self._is_stopping:
+            due = min(next_scan, self._log_poll.due)
+            if writer.settings.sandboxes:
+                due = min(due, self._sandbox_poll.due)
+            self._wake.wait(due - time.monotonic())
+            self._attend(writer)
+            if time.monotonic() >= next_scan:
+                return
 
     def _attend(self, writer: Writer) -> None:
         """Do the small things that cannot wait for a scan: the polls, and new watches."""
@@ -83,9 +101,10 @@ class Scanner:
         if writer.settings.sandboxes and self._sandbox_poll.has_changed(writer.settings):
             self.request()
 
-    def _scan(self, writer: Writer) -> float:
-        """Update the watches and hand a scan to the worker. Return the time of the next scan."""
-        settings, is_new = writer.settings, writer is not self._writer
+    def _scan(self, writer: Writer) -> None:
+        """Update the watches and hand a scan to the worker."""
+        settings = writer.settings
+        is_new = writer is not self._writer
         self._writer = writer
         if is_new or time.monotonic() >= self._next_search:
             if not self.homes:
@@ -96,21 +115,13 @@ class Scanner:
         self._report(problems | self._unreadable)
         if is_new:
             self._on_ready(writer)
-        if self.watcher.has_lost_events:
-            self.watcher.has_lost_events = False
-            remedy = (
-                "None is needed: a scan follows. If it recurs, raise fs.inotify.max_queued_events."
-            )
-            for home in self.homes:
-                log.warning("watch.degraded", path=home, error="events were lost", remedy=remedy)
-        started, found = time.monotonic(), scan(self.homes, settings)
+        self._report_lost_events()
+        started = time.monotonic()
+        found = scan(self.homes, settings)
         self._follow_recent(found)
         self._worker.add_scan(found, started)
         self._unreadable = {path: Problem.of(error) for path, error in found.unreadable.items()}
         self._report(problems | self._unreadable)
-        is_unwatched = self.degraded or not (self.homes or watches_roots())
-        interval = min(settings.scan_interval, _DEGRADED_INTERVAL if is_unwatched else math.inf)
-        return time.monotonic() + interval
 
     def _search(self, writer: Writer) -> None:
         """Search the roots for homes, and update the watches on the way to miss no sandbox."""
@@ -128,27 +139,40 @@ class Scanner:
         writer.discovery.search(list(writer.store.ledger.raws.values()), pause)
 
     def _watch(self, writer: Writer) -> dict[str, Problem]:
-        settings, homes = writer.settings, writer.discovery.homes()
+        settings = writer.settings
+        homes = writer.discovery.homes()
         readable_again = [path for path in self._unreadable if os.access(path, os.R_OK | os.X_OK)]
         problems = self.watcher.update(settings, homes, readable_again)
         for home in self.homes:
             if home not in homes:
                 log.info("watch.removed", path=home)
         for home in homes:
-            if home not in self.homes:
+            if home in self.homes:
+                continue
+            if is_sandbox(home):
                 # What a sandbox got before its watch began may not outlast a scan of all homes.
-                for path in scan([home], settings).sources if is_sandbox(home) else ():
+                for path in scan([home], settings).sources:
                     self.watcher.notice(path)
-                log.info("watch.added", path=home)
+            log.info("watch.added", path=home)
         self.homes = homes
         return problems
 
     def _follow_recent(self, found: Scan) -> None:
         """Hold and watch the sources that are probably in use, though no event has said so yet."""
         self._worker.open_files.hold_recent(found.sources)
-        for path in self._log_poll.update(found.sources, self.watcher.trees())[-MOST_ACTIVE:]:
+        changed_logs = self._log_poll.update(found.sources, self.watcher.trees())
+        for path in changed_logs[-MOST_ACTIVE:]:
             self.watcher.note_activity(path)
         self.watcher.watch_active(announce=False)
+
+    def _report_lost_events(self) -> None:
+        """Log an overflow of the kernel's event queue, if there has been one."""
+        if not self.watcher.has_lost_events:
+            return
+        self.watcher.has_lost_events = False
+        remedy = "None is needed: a scan follows. If it recurs, raise fs.inotify.max_queued_events."
+        for home in self.homes:
+            log.warning("watch.degraded", path=home, error="events were lost", remedy=remedy)
 
     def _report(self, problems: dict[str, Problem]) -> None:
         """Log the folders that have become unwatchable, and those that are watched again."""
