@@ -114,6 +114,7 @@ class RenderCache:
         self._snapshots: tuple[SideRecord, ...] | None = None  # None means that none was needed.
         self._snapshot_fault = ""
         self._probed: SideRecord | None = None  # This snapshot was last compared with the logs.
+        self._counted: tuple[SideRecord, ...] = ()  # The reader has the tokens in these snapshots.
 
     def render(self, inputs: RenderInputs, *, with_sides: bool = False) -> Rendering:
         """Render from whichever raw files can be read. Raise ChroniclerError if none can.
@@ -128,6 +129,7 @@ class RenderCache:
         if not (read := [raw for raw in raws if raw.path in self._checksums]):
             raise ChroniclerError(f"{raws[-1].path} is missing or cannot be read", REPAIR)
         self._recover(inputs)
+        self._read_usage(inputs.snapshots)
         conversation, fault = self.reader.conversation, self._snapshot_fault
         end = self.reader.recovered_end if isinstance(self.reader, recovered.DatabaseReader) else 0
         if fault and not conversation.turns:
@@ -173,6 +175,12 @@ class RenderCache:
         if is_needed:
             reader.recover_all(self._sound_paths(snapshots))
 
+    def _read_usage(self, snapshots: tuple[SideRecord, ...]) -> None:
+        """Give the reader any changed snapshots, which may have tokens that the logs lack."""
+        if snapshots != self._counted and isinstance(self.reader, recovered.DatabaseReader):
+            self.reader.read_usage([f"{self._root}/{side.path}" for side in snapshots])
+            self._counted = snapshots
+
     def _read_new_lines(self, raws: list[RawRecord]) -> bool:
         """Read what the last file has gained. Return False if anything else has changed."""
         before, last = self._read, raws[-1]
@@ -201,6 +209,7 @@ class RenderCache:
         self.reader = client.reader(self._settings, self._renderer.condense)
         self._read, self._checksums, self._snapshots, self._snapshot_fault = [], {}, None, ""
         self._probed = None
+        self._counted = ()
         for raw in filter(self._is_readable, raws):
             self._sha = hashlib.sha256()
             with open(f"{self._root}/{raw.path}", "rb", files.CHUNK) as file:
@@ -250,6 +259,12 @@ def origin_of(read: Sequence[RawRecord], known: Sequence[RawRecord]) -> Origin:
     )
 
 
-def _reading_order(raw: RawRecord) -> tuple[bool, bool, bool, bool, int]:
+def _reading_order(raw: RawRecord) -> tuple[bool, bool, bool, int, int]:
     name = clients.parse_name(raw.entry)
-    return name.is_log, raw.is_copy, raw.size > 0, not name.successor, raw.serial
+    return name.is_log, raw.is_copy, raw.size > 0, -_successors(raw.entry), raw.serial
+
+
+def _successors(entry: str) -> int:
+    """Count the names that supersede this one, directly or through another."""
+    successor = clients.parse_name(entry).successor
+    return 1 + _successors(successor) if successor else 0
