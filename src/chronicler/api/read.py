@@ -17,7 +17,7 @@ from chronicler.errors import REPAIR, ChroniclerError, UsageError, explain_skip
 from chronicler.logs import log
 from chronicler.search.summary import Skip, Summary
 from chronicler.transcript.elements import Section
-from chronicler.transcript.filters import Filters
+from chronicler.transcript.filters import redactor_for
 from chronicler.transcript.render import Transcript
 from chronicler.writer import markdown_files, side_files
 from chronicler.writer.render import RenderCache, Rendering, RenderInputs
@@ -38,10 +38,10 @@ def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
         rendering, reader = _render(view, inputs, full=full, brief=brief)
     except ChroniclerError:
         if os.path.isfile(path):  # The transcript is all that is left.
-            return Filters(view.settings).safe(_stored(path))
+            return _redacted_stored(view, path)
         raise
     if not (full or brief) and _is_better_stored(inputs, rendering, path):
-        return Filters(view.settings).safe(_stored(path))  # It may predate the settings.
+        return _redacted_stored(view, path)
     return as_markdown(rendering.transcript, reader, summary.name)
 
 
@@ -152,6 +152,12 @@ def _is_better_stored(inputs: RenderInputs, rendering: Rendering, path: str) -> 
 
 def _stored(path: str) -> str:
     return codec.text(Path(path).read_bytes(), "replace")
+
+
+def _redacted_stored(view: ArchiveView, path: str) -> str:
+    """Return a stored transcript, redacted again because it may predate the settings."""
+    text = _stored(path)
+    return redactor_for(view.settings, [text])(text)
 
 
 def as_markdown(transcript: Transcript, reader: Reader, name: str) -> str:

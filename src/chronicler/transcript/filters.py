@@ -1,9 +1,10 @@
 """Filter text on its way into a transcript: redact secrets, remove noise, truncate long blocks."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from chronicler.redaction import redact, redact_matches
+from chronicler.redaction import Secret, redact, redact_matches
+from chronicler.redaction.known import KnownValues
 from chronicler.settings import Settings
 from chronicler.text import clean
 from chronicler.transcript import markdown
@@ -13,7 +14,9 @@ from chronicler.transcript.blocks import BlockScanner, LineKind
 class Filters:
     """Applies the redaction, noise and truncation settings to single blocks of text."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, known: KnownValues | None = None) -> None:
+        """With `known`, each secret that is found is added to it, and all of it is hidden."""
+        self._known = known
         self._settings = settings
         self._patterns = [re.compile(each, re.MULTILINE) for each in settings.redact_patterns]
 
@@ -23,9 +26,23 @@ class Filters:
 
         The result is not truncated. All text must pass through here before it is shown or indexed.
         """
+        text = self._redact(text)
+        return self._known.hide(text) if self._known else text
+
+    def learn(self, text: str) -> None:
+        """Note the secrets of a text that is not shown, so that they are hidden in other texts."""
+        if text:
+            self._redact(text)
+
+    def _redact(self, text: str) -> str:
+        found: list[Secret] = []
         if self._settings.redact:
-            return redact(text, self._patterns)
-        return redact_matches(clean(text), self._patterns)
+            text = redact(text, self._patterns, found)
+        else:
+            text = redact_matches(clean(text), self._patterns, found)
+        if found and self._known:
+            self._known.add(found)
+        return text
 
     def without_noise(self, text: str, *, keep_fences: bool = False) -> str:
         """Remove the lines that contain one of the strings in the `noise` setting.
@@ -71,3 +88,11 @@ class Filters:
         removed = len(text) - limit
         marker = f"[TRONCAMENTO CHIRURGICO: {removed} characters removed]"
         return text[: limit // 2], marker, text[limit // 2 + removed :]
+
+
+def redactor_for(settings: Settings, texts: Iterable[str]) -> Callable[[str], str]:
+    """Return a `Filters.safe` that also hides the secrets which any of these texts reveals."""
+    filters = Filters(settings, KnownValues())
+    for text in texts:
+        filters.learn(text)
+    return filters.safe

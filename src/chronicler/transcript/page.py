@@ -61,7 +61,9 @@ def page(transcript: Transcript, sections: Sequence[Section], product: str, zone
         note=transcript.note and f'<p class="facts">{escape(transcript.note)}</p>\n',
         prompts=_prompt_list(sections),
         sections="".join(
-            _sections(sections, transcript.project, Filters(transcript.settings).safe)
+            _sections(
+                sections, transcript.project, Filters(transcript.settings, transcript.known).safe
+            )
         ),
     )
 

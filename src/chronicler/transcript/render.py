@@ -23,6 +23,7 @@ from chronicler.conversation import (
     parse_time,
 )
 from chronicler.files import short_hash
+from chronicler.redaction.known import KnownValues
 from chronicler.settings import Settings
 from chronicler.transcript import echo, title, verbatim
 from chronicler.transcript.elements import Section
@@ -30,7 +31,7 @@ from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
 from chronicler.transcript.sections import BodyRenderer
 
-VERSION = 6
+VERSION = 7
 """Raise this number whenever the same input renders differently. That rebuilds all transcripts."""
 
 _MAX_PATHS_BYTES = 32_000
@@ -100,6 +101,8 @@ class Transcript(Struct):
     """The redacted path of the project's folder, or "" if it is not known."""
     settings: Settings
     """The settings that the transcript was rendered with."""
+    known: KnownValues
+    """The secrets that are hidden throughout the transcript."""
     note: str = ""
     """A sentence that says which turns came from the client's database, or "" if none did."""
     skipped: str = ""
@@ -132,12 +135,24 @@ class Renderer:
 
     `speaker` is the name that the model has in the headings. With `structured`, each transcript
     also has the `structure` from which messages and the HTML page are made.
+
+    A secret is hidden from the moment that it is added to `known`. If `known` has changed during
+    reading or rendering, earlier text may still have the secret, or half of it where a tool's
+    result was truncated. The caller must then read again, with a new renderer and the same `known`.
     """
 
-    def __init__(self, settings: Settings, speaker: str, *, structured: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        speaker: str,
+        known: KnownValues | None = None,
+        *,
+        structured: bool = False,
+    ) -> None:
         self._settings = settings
-        self._filters = Filters(settings)
-        self._body_renderer = BodyRenderer(settings, speaker, structured=structured)
+        self._known = known or KnownValues()
+        self._filters = Filters(settings, self._known)
+        self._body_renderer = BodyRenderer(settings, self._filters, speaker, structured=structured)
         self._absolute_path = cache(partial(_absolute_path, self._filters))
 
     def condense(self, result: str) -> str:
@@ -174,6 +189,7 @@ class Renderer:
             tuple(map(self._filters.safe, models)),
             self._filters.safe(origin.project),
             self._settings,
+            self._known,
             _note(conversation, origin),
         )
         # The title is added even when it is empty, because the index finds passages by position.

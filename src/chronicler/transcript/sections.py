@@ -15,6 +15,7 @@ from msgspec.structs import astuple
 from chronicler.conversation import SUCCEEDED, TOOL, Passage, Role, Turn, parse_time
 from chronicler.settings import Settings
 from chronicler.transcript.elements import Section
+from chronicler.transcript.filters import Filters
 from chronicler.transcript.turns import RenderedTurn, TurnRenderer
 
 _SPEAKERS = {
@@ -69,12 +70,14 @@ class Body(Struct):
 class BodyRenderer:
     """Renders everything below a transcript's title, reusing earlier work as the turns grow."""
 
-    def __init__(self, settings: Settings, speaker: str, *, structured: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, filters: Filters, speaker: str, *, structured: bool = False
+    ) -> None:
         """With `structured`, each body also has its `structure`, which takes much more memory."""
         self._is_structured = structured
         self._speakers = _SPEAKERS | {Role.MODEL: speaker}
         self._zone = settings.zone
-        self._renderer = TurnRenderer(settings, structured=structured)
+        self._renderer = TurnRenderer(settings, filters, structured=structured)
         self._cached_body = Body()
         """Holds the rendering of all groups of turns but the last few."""
         self._cache_key: tuple[list[Turn], list[int]] = [], []

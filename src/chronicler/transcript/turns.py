@@ -48,11 +48,11 @@ class RenderedTurn(Struct):
 class TurnRenderer:
     """Renders single turns according to the settings."""
 
-    def __init__(self, settings: Settings, *, structured: bool = False) -> None:
+    def __init__(self, settings: Settings, filters: Filters, *, structured: bool = False) -> None:
         self._is_structured = structured
         self._settings = settings
         self._is_brief = settings.tool_calls == "brief"
-        self._filters = Filters(settings)
+        self._filters = filters
         self._name = cache(partial(_name, self._filters))
         self._label = cache(partial(_label, self._filters))
 
@@ -68,6 +68,8 @@ class TurnRenderer:
             elements.append(_note(_NOTES[turn.role]))
             if turn.text and self._settings.attachments:
                 elements.append(self._fence(turn.text, "xml"))
+            else:
+                filters.learn(turn.text)
         elif turn.role not in _MARKDOWN_ROLES:
             self._add_prompt(turn, elements, searchable)
         elif text := turn.text:
@@ -125,6 +127,7 @@ class TurnRenderer:
     def _shell_run(self, run: ShellRun) -> list[Text]:
         """Return the elements for a shell command that the user ran."""
         if self._is_brief:
+            self._filters.learn(run.output)
             excerpt = self._excerpt(run.command)
             return [
                 _note(f"*Ran in the shell:* {excerpt and markdown.code_span(excerpt)}".rstrip())
@@ -138,10 +141,14 @@ class TurnRenderer:
         notes = [_note(f"*Attached: {self._label(attachment.name) or 'a file'}*")]
         if attachment.text and self._settings.attachments:
             notes.append(self._fence(attachment.text, "text"))
+        else:
+            self._filters.learn(attachment.text)
         return notes
 
     def _brief_call(self, call: ToolCall) -> Call:
         """Render a tool call as one line, without its result."""
+        for text in as_lines(call.arguments), call.diff, *(todo.text for todo in call.todos):
+            self._filters.learn(text)
         shown = self._call_title(call)
         shown.summary = self._excerpt(_subject(call) or as_lines(call.arguments))
         if shown.summary:

@@ -16,6 +16,7 @@ from chronicler.clients import database
 from chronicler.clients.base import Reader, Unparsable
 from chronicler.conversation import Passage
 from chronicler.errors import REPAIR, ChroniclerError
+from chronicler.redaction.known import KnownValues
 from chronicler.search.usage import Block, Packer
 from chronicler.settings import Settings
 from chronicler.transcript.filters import Filters
@@ -108,6 +109,7 @@ class RenderCache:
         self._root = root
         self._is_structured = structured
         self._settings = settings
+        self._known = KnownValues()
         self._read: list[RawRecord] = []
         self._checksums: dict[str, str] = {}  # The checksum of each file that was read, by path.
         self._sha = hashlib.sha256()  # The running checksum of the last file that was read.
@@ -121,6 +123,18 @@ class RenderCache:
 
         With `with_sides`, shortened tool results are replaced by the whole ones in the side files.
         """
+        while True:
+            revision = self._known.revision
+            try:
+                rendering = self._render_once(inputs, with_sides)
+            finally:
+                has_new_secret = self._known.revision != revision
+                if has_new_secret:
+                    self._read = []  # What was read before may have it, so all is read again.
+            if not has_new_secret:
+                return rendering
+
+    def _render_once(self, inputs: RenderInputs, with_sides: bool) -> Rendering:
         if not (raws := inputs.readable):
             raise Unparsable("the raw copy is not valid JSON")
         is_outdated = self._snapshot_fault or self._snapshots not in (None, inputs.snapshots)
@@ -204,7 +218,9 @@ class RenderCache:
 
     def _read_all(self, raws: list[RawRecord]) -> None:
         client = clients.for_file(raws[-1].entry)
-        self._renderer = Renderer(self._settings, client.speaker, structured=self._is_structured)
+        self._renderer = Renderer(
+            self._settings, client.speaker, self._known, structured=self._is_structured
+        )
         self._packer = Packer(Filters(self._settings).safe)
         self.reader = client.reader(self._settings, self._renderer.condense)
         self._read, self._checksums, self._snapshots, self._snapshot_fault = [], {}, None, ""

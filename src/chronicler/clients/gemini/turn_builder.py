@@ -84,6 +84,7 @@ class TurnBuilder:
         """Maps a prompt's turn to the texts with which the client or a hook retried that prompt."""
         self._report = report
         self._keeps_thoughts = keeps_thoughts
+        self._condense = condense
         self._prompts: list[Turn] = []
         self._prompts_and_compressions: list[Turn] = []
         self._expects_media = False
@@ -207,6 +208,9 @@ class TurnBuilder:
             turn.revision += 1
         if self._keeps_thoughts:
             _apply_thoughts(turn, thoughts, parts)
+        elif thoughts or parts.thoughts:
+            # The result is dropped, but `condense` notes the secrets that the thoughts reveal.
+            self._condense("\n\n".join((*content.thoughts(thoughts), *parts.thoughts)))
         if parts.attachments and not turn.attachments:
             turn.attachments = list(parts.attachments)
             turn.revision += 1
