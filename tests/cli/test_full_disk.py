@@ -1,15 +1,21 @@
 """`forget` works on a full disk, and cleaning the index writes no text outside the archive."""
 
+import os
 import random
 import re
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from chronicler import ChroniclerError
 from chronicler.search import scrub
+from chronicler.search.index_rows import Update
+from chronicler.search.index_writer import Index
+from chronicler.search.summary import Summary
+from tests.support import antigravity
 from tests.support.sessions import gemini, log, session, user
 from tests.support.world import CHRONICLER, can_unshare, require, until
 
@@ -60,7 +66,7 @@ def forget(world, number):
 
 
 def assert_works(world, count):
-    """Assert that the commands that only read work, and take no space for good."""
+    """Assert that the commands that only read work."""
     assert len(world.json("list")) == count
     assert "zz20zz" in world.run("show", f"{20:08x}").stdout
     assert len(world.json("search", "zz20zz")) == 1
@@ -146,6 +152,7 @@ def test_a_ledger_that_cannot_be_copied_is_blanked_in_place(world, disk):
     (world.archive / ".chronicler/reserve").unlink()
     fill(world)
     world.run("forget", f"{1:08x}", "--yes")
+    assert " " * 100 in world.ledger.read_text()
     assert f"{1:08x}-0000" not in world.ledger.read_text()
     assert len(world.json("list")) == COUNT - 1
 
@@ -180,6 +187,50 @@ def test_the_index_gives_back_its_space_and_nothing_is_written_outside_the_archi
         world.run(*command, prefix=strace)
     created = re.findall(r'"(/[^"]*)", (?:\S*O_(?:CREAT|TMPFILE)|0)', trace.read_text())
     assert created and not [path for path in created if not path.startswith(str(world.archive))]
+
+
+def test_a_clients_open_database_is_not_copied_to_the_temporary_folder(world):
+    (temporary := world.root / "temporary").mkdir()
+    os.utime(temporary, (0, 0))
+    world.env["TMPDIR"] = str(temporary)
+    world.configure(exclude_projects=["/projects/other"])
+    daemon = world.watch()
+    chat = antigravity.Conversation(world.gemini)
+    with closing(chat.open("/projects/shop")):
+        chat.append(*antigravity.talk("a"))
+        world.wait_for_text("/projects/shop")
+        daemon.stop()
+        chat.append(*antigravity.talk("b", first=2))
+        assert "/projects/shop" in world.run("render", chat.full).stdout
+        for command in (["sync", "--dry-run"], ["sync"], ["restore", antigravity.NAME]):
+            world.run(*command)
+    assert temporary.stat().st_mtime == 0
+
+
+def test_a_scrub_removes_the_bytes_that_moved_rows_have_left_behind(tmp_path):
+    (tmp_path / ".chronicler").mkdir()
+    index, dice = Index(str(tmp_path), 0o077), random.Random(0)
+    names = [f"zz{n}zz" for n in range(40)]
+    for name in dice.choices(names, k=400):
+        count = dice.randrange(60)
+        texts = [(n, "user", "", False, f"{name} " * dice.randrange(1, 40)) for n in range(count)]
+        summary = Summary(name=name, fingerprint="", client="", title="", started="", updated="")
+        index.write([Update(summary, texts)], [], len(names))
+    index.erase(names[::2], is_complete=True)
+    index.scrub()
+    data = (tmp_path / INDEX).read_bytes()
+    assert [name for name in names if name.encode() in data] == names[1::2]
+
+
+def test_a_daemon_that_cannot_rebuild_the_index_leaves_the_space_free(world, disk):
+    world.lose_index()
+    fill(world, 1_500_000)
+    daemon = world.watch(prefix=world.prefix, ready=False)
+    daemon.wait_for("archive.unavailable")
+    until(lambda: free(world) > 1_400_000 and not (world.archive / INDEX).exists())
+    (world.archive / "filler").unlink()
+    daemon.wait_for("archive.recovered")
+    assert_works(world, COUNT)
 
 
 def test_a_failed_scrub_is_raised_and_leaves_no_text(world, monkeypatch):

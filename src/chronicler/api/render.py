@@ -16,6 +16,7 @@ from chronicler.settings import Settings
 from chronicler.settings.config import absolute
 from chronicler.transcript.render import Origin, Renderer
 from chronicler.writer.render import origin_of
+from chronicler.writer.store import copies_within_if_writable
 
 
 def render(settings: Settings, given: str, *, full: bool) -> str:
@@ -41,12 +42,14 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
     for (_, kind), line in reader.damage.items():
         log.warning("file.damaged", source=path, error=kind, line=line)
     metadata = client.metadata(source.home)
-    about = metadata.about(path)
+    with copies_within_if_writable(settings.archive):
+        about = metadata.about(path)
+        project = about.project or metadata.project(path, reader.conversation.project_hash).project
     origin = Origin(
         source=os.path.basename(path),
         client=client.name,
         is_checkpoint=identity.checkpoint,
-        project=about.project or metadata.project(path, reader.conversation.project_hash).project,
+        project=project,
         parent=about.parent or parent,
         title=about.title,
         model=about.model,

@@ -78,6 +78,11 @@ def gather(
 
 def preview(settings: Settings) -> Preview:
     """Find out what `sync` would copy, without writing anything."""
+    with store.copies_within_if_writable(settings.archive):
+        return _preview(settings)
+
+
+def _preview(settings: Settings) -> Preview:
     writer = Writer(settings, Scope.COPY)
     found, rules = _search_and_scan(writer), writer.skip_rules()
     present = adopt.archived_files(settings.archive) if folder.exists(settings.archive) else {}

@@ -22,6 +22,7 @@ from chronicler.writer.jobs import Job, Outcome, RenderJob, Status
 from chronicler.writer.render import RenderCache
 from chronicler.writer.run import Writer
 from chronicler.writer.scan import Plan, Scan
+from chronicler.writer.store import copies_within
 
 _RECENT = 5.0  # A file that a scan finds this many seconds after its last write counts as live.
 _CACHES = 6  # No more conversations are kept in memory.
@@ -77,7 +78,8 @@ class Worker:
 
     def notice(self, source: SourceFile) -> None:
         """Hold a source open and queue it, because it has just changed or been deleted."""
-        self.open_files.hold(source)
+        with copies_within(self.writer.store.root):
+            self.open_files.hold(source)
         with self._changed:
             # A daemon that is stopping leaves a file to its next start, unless it is deleted.
             if not self._is_draining or not os.path.lexists(source.path):

@@ -8,7 +8,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -261,6 +261,11 @@ def create_archive(root: str, mask: int) -> None:
 def copies_within(root: str) -> AbstractContextManager[None]:
     """Keep the temporary copies of a client's databases within the archive, for a block."""
     return database.copies_in(f"{root}/{_TEMPORARY}")
+
+
+def copies_within_if_writable(root: str) -> AbstractContextManager[None]:
+    """Like `copies_within`, for the commands that also work without an archive."""
+    return copies_within(root) if folder.is_writable(root) else nullcontext()
 
 
 def temporary_path(root: str) -> str:
