@@ -211,9 +211,9 @@ def test_a_scrub_removes_the_bytes_that_moved_rows_have_left_behind(tmp_path):
     (tmp_path / ".chronicler").mkdir()
     index, dice = Index(str(tmp_path), 0o077), random.Random(0)
     names = [f"zz{n}zz" for n in range(40)]
-    for name in dice.choices(names, k=400):
+    for name in dice.choices(names, k=200):
         count = dice.randrange(60)
-        texts = [(n, "user", "", False, f"{name} " * dice.randrange(1, 40)) for n in range(count)]
+        texts = [(n, "user", "", False, f"{name} " * dice.randrange(1, 400)) for n in range(count)]
         summary = Summary(name=name, fingerprint="", client="", title="", started="", updated="")
         index.write([Update(summary, texts)], [], len(names))
     index.erase(names[::2], is_complete=True)
