@@ -32,6 +32,8 @@ class TextFinder:
         for path, status in disk.walk(self._root):
             if stat.S_ISDIR(status.st_mode) and not os.access(path, os.R_OK | os.X_OK):
                 self.unreadable.add(path)
+            if stat.S_ISLNK(status.st_mode) and not os.path.isfile(path):
+                self.unreadable.add(path)  # It leads to a folder, or to a disk that is not mounted.
             if self.text in os.fsencode(os.path.basename(path)) or self._is_in(path):
                 found.append(path)
         return sorted(found)

@@ -3,6 +3,7 @@
 The session ID does not settle that alone, because a user may choose one ID again, in any project.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -33,13 +34,17 @@ def all_with_dependants(
     for session in sessions:
         same_id = [each for each in by_session[session] if each.parent != session]
         empty = [each for each in same_id if not each.turns and not each.error]
-        spoken = [each for each in same_id if each.turns or each.error]
+        spoken_owners = _Claimants([each for each in same_id if each.turns or each.error])
+        empty_owners = _Claimants(empty)
         for other in (*empty, *by_parent[session]):
-            owners = _owners(other, spoken) or _owners(other, empty)
+            if other.name in found:
+                continue
+            owners = spoken_owners.of(other) or empty_owners.of(other)
             claims = [owner.name in found for owner in owners]
-            if other.name not in found and any(claims) and (shared or all(claims)):
+            if any(claims) and (shared or all(claims)):
                 found[other.name] = other
-                sessions += [other.session] if other.session not in ("", session) else []
+                if other.session not in ("", session):
+                    sessions.append(other.session)
     folders_by_stem: defaultdict[str, set[str]] = defaultdict(set)
     for each in found.values():
         for stem in _stems(each):
@@ -55,24 +60,43 @@ def _stems(summary: Summary) -> set[str]:
     return {clients.parse_name(path).stem for path in summary.files if "/" not in path}
 
 
-def _owners(dependant: Summary, claimants: Sequence[Summary]) -> list[Summary]:
-    """Return the likeliest owners: those in its project that started last before it did."""
-    folders = _folders(dependant)
+class _Claimants:
+    """The conversations with one session ID, of which a nightly job may have thousands."""
 
-    def claim(each: Summary) -> tuple[bool, str]:
-        is_earlier = each.started <= dependant.started
-        return not folders.isdisjoint(_folders(each)), each.started if is_earlier else ""
+    def __init__(self, summaries: Sequence[Summary]) -> None:
+        self._all = sorted(summaries, key=_started)
+        self._by_folder = defaultdict(list)
+        for each in self._all:
+            for folder in _folders(each):
+                self._by_folder[folder].append(each)
 
-    def is_elsewhere(each: Summary) -> bool:
-        known = [
-            (getattr(each, key), getattr(dependant, key)) for key in ("project", "project_hash")
+    def of(self, dependant: Summary) -> list[Summary]:
+        """Return the likeliest owners: those in its project that started last before it did."""
+        near = [
+            each
+            for folder in _folders(dependant)
+            for each in _last_before(self._by_folder[folder], dependant)
         ]
-        return {first == second for first, second in known if first and second} == {False}
+        candidates = near or [each for each in self._all if not _is_elsewhere(each, dependant)]
+        return _last_before(sorted(candidates, key=_started), dependant)
 
-    claims = [(claim(each), each) for each in claimants]
-    claims = [(rank, each) for rank, each in claims if rank[0] or not is_elsewhere(each)]
-    best = max((rank for rank, _ in claims), default=None)
-    return [each for rank, each in claims if rank == best]
+
+def _last_before(ordered: list[Summary], dependant: Summary) -> list[Summary]:
+    """Return those that started last before the dependant did, or all if none started before."""
+    end = bisect_right(ordered, dependant.started, key=_started)
+    if not end:
+        return ordered
+    return ordered[bisect_left(ordered, ordered[end - 1].started, key=_started) : end]
+
+
+def _started(summary: Summary) -> str:
+    return summary.started
+
+
+def _is_elsewhere(first: Summary, second: Summary) -> bool:
+    """Return True if all that is known of both projects shows that they differ."""
+    known = [(first.project, second.project), (first.project_hash, second.project_hash)]
+    return {mine == theirs for mine, theirs in known if mine and theirs} == {False}
 
 
 def _folders(summary: Summary) -> set[str]:

@@ -7,17 +7,19 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from chronicler import clients
-from chronicler.api import disk
+from chronicler.api import client_files, disk
+from chronicler.api.client_files import ClientFiles
 from chronicler.api.containing import TextFinder
 from chronicler.api.dependants import all_with_dependants
 from chronicler.api.filters import select
 from chronicler.api.list import Listing, listing
+from chronicler.api.remains import Linked, linked
 from chronicler.api.resolve_id import resolve_all
 from chronicler.api.view import ArchiveView, empty
 from chronicler.archive.ledger import Ledger
 from chronicler.conversation import format_time
 from chronicler.errors import ChroniclerError, UsageError
-from chronicler.search import index, matching
+from chronicler.search import index, shared_prompts
 from chronicler.search.summary import Summary
 from chronicler.writer import erase
 from chronicler.writer import forget as erasing
@@ -36,32 +38,36 @@ class Selectors(NamedTuple):
 
 
 class Forgot(NamedTuple):
-    """This result says what `forget` has erased, and what it has left."""
+    """What `forget` has erased, and what it has left. A dry run fills in the first two fields."""
 
-    conversations: int
-    """This many conversations were erased, including subagents."""
-    raw_files: int
-    """This many raw files were erased."""
-    freed: int
-    """The archive takes this many bytes less on the disk."""
-    name: str
-    """This is the name of the first conversation."""
-    product: str
-    """This is the name of the first conversation's client, for messages."""
-    sources: list[str]
-    """The clients still have these files of the conversations."""
-    same_prompts: list[str]
-    """The conversations with these names hold some of the erased prompts."""
-    same_tag: list[str]
-    """The conversations with these names were saved under an erased checkpoint's tag."""
-    shared: list[str]
-    """The subagents with these names were kept, as another session may have run them."""
-    holders: list[str]
-    """These files in the archive still have the text that `containing` gave."""
-    unreadable: list[str]
-    """These files in the archive could not be searched for that text."""
-    unknown_projects: int
-    """`under` could not judge this many conversations, as their project's path is not known."""
+    linked: Linked
+    """What symbolic links and hard links keep of the conversations' files."""
+    client_files: ClientFiles
+    """The clients' own files that have the text that `containing` gave."""
+    conversations: int = 0
+    """The number of conversations that were erased, including subagents."""
+    raw_files: int = 0
+    """The number of raw files that were erased."""
+    freed: int = 0
+    """The bytes of disk space that were freed."""
+    name: str = ""
+    """The name of the first conversation."""
+    product: str = ""
+    """The name of the first conversation's client, for messages."""
+    sources: Sequence[str] = ()
+    """The files of the conversations that the clients still have."""
+    same_prompts: Sequence[str] = ()
+    """The names of the conversations that hold some of the erased prompts."""
+    same_tag: Sequence[str] = ()
+    """The names of the conversations that were saved under an erased checkpoint's tag."""
+    shared: Sequence[str] = ()
+    """The names of the subagents that were kept, as another session may have run them."""
+    holders: Sequence[str] = ()
+    """The files in the archive that still have the text that `containing` gave."""
+    unreadable: Sequence[str] = ()
+    """The files and folders in the archive that could not be searched for that text."""
+    unknown_projects: int = 0
+    """The number of conversations that `under` could not judge, as their project is not known."""
 
 
 def forget(
@@ -72,7 +78,10 @@ def forget(
     *,
     is_dry_run: bool,
 ) -> Forgot | None:
-    """Erase conversations with all that belongs to them. Return None if `confirm` declines."""
+    """Erase conversations with all that belongs to them. Return None if `confirm` declines.
+
+    A dry run shows the conversations to `confirm`, ignores its answer, and erases nothing.
+    """
     _check(identifiers, selectors)
     under, until, text = selectors
     selection = select(view.settings.local_zone, None, None, until, under=under, everything=True)
@@ -94,17 +103,20 @@ def forget(
         if finder and not is_dry_run and finder.holders():
             with writer.job() as store:  # The text may be in a title that has been changed since.
                 erase.scrub(store, [])
-        raise _no_match(finder)
+        raise _no_match(finder, _in_client_files(view, writer.store, finder))
 
     chosen = all_with_dependants(selected, summaries, shared=False)
     names = {each.name for each in chosen}
-    sharing = view.query_index(lambda db: matching.sharing_prompts(db, names))
-    files = erasing.files_of(view.root, writer.store.ledger, names)
-    paths = [path for each in chosen for path in files[each.name]]
+    paths = _paths(writer.store, [each.name for each in chosen])
+    present = [path for path in paths if os.path.lexists(f"{view.root}/{path}")]
     listed = _checksums(writer.store.ledger, selected)
-    if not confirm([listing(each, view.root) for each in chosen], paths):
+    is_confirmed = confirm([listing(each, view.root) for each in chosen], present)
+    if is_dry_run:
+        return Forgot(linked(view.root, paths), _in_client_files(view, writer.store, finder))
+    if not is_confirmed:
         return None
 
+    sharing = view.query_index(lambda db: shared_prompts.conversations_repeating(db, names))
     sources = _sources(writer.store.ledger, chosen)
     same_tag = _with_same_tag(writer.store.ledger, names)
     with writer.job() as store:
@@ -114,19 +126,23 @@ def forget(
                 "Run this command again.",
             )
         before = sum(disk.usage(view.root).values())
-        raws = erasing.forget(store, chosen, {each.name for each in summaries})
+        erased = erasing.names_to_erase(store, chosen, {each.name for each in summaries})
+        kept_by_links = linked(view.root, _paths(store, erased))
+        raws = erasing.forget(store, erased)
         writer.close_idle()
         freed = max(0, before - sum(disk.usage(view.root).values()))
     shared = {each.name for each in all_with_dependants(selected, summaries, shared=True)}
     unknown = [each for each in summaries if not each.project and each.name not in names]
     return Forgot(
+        linked=kept_by_links,
+        client_files=_in_client_files(view, writer.store, finder),
         conversations=len({raw.conversation for raw in raws}),
         raw_files=len(raws),
         freed=freed,
         name=chosen[0].name,
         product=clients.named(chosen[0].client).product,
         sources=sources,
-        same_prompts=sorted(sharing - names),
+        same_prompts=sorted(sharing - erased),
         same_tag=sorted(same_tag - sharing - names),
         shared=sorted(shared - names),
         holders=finder.holders() if finder else [],
@@ -190,15 +206,30 @@ def _checksums(ledger: Ledger, summaries: Sequence[Summary]) -> set[str]:
     return {raw.sha256 for each in summaries for raw in ledger.conversations[each.name]}
 
 
-def _no_match(finder: TextFinder | None) -> ChroniclerError:
+def _paths(store: Store, names: Collection[str]) -> list[str]:
+    files = erasing.files_of(store.root, store.ledger, names)
+    return [path for paths in files.values() for path in paths]
+
+
+def _in_client_files(view: ArchiveView, store: Store, finder: TextFinder | None) -> ClientFiles:
+    if not finder:
+        return ClientFiles()
+    return client_files.search(view.settings, store.ledger, finder.text)
+
+
+def _no_match(finder: TextFinder | None, outside: ClientFiles) -> ChroniclerError:
     """Return the error for selectors that match nothing. It names any file that has the text."""
     error = ChroniclerError(
         "no conversation matches, so nothing was erased",
         "Check the selectors. If the daemon is not running, run `chronicler sync` first.",
     )
-    if finder and (paths := [*finder.holders(), *sorted(finder.unreadable)]):
-        error.remedy = "Check these files in the archive, which have the text or cannot be read:"
-        error.details = paths
+    if not finder:
+        return error
+    holders = [*finder.holders(), *outside.holders]
+    unsearched = [*sorted(finder.unreadable), *outside.unsearched]
+    error.details = [*holders, *(f"{path} (could not be searched)" for path in unsearched)]
+    if holders:
+        error.remedy = "Check these files of the archive or the clients, which have the text:"
     return error
 
 

@@ -47,6 +47,7 @@ def _check(writer: Writer) -> Verified:
     store, settings = writer.store, writer.settings
     faults = checks.check_files(store, settings)
     raws = {*store.ledger.raws, *(f.path for f in faults if not SideRecord.is_side_path(f.path))}
+    faults += checks.check_links(store)
     daemon = daemon_report(store.root)
     if not (is_partial := store.format != folder.FORMAT or needs_restart(daemon)):
         faulty, has_daemon = {f.conversation for f in faults}, daemon is not None

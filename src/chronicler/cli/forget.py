@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Annotated
+from urllib.parse import quote
 
 import typer
 from rich.filesize import decimal
@@ -26,6 +27,7 @@ from chronicler.text import count
 
 _MOST_LISTED = 20
 _HIDDEN = "[hidden]"
+_UNSEARCHED = "These could not be searched, because they are links or cannot be read:"
 
 
 @command
@@ -62,7 +64,8 @@ def forget_command(
 
     Name the conversations by ID, or select those that pass all of --under, --until and
     --containing. This erases their raw copies, versions, side files, subagents and transcripts, and
-    their text in the index. They will not be archived again. The clients keep their own files.
+    their text in the index. They will not be archived again. The clients keep their own files,
+    and --containing names each of those that has the text.
 
     \b
     Examples:
@@ -101,7 +104,9 @@ def forget_command(
         raise
     except (ChroniclerError, OSError) as error:
         raise report.problem(as_problem(error)) from None
-    if forgot:
+    if forgot and dry_run:
+        report.outside(forgot)
+    elif forgot:
         report.result(forgot)
         if folder:
             report.how_to_exclude(
@@ -110,7 +115,7 @@ def forget_command(
                 chronicle.settings.exclude_projects,
                 forgot.unknown_projects,
             )
-    elif not dry_run:
+    else:
         subject = "conversation" if is_single else "conversations"
         raise ChroniclerError(
             "nothing was erased", f"To erase the {subject}, answer y or add --yes."
@@ -213,14 +218,35 @@ class _Report:
             ("Still in the archive, saved under the same tag:", forgot.same_tag),
             ("Still in the archive, as another session may have run them:", forgot.shared),
             ("The text is still in the contents or the names of these files:", forgot.holders),
-            ("These files could not be searched. Check their permissions:", forgot.unreadable),
+            (_UNSEARCHED, forgot.unreadable),
         ):
-            if lines:
-                output.say(heading)
-            for line in lines if lists_all else _first_few(lines):
-                output.say(f"  {output.home_relative(self._hide(line))}")
-        if self.secret and not forgot.holders and not forgot.unreadable:
+            self._list(heading, lines if lists_all else _first_few(lines))
+        may_remain = forgot.holders or forgot.unreadable or any(forgot.linked)
+        if self.secret and not may_remain:
             output.say("No file in the archive has the text now.")
+        self.outside(forgot)
+
+    def outside(self, forgot: Forgot) -> None:
+        """Print the places outside the archive that keep the conversations or the text."""
+        self._list(
+            "Links in the archive lead to these, which `forget` leaves. Delete them yourself:",
+            forgot.linked.targets,
+        )
+        self._list(
+            "Hard links keep these files under other names. `find DIR -inum NUMBER` finds those:",
+            [f"{path} (inode {inode})" for path, inode in forgot.linked.hard_links],
+        )
+        self._list(
+            "These files of the clients have the text. Quit the client, then edit or delete them:",
+            forgot.client_files.holders,
+        )
+        self._list(_UNSEARCHED, forgot.client_files.unsearched)
+
+    def _list(self, heading: str, lines: Sequence[str]) -> None:
+        if lines:
+            output.say(heading)
+        for line in lines:
+            output.say(f"  {output.home_relative(self._hide(line))}")
 
     def how_to_exclude(
         self, folder: str, options: Options, excluded: Sequence[str], unknown_projects: int
@@ -248,4 +274,9 @@ class _Report:
         return hidden
 
     def _hide(self, line: str) -> str:
-        return line.replace(self.secret, _HIDDEN) if self.secret.strip() else line
+        if not self.secret.strip():
+            return line
+        # The name of a checkpoint's file has its tag percent-encoded.
+        for spelling in dict.fromkeys([self.secret, quote(os.fsencode(self.secret), "!*'()")]):
+            line = line.replace(spelling, _HIDDEN)
+        return line

@@ -26,7 +26,7 @@ def verify_command(
         ),
     ] = False,
 ) -> int:
-    """Check the archive for missing and damaged files.
+    """Check the archive for missing and damaged files, and for links in their place.
 
     Each raw copy, version and side file is compared with the checksum in the ledger, which is the
     archive's record of its files. Each transcript is compared with its raw copy.
@@ -54,19 +54,22 @@ def verify_command(
     )
     verdict = count(len(faults), "fault") if faults else "all is well"
     output.say(f"{checked} and their transcripts: {verdict}.")
-    if faults and repair:
+    if any(fault.is_link for fault in faults):
+        output.say("Move each link's target back into its place, or remove the link.")
+    has_other_faults = not all(fault.is_link for fault in faults)
+    if has_other_faults and repair:
         advice = output.wording(
             terminal="These files cannot be repaired, because their sources are gone. Copy them "
             "from a backup, or erase their conversations with `chronicler forget`.",
             pipe="No source has these any more. Copy them from a backup, or `forget` them.",
         )
         output.say(advice)
-    elif faults:
+    elif has_other_faults:
         advice = output.wording(
             terminal="Run `chronicler verify --repair` to repair as much as possible.",
             pipe="`chronicler verify --repair` mends what it can.",
         )
         output.say(advice)
-    elif not raw_files:
+    elif not faults and not raw_files:
         output.say(f"The archive is empty. {EMPTY_REMEDY}")
     return 1 if faults else 0

@@ -189,6 +189,8 @@ class Client(Protocol):
     """The usual places of the client's .gemini directory, relative to the user's home."""
     sandbox_prefix: str
     """The prefix of the client's homes in the temporary folder, or "" if it makes none."""
+    error_reports: Sequence[str]
+    """Patterns for the names of the reports that the client leaves in the temporary folder."""
 
     def watch_folders(self, home: str, archive: str, active: str = "") -> Sequence[Folder]:
         """Return the folders of a .gemini directory that must always be watched.
@@ -206,6 +208,18 @@ class Client(Protocol):
         is not followed but may lead to sources. A `LogFolder` that has only unknown files comes
         with the `lstat` result of one of them.
         """
+
+    def files_with_text(self, home: str, archive: str, on_error: OnError) -> Iterator[str]:
+        """Yield the further files in which the client keeps text, such as its list of prompts.
+
+        They come from an allow-list, so no login or settings file is among them.
+        """
+
+    def parent_logs(self, subagent_log: str, parent: str) -> list[str]:
+        """Return the client's files that may be logs of the session that ran a subagent."""
+
+    def is_import(self, name: str) -> bool:
+        """Return True if a file with this name goes on with another session under a new ID."""
 
     def classify(self, path: str) -> SourceFile | None:
         """Return the source that a change at this path concerns, or None. No file is read."""

@@ -2,13 +2,14 @@
 
 import json
 import re
+import string
 import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import chain
 
 from chronicler import files
-from chronicler.clients import database
+from chronicler.clients import database, wal
 
 _DEPTH = 4
 """A text is found if it was escaped at most this many times, as it is by JSON inside JSON."""
@@ -26,9 +27,35 @@ _PADDING = b"\xff" * _LONGEST_ESCAPE * (_DEPTH + 1)
 def file_holds(path: str, text: bytes) -> bool:
     """Return True if a file holds this UTF-8 text. Raise OSError if the file cannot be read."""
     with files.opened(path) as file:
-        if stream_holds(files.chunks(file, 0, sys.maxsize), text):
+        may_hold = _may_hold(files.chunks(file, 0, sys.maxsize), text)
+        if may_hold and stream_holds(files.chunks(file, 0, sys.maxsize), text):
             return True
-    return any(stream_holds(_in_chunks(value), text) for value in database.split_values(path))
+    split = chain(map(_in_chunks, database.split_values(path)), wal.split_rows(path))
+    return any(stream_holds(pieces, text) for pieces in split)
+
+
+def _may_hold(chunks: Iterable[bytes], text: bytes) -> bool:
+    """Rule out most files in one quick pass, as undoing their escapes takes many times as long."""
+    word, escape = _clues(text)
+    overlap = b""
+    for chunk in chunks:
+        window = overlap + chunk
+        if word in window or escape.search(window):
+            return True
+        overlap = window[-len(word) - _LONGEST_ESCAPE :]
+    return False
+
+
+@lru_cache(1)
+def _clues(text: bytes) -> tuple[bytes, re.Pattern[bytes]]:
+    """Return the text's longest word, and a pattern for the escapes that could disguise it.
+
+    Only an escape by number can stand for a letter, or for a part of another such escape.
+    """
+    word = max(re.findall(r"[\w-]+", text.decode(errors="replace")), key=len, default="")
+    characters = set(word + "\\u" + string.hexdigits)
+    numbers = "|".join(each.encode("utf-16-be")[:2].hex() for each in characters)
+    return word.encode(), re.compile(rf"\\u(?i:{numbers})".encode())
 
 
 def stream_holds(chunks: Iterable[bytes], text: bytes) -> bool:

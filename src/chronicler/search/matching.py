@@ -4,10 +4,8 @@ A passage is one indexed text, such as a prompt or a reply. Its rowid is its con
 number in the high bits, and its position in that conversation in the low bits.
 """
 
-import os
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
@@ -15,10 +13,7 @@ import msgspec
 
 from chronicler.search import index, words
 from chronicler.search.index import MESSAGES, POSITION_BITS, Selection
-from chronicler.search.terms import Term, phrase
-
-_MIN_DISTINCTIVE_PROMPT = 12
-"""A prompt with fewer characters than this, such as "yes" or "go on", is in every conversation."""
+from chronicler.search.terms import Term
 
 
 def best_first(
@@ -100,33 +95,3 @@ def _query_for_all_terms(
         query += f" AND EXISTS (SELECT 1 FROM texts WHERE texts.id = {table}.rowid{literal_tests})"
     indexed = words.spaced if index.version(db) == 1 else words.indexed
     return query, [" AND ".join(f"({term.expression(indexed)})" for term in terms), *literals]
-
-
-def sharing_prompts(db: sqlite3.Connection, names: Iterable[str]) -> set[str]:
-    """Return the names of the conversations that contain a prompt of the named conversations.
-
-    The named conversations are included. A very short prompt is ignored, unless its conversation
-    has no longer one.
-    """
-    query = f"""
-        SELECT text FROM conversations JOIN texts
-        ON texts.id >= conversations.id << {POSITION_BITS}
-        AND texts.id < (conversations.id + 1) << {POSITION_BITS}
-        WHERE name = ? AND role = 'user'"""
-    prompts_by_opening = defaultdict(set)
-    for name in names:
-        prompts = {text for (text,) in db.execute(query, [os.fsencode(name)])}
-        min_length = min(_MIN_DISTINCTIVE_PROMPT, max(map(len, prompts), default=0))
-        for prompt in prompts:
-            if len(prompt) >= min_length:
-                opening = " ".join(prompt.split(None, 20)[:20])
-                prompts_by_opening[phrase(words.indexed(opening))].add(prompt)
-    query = f"""
-        SELECT name, texts.text FROM {MESSAGES}(?) JOIN texts ON texts.id = {MESSAGES}.rowid
-        JOIN conversations ON conversations.id = texts.id >> {POSITION_BITS} WHERE role = 'user'"""
-    return {
-        os.fsdecode(other_name)
-        for opening, prompts in prompts_by_opening.items()
-        for other_name, text in db.execute(query, [opening])
-        if text in prompts or any(prompt in text for prompt in prompts)
-    }

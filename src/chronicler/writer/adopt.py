@@ -12,7 +12,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from chronicler import clients
-from chronicler.archive import folder
+from chronicler.archive import folder, links
 from chronicler.archive.records import RawRecord, SideRecord, State
 from chronicler.clients.base import File, Identity
 from chronicler.clients.database import COMPANIONS
@@ -79,6 +79,8 @@ def undescribed(store: Store, present: Mapping[str, os.stat_result]) -> list[str
         return status.st_size > raw.size or (path in replaced and not raw.looks_like(status))
 
     paths = [path for path, status in present.items() if is_behind(path, status)]
+    # `forget` leaves the files behind a linked folder, and they must not come back from there.
+    paths = [p for p in paths if store.ledger.file(p) or not links.is_behind_link(store.root, p)]
     return sorted(paths, key=lambda path: ("/" in path, present[path].st_mtime_ns, path))
 
 

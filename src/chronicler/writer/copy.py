@@ -31,7 +31,7 @@ from chronicler.settings import Settings
 from chronicler.writer import (
     adopt,
     compare,
-    forget,
+    forgotten,
     raw_copies,
     side_files,
     source_bytes,
@@ -191,6 +191,8 @@ class Copier:
         copy = self._ledger.raws.get(known.entry)
         if copy and known.reason and known.stamp == outcome.stamp:
             raw_copies.require_usable(store, copy)  # Its bytes are in a version already.
+        if copy and forgotten.is_left_by_resume(store, copy):
+            copy = None  # The file is identified anew, instead of being appended to.
         if copy and (gained := source_bytes.read_tail(store, file, status, copy)):
             return self._append(copy.with_missing_metadata_from(raw), *gained, outcome)
         contents = source_bytes.stage(store, file, status, staged := self._temporary())
@@ -199,7 +201,8 @@ class Copier:
         raw = self._rules.described(source, replace(raw, **contents._asdict()), identity)
         if self._rules.is_excluded(raw):
             return self._skipped(outcome, Reason.EXCLUDED)
-        if forget.is_forgotten(store, raw, identity.opening_ids):
+        if self._rules.is_forgotten(raw, identity.opening_ids):
+            forgotten.pass_on(store, raw)
             return self._skipped(outcome, Reason.FORGOTTEN)
         # A half-written file that has been replaced is kept like any other, but is no failure.
         if identity.error and source.path not in self._replaced:
@@ -211,7 +214,7 @@ class Copier:
     ) -> Outcome:
         if self._rules.is_excluded(copy):
             return self._skipped(outcome, Reason.EXCLUDED)
-        if forget.is_forgotten(self._store, replace(copy, origin=str(outcome.job)), ()):
+        if self._rules.is_forgotten(replace(copy, origin=str(outcome.job))):
             return self._skipped(outcome, Reason.FORGOTTEN)
         if tail or contents.mtime_ns > copy.mtime_ns:
             # A log that held no message yet could not be told apart from others of its session.
@@ -257,7 +260,7 @@ class Copier:
         # An earlier side file of this batch may have added the empty log that stands for the owner.
         if not (owner := self._owner(source)):
             return Outcome(source.path, Status.WAITING)
-        if forget.is_side_file_forgotten(store, source, owner, record.sha256):
+        if self._rules.is_side_file_forgotten(source, owner, record.sha256):
             return self._skipped(outcome, Reason.FORGOTTEN)
         filed = side_files.file_side_file(store, source, staged.path, record, owner)
         side_files.record_metadata(store, filed.conversations[0], staged.about)

@@ -45,7 +45,7 @@ def archived_owner(store: Store, source: SideFile) -> RawRecord | None:
     ]
     if store.tombstones.holds_any([forgotten_session_key(source.session, source.folder)]):
         # The file may be the forgotten session's, unless another has gone on since it was written.
-        candidates = [raw for raw in candidates if raw.mtime_ns >= mtime_ns]
+        candidates = [raw for raw in candidates if raw.first_message and raw.mtime_ns >= mtime_ns]
     # Of several sessions, take the first in which something was said after the file was written.
     return min(
         candidates,

@@ -1,7 +1,9 @@
 """Find out what is known about a source, and whether that is a reason not to copy it."""
 
 import os
-from collections.abc import Mapping
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -10,8 +12,10 @@ from chronicler.archive.records import Metadata, RawRecord, Reason
 from chronicler.clients.base import HomeMetadata, Identity
 from chronicler.clients.sources import ConversationFile, Log, LogFolder, SideFile, SourceFile
 from chronicler.settings import Settings
-from chronicler.writer import adopt, exclusion, forget, side_files
+from chronicler.writer import adopt, exclusion, forgotten, side_files
 from chronicler.writer.store import Store
+
+_ANCESTORS = 8  # No longer chain of subagents is followed.
 
 
 class SkipRules:
@@ -43,10 +47,11 @@ class SkipRules:
             if not (identity := adopt.identify(source.path, raw, self._settings)):
                 return Reason.NOT_CONVERSATION
             sha256 = "" if identity.session else files.sha256(source.path)
+            raw = replace(raw, mtime_ns=os.lstat(source.path).st_mtime_ns)
         except OSError:
             return Reason.NONE
         raw = self.described(source, replace(raw, sha256=sha256), identity)
-        if forget.is_forgotten(self._store, raw, identity.opening_ids):
+        if self.is_forgotten(raw, identity.opening_ids):
             return Reason.FORGOTTEN
         return Reason.EXCLUDED if excluded_project or self.is_excluded(raw) else Reason.NONE
 
@@ -57,7 +62,7 @@ class SkipRules:
         if excluded_project or any(map(self.is_excluded, archived)):
             return Reason.EXCLUDED
         identity = adopt.identify(os.devnull, raw, self._settings)
-        if identity and forget.is_forgotten(self._store, adopt.with_identity(raw, identity), ()):
+        if identity and self.is_forgotten(adopt.with_identity(raw, identity)):
             return Reason.FORGOTTEN
         return Reason.UNKNOWN_LOG
 
@@ -124,8 +129,59 @@ class SkipRules:
         sha256 = ""
         if self._store.ledger.source(source.path).reason is Reason.FORGOTTEN:
             sha256 = files.sha256(source.path) if os.access(source.path, os.R_OK) else ""
-        is_forgotten = forget.is_side_file_forgotten(self._store, source, owner, sha256)
+        is_forgotten = self.is_side_file_forgotten(source, owner, sha256)
         return Reason.FORGOTTEN if is_forgotten else Reason.NONE
+
+    def is_forgotten(self, raw: RawRecord, opening_ids: Sequence[str] = (), depth: int = 0) -> bool:
+        """Return True if a source is of a conversation that was erased, or of its subagent.
+
+        `depth` counts the subagents that have led to this source.
+        """
+        store = self._store
+        if not store.tombstones or forgotten.is_archived(store, raw):
+            return False
+        if forgotten.has_tombstone(store, raw, opening_ids):
+            return True
+        return bool(raw.parent) and depth < _ANCESTORS and self._has_forgotten_parent(raw, depth)
+
+    def is_side_file_forgotten(
+        self, source: SideFile, owner: RawRecord | None, sha256: str
+    ) -> bool:
+        """Return True if a side file with this checksum was erased, or its logless owner was."""
+        if owner and not owner.path and source.log:
+            return self.is_forgotten(replace(owner, origin=source.log.path))
+        return self._store.tombstones.holds_any([forgotten.side_file_key(source.relative, sha256)])
+
+    def _has_forgotten_parent(self, raw: RawRecord, depth: int) -> bool:
+        """Return True if a forgotten session ran this subagent, and no other with the same ID.
+
+        The client's logs are asked too, because a new parent may not have been judged yet.
+        """
+        is_id_forgotten = forgotten.is_id_forgotten(self._store, raw.parent, raw)
+        kept = [each.mtime_ns for each in forgotten.archived_sessions(self._store, raw.parent, raw)]
+        if kept and not is_id_forgotten:
+            return False
+        erased: list[int] = []
+        for parent, opening_ids in self._parent_logs(raw):
+            times = erased if self.is_forgotten(parent, opening_ids, depth + 1) else kept
+            times.append(parent.mtime_ns)
+        if not kept:
+            return is_id_forgotten or bool(erased)
+        # A session's log is written to when it starts a subagent, and again when that has ended.
+        return max(kept) < min(max(erased, default=0), raw.mtime_ns)
+
+    def _parent_logs(self, raw: RawRecord) -> Iterator[tuple[RawRecord, Sequence[str]]]:
+        """Yield a record and the opening IDs of each log in which a subagent's parent spoke."""
+        for path in clients.for_file(raw.entry).parent_logs(raw.origin, raw.parent):
+            source = clients.source_at(path)
+            with suppress(OSError):
+                status = os.lstat(path)
+                if not isinstance(source, ConversationFile) or not stat.S_ISREG(status.st_mode):
+                    continue
+                parent = replace(self.first_record(source)[0], mtime_ns=status.st_mtime_ns)
+                identity = adopt.identify(path, parent, self._settings)
+                if identity and identity.first_message and identity.session in ("", raw.parent):
+                    yield self.described(source, parent, identity), identity.opening_ids
 
     def is_excluded(self, raw: RawRecord) -> bool:
         return exclusion.is_excluded(raw, self._settings.exclude_projects)

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chronicler import files
-from chronicler.archive import folder
-from chronicler.archive.records import RawRecord, Removal, SideRecord
+from chronicler.archive import folder, links
+from chronicler.archive.records import RawRecord, Removal, SideRecord, TranscriptRecord
 from chronicler.clients.database import is_snapshot
 from chronicler.errors import ChroniclerError, explain
 from chronicler.search import index
@@ -40,6 +40,22 @@ class Fault(NamedTuple):
     problem: str
     """The rest of a sentence that starts with the path."""
     conversation: str = ""
+    is_link: bool = False
+    """True if a link has taken the place of the file or folder, which only the user can undo."""
+
+
+def check_links(store: Store) -> list[Fault]:
+    """Find the links that stand in for the archive's files, or for a folder of them."""
+    ledger, root = store.ledger, store.root
+    with _unchanging(store):
+        names = set(ledger.conversations)
+        paths = [*ledger.raws, *ledger.sides, *map(TranscriptRecord.path_of, names)]
+    paths += ["md", "versions/md", SideRecord.FOLDER, *markdown_files.set_aside_paths(root, names)]
+    found = {links.first_link(root, path) for path in paths} - {""}
+    return [
+        Fault(link, f"is a link to {os.path.realpath(f'{root}/{link}')}", is_link=True)
+        for link in sorted(found)
+    ]
 
 
 def check_files(store: Store, settings: Settings) -> list[Fault]:
@@ -93,7 +109,9 @@ def repair(store: Store, settings: Settings, faults: Sequence[Fault]) -> list[st
         if fault.path == _INDEX:
             store.index.discard()
         record = ledger.file(fault.path)
-        if not record or _check_file(store, settings, fault.path) in ("", _LONGER):
+        if not record or links.first_link(store.root, fault.path):
+            continue
+        if _check_file(store, settings, fault.path) in ("", _LONGER):
             continue
         entry = record.entry if isinstance(record, RawRecord) else record.path
         sources = [each for each in ledger.sources_by_entry[entry] if os.path.isfile(each.path)]
@@ -130,6 +148,8 @@ def _unchanging(store: Store) -> Iterator[None]:
 def _check_file(store: Store, settings: Settings, path: str) -> str:
     """Return what is wrong with a raw file or side file, or "" if nothing is."""
     record, location = store.ledger.file(path), f"{store.root}/{path}"
+    if os.path.islink(location):  # `check_links` reports it.
+        return ""
     try:
         if not os.path.isfile(location):
             return "is missing" if record else ""
@@ -151,6 +171,8 @@ def _check_transcript(store: Store, settings: Settings, inputs: RenderInputs) ->
     if not inputs.readable:
         return ""
     path = folder.transcript(store.root, inputs.name)
+    if os.path.islink(path):  # `check_links` reports it.
+        return ""
     try:
         transcript = RenderCache(store.root, settings).render(inputs).transcript
     except (ChroniclerError, OSError) as error:

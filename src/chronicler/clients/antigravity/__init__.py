@@ -5,7 +5,7 @@ Only `restore.py` writes to the client's folders. The rest only reads them.
 
 from collections.abc import Callable, Sequence
 
-from chronicler.clients.antigravity import layout, walk
+from chronicler.clients.antigravity import layout, places, walk
 from chronicler.clients.base import (
     HOME,
     ArchivedConversation,
@@ -28,11 +28,17 @@ class Antigravity:
     product = speaker = "Antigravity"
     homes: Sequence[str] = (HOME,)
     sandbox_prefix = ""
+    error_reports: Sequence[str] = ()
 
     watch_folders = staticmethod(walk.watch_folders)
     scan = staticmethod(walk.sources)
     classify = staticmethod(layout.classify)
     parse_name = staticmethod(layout.parse)
+    files_with_text = staticmethod(places.files_with_text)
+    parent_logs = staticmethod(places.parent_logs)
+
+    def is_import(self, name: str) -> bool:
+        return False
 
     def identify(
         self, file: File, settings: Settings, *, with_message_ids: bool = False

@@ -14,7 +14,7 @@ from chronicler.clients.base import (
     Reader,
     Restored,
 )
-from chronicler.clients.gemini import layout, walk
+from chronicler.clients.gemini import layout, places, walk
 from chronicler.clients.gemini.projects import GeminiMetadata
 from chronicler.settings import Settings
 
@@ -30,10 +30,14 @@ class GeminiCli:
     speaker = "Gemini"
     homes: Sequence[str] = (HOME, layout.SEATBELT)
     sandbox_prefix = layout.SANDBOX
+    error_reports: Sequence[str] = places.ERROR_REPORTS
 
     scan = staticmethod(walk.sources)
     classify = staticmethod(layout.classify)
     parse_name = staticmethod(layout.parse)
+    files_with_text = staticmethod(places.files_with_text)
+    parent_logs = staticmethod(places.parent_logs)
+    is_import = staticmethod(places.is_import)
     metadata = GeminiMetadata
 
     def watch_folders(self, home: str, archive: str, active: str = "") -> Sequence[Folder]:

@@ -22,7 +22,7 @@ _SOURCE = re.compile(r"session.*\.jsonl?|checkpoint.*\.json|.*\.jsonl\.unreadabl
 _EXTENSION = re.compile(r"(.*)(\.jsonl?|\.jsonl\.unreadable-.*)", re.DOTALL)
 _IN_SANDBOX = re.compile(f"/{SANDBOX}[^/]*/")
 _HASH = re.compile("[0-9a-f]{64}")
-_PREFIX_LENGTH = 8  # A session's file name ends in this many characters of its ID.
+PREFIX_LENGTH = 8  # A session's file name ends in this many characters of its ID.
 _FOREIGN_TREES = ("extensions", "history", "worktrees")  # These hold git checkouts.
 
 
@@ -69,7 +69,7 @@ def classify(path: str) -> SourceFile | None:
             home=home,
             folder=folder,
             session=session,
-            session_prefix=session[:_PREFIX_LENGTH],
+            session_prefix=session[:PREFIX_LENGTH],
             relative="/".join(parts[2:]),
             is_written_once=parts[2] == "tool-outputs",
         )
