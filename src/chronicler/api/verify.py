@@ -28,7 +28,7 @@ class Verified(NamedTuple):
 def verify(view: ArchiveView, *, repair: bool) -> Verified:
     """Check the archive. With `repair`, mend the faults and return those that remain."""
     view.require_archive()
-    writer = open_writer(view.settings, Scope.EVERYTHING if repair else Scope.ADD)
+    writer = open_writer(view.settings, Scope.EVERYTHING if repair else Scope.ADD, view.options)
     if not repair:
         return _check(writer)
     with writer.job():  # This migrates an earlier format, so that the check covers everything.
