@@ -167,6 +167,7 @@ def split_values(path: str) -> Iterator[bytes]:
 
 def _open_immutable(path: str) -> sqlite3.Connection:
     db = sqlite3.connect(f"file:{quote(os.fsencode(path))}?immutable=1", uri=True)
+    db.execute("PRAGMA temp_store = MEMORY")  # A sort must not write text to a temporary file.
     # A bad byte in one value must not cost the other rows.
     db.text_factory = lambda text: text.decode(errors="replace")
     return db

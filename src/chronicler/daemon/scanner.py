@@ -18,6 +18,7 @@ from chronicler.settings import Settings
 from chronicler.writer.homes import is_sandbox
 from chronicler.writer.run import Writer
 from chronicler.writer.scan import Scan, scan
+from chronicler.writer.store import copies_within
 
 _DEGRADED_INTERVAL = 5.0  # Scans come this often while some folder cannot be watched.
 _SHORTEST_INTERVAL = 0.05  # Scans are this far apart, however many are asked for.
@@ -159,7 +160,8 @@ class Scanner:
 
     def _follow_recent(self, found: Scan) -> None:
         """Hold and watch the sources that are probably in use, though no event has said so yet."""
-        self._worker.open_files.hold_recent(found.sources)
+        with copies_within(self._worker.writer.store.root):
+            self._worker.open_files.hold_recent(found.sources)
         changed_logs = self._log_poll.update(found.sources, self.watcher.trees())
         for path in changed_logs[-MOST_ACTIVE:]:
             self.watcher.note_activity(path)
