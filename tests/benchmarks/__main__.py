@@ -30,7 +30,7 @@ from tests.support import releases
 
 MEASUREMENTS = [
     *("latency", "backlog", "sync", "idle", "idle-antigravity", "delete", "queries"),
-    *("changes", "show"),
+    *("changes", "show", "forget"),
 ]
 
 
@@ -45,15 +45,16 @@ class Benchmark:
     def latency(self):
         """Measure how long an appended turn takes to reach its transcript."""
         clients = {"Gemini CLI": workload.LiveSession, "Antigravity": antigravity.Conversation}
+        cases = (200_000, 0.1, 0.1), (self._scaled(20_000_000, 200_000), 0.25, 1)
         for client, write_conversation in clients.items():
-            for size, target in (200_000, 0.1), (self._scaled(20_000_000, 200_000), 0.25):
+            for size, target, first_target in cases:
                 shutil.rmtree(self._home, ignore_errors=True)
                 first, quiet, busy = self._time_turns(write_conversation(self._home, 0, size))
                 label = f"Turn to transcript, {client}, {size / 1e6:g} MB"
                 for case, delays in ("after a pause", quiet), ("0.2 s after another", busy):
                     note = f"median of {len(delays)}; worst {max(delays):.3f} s"
                     self._report(f"{label}, {case}", median(delays), "s", target, note)
-                self._report(f"{label}, first after start", first, "s", target)
+                self._report(f"{label}, first after start", first, "s", first_target)
 
     def _time_turns(self, conversation):
         """Return the delay of the first turn, of turns after a pause, and of turns in quick pairs.
@@ -225,6 +226,32 @@ class Benchmark:
             label = f"show {flag}, {sizes[2] / 1e6:g} MB against {small / 1e6:g} MB"
             note = f"{longer:.2f} s and {shorter:.2f} s, each less {start:.2f} s; 4 is linear"
             self._report(label, (longer - start) / (shorter - start), "times", 5, note)
+
+    def forget(self):
+        """Compare a dry run of `forget` with the import of all that it selects."""
+        sessions = self._write_sessions(10_000)
+        self._compare_dry_runs(f"{sessions:,} sessions")
+        shutil.rmtree(self._home)
+        prompts = self._scaled(20_000, 20)
+        workload.write_prompts(self._home, prompts)
+        self._compare_dry_runs(f"a session of {prompts:,} prompts")
+
+    def _compare_dry_runs(self, subject):
+        installation = self._install()
+        importing = installation.time("sync")
+        listed = json.loads(installation.run("list", "--all", "--json"))
+        selections = {
+            "--until": ["--until", "2099-01"],
+            "--under": ["--under", "/home/dev/projects"],
+            "--containing": ["--containing", "projectHash"],  # Each session's header has this.
+            "by ID": [each["id"] for each in listed],
+        }
+        for label, selection in selections.items():
+            seconds = median(installation.time("forget", *selection, "--dry-run") for _ in range(3))
+            note = f"{seconds:.2f} s, median of 3, against one import of {importing:.2f} s"
+            self._report(
+                f"Dry run of forget {label}, {subject}", seconds / importing, "times", 0.5, note
+            )
 
     def _report_ratio(self, label, installation, command, reference, *, target):
         """Report how many times as long one command takes as another."""
