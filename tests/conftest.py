@@ -1,10 +1,13 @@
+import compileall
 import os
 import tempfile
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import chronicler
 from tests.support.world import World
 
 settings.register_profile(
@@ -12,6 +15,11 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=5000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+def pytest_sessionstart():
+    # Where PYTHONDONTWRITEBYTECODE is set, each process would otherwise compile the package anew.
+    compileall.compile_dir(Path(chronicler.__file__).parent, quiet=2)
 
 
 @pytest.fixture(autouse=True, scope="session")

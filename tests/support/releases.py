@@ -1,5 +1,6 @@
 """Runs earlier releases of chronicler, which it takes from the repository's history."""
 
+import compileall
 import io
 import shutil
 import subprocess
@@ -26,6 +27,7 @@ def unpack(commit, folder):
         for member in filter(tarfile.TarInfo.isfile, tar):
             (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
             (folder / member.name).write_bytes(tar.extractfile(member).read())
+    compileall.compile_dir(folder / "src", quiet=2)  # as pip does when it installs a release
     return ["env", f"PYTHONPATH={folder}/src", sys.executable, "-m", "chronicler"]
 
 
