@@ -30,6 +30,10 @@ def test_patterns_alone_report_their_matches():
     assert found == [Secret("zorb", "pattern")]
 
 
+def test_a_value_that_ends_in_a_token_gets_one_whole_marker():
+    assert redact(f"DB_PASSWORD=ab:{TOKEN} run") == "DB_PASSWORD=[redacted: password] run"
+
+
 def test_a_marker_is_never_reported():
     found = []
     redact(f"PASSWORD='x {TOKEN}'", (), found)

@@ -15,7 +15,7 @@ _PAIR = re.compile(
     r"(?P<name>[\w.$%|\[\]-]{1,99}+)"
     # A pair is written as in a header, or as an entry of a dictionary.
     rf"(?:=(?:\\?\"(?=\w))?|{_QUOTE}: ?{_QUOTE})"
-    r"""(?P<value>\[redacted: [^\]\n]{1,40}\]|(?:, \d\d[ -][\w :-]{1,30}|[^\s;,"'`\\<])*+)"""
+    r"""(?P<value>\[redacted: [^\]\n]{1,40}\]|(?:, \d\d[ -][\w :-]{1,30}|[^\s;,"'`\\<]++)*)"""
     # The next pair follows a comma, or a semicolon and any flags such as `Secure`.
     rf"(?P<more>(?:{_QUOTE})?,\s{{0,40}}(?:{_QUOTE})?(?=[\w.-]{{1,99}}+[=\\\"'])"
     r"|[^;\n]{0,300}+; ?(?:[\w-]{1,40}+[;,] ?){0,4})?"
