@@ -8,13 +8,14 @@ from chronicler.api.read import as_markdown
 from chronicler.archive import folder
 from chronicler.archive.contents import Archive
 from chronicler.archive.records import RawRecord, SideRecord
-from chronicler.clients.base import File, Identity
+from chronicler.clients.base import File, Identity, Reader
 from chronicler.clients.sources import ConversationFile
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.logs import log
+from chronicler.redaction.known import KnownValues
 from chronicler.settings import Settings
 from chronicler.settings.config import absolute
-from chronicler.transcript.render import Origin, Renderer
+from chronicler.transcript.render import Origin, Renderer, Transcript
 from chronicler.writer.render import origin_of
 from chronicler.writer.store import copies_within_if_writable
 
@@ -27,20 +28,32 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
             f"{given} is not a file",
             "Check the path. To read an archived conversation, run `chronicler show ID`.",
         )
+    known = KnownValues()
+    while True:
+        revision = known.revision
+        transcript, reader = _render_once(settings, path, known, full=full)
+        if known.revision == revision:  # Otherwise, earlier text may have the new secrets.
+            break
+    for (_, kind), line in reader.damage.items():
+        log.warning("file.damaged", source=path, error=kind, line=line)
+    return as_markdown(transcript, reader, given)
+
+
+def _render_once(
+    settings: Settings, path: str, known: KnownValues, *, full: bool
+) -> tuple[Transcript, Reader]:
     source, size = clients.source_at(path), os.path.getsize(path)
     own_name, parent = os.path.basename(path), ""
     if isinstance(source, ConversationFile):
         own_name, parent = source.name, source.parent
     name, identity = _identify(path, own_name, settings)
     client = clients.for_file(name)
-    renderer = Renderer(settings, client.speaker)
+    renderer = Renderer(settings, client.speaker, known)
     reader = client.reader(settings, renderer.condense)
     reader.begin(name)
     with open(path, "rb") as file:
         reader.read_from(file, size)
     reader.note_if_unfinished(size)
-    for (_, kind), line in reader.damage.items():
-        log.warning("file.damaged", source=path, error=kind, line=line)
     metadata = client.metadata(source.home)
     with copies_within_if_writable(settings.archive):
         about = metadata.about(path)
@@ -61,7 +74,7 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
             origin = origin_of([raw], [raw])
     if full:
         reader.complete([*side_folders, *filter(None, [source.folder])])
-    return as_markdown(renderer.render(reader.conversation, origin), reader, given)
+    return renderer.render(reader.conversation, origin), reader
 
 
 def _identify(path: str, own_name: str, settings: Settings) -> tuple[str, Identity]:

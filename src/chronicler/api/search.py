@@ -60,7 +60,7 @@ class Search:
         self._db, self._query, self._selection = db, query, selection
         self._terms = terms.exact(query)
         # A passage is left out if all of its matches are in text that is redacted as it is read.
-        self._is_redacting = bool(index.redactor(db))
+        self._is_redacting = index.is_redacting(db)
         self._corrections: dict[str, list[str]] = {}
         self._listing = lru_cache(1)(partial(_listing, db, root))
 

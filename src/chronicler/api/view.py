@@ -8,7 +8,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from chronicler.api.resolve_id import resolve
@@ -19,7 +19,7 @@ from chronicler.search import index
 from chronicler.search.summary import Summary
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
-from chronicler.transcript.filters import Filters
+from chronicler.transcript.filters import redactor_for
 from chronicler.transcript.render import recipe, redaction_key
 
 if TYPE_CHECKING:
@@ -70,8 +70,8 @@ class ArchiveView:
         # On a read-only or full disk, SQLite cannot create the files by which it shares a database.
         frozen = not folder.is_writable(self.root)
         with closing(index.reader(index.location(self.root), frozen=frozen)) as db:
-            if index.stored_redaction(db) != redaction_key(self.settings):
-                db.redact = Filters(self.settings).safe
+            if abs(index.stored_redaction(db)) != redaction_key(self.settings):
+                db.redactor_for = partial(redactor_for, self.settings)
             yield db
 
     def query_index(

@@ -8,7 +8,7 @@ import errno
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -172,8 +172,16 @@ def location(root: str) -> str:
 class Reader(sqlite3.Connection):
     """A connection for reading the index."""
 
-    redact: Callable[[str], str] | None = None
-    """If this is set, the functions of this module pass each text that they return through it."""
+    redactor_for: Callable[[Iterable[str]], Callable[[str], str]] | None = None
+    """If this is set, the functions of this module redact each text that they return.
+
+    It takes all the texts of a conversation, and returns the function that redacts any of them.
+    """
+
+    @cached_property
+    def redactors(self) -> dict[int, Callable[[str], str]]:
+        """The results of `redactor_for` so far, by the number of the conversation."""
+        return {}
 
 
 def reader(path: str, *, frozen: bool) -> Reader:
@@ -253,21 +261,32 @@ def summary_of(db: sqlite3.Connection, number: int) -> Summary:
     return _redacted(db, number, read_summary(data))
 
 
-def redactor(db: sqlite3.Connection) -> Callable[[str], str] | None:
-    """Return the function that texts still have to pass through, or None if they need none."""
-    return db.redact if isinstance(db, Reader) else None
+def is_redacting(db: sqlite3.Connection) -> bool:
+    """Return True if texts are redacted as they are read."""
+    return isinstance(db, Reader) and db.redactor_for is not None
+
+
+def _redactor(db: sqlite3.Connection, number: int) -> Callable[[str], str] | None:
+    """Return the function that a conversation's texts still have to pass through, if any."""
+    if not isinstance(db, Reader) or db.redactor_for is None:
+        return None
+    if number not in db.redactors:
+        rows = db.execute("SELECT text FROM texts WHERE id BETWEEN ? AND ?", rowids(number))
+        db.redactors[number] = db.redactor_for(text for (text,) in rows)
+    return db.redactors[number]
 
 
 def stored_redaction(db: sqlite3.Connection) -> int:
     """Return the `redaction_key` that all rows were written under, or 0 if that is not known.
 
+    The key is negated if the rows are right, but a secret may remain in the file until a scrub.
     The number is kept in a spare field of the database's header.
     """
     return int(db.execute("PRAGMA application_id").fetchone()[0])
 
 
 def _redacted(db: sqlite3.Connection, number: int, summary: Summary) -> Summary:
-    if redact := redactor(db):
+    if redact := _redactor(db, number):
         summary.title = _redacted_title(db, number, summary.title, redact)
         summary.changed = tuple(map(redact, summary.changed))
     return summary
@@ -291,7 +310,13 @@ def _redacted_title(
 def passage(db: sqlite3.Connection, rowid: int) -> Passage:
     query = "SELECT turn, role, time, rewound, text FROM texts WHERE id = ?"
     turn, role, time, rewound, text = db.execute(query, [rowid]).fetchone()
-    return turn, role, time, bool(rewound), redact(text) if (redact := redactor(db)) else text
+    number = rowid >> POSITION_BITS
+    redact = _redactor(db, number)
+    if redact and role == TITLE:
+        text = _redacted_title(db, number, text, redact)
+    elif redact:
+        text = redact(text)
+    return turn, role, time, bool(rewound), text
 
 
 def passage_roles(db: sqlite3.Connection, number: int) -> list[tuple[int, int, str]]:

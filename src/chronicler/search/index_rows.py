@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from chronicler import codec
 from chronicler.conversation import TITLE, TOOL, Passage
+from chronicler.redaction.spans import MARKER_START
 from chronicler.search import identifiers, index, words
 from chronicler.search.index import COLUMNS, MESSAGES, TABLES, TITLES, TOOL_RESULTS
 from chronicler.search.summary import Summary
@@ -43,7 +44,9 @@ class _Changes:
         ]
 
 
-def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
+def put(db: sqlite3.Connection, updates: Iterable[Update]) -> bool:
+    """Write the rows. Return True if that redacted something which an earlier row had in clear."""
+    has_replaced_secret = False
     texts, usage = _Changes(), _Changes()
     for summary, passages, blocks, previous in updates:
         known, fingerprint = _find(db, summary.name)
@@ -53,10 +56,21 @@ def put(db: sqlite3.Connection, updates: Iterable[Update]) -> None:
             continue
         stored = previous[1] if previous and previous[0] == fingerprint else None
         number = _put_summary(db, known, summary, len(passages))
-        texts.add(number, _stored(db, "texts", known) if stored is None else stored, passages)
+        if stored is None:
+            stored = _stored(db, "texts", known)
+        has_replaced_secret |= any(map(_hides_more, stored, passages))
+        texts.add(number, stored, passages)
         usage.add(number, _stored(db, "usage", known), blocks)
     _apply(db, texts, usage)
     identifiers.add(db, (row[-1] for row in texts.new))
+    return has_replaced_secret
+
+
+def _hides_more(old: _Row, new: _Row) -> bool:
+    """Return True if a passage has gained a redaction marker, other than by growing at its end."""
+    if old is new or new[-1].startswith(old[-1]):
+        return False
+    return bool(new[-1].count(MARKER_START) > old[-1].count(MARKER_START))
 
 
 def remove(db: sqlite3.Connection, names: Iterable[str]) -> None:

@@ -56,7 +56,7 @@ class Index:
         return self._read(read)
 
     def may_hold_unredacted_text(self) -> bool:
-        """Return True if rows were written under other redaction settings since the last scrub."""
+        """Return True if the file may have text that has been redacted since the last scrub."""
         return self._read(index.stored_redaction) != self.redaction
 
     def get(self, name: str) -> Summary | None:
@@ -77,9 +77,11 @@ class Index:
 
         def change(db: sqlite3.Connection) -> None:
             index_rows.remove(db, removed)
-            index_rows.put(db, updates)
-            if updates and index.stored_redaction(db) != self.redaction:
+            has_replaced_secret = index_rows.put(db, updates)
+            if updates and abs(index.stored_redaction(db)) != self.redaction:
                 db.execute("PRAGMA application_id = 0")  # The rows are now of mixed settings.
+            elif has_replaced_secret:
+                db.execute(f"PRAGMA application_id = {-self.redaction}")
             if db.execute("SELECT 1 FROM complete").fetchone():
                 return
             count = "SELECT count(*) FROM conversations"

@@ -101,7 +101,10 @@ class TurnBuilder:
     def _apply_reply(self, slot: Slot, step: Step) -> None:
         """Add or update a reply's turn, with its thoughts and tool calls."""
         calls = [tools.new_call(*call) for call in step.calls()]
-        thoughts = step.field("thinking").strip() if self._keeps_thoughts else ""
+        thoughts = step.field("thinking").strip()
+        if thoughts and not self._keeps_thoughts:
+            self._condense(thoughts)  # This notes the secrets that the thoughts reveal.
+            thoughts = ""
         if not (step.text.strip() or calls or thoughts):
             return
         turn = self._set_text(slot, step, Role.MODEL, step.text)
