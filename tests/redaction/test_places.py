@@ -91,6 +91,8 @@ def test_the_key_of_an_azure_account_is_redacted():
         'get(url, cookies={"theme": "dark", "sessionid": "§"})',
         'document.cookie = "remember_me=§";',
         'Cookie: a={"b":1}; flag; c=1,2; d="e f"; sid=§',
+        "Cookie: flag; sid=§",
+        r"Set-Cookie: a=b; Path=/\r\nSet-Cookie: sid=§; Path=/",
         "HTTP_COOKIE=sid=§",
         "a.example\tFALSE\t/\tTRUE\t0\tsessionid\t§",
     ],

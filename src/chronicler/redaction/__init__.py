@@ -13,6 +13,7 @@ Each module finds one group of secrets, and `redact` runs them in this order:
 | `stated` | the sentence around it; `named` calls it | |
 
 Most texts have no secret, so each module starts with a quick search that rules those out.
+`known` finds the values that were redacted elsewhere in a conversation; `redact` does not call it.
 """
 
 import re

@@ -9,7 +9,7 @@ from chronicler.redaction.values import is_placeholder, looks_random
 _QUOTE = r"""\\?["']"""
 _LIST_START = re.compile(
     rf"(?:ookie|OOKIE)[sS]?(?:{_QUOTE})?\]?(?:\*\*)? ?[:=,](?:\*\*)?[ \t]{{0,9}}[\[{{]?\s{{0,40}}"
-    rf"(?:b?{_QUOTE}|`)?"
+    rf"(?:b?{_QUOTE}|`)?(?:[\w-]{{1,40}}+; ?){{0,4}}"
 )
 _PAIR = re.compile(
     r"(?P<name>[\w.$%|\[\]-]{1,99}+)"
@@ -18,7 +18,7 @@ _PAIR = re.compile(
     r"""(?P<value>\[redacted: [^\]\n]{1,40}\]|(?:, \d\d[ -][\w :-]{1,30}|[^\s;,"'`\\<]++)*)"""
     # The next pair follows a comma, or a semicolon and any flags such as `Secure`.
     rf"(?P<more>(?:{_QUOTE})?,\s{{0,40}}(?:{_QUOTE})?(?=[\w.-]{{1,99}}+[=\\\"'])"
-    r"|[^;\n]{0,300}+; ?(?:[\w-]{1,40}+[;,] ?){0,4})?"
+    r"|(?:(?!ookie|OOKIE)[^;\n]){0,300}; ?(?:[\w-]{1,40}+[;,] ?){0,4})?"
 )
 _JAR_LINE = re.compile(r"\t(?:TRUE|FALSE)\t\d{1,20}\t(?P<name>\S{1,99})\t(?P<value>\S+)")
 _SESSION_NAME = re.compile(
