@@ -7,13 +7,14 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus, unquote
 
-from chronicler.redaction.spans import Draft, Secret, Span
+from chronicler.redaction.spans import Draft, Secret, Span, marker
 from chronicler.redaction.values import is_harmless, is_path, looks_random
 
 _MIN_LENGTH = 6
 _MIN_DIGITS = 8
 """A number with fewer digits is likely to recur by chance."""
 _MIN_PHRASE_LENGTH = 16
+_MIN_PART_LENGTH = 4
 _MAX_SEPARATE_SEARCHES = 100
 """With more beginnings than this to look for, one pass over the text is quicker."""
 _COMMON_WORDS = frozenset(
@@ -72,6 +73,16 @@ class KnownValues:
         draft = Draft(text, (), None)
         draft.hide(_with_backslashes(spans, text))
         return draft.text
+
+    def hide_halves(self, before: str, after: str) -> tuple[str, str]:
+        """Hide the parts of known values that remain on the two sides of a cut in a text."""
+        for spelling, kind in self._kinds.items():
+            for length in range(len(spelling) - 1, _MIN_PART_LENGTH - 1, -1):
+                if before.endswith(spelling[:length]):
+                    before = before[:-length] + marker(kind)
+                if after.startswith(spelling[-length:]):
+                    after = marker(kind) + after[length:]
+        return before, after
 
     def _add_spelling(self, spelling: str, kind: str) -> None:
         if len(spelling) < _MIN_LENGTH:

@@ -10,6 +10,8 @@ from chronicler.text import clean
 from chronicler.transcript import markdown
 from chronicler.transcript.blocks import BlockScanner, LineKind
 
+_TRUNCATION = re.compile(r"(\n\n?\[TRONCAMENTO CHIRURGICO: \d+ characters removed\]\n+)")
+
 
 class Filters:
     """Applies the redaction, noise and truncation settings to single blocks of text."""
@@ -91,8 +93,19 @@ class Filters:
 
 
 def redactor_for(settings: Settings, texts: Iterable[str]) -> Callable[[str], str]:
-    """Return a `Filters.safe` that also hides the secrets which any of these texts reveals."""
-    filters = Filters(settings, KnownValues())
+    """Return a function that redacts stored texts, which earlier settings may have truncated.
+
+    It also hides the secrets that any of `texts` reveals.
+    """
+    known = KnownValues()
+    filters = Filters(settings, known)
     for text in texts:
         filters.learn(text)
-    return filters.safe
+
+    def redact_stored(text: str) -> str:
+        pieces = _TRUNCATION.split(filters.safe(text))
+        for cut in range(1, len(pieces), 2):
+            pieces[cut - 1], pieces[cut + 1] = known.hide_halves(pieces[cut - 1], pieces[cut + 1])
+        return "".join(pieces)
+
+    return redact_stored
