@@ -64,6 +64,7 @@ def test_a_forgotten_conversation_is_not_reported(world, chat):
     world.sync()
     assert reported(world)
     world.forget(ID)
+    assert not reported(world)
     assert logged(world) == [] and not reported(world)
 
 
