@@ -85,6 +85,7 @@ class TurnBuilder:
         self._report = report
         self._keeps_thoughts = keeps_thoughts
         self._condense = condense
+        self._last_thoughts: object = None
         self._prompts: list[Turn] = []
         self._prompts_and_compressions: list[Turn] = []
         self._expects_media = False
@@ -208,7 +209,8 @@ class TurnBuilder:
             turn.revision += 1
         if self._keeps_thoughts:
             _apply_thoughts(turn, thoughts, parts)
-        elif thoughts or parts.thoughts:
+        elif parts.thoughts or (thoughts and thoughts != self._last_thoughts):
+            self._last_thoughts = thoughts  # The client repeats them with each update of a message.
             # The result is dropped, but `condense` notes the secrets that the thoughts reveal.
             self._condense("\n\n".join((*content.thoughts(thoughts), *parts.thoughts)))
         if parts.attachments and not turn.attachments:
