@@ -3,28 +3,14 @@
 import re
 
 from chronicler.transcript.blocks import BlockScanner, LineKind, looks_like_a_block
-from chronicler.transcript.spans import CodeSpans
+from chronicler.transcript.inline import escape_inline
 
-_SIMPLE_TARGET = re.compile(
-    r"""[^\s`<>()\\]*+(?:\([^\s`<>()\\]*+\)[^\s`<>()\\]*+)*(?: "[^"`<\\\n]*+")?\)"""
-)
-"""This pattern matches the rest of a link's target, if that has no backtick or other markup."""
-# This pattern finds the inline marks that may need escaping. Each alternative starts with a
-# literal, so that the search can skip ahead.
-_INLINE = re.compile(
-    # Escapes and autolinks are harmless, and are matched only so that they are skipped.
-    r"\\[!-/:-@\[-`{-~]|<https?://[^\s<>`|%\\!]*+>"
-    r"|<(?=[A-Za-z/!?]|[^\s<>@]*+@)|!(?=\[)|%(?<=%%)|\$(?<=\$\$)"
-    r"|``*+|\((?<=\]\()|:(?=//)|\.(?<=www\.)"
-)
-_URL_REST = re.compile(r"[^ \t\n<`]*+")
 _NOT_LITERAL = re.compile(r"[\\`*<\[\]%$~&]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|\.(?<=www\.)")
 _DEFINITION_OR_HTML = re.compile(
     r"(?:\[[ xX]\]\s++)?\[[^\]\\]*+(?:\\.[^\]\\]*+)*(?:\]:|\\?$)|<(?!https?://)[A-Za-z/!?]"
 )
 _TABLE_RULE = re.compile(r"[|: \t]*-[-|: \t]*")
 _FIRST_MARK = re.compile("[^0-9]")
-_CELL = re.compile(r"[^|\n]++(?:(?<=\\)\|[^|\n]*+)*")
 _LONGEST_FENCE = 250
 """Runs of fence characters are broken at this length, as GitHub counts only up to 255."""
 _DEMOTION = 2
@@ -44,7 +30,7 @@ def contain(text: str) -> str:
     first_start, is_table = 0, False
 
     def end_paragraph() -> None:
-        lines.append(_escape_inline("\n".join(paragraph), is_table=is_table))
+        lines.append(escape_inline("\n".join(paragraph), is_table=is_table))
         paragraph.clear()
 
     remaining = iter(_break_runs(text).split("\n"))
@@ -82,7 +68,7 @@ def contain(text: str) -> str:
         elif kind is LineKind.HEADING:
             title = line[start:].lstrip("#")
             level = min(6, len(line) - start - len(title) + _DEMOTION)
-            lines.append(line[:start] + "#" * level + _escape_inline(title))
+            lines.append(line[:start] + "#" * level + escape_inline(title))
         elif kind is LineKind.FENCE:
             # With a "|" in it, the opening line could be taken for the header of a table.
             lines.append(line.replace("|", " "))
@@ -159,45 +145,3 @@ def _break_runs(text: str) -> str:
         if mark in text:
             text = text.replace(mark * _LONGEST_FENCE, mark * _LONGEST_FENCE + "\u2060")
     return text
-
-
-def _escape_inline(text: str, *, is_table: bool = False) -> str:
-    """Escape the HTML, images, `%%` and unpaired `$$` in one paragraph, except in code spans."""
-    # In Obsidian, an unpaired "$$" starts a formula that runs on past the paragraph.
-    open_formula = "$" in text and text.count("$$") % 2 == 1
-    if "<" not in text and "![" not in text and "%%" not in text and not open_formula:
-        return text
-    # A code span cannot extend past its table cell, so each cell is escaped on its own.
-    if is_table:
-        return _CELL.sub(lambda cell: _escape_active_markup(cell[0], open_formula), text)
-    return _escape_active_markup(text, open_formula)
-
-
-def _escape_active_markup(text: str, open_formula: bool) -> str:
-    """Put a backslash before each mark that could start HTML, an image or a `%%` comment.
-
-    Code spans are skipped. Unmatched backticks are escaped, as are links and URLs that would change
-    where a code span starts. `$$` is escaped only if `open_formula` is set.
-    """
-    spans = CodeSpans(text) if "`" in text else None
-    kept: list[str] = []
-    done = position = url_end = 0
-    while found := _INLINE.search(text, position):
-        mark, position = found[0], found.end()
-        if spans and mark[0] == "`":
-            end = spans.end(found)
-            is_active, position = not end, end or position
-        elif mark == "(":
-            # A backtick in a link's target opens no code span, so such a link is escaped.
-            is_active = bool(spans) and not _SIMPLE_TARGET.match(text, position)
-        elif mark in ":.":
-            # On GitHub, a bare URL swallows a following backtick, or the backslash of "\<".
-            if url_end < position and (rest := _URL_REST.match(text, position)):
-                url_end = rest.end()
-            is_active = text.startswith(("<", "`"), url_end)
-        else:
-            is_active = open_formula if mark == "$" else len(mark) == 1
-        if is_active:
-            kept += text[done : found.start()], "\\" + "\\".join(mark)
-            done = position
-    return "".join([*kept, text[done:]])

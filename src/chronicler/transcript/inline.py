@@ -1,0 +1,62 @@
+"""Escape the inline Markdown of a paragraph that could hide text or load something."""
+
+import re
+
+from chronicler.transcript.spans import CodeSpans
+
+_SIMPLE_TARGET = re.compile(
+    r"""[^\s`<>()\\]*+(?:\([^\s`<>()\\]*+\)[^\s`<>()\\]*+)*(?: "[^"`<\\\n]*+")?\)"""
+)
+"""This pattern matches the rest of a link's target, if that has no backtick or other markup."""
+# This pattern finds the inline marks that may need escaping. Each alternative starts with a
+# literal, so that the search can skip ahead.
+_INLINE = re.compile(
+    # Escapes and autolinks are harmless, and are matched only so that they are skipped.
+    r"\\[!-/:-@\[-`{-~]|<https?://[^\s<>`|%\\!]*+>"
+    r"|<(?=[A-Za-z/!?]|[^\s<>@]*+@)|!(?=\[)|%(?<=%%)|\$(?<=\$\$)"
+    r"|``*+|\((?<=\]\()|:(?=//)|\.(?<=www\.)"
+)
+_URL_REST = re.compile(r"[^ \t\n<`]*+")
+_CELL = re.compile(r"[^|\n]++(?:(?<=\\)\|[^|\n]*+)*")
+
+
+def escape_inline(text: str, *, is_table: bool = False) -> str:
+    """Escape the HTML, images, `%%` and unpaired `$$` in one paragraph, except in code spans."""
+    # In Obsidian, an unpaired "$$" starts a formula that runs on past the paragraph.
+    open_formula = "$" in text and text.count("$$") % 2 == 1
+    if "<" not in text and "![" not in text and "%%" not in text and not open_formula:
+        return text
+    # A code span cannot extend past its table cell, so each cell is escaped on its own.
+    if is_table:
+        return _CELL.sub(lambda cell: _escape_active_markup(cell[0], open_formula), text)
+    return _escape_active_markup(text, open_formula)
+
+
+def _escape_active_markup(text: str, open_formula: bool) -> str:
+    """Put a backslash before each mark that could start HTML, an image or a `%%` comment.
+
+    Code spans are skipped. Unmatched backticks are escaped, as are links and URLs that would change
+    where a code span starts. `$$` is escaped only if `open_formula` is set.
+    """
+    spans = CodeSpans(text) if "`" in text else None
+    kept: list[str] = []
+    done = position = url_end = 0
+    while found := _INLINE.search(text, position):
+        mark, position = found[0], found.end()
+        if spans and mark[0] == "`":
+            end = spans.end(found)
+            is_active, position = not end, end or position
+        elif mark == "(":
+            # A backtick in a link's target opens no code span, so such a link is escaped.
+            is_active = bool(spans) and not _SIMPLE_TARGET.match(text, position)
+        elif mark in ":.":
+            # On GitHub, a bare URL swallows a following backtick, or the backslash of "\<".
+            if url_end < position and (rest := _URL_REST.match(text, position)):
+                url_end = rest.end()
+            is_active = text.startswith(("<", "`"), url_end)
+        else:
+            is_active = open_formula if mark == "$" else len(mark) == 1
+        if is_active:
+            kept += text[done : found.start()], "\\" + "\\".join(mark)
+            done = position
+    return "".join([*kept, text[done:]])
