@@ -49,7 +49,10 @@ class LineKind(Enum):
 
 
 # These aliases exist because an enum's members are slow to look up, and every line needs them.
-_OTHER, _TEXT, _MORE_TEXT, _CODE = LineKind.OTHER, LineKind.TEXT, LineKind.MORE_TEXT, LineKind.CODE
+_OTHER = LineKind.OTHER
+_TEXT = LineKind.TEXT
+_MORE_TEXT = LineKind.MORE_TEXT
+_CODE = LineKind.CODE
 
 
 class BlockScanner:
@@ -89,32 +92,26 @@ class BlockScanner:
             elif line[0] not in _MAY_BE_SYNTAX:
                 return self._paragraph_line(), 0
             elif fence := _FENCE.match(line):
-                self.fence, self._in_paragraph = fence[0], False
+                self.fence = fence[0]
+                self._in_paragraph = False
                 return LineKind.FENCE, 0
         elif line[:1].isalpha():
-            self.left_container, self.fence = True, ""
-            if not self._in_paragraph:
-                self.containers.clear()
-            return self._paragraph_line(), 0
+            return self._unprefixed_text(), 0
         if line[:2] in _BULLETS and line[2:3].isalpha() and (self.containers or not self.fence):
-            self.left_container, self.fence = bool(self.containers), ""
-            self.containers, self._in_paragraph, self._item_is_empty = [2], True, False
+            self._start_outermost_bullet()
             return _TEXT, 2
         if "\t" not in line:
             return self._scan(line)
         kind, column = self._scan(line.expandtabs(4))
-        index = width = 0
-        while width < column:
-            width += 4 - width % 4 if line[index] == "\t" else 1
-            index += 1
-        return kind, index
+        return kind, _index_of_column(line, column)
 
     def read_fence(self, lines: Iterator[str]) -> list[str]:
         """Consume and return the remaining lines of the open code fence, with its closing line.
 
         The fence must not be inside a container. This is quicker than calling `scan` for each line.
         """
-        code, fence = [], self.fence
+        code = []
+        fence = self.fence
         for line in lines:
             code.append(line)
             if fence in line:
@@ -123,49 +120,73 @@ class BlockScanner:
                     break
         return code
 
+    def _unprefixed_text(self) -> LineKind:
+        """Classify a line of text that has none of the prefixes of the open containers."""
+        self.left_container = True
+        self.fence = ""
+        if not self._in_paragraph:
+            self.containers.clear()
+        return self._paragraph_line()
+
+    def _start_outermost_bullet(self) -> None:
+        """Close all open blocks, and open a list item such as "- text" with its paragraph."""
+        self.left_container = bool(self.containers)
+        self.fence = ""
+        self.containers = [2]
+        self._in_paragraph = True
+        self._item_is_empty = False
+
     def _scan(self, line: str) -> tuple[LineKind, int]:
         """Classify any line whose tabs have been expanded. Returns the same as `scan`."""
         position, matched = self._continue_containers(line)
-        inside = matched == len(self.containers)
-        self.left_container = not inside
+        self.left_container = matched < len(self.containers)
         self._item_is_empty = False
-        if self.fence and inside:
-            rest = line[position:].strip(" ")
-            closes = rest.startswith(self.fence) and not rest.strip(self.fence[0])
-            if closes and _skip_spaces(line, position) - position < 4:
+        if self.fence and not self.left_container:
+            if _closes_fence(line, position, self.fence):
                 self.fence = ""
             return _CODE, position
         self.fence = ""
-        while True:
-            start = _skip_spaces(line, position)
-            if start == len(line):
-                return self._start_leaf(_OTHER, matched), start
-            if start - position >= 4:
-                kind = _MORE_TEXT if self._in_paragraph else self._start_leaf(_CODE, matched)
-                return kind, start
-            if line[start] not in _MAY_BE_SYNTAX:
-                break
-            interrupts = self._in_paragraph and inside
-            if interrupts and _UNDERLINE.match(line, start):
-                return self._start_leaf(LineKind.UNDERLINE, matched), start
-            if _RULE.match(line, start):
-                return self._start_leaf(_OTHER, matched), start
-            opened = matched < _MAX_DEPTH and _opened_container(line, position, start, interrupts)
-            if not opened:
-                break
-            self._start_leaf(_OTHER, matched)
-            width, position = opened
-            self.containers.append(width)
-            self._item_is_empty = width != _QUOTE and not line[position:].strip(" ")
-            matched += 1
+        return self._scan_content(line, position, matched)
+
+    def _scan_content(self, line: str, position: int, matched: int) -> tuple[LineKind, int]:
+        """Open the containers that start at `position`, and classify the rest of the line.
+
+        `matched` is the number of containers whose prefixes come before `position`.
+        """
+        start = _skip_spaces(line, position)
+        if start == len(line):
+            return self._start_leaf(_OTHER, matched), start
+        if start - position >= 4:
+            kind = _MORE_TEXT if self._in_paragraph else self._start_leaf(_CODE, matched)
+            return kind, start
+        if line[start] not in _MAY_BE_SYNTAX:
+            return self._classify_leaf(line, start, matched), start
+        interrupts = self._in_paragraph and not self.left_container
+        if interrupts and _UNDERLINE.match(line, start):
+            return self._start_leaf(LineKind.UNDERLINE, matched), start
+        if _RULE.match(line, start):
+            return self._start_leaf(_OTHER, matched), start
+        opened = _opened_container(line, position, start, interrupts)
+        if not opened or matched >= _MAX_DEPTH:
+            return self._classify_leaf(line, start, matched), start
+        width, content_start = opened
+        self._start_leaf(_OTHER, matched)
+        self.containers.append(width)
+        self._item_is_empty = width != _QUOTE and not line[content_start:].strip(" ")
+        return self._scan_content(line, content_start, matched + 1)
+
+    def _classify_leaf(self, line: str, start: int, matched: int) -> LineKind:
+        """Classify the content at `start` as a heading, the start of a code fence, or text."""
         if line[start] == "#" and _HEADING.match(line, start):
-            return self._start_leaf(LineKind.HEADING, matched), start
-        if line[start] in "`~" and (fence := _FENCE.match(line, start)):
-            self.fence = fence[0]
-            return self._start_leaf(LineKind.FENCE, matched), start
+            return self._start_leaf(LineKind.HEADING, matched)
+        if line[start] in "`~":
+            fence = _FENCE.match(line, start)
+            if fence:
+                self.fence = fence[0]
+                return self._start_leaf(LineKind.FENCE, matched)
         if not self._in_paragraph:
             del self.containers[matched:]
-        return self._paragraph_line(), start
+        return self._paragraph_line()
 
     def _continue_containers(self, line: str) -> tuple[int, int]:
         """Match a line against the prefixes of the open containers.
@@ -178,7 +199,7 @@ class BlockScanner:
             if width == _QUOTE:
                 if start - position > 3 or not line.startswith(">", start):
                     return position, matched
-                position = start + 1 + line.startswith(" ", start + 1)
+                position = _after_quote_marker(line, start)
             elif start == len(line):
                 if self._item_is_empty and matched == len(self.containers) - 1:
                     return position, matched
@@ -223,15 +244,47 @@ def _opened_container(
     is open, which an empty item or one numbered other than 1 cannot interrupt.
     """
     if line[start] == ">":
-        return _QUOTE, start + 1 + line.startswith(" ", start + 1)
+        return _QUOTE, _after_quote_marker(line, start)
     item = _ITEM.match(line, start)
     if not item:
         return None
     is_empty = item.end() == len(line)
-    if interrupts and (is_empty or (item[1][0].isdigit() and int(item[1][:-1]) != 1)):
+    if interrupts and (is_empty or _is_number_other_than_one(item[1])):
         return None
+    # With more than four spaces after the marker, the content is indented code.
     content = item.end(1) + 1 if is_empty or len(item[2]) > 4 else item.end()
     return content - position, min(content, len(line))
+
+
+def _is_number_other_than_one(marker: str) -> bool:
+    """Return True for a list item's marker such as "2.", and False for "1." or a bullet."""
+    return marker[0].isdigit() and int(marker[:-1]) != 1
+
+
+def _after_quote_marker(line: str, marker: int) -> int:
+    """Return the index after the `>` at index `marker`, and after one space that may follow it."""
+    return marker + 2 if line.startswith(" ", marker + 1) else marker + 1
+
+
+def _closes_fence(line: str, position: int, fence: str) -> bool:
+    """Return True if the line, from `position` on, closes the code block that `fence` opened."""
+    rest = line[position:].strip(" ")
+    if not rest.startswith(fence) or rest.strip(fence[0]):
+        return False
+    return _skip_spaces(line, position) - position < 4
+
+
+def _index_of_column(line: str, column: int) -> int:
+    """Convert an index in `line.expandtabs(4)` to the index in `line` itself."""
+    index = 0
+    width = 0
+    while width < column:
+        if line[index] == "\t":
+            width += 4 - width % 4
+        else:
+            width += 1
+        index += 1
+    return index
 
 
 def _skip_spaces(line: str, position: int) -> int:

@@ -16,7 +16,7 @@ _INLINE = re.compile(
     r"|<(?=[A-Za-z/!?]|[^\s<>@]*+@)|!(?=\[)|%(?<=%%)|\$(?<=\$\$)"
     r"|``*+|\((?<=\]\()|:(?=//)|\.(?<=www\.)"
 )
-_URL_REST = re.compile(r"[^ \t\n<`]*+")
+_URL_END = re.compile(r"[ \t\n<`]")
 _CELL = re.compile(r"[^|\n]++(?:(?<=\\)\|[^|\n]*+)*")
 
 
@@ -40,23 +40,40 @@ def _escape_active_markup(text: str, open_formula: bool) -> str:
     """
     spans = CodeSpans(text) if "`" in text else None
     kept: list[str] = []
-    done = position = url_end = 0
+    copied = 0  # The text before this index is in `kept`.
+    position = 0
+    url_end = 0
     while found := _INLINE.search(text, position):
-        mark, position = found[0], found.end()
+        mark = found[0]
+        position = found.end()
         if spans and mark[0] == "`":
-            end = spans.end(found)
-            is_active, position = not end, end or position
+            span_end = spans.end(found)
+            if span_end:
+                position = span_end
+                continue
+            is_active = True
         elif mark == "(":
             # A backtick in a link's target opens no code span, so such a link is escaped.
             is_active = bool(spans) and not _SIMPLE_TARGET.match(text, position)
         elif mark in ":.":
             # On GitHub, a bare URL swallows a following backtick, or the backslash of "\<".
-            if url_end < position and (rest := _URL_REST.match(text, position)):
-                url_end = rest.end()
+            if url_end < position:
+                url_end = _end_of_url(text, position)
             is_active = text.startswith(("<", "`"), url_end)
+        elif mark == "$":
+            is_active = open_formula
         else:
-            is_active = open_formula if mark == "$" else len(mark) == 1
+            # A longer match is an escape or an autolink.
+            is_active = len(mark) == 1
         if is_active:
-            kept += text[done : found.start()], "\\" + "\\".join(mark)
-            done = position
-    return "".join([*kept, text[done:]])
+            kept.append(text[copied : found.start()])
+            kept.append("\\" + "\\".join(mark))
+            copied = position
+    kept.append(text[copied:])
+    return "".join(kept)
+
+
+def _end_of_url(text: str, position: int) -> int:
+    """Return the index at which the bare URL around `position` ends."""
+    end = _URL_END.search(text, position)
+    return end.start() if end else len(text)

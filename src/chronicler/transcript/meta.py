@@ -43,20 +43,37 @@ def find_marker(turns: Sequence[Turn], settings: Settings) -> Marker | None:
     the setting `meta_any_occurrence`, any mention counts, even in a reply or a tool result.
     """
     counted = (turn for turn in turns if turn.role is not Role.CANCELLATION)
-    for number, turn in enumerate(islice(counted, min(settings.meta_turns, len(turns))), 1):
-        if settings.meta_any_occurrence:
-            texts = [*turn.texts, *(text for c in turn.calls for text in (c.command, c.result))]
-        elif turn.role is Role.USER:
-            texts = list(turn.texts)
-        else:
+    limit = min(settings.meta_turns, len(turns))
+    for number, turn in enumerate(islice(counted, limit), 1):
+        for text in _searched_texts(turn, settings):
+            marker = _marker_in(text, settings)
+            if marker is not None:
+                return Marker(marker, number)
+    return None
+
+
+def _searched_texts(turn: Turn, settings: Settings) -> Iterator[str]:
+    """Yield the texts of a turn in which a marker can count."""
+    if turn.role is not Role.USER and not settings.meta_any_occurrence:
+        return
+    yield from turn.texts
+    if settings.meta_any_occurrence:
+        for call in turn.calls:
+            yield call.command
+            yield call.result
+    yield turn.typed
+    for attachment in turn.attachments:
+        yield attachment.text
+
+
+def _marker_in(text: str, settings: Settings) -> str | None:
+    """Return the first of the settings' markers that counts in a text, or None."""
+    lowered = text.lower()
+    for marker in settings.meta_markers:
+        if marker.lower() not in lowered:
             continue
-        for text in (*texts, turn.typed, *(attachment.text for attachment in turn.attachments)):
-            lowered = text.lower()
-            for marker in settings.meta_markers:
-                if marker.lower() in lowered and (
-                    settings.meta_any_occurrence or _is_instruction(text, marker)
-                ):
-                    return Marker(marker, number)
+        if settings.meta_any_occurrence or _is_instruction(text, marker):
+            return marker
     return None
 
 
@@ -73,11 +90,10 @@ def _is_instruction(text: str, marker: str) -> bool:
         line = _QUOTED.sub("quotation", replace_spans(line, "quotation"))
         first_letter = _LETTER.search(line)
         for found in pattern.finditer(line):
-            if (
-                found[0].isupper()
-                or not (first_letter and first_letter.start() < found.start())
-                or _GIVES_A_ROLE.search(line[max(0, found.start() - 200) : found.start()])
-            ):
+            start = found.start()
+            opens_line = not first_letter or first_letter.start() >= start
+            before = line[max(0, start - 200) : start]
+            if found[0].isupper() or opens_line or _GIVES_A_ROLE.search(before):
                 return True
     return False
 

@@ -18,8 +18,7 @@ class CodeSpans:
             self._starts[len(run[0])].append(run.start())
 
     def end(self, opener: re.Match[str]) -> int | None:
-        """Return the index just after the code span that `opener` starts, or None if it starts
-        none.
+        """Return the index just after the code span that `opener` starts, or None without one.
 
         `opener` is a match of a run of backticks.
         """
@@ -35,9 +34,15 @@ def replace_spans(text: str, substitute: str) -> str:
     if "`" not in text:
         return text
     kept: list[str] = []
-    spans, done = CodeSpans(text), 0
+    spans = CodeSpans(text)
+    copied = 0  # The text before this index is in `kept`.
     for run in _BACKTICK_RUN.finditer(text):
-        if run.start() >= done and (end := spans.end(run)):
-            kept += text[done : run.start()], substitute
-            done = end
-    return "".join([*kept, text[done:]])
+        if run.start() < copied:
+            continue
+        end = spans.end(run)
+        if end:
+            kept.append(text[copied : run.start()])
+            kept.append(substitute)
+            copied = end
+    kept.append(text[copied:])
+    return "".join(kept)

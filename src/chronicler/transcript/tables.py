@@ -24,9 +24,15 @@ def whole_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         row = state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]]
         row = _OUTER_PIPES.sub("", row.strip())
         if len(_PIPE.findall(row)) >= len(cells):
-            row = _CODE_SPAN.sub(lambda span: _PIPE.sub(r"\\|", span[0]), row)
-            texts = _PIPE.split(row + "|" * len(cells))
-            texts[len(cells) - 1] = "|".join(texts[len(cells) - 1 :]).rstrip("|")
-            for index, text in zip(cells, texts, strict=False):
-                state.tokens[index].content = text.replace("\\|", "|").strip()
+            for index, text in zip(cells, _split_row(row, len(cells)), strict=True):
+                state.tokens[index].content = text
     return found
+
+
+def _split_row(row: str, columns: int) -> list[str]:
+    """Split a row without its outer pipes into the texts of exactly `columns` cells."""
+    row = _CODE_SPAN.sub(lambda span: _PIPE.sub(r"\\|", span[0]), row)
+    # The added pipes make empty cells, in case too few are left.
+    texts = _PIPE.split(row + "|" * columns)
+    last = "|".join(texts[columns - 1 :]).rstrip("|")
+    return [text.replace("\\|", "|").strip() for text in [*texts[: columns - 1], last]]

@@ -38,7 +38,9 @@ _MARKUP = [
 # Emphasis, strikethrough and formulas need an opening mark and a later closing mark. Each entry has
 # the mark, a pattern for where it can open, and a pattern for where it can close.
 _PAIRED_MARKUP = [
-    *((m, re.compile(rf"\{m}(?=[^\s{m}])"), re.compile(rf"\{m}(?<=[^\s{m}].)")) for m in "*~$"),
+    ("*", re.compile(r"\*(?=[^\s*])"), re.compile(r"\*(?<=[^\s*].)")),
+    ("~", re.compile(r"~(?=[^\s~])"), re.compile(r"~(?<=[^\s~].)")),
+    ("$", re.compile(r"\$(?=[^\s$])"), re.compile(r"\$(?<=[^\s$].)")),
     ("_", re.compile(r"_(?<!\w_)_*+(?=\S)"), re.compile(r"_(?<=\S_)(?!\w)")),
 ]
 
@@ -74,7 +76,10 @@ def split_at_fences(text: str) -> Iterator[tuple[str, str]]:
     lines = iter(text.split("\n"))
     for current in lines:
         opener = _FENCE_OPENER.match(current)
-        fence, source = _fence(opener, lines) if opener else (None, [current])
+        if not opener:
+            typed.append(current)
+            continue
+        fence, source = _fence(opener, lines)
         if fence:
             yield "\n".join(typed), fence
             typed = []
@@ -93,7 +98,9 @@ def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
     for current in lines:
         opener = _FENCE_OPENER.match(current)
         is_blank = not current.strip()
-        if paragraph and (opener or not (is_blank or paragraph[-1].strip())):
+        # A paragraph keeps the blank lines after it, and so ends only where the next block starts.
+        follows_blank_line = bool(paragraph) and not paragraph[-1].strip()
+        if paragraph and (opener or (follows_blank_line and not is_blank)):
             yield _paragraph(paragraph), paragraph
             paragraph = []
         if opener:
@@ -106,14 +113,18 @@ def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
 
 def _paragraph(lines: list[str]) -> str | None:
     """Return a paragraph as Markdown, or None if a renderer would change its text."""
-    lines = [stripped for each in lines if (stripped := each.rstrip())]
-    for each in lines:
-        if not each[0].isalpha() and (
-            each[0].isspace() or looks_like_a_block(each) or _TABLE_RULE.fullmatch(each)
-        ):
-            return None
+    lines = [each.rstrip() for each in lines if each.strip()]
+    if any(map(_starts_with_markup, lines)) or not _is_plain(lines):
+        return None
     # Two spaces at the end of a line make Markdown keep the line break.
-    return "  \n".join(lines) if _is_plain(lines) else None
+    return "  \n".join(lines)
+
+
+def _starts_with_markup(text: str) -> bool:
+    """Return True if a line is indented, starts like a Markdown block, or is a table's rule."""
+    if text[0].isalpha():
+        return False
+    return text[0].isspace() or looks_like_a_block(text) or bool(_TABLE_RULE.fullmatch(text))
 
 
 def _fence(opener: re.Match[str], lines: Iterator[str]) -> tuple[str | None, list[str]]:
@@ -122,8 +133,10 @@ def _fence(opener: re.Match[str], lines: Iterator[str]) -> tuple[str | None, lis
     If the fence is empty or its language is invalid, the Markdown is None, and the lines include
     the fence's markers.
     """
-    indent, marker, language = opener[1], opener[2], opener[3].strip()
-    code, closer = [], []
+    indent, marker, info = opener.groups()
+    language = info.strip()
+    code = []
+    closer = []
     for each in lines:
         bare = each.strip()
         if bare.startswith(marker) and not bare.strip(marker[0]) and each.find(marker) < 4:
@@ -133,7 +146,8 @@ def _fence(opener: re.Match[str], lines: Iterator[str]) -> tuple[str | None, lis
     # A renderer would hide words on the opening line, and would show nothing of an empty fence.
     if not _LANGUAGE.fullmatch(language) or not code:
         return None, [opener[0], *code, *closer]
-    return markdown.fenced("\n".join(each.removeprefix(indent) for each in code), language), code
+    unindented = "\n".join(each.removeprefix(indent) for each in code)
+    return markdown.fenced(unindented, language), code
 
 
 def _is_plain(lines: list[str]) -> bool:
@@ -141,17 +155,31 @@ def _is_plain(lines: list[str]) -> bool:
     text = "\n".join([replace_spans(each, _SPAN_PLACEHOLDER) for each in lines])
     if "`" in text and (_SPAN_PLACEHOLDER in text or text.count("`") > 1):
         return False
-    # A bare URL swallows a backtick that follows it, which would break the code span.
-    if _SPAN_PLACEHOLDER in text and ("://" in text or "www." in text):
-        for word in text.replace("\n", " ").split(" "):
-            before = word.rpartition(_SPAN_PLACEHOLDER)[0]
-            if "://" in before or "www." in before:
-                return False
+    if _SPAN_PLACEHOLDER in text and _has_url_before_span(text):
+        return False
     for first, pattern in _MARKUP:
         if first in text and pattern.search(text):
             return False
+    return not _has_paired_markup(text)
+
+
+def _has_url_before_span(text: str) -> bool:
+    """Return True if a bare URL runs into a code span, whose backtick the URL would swallow."""
+    if "://" not in text and "www." not in text:
+        return False
+    for word in text.replace("\n", " ").split(" "):
+        before = word.rpartition(_SPAN_PLACEHOLDER)[0]
+        if "://" in before or "www." in before:
+            return True
+    return False
+
+
+def _has_paired_markup(text: str) -> bool:
+    """Return True if a mark of `_PAIRED_MARKUP` opens in the text, and closes later."""
     for mark, opens, closes in _PAIRED_MARKUP:
-        opener = mark in text and opens.search(text)
+        if mark not in text:
+            continue
+        opener = opens.search(text)
         if opener and closes.search(text, opener.end()):
-            return False
-    return True
+            return True
+    return False
