@@ -117,10 +117,6 @@ class Index:
         """Remove every trace of deleted rows. If that fails, delete the index and raise OSError."""
         self._clean(scrub.scrub)
 
-    def mark_unredacted(self) -> None:
-        """Record that the index needs a scrub, because rows with a secret have been replaced."""
-        self._run(lambda db: db.execute("PRAGMA application_id = 0"))
-
     def mark_redacted(self) -> None:
         """Record that the index holds only text from the current redaction settings."""
         self._run(lambda db: db.execute(f"PRAGMA application_id = {self.redaction}"))
