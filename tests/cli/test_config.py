@@ -117,7 +117,8 @@ def test_the_version_is_printed(world):
 
 @pytest.mark.parametrize("command", _MODULES)
 def test_each_command_has_help_with_examples_and_a_place_in_the_manual(world, command):
-    text = world.run(command, "--help").stdout
+    # A new Python also shows that the command's module can be imported by itself.
+    text = world.run(command, "--help", fresh=True).stdout
     assert f"  chronicler {command}" in text.partition("Example")[2]
     manual = (DOCS / "commands.md").read_text()
     assert all(

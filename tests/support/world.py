@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from chronicler import Chronicle
+from tests.support.forking import can_fork_with, run_forked
 from tests.support.sessions import NAME
 
 CHRONICLER = [sys.executable, "-m", "chronicler"]
@@ -137,14 +138,18 @@ class World:
         with self.path(name, project).open("ab") as file:
             file.write(data)
 
-    def run(self, *args, status=0, **options):
-        result = subprocess.run(
-            [*options.pop("prefix", self.prefix), *CHRONICLER, *map(str, args)],
-            **{"env": self.env, "cwd": self.home, "input": ""} | options,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE * 3,
-        )
+    def run(self, *args, status=0, fresh=False, **options):
+        """Run a command in a fork, or in a new Python if it is to be `fresh` or needs one."""
+        args = [str(arg) for arg in args]
+        prefix = options.pop("prefix", self.prefix)
+        defaults = {"env": self.env, "cwd": self.home, "input": "", "timeout": PATIENCE * 3}
+        options = defaults | options
+        is_plain = not prefix and options.keys() == defaults.keys()
+        if is_plain and not fresh and can_fork_with(options["env"]):
+            result = run_forked(args, **options)
+        else:
+            command = [*prefix, *CHRONICLER, *args]
+            result = subprocess.run(command, capture_output=True, text=True, **options)
         assert "Traceback" not in result.stderr, result.stderr
         assert status in (None, result.returncode), result.stdout + result.stderr
         return result

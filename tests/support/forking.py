@@ -1,0 +1,76 @@
+"""Run a command in a fork of a process that has already imported chronicler.
+
+Starting Python and importing the package is most of what a command costs on a small archive. A
+fork skips that, and still has its own environment, folder, streams, locks and exit status.
+"""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import chronicler
+from chronicler.cli import main
+
+_READ_AT_STARTUP = ("PYTHON", "LANG", "LC_", "LD_")
+_STARTED_WITH = dict(os.environ)
+
+
+def can_fork_with(env):
+    """Return whether a fork would obey `env`. Some variables act only when Python starts."""
+    differences = env.items() ^ _STARTED_WITH.items()
+    return not any(name.startswith(_READ_AT_STARTUP) for name, _ in differences)
+
+
+def run_forked(args, *, env, cwd, input, timeout):
+    """Run `chronicler` with `args`, and return what `subprocess.run` would."""
+    with tempfile.TemporaryDirectory() as folder:
+        stdin, stdout, stderr = (Path(folder, name) for name in ("stdin", "stdout", "stderr"))
+        stdin.write_text(input)
+        process = _SERVER.Process(target=_command, args=(args, env, cwd, stdin, stdout, stderr))
+        process.start()
+        try:
+            process.join(timeout)
+            if process.is_alive():
+                raise subprocess.TimeoutExpired(args, timeout)
+        finally:
+            process.kill()
+            process.join()
+        return subprocess.CompletedProcess(
+            args, process.exitcode, stdout.read_text(), stderr.read_text()
+        )
+
+
+def _command(args, env, cwd, stdin, stdout, stderr):
+    os.environ.clear()
+    os.environ.update(env)
+    time.tzset()
+    os.chdir(cwd)
+    sys.stdin = _redirect(0, stdin, "r")
+    sys.stdout = _redirect(1, stdout, "a")
+    sys.stderr = _redirect(2, stderr, "a")
+    sys.argv = ["chronicler", *args]
+    main()
+
+
+def _redirect(descriptor, path, mode):
+    with path.open(mode) as file:
+        os.dup2(file.fileno(), descriptor)
+    return open(descriptor, mode, closefd=False)
+
+
+def _modules():
+    """Return the package's modules, but for the MCP server, whose SDK would slow each fork."""
+    package = Path(chronicler.__file__).parent
+    # The pattern leaves out each `__init__.py`, and `__main__.py`, which would run the program.
+    paths = [path.relative_to(package.parent) for path in package.rglob("[a-z]*.py")]
+    names = [".".join(path.with_suffix("").parts) for path in paths]
+    return sorted(name for name in names if not name.startswith("chronicler.mcp."))
+
+
+_SERVER = multiprocessing.get_context("forkserver")
+# multiprocessing imports the main script in each fork, and that script imports pytest.
+_SERVER.set_forkserver_preload([*_modules(), "pytest", __name__])
