@@ -1,8 +1,22 @@
 """A value that is redacted in one place of a conversation is redacted throughout it."""
 
+from datetime import UTC, datetime
+
 import pytest
 
-from tests.support.sessions import NAME, call, gemini, log, session, shell_report, talk, user
+from chronicler.api.recall import Recall
+from chronicler.api.view import ArchiveView
+from tests.support.sessions import (
+    NAME,
+    SESSION,
+    call,
+    gemini,
+    log,
+    session,
+    shell_report,
+    talk,
+    user,
+)
 from tests.support.world import until
 
 SECRET = "Tr0ub4dorQx"
@@ -83,3 +97,25 @@ def test_a_new_pattern_spreads_before_the_index_is_rebuilt(world):
     for command in ["search", "Type", "--json"], ["list", "--json"], ["show", NAME]:
         assert_hidden(world.run(*command).stdout)
     assert not world.chronicle.search(SECRET) and not world.chronicle.search("Tr0ub4", any=True)
+
+
+def test_a_side_file_and_its_conversation_hide_each_others_secrets(world):
+    output = f"tool-outputs/session-{SESSION}/read_file_c1.txt"
+    shortened = call("c1", f"For full output see: /tmp/shop/{output}\nline 0\n...\nthe end")
+    told = user("p", "API_PASSWORD='hunter2!'")
+    source = world.write(session() + log(*mentions(), told, gemini("t", toolCalls=[shortened])))
+    side_file = source.parents[1] / output
+    side_file.parent.mkdir(parents=True)
+    side_file.write_text(f"line 0\n{REVEAL}\ntyped hunter2! there\nthe end")
+    world.sync()
+    shown = world.run("show", NAME, "--full").stdout
+    assert_hidden(shown)
+    assert "typed [redacted: password] there" in shown
+
+
+def test_an_agent_does_not_get_it(world):
+    world.write(session() + log(*mentions(), user("r", REVEAL), *talk("a")))
+    world.sync()
+    recall = Recall(ArchiveView(world.chronicle.settings), None, datetime.now(UTC))
+    assert_hidden(str(recall.turns(NAME, brief=False)))
+    assert_hidden(str(recall.hits("Type", 5, within="", since="", until="", file="")))
