@@ -79,6 +79,14 @@ def test_forget_names_another_conversation_that_holds_the_same_prompts(world):
     assert "checkpoint-wip" in printed and "checkpoint-other" not in printed
 
 
+def test_forget_names_a_conversation_that_quotes_a_prompt(world):
+    world.write(session(WORD, f"{WORD} again", "zebra"))
+    for name, word in ("quoting", f"about 'Asking {WORD} twice'"), ("alike", "xylophones"):
+        world.write(session(word, session=name), f"session-{name}.jsonl")
+    world.sync()
+    assert world.forget(NAME).same_prompts == ["session-quoting"]
+
+
 def test_a_forgotten_tag_is_archived_when_it_is_saved_anew(world):
     world.write(checkpoint(WORD), "checkpoint-wip.json")
     world.sync()

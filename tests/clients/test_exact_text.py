@@ -6,6 +6,7 @@ import tracemalloc
 
 import pytest
 
+from chronicler import files
 from chronicler.clients.exact_text import file_holds, stream_holds
 
 TEXT = 'pa"ss\\n/<é😀>\n\t`x\\'
@@ -40,3 +41,12 @@ def test_a_large_file_needs_little_memory(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "spelt", [rb"pass\u00e9word", rb"\u0070ass\u00E9word", rb"pass\u005cu00e9word"]
+)
+def test_the_quick_pass_misses_no_escaped_word_at_the_end_of_a_chunk(tmp_path, spelt):
+    for cut in range(len(spelt)):
+        (tmp_path / "file").write_bytes(b" " * (files.CHUNK - cut) + spelt)
+        assert file_holds(str(tmp_path / "file"), "passéword".encode())

@@ -30,12 +30,13 @@ def file_holds(path: str, text: bytes) -> bool:
         may_hold = _may_hold(files.chunks(file, 0, sys.maxsize), text)
         if may_hold and stream_holds(files.chunks(file, 0, sys.maxsize), text):
             return True
-    split = chain(map(_in_chunks, database.split_values(path)), wal.split_rows(path))
+    values = (value for value in database.split_values(path) if _may_hold([value], text))
+    split = chain(map(_in_chunks, values), wal.split_rows(path))
     return any(stream_holds(pieces, text) for pieces in split)
 
 
 def _may_hold(chunks: Iterable[bytes], text: bytes) -> bool:
-    """Rule out most files in one quick pass, as undoing their escapes takes many times as long."""
+    """Rule out most data in one quick pass, as undoing their escapes takes many times as long."""
     word, escape = _clues(text)
     overlap = b""
     for chunk in chunks:
