@@ -53,6 +53,10 @@ class KnownValues:
         self._kinds: dict[str, str] = {}  # The kind of secret, by each spelling of each value.
         self._lengths: dict[str, set[int]] = {}  # The spellings' lengths, by their beginnings.
 
+    def __eq__(self, other: object) -> bool:
+        """Two collections are equal if they hide the same values."""
+        return isinstance(other, KnownValues) and self._kinds == other._kinds
+
     def add(self, secrets: Iterable[Secret]) -> None:
         """Remember those of the secrets that are distinctive."""
         for secret in secrets:
