@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from chronicler.cli import pager
+from chronicler.settings import Settings
 from tests.support.sessions import body, markdown, user
 
 TYPED = [
@@ -71,7 +72,7 @@ def test_any_prompt_reads_as_it_was_typed(text):
 def test_a_prompt_reads_as_it_was_typed_on_a_terminal(prompt, monkeypatch, capsys):
     monkeypatch.setenv("PAGER", "")
     monkeypatch.setenv("COLUMNS", "80")
-    pager.show_transcript(markdown(user("1", prompt)))
+    pager.show_transcript(markdown(user("1", prompt)), Settings())
     assert non_blank_lines(capsys.readouterr().out.partition("User · 2026")[2])[
         1:
     ] == non_blank_lines(prompt)
