@@ -247,7 +247,7 @@ def test_reading_in_pieces_equals_reading_at_once(data, cuts):
         for cut in [*sorted(cuts), 1]:
             reader.read_on(f"{folder}/s", int(cut * len(data)))
             in_pieces = render(renderer, reader)
-    assert in_pieces == render(fresh, read(data, condense=fresh.condense))
+    assert in_pieces == render(fresh, read(data, settings=settings, condense=fresh.condense))
 
 
 @pytest.mark.parametrize("suffix", ["", "\ud83d"])
