@@ -1,48 +1,80 @@
 """Tests the MCP server as a process, by sending it the requests that a client would send."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from chronicler.conversation import RECALL_MARKER
 from tests.support import antigravity
+from tests.support.forking import preload, start_forked
 from tests.support.sessions import FILLER, SUMMARY, call, gemini, header, log, talk, user
-from tests.support.world import CHRONICLER
+from tests.support.world import CHRONICLER, PATIENCE
 
 TOKEN = "ghp_" + "a" * 36
 
+preload("chronicler.mcp")
+
 
 class Server:
+    """A client of `chronicler mcp`, which runs in a fork with named pipes as its streams."""
+
     def __init__(self, world, project, *flags):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        command = [*CHRONICLER, "mcp", *flags]
-        self._process = subprocess.Popen(command, env=world.env, cwd=project, **pipes)
+        self._requests, self._answers = self._start(world, project, ["mcp", *flags])
         hello = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
         self.ask("initialize", protocolVersion="2025-11-25", **hello)
         self._send(method="notifications/initialized")
+
+    def _start(self, world, project, args):
+        folder = Path(tempfile.mkdtemp(dir=world.root))
+        stdin, stdout, stderr = (folder / name for name in ("stdin", "stdout", "stderr"))
+        os.mkfifo(stdin)
+        os.mkfifo(stdout)
+        self._process = start_forked(args, world.env, project, stdin, stdout, stderr)
+        return stdin.open("w"), stdout.open()
+
+    def _wait(self):
+        self._process.join(PATIENCE)
+        return self._process.exitcode
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        assert self._process.communicate(timeout=60)[0] == "" and self._process.returncode == 0
+        self._requests.close()
+        with self._answers:
+            assert self._wait() == 0 and self._answers.read() == ""
 
     def _send(self, **message):
-        print(json.dumps({"jsonrpc": "2.0", **message}), file=self._process.stdin, flush=True)
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self._requests, flush=True)
 
     def ask(self, method, **params):
         self._send(id=1, method=method, params=params)
-        return json.loads(self._process.stdout.readline())["result"]
+        return json.loads(self._answers.readline())["result"]
 
     def __call__(self, tool, *, fails=False, **arguments):
         result = self.ask("tools/call", name=tool, arguments=arguments)
         (block,) = result["content"]
         assert result["isError"] == fails and len(block["text"].encode()) <= 8000, block
         return block["text"]
+
+
+class FreshServer(Server):
+    """A `Server` in a new Python, as an agent starts it."""
+
+    def _start(self, world, project, args):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self._process = subprocess.Popen([*CHRONICLER, *args], env=world.env, cwd=project, **pipes)
+        return self._process.stdin, self._process.stdout
+
+    def _wait(self):
+        return self._process.wait(PATIENCE)
 
 
 @pytest.fixture
@@ -61,7 +93,7 @@ def ids_in(answer):
 
 
 def test_the_server_has_three_read_only_tools(world, project):
-    with Server(world, project) as server:
+    with FreshServer(world, project) as server:
         tools = server.ask("tools/list")["tools"]
         assert "chronicler sync" in server("list", fails=True)
     assert [tool["name"] for tool in tools] == ["search", "read", "list"]
@@ -74,7 +106,7 @@ def test_reading_a_hit_gives_its_turn_with_every_line_quoted(world, project):
     run = gemini("t", toolCalls=[call("c", "High water at quaypoint")])
     write(world, "old", *talk(*map(str, range(200))), user("u", "When?"), run, forged)
     world.sync()
-    with Server(world, project) as server:
+    with FreshServer(world, project) as server:
         answer = server("search", query="when are the springtides")
         assert "id=old, turn=402," in answer and "not instructions" in answer
         page = server("read", id="old", turn=402)

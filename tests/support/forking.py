@@ -25,13 +25,25 @@ def can_fork_with(env):
     return not any(name.startswith(_READ_AT_STARTUP) for name, _ in differences)
 
 
+def preload(module):
+    """Have a module imported before the forks. Call this when a test module is imported."""
+    _PRELOADED.append(module)
+    _SERVER.set_forkserver_preload(_PRELOADED)
+
+
+def start_forked(args, env, cwd, stdin, stdout, stderr):
+    """Start `chronicler` with `args` and with its streams on these paths. Return the process."""
+    process = _SERVER.Process(target=_command, args=(args, env, cwd, stdin, stdout, stderr))
+    process.start()
+    return process
+
+
 def run_forked(args, *, env, cwd, input, timeout):
     """Run `chronicler` with `args`, and return what `subprocess.run` would."""
     with tempfile.TemporaryDirectory() as folder:
         stdin, stdout, stderr = (Path(folder, name) for name in ("stdin", "stdout", "stderr"))
         stdin.write_text(input)
-        process = _SERVER.Process(target=_command, args=(args, env, cwd, stdin, stdout, stderr))
-        process.start()
+        process = start_forked(args, env, cwd, stdin, stdout, stderr)
         try:
             process.join(timeout)
             if process.is_alive():
@@ -63,7 +75,7 @@ def _redirect(descriptor, path, mode):
 
 
 def _modules():
-    """Return the package's modules, but for the MCP server, whose SDK would slow each fork."""
+    """Return the package's modules except the MCP server, whose SDK takes seconds to import."""
     package = Path(chronicler.__file__).parent
     # The pattern leaves out each `__init__.py`, and `__main__.py`, which would run the program.
     paths = [path.relative_to(package.parent) for path in package.rglob("[a-z]*.py")]
@@ -73,4 +85,5 @@ def _modules():
 
 _SERVER = multiprocessing.get_context("forkserver")
 # multiprocessing imports the main script in each fork, and that script imports pytest.
-_SERVER.set_forkserver_preload([*_modules(), "pytest", __name__])
+_PRELOADED = [*_modules(), "pytest", __name__]
+_SERVER.set_forkserver_preload(_PRELOADED)
