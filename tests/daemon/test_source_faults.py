@@ -109,7 +109,8 @@ def test_a_file_that_always_fails_is_logged_once_and_holds_up_no_other(world):
     for number in range(20):
         world.write(session("a", session=str(number)), f"session-{number}.jsonl")
     daemon = world.watch()
-    daemon.wait_for("scan.finished", 4)
+    daemon.wait_for("file.failed")
+    daemon.wait_for("scan.finished", len(daemon.events("scan.finished")) + 3)
     names = [event["event"] for event in daemon.events()]
     assert names[: names.index("file.failed")].count("file.archived") == 20
     assert [event["attempt"] for event in daemon.events("file.retrying")] == [1, 2, 3]
@@ -136,7 +137,8 @@ def test_an_unreadable_file_fails_once_and_is_archived_when_it_can_be_read(world
     world.configure(scan_interval=0.1, log_level="debug")
     world.write(session("a")).chmod(0)
     daemon = world.watch(prefix=UNPRIVILEGED)
-    daemon.wait_for("scan.finished", 4)
+    daemon.wait_for("file.failed")
+    daemon.wait_for("scan.finished", len(daemon.events("scan.finished")) + 3)
     assert len(daemon.events("file.failed")) == 1
     world.path().chmod(0o600)
     world.wait_for_text("Asking a")

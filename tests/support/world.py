@@ -27,10 +27,15 @@ UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteu
 def until(condition, what=lambda: ""):
     """Wait for a condition, and return its value."""
     deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting: {what()}"
-        time.sleep(0.01)
-    return value
+    while True:
+        started = time.monotonic()
+        value = condition()
+        if value:
+            return value
+        now = time.monotonic()
+        assert now < deadline, f"gave up waiting: {what()}"
+        # A costly check is repeated less often, which leaves the CPU to the process under test.
+        time.sleep(min(0.01 + 3 * (now - started), 0.5))
 
 
 def require(is_there, reason):
