@@ -143,28 +143,6 @@ BEGIN = "-----BEGIN PRIVATE " + "KEY-----"
             ("see chief archivist ", "“"),
             ("a", " chief archivist,"),
         ),
-        *(
-            ("", "-eyJ"),
-            ("", "://a:"),
-            ("", "key="),
-            ("", "key>"),
-            ("key", " "),
-            ("", 'token:"'),
-            ("", "bearer "),
-            ("", "KEY_A="),
-            ("key=a/", "a."),
-            ("", 'key="\\'),
-            ("bearer ", "1"),
-            ("", "password for "),
-            ("", "password is '"),
-            ("", "a1 as the password "),
-            ("password is ", "a-"),
-            ("", "passwords are a1!x and "),
-            ("", "type of pw is\n\n"),
-            ("KEY=", "rsa-"),
-            ("KEY=/", "Abc/"),
-        ),
-        *(("", BEGIN), (BEGIN, "a" * 16 + "."), ("", "hooks.slack.com/services/a"), ("", "ya29.")),
         *(("<", "://"), ("<`", "](("), ("<", "www."), ("", "<a"), ("<", "1"), ("[", "\\a")),
         *(
             ("a", " *a"),
@@ -184,6 +162,41 @@ def test_no_repeated_text_makes_rendering_quadratic(start, piece):
     records = [user("1", text), gemini("2", text, toolCalls=[tool]), gemini("2", "a")]
     records += [user("3", shell_report("a", text)), user("4", "The end.")]
     assert render(log(*records)).parts[-1].endswith(b"The end.\n")
+
+
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [
+        ("", "-eyJ"),
+        ("", "://a:"),
+        ("", "key="),
+        ("", "key>"),
+        ("key", " "),
+        ("", 'token:"'),
+        ("", "bearer "),
+        ("", "KEY_A="),
+        ("key=a/", "a."),
+        ("", 'key="\\'),
+        ("bearer ", "1"),
+        ("", "password for "),
+        ("", "password is '"),
+        ("", "a1 as the password "),
+        ("password is ", "a-"),
+        ("", "passwords are a1!x and "),
+        ("", "type of pw is\n\n"),
+        ("KEY=", "rsa-"),
+        ("KEY=/", "Abc/"),
+        ("", BEGIN),
+        (BEGIN, "a" * 16 + "."),
+        ("", "hooks.slack.com/services/a"),
+        ("", "ya29."),
+    ],
+    ids=lambda text: json.dumps(text[:20]),
+)
+def test_no_repeated_start_of_a_secret_makes_rendering_quadratic(start, piece):
+    # One message is enough, because every kind of text is redacted by the same function.
+    text = f"{start}{piece * (SIZE // len(piece))}x"
+    assert render(log(gemini("1", text), user("2", "The end."))).parts[-1].endswith(b"The end.\n")
 
 
 def test_many_patterns_that_overlap_secrets_are_redacted_in_linear_time():
