@@ -81,7 +81,7 @@ def test_several_ids_are_erased_after_one_question(world):
 )
 def test_nothing_is_erased_without_a_valid_selection_and_consent(world, args, status):
     write_many(world, "one", "two")
-    world.run("forget", *args, status=status, input="Asking\n", start_new_session=True)
+    world.run("forget", *args, status=status, input="Asking\n")
     assert sessions(world) == ["one", "two"]
 
 

@@ -57,6 +57,7 @@ def run_forked(args, *, env, cwd, input, timeout):
 
 
 def _command(args, env, cwd, stdin, stdout, stderr):
+    os.setsid()
     os.environ.clear()
     os.environ.update(env)
     time.tzset()

@@ -144,7 +144,10 @@ class World:
             file.write(data)
 
     def run(self, *args, status=0, fresh=False, **options):
-        """Run a command in a fork, or in a new Python if it is to be `fresh` or needs one."""
+        """Run a command in a fork, or in a new Python if it is to be `fresh` or needs one.
+
+        The command has no controlling terminal, so it cannot ask whoever runs the tests.
+        """
         args = [str(arg) for arg in args]
         prefix = options.pop("prefix", self.prefix)
         defaults = {"env": self.env, "cwd": self.home, "input": "", "timeout": PATIENCE * 3}
@@ -154,7 +157,8 @@ class World:
             result = run_forked(args, **options)
         else:
             command = [*prefix, *CHRONICLER, *args]
-            result = subprocess.run(command, capture_output=True, text=True, **options)
+            options |= {"capture_output": True, "text": True, "start_new_session": True}
+            result = subprocess.run(command, **options)
         assert "Traceback" not in result.stderr, result.stderr
         assert status in (None, result.returncode), result.stdout + result.stderr
         return result
