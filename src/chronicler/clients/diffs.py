@@ -11,10 +11,12 @@ Such a change is shown as all of its old lines removed and all of its new lines 
 
 def diff(old: str, new: str) -> str:
     """Return every line of the two texts, prefixed with " ", "-" or "+", without diff headers."""
-    before, after = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
+    before = _lines(old)
+    after = _lines(new)
     head = _common_prefix_length(before, after)
     tail = _common_prefix_length(before[head:][::-1], after[head:][::-1])
-    removed, added = before[head : len(before) - tail], after[head : len(after) - tail]
+    removed = before[head : len(before) - tail]
+    added = after[head : len(after) - tail]
     if removed and added and max(len(removed), len(added)) <= _MAX_COMPARED_LINES:
         change = list(difflib.unified_diff(removed, added, n=len(removed), lineterm=""))[3:]
     else:
@@ -22,6 +24,10 @@ def diff(old: str, new: str) -> str:
     return "\n".join(
         _prefixed(" ", before[:head]) + change + _prefixed(" ", after[len(after) - tail :])
     )
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _common_prefix_length(first: list[str], second: list[str]) -> int:

@@ -93,8 +93,12 @@ class JsonLinesReader(ABC):
 
     def _read_unterminated_line(self, data: bytes) -> Iterator[Any]:
         """Yield and consume the complete records at the start of a last line with no newline."""
-        text, position = data.decode(errors="surrogateescape"), 0
-        while text.startswith("{", start := _skip_blank(text, position)):
+        text = data.decode(errors="surrogateescape")
+        position = 0
+        while True:
+            start = _skip_blank(text, position)
+            if not text.startswith("{", start):
+                return
             try:
                 end = _decode_at(text, start)[1]
             except (ValueError, RecursionError):
@@ -109,12 +113,15 @@ class JsonLinesReader(ABC):
 
         The line may be cut short, joined to the next one or padded with zero bytes.
         """
-        position, failures, found = _skip_blank(text, 0), 0, 0
+        position = _skip_blank(text, 0)
+        failures = 0
+        found = 0
         while position < len(text) and failures < _MAX_SALVAGE_FAILURES:
             try:
                 value, end = _decode_at(text, position)
             except (ValueError, RecursionError):
-                value, end = None, position + 1
+                value = None
+                end = position + 1
             if isinstance(value, dict) and not (failures and self.is_fragment(value)):
                 found += 1
                 yield value

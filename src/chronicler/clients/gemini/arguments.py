@@ -3,7 +3,7 @@
 import re
 
 from chronicler.clients.diffs import diff
-from chronicler.clients.gemini.content import Json, dump, items, string
+from chronicler.clients.gemini.content import Json, as_text, items, string
 from chronicler.conversation import Todo, ToolCall
 
 _PATH_ARGUMENT = re.compile(r"path|file|dir|pattern|include|url|query")
@@ -23,25 +23,38 @@ def new_call(record: Json) -> ToolCall:
     paths: list[str] = []
     for key, value in raw_arguments.items():
         if value is not None:
-            arguments[key] = value if isinstance(value, str) else dump(value)
+            arguments[key] = as_text(value)
             if _PATH_ARGUMENT.search(key):
                 paths.append(arguments[key])
-    call = ToolCall(string(record.get("id")), name, arguments, arguments.pop("command", ""))
+    command = arguments.pop("command", "")
+    call = ToolCall(string(record.get("id")), name, arguments, command)
     call.paths = tuple(paths)
-    if name in _FILE_WRITING_TOOLS and (path := string(raw_arguments.get("file_path"))):
-        call.changed_files = (path,)
+    if name in _FILE_WRITING_TOOLS:
+        path = string(raw_arguments.get("file_path"))
+        call.changed_files = (path,) if path else ()
+    _move_special_arguments(call, raw_arguments)
+    return call
+
+
+def _move_special_arguments(call: ToolCall, raw_arguments: Json) -> None:
+    """Turn the arguments of an edit, a to-do list or a dialog into the form that is shown."""
+    arguments = call.arguments
     if "old_string" in arguments and "new_string" in arguments:
         call.diff = diff(arguments.pop("old_string"), arguments.pop("new_string"))
-    elif name == "write_file" and "content" in arguments:
+    elif call.name == "write_file" and "content" in arguments:
         call.diff = diff("", arguments.pop("content"))
-    elif name == "write_todos" and (todos := items(raw_arguments.get("todos"), dict)):
-        call.todos = tuple(
-            Todo(string(t.get("description")), string(t.get("status"))) for t in todos
-        )
-        del arguments["todos"]
-    elif name == "ask_user" and (questions := items(raw_arguments.get("questions"), dict)):
-        call.arguments = _questions(questions)
-    return call
+    elif call.name == "write_todos":
+        call.todos = tuple(map(_todo, items(raw_arguments.get("todos"), dict)))
+        if call.todos:
+            del arguments["todos"]
+    elif call.name == "ask_user":
+        questions = items(raw_arguments.get("questions"), dict)
+        if questions:
+            call.arguments = _questions(questions)
+
+
+def _todo(record: Json) -> Todo:
+    return Todo(string(record.get("description")), string(record.get("status")))
 
 
 def displayed_diff(display: Json) -> str:
@@ -59,5 +72,7 @@ def _questions(questions: list[Json]) -> dict[str, str]:
         for option in items(question.get("options"), dict):
             words = (string(option.get(key)) for key in ("label", "description"))
             lines.append("- " + ": ".join(filter(None, words)))
-        found[f"{topic} {number}" if topic in found else topic] = "\n".join(lines)
+        if topic in found:
+            topic = f"{topic} {number}"
+        found[topic] = "\n".join(lines)
     return found

@@ -6,7 +6,7 @@ The comparison uses the client's JSON records, not the transcripts made from the
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from chronicler import files
 from chronicler.clients.base import File, Unparsable
@@ -32,11 +32,13 @@ def contains(holder: File, other: File, settings: Settings) -> bool:
     Returns False whenever that cannot be determined, as when `other` is damaged.
     """
     with files.opened(holder.path) as first, files.opened(other.path) as second:
-        sizes = os.fstat(first).st_size, os.fstat(second).st_size
-        if sizes[0] >= sizes[1] and files.same_start(first, second, sizes[1]):
+        holder_size = os.fstat(first).st_size
+        other_size = os.fstat(second).st_size
+        if holder_size >= other_size and files.same_start(first, second, other_size):
             return True
     limit = max(1, int(settings.max_document_mb * 1e6))
-    if min(sizes) > limit and not layout.is_log(holder.name) and not layout.is_log(other.name):
+    are_documents = not layout.is_log(holder.name) and not layout.is_log(other.name)
+    if are_documents and min(holder_size, other_size) > limit:
         return _large_document_contains(holder.path, other.path)
     try:
         return _contains_in_order(
@@ -77,13 +79,18 @@ def _flattened(value: Any) -> list[Any]:
 
     The header loses its volatile fields. The result lets a document be compared with a log.
     """
+    if isinstance(value, list):
+        return value
     if not isinstance(value, dict) or "id" in value:
-        return value if isinstance(value, list) else [value]
+        return [value]
     if value.keys() == {"$set"} and isinstance(value["$set"], dict):
         value = value["$set"]
     lists = [key for key in ("messages", "history") if isinstance(value.get(key), list)]
     header = {key: field for key, field in value.items() if key not in (*_VOLATILE_KEYS, *lists)}
-    return [*([header] if header else []), *(item for key in lists for item in value[key])]
+    flattened = [header] if header else []
+    for key in lists:
+        flattened += value[key]
+    return flattened
 
 
 def _contains_in_order(new: Iterable[Any], old: Iterable[Any]) -> bool:
@@ -91,14 +98,16 @@ def _contains_in_order(new: Iterable[Any], old: Iterable[Any]) -> bool:
 
     Both iterables are read only once.
     """
-    candidates, last = iter(new), None
+    candidates = iter(new)
+    last = None
     for wanted in old:
         if isinstance(wanted, dict) and "id" in wanted and _contains_value(last, wanted):
             # A log has every version of a message, but a document has only the last one, so one new
             # message may cover several old ones.
             continue
         for candidate in candidates:
-            if _contains_value(last := candidate, wanted):
+            if _contains_value(candidate, wanted):
+                last = candidate
                 break
         else:
             return False
@@ -113,20 +122,33 @@ def _contains_value(new: Any, old: Any, field: str = "") -> bool:
     if new == old or old is None:
         return True
     if field == "content" and isinstance(new, str) != isinstance(old, str):
-        new, old = ([{"text": each}] if isinstance(each, str) else each for each in (new, old))
-        old = [] if old == [{"text": ""}] else old
+        new = _as_parts(new)
+        old = _as_parts(old)
+        if old == [{"text": ""}]:
+            old = []
     if isinstance(old, dict) and isinstance(new, dict):
-        is_unfinished = "name" in old and old.get("status") in _UNFINISHED_STATUSES
-        return all(
-            _contains_value(new.get(key), value, key)
-            for key, value in old.items()
-            if not (is_unfinished and key in ("status", "timestamp"))
-        )
+        return _contains_fields(new, old)
     if isinstance(old, list) and isinstance(new, list):
         return _contains_in_order(new, old)
     if isinstance(old, str) and isinstance(new, str):
         return field in _GROWING_KEYS and new.startswith(old)
     return old in ("", [], {})
+
+
+def _as_parts(content: Any) -> Any:
+    """Turn a message's content into a list of parts if it is a plain string."""
+    return [{"text": content}] if isinstance(content, str) else content
+
+
+def _contains_fields(new: dict[str, Any], old: dict[str, Any]) -> bool:
+    """Return True if each field of `old` is contained in that of `new`, or was bound to change."""
+    is_unfinished_call = "name" in old and old.get("status") in _UNFINISHED_STATUSES
+    for key, value in old.items():
+        if is_unfinished_call and key in ("status", "timestamp"):
+            continue
+        if not _contains_value(new.get(key), value, key):
+            return False
+    return True
 
 
 def _large_document_contains(new: str, old: str) -> bool:
@@ -137,22 +159,34 @@ def _large_document_contains(new: str, old: str) -> bool:
     must then occur in the new file, in the same order.
     """
     with open(new, "rb") as newer, open(old, "rb") as older:
-        heads = []
-        for file in (newer, older):
-            if not (start := _MESSAGE_LIST_START.search(head := file.read(_CHUNK_SIZE))):
-                return False
-            heads.append(head[: start.end()])
-            file.seek(start.end())
+        new_head = _read_head(newer)
+        old_head = _read_head(older)
+        if not new_head or not old_head:
+            return False
         # The last equal chunk is compared again, because it may stop in the middle of a field.
-        end = b""
-        while (chunks := [newer.read(_CHUNK_SIZE), older.read(_CHUNK_SIZE)])[0] == chunks[1] != b"":
-            end = chunks[0]
-        new_rest = end + chunks[0] + newer.read(4 * _CHUNK_SIZE)
-        old_rest = end + chunks[1] + older.read(_CHUNK_SIZE)
+        last_equal = b""
+        while True:
+            new_chunk = newer.read(_CHUNK_SIZE)
+            old_chunk = older.read(_CHUNK_SIZE)
+            if not new_chunk or new_chunk != old_chunk:
+                break
+            last_equal = new_chunk
+        new_rest = last_equal + new_chunk + newer.read(4 * _CHUNK_SIZE)
+        old_rest = last_equal + old_chunk + older.read(_CHUNK_SIZE)
         if older.read(1):
             return False
-    new_strings = iter(_strings(heads[0] + new_rest))
-    return all(string in new_strings for string in _strings(heads[1] + old_rest))
+    new_strings = iter(_strings(new_head + new_rest))
+    return all(string in new_strings for string in _strings(old_head + old_rest))
+
+
+def _read_head(document: BinaryIO) -> bytes:
+    """Read up to the first message of a document. Return b"" if no list of messages starts soon."""
+    chunk = document.read(_CHUNK_SIZE)
+    start = _MESSAGE_LIST_START.search(chunk)
+    if not start:
+        return b""
+    document.seek(start.end())
+    return chunk[: start.end()]
 
 
 def _strings(data: bytes) -> Iterator[bytes]:

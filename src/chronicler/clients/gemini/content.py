@@ -59,33 +59,25 @@ def split(content: object, report: Callable[[str], None], *, is_prompt: bool = F
     found = Content()
     if not content:
         return found
-    if isinstance(content, str):
-        texts = [content]
-    elif (part := _only_part(content)) and isinstance(body := part.get("functionResponse"), dict):
-        found.responses = [_response(body)]
+    texts = [content] if isinstance(content, str) else _take_parts(content, found, report)
+    if not texts:
         return found
-    elif part and isinstance(text := part.get("text"), str):
-        texts = [text]
-    else:
-        texts = _classify_parts(content if isinstance(content, list) else [content], found, report)
-    if texts and is_prompt:
+    if is_prompt:
         _classify_prompt(texts, found)
-    elif texts and (reply := prompts.trim("".join(texts))):
-        if reply not in _ACKNOWLEDGEMENTS:
-            found.texts = (reply,)
-        elif reply in _CONTEXT_ACKNOWLEDGEMENTS and isinstance(content, str):
-            # The client writes its own acknowledgements as parts, so a plain string probably
-            # comes from the model.
-            found.texts, found.may_be_client_text = (reply,), True
+    else:
+        _classify_reply("".join(texts), found, is_plain_string=isinstance(content, str))
     return found
 
 
 def thoughts(records: object) -> tuple[str, ...]:
     """Return the text of each entry in a message's `thoughts` list, with its subject in bold."""
+    if not isinstance(records, list):
+        return ()
     found = []
-    for record in records if isinstance(records, list) else ():
+    for record in records:
         if isinstance(record, dict):
-            subject, description = string(record.get("subject")), string(record.get("description"))
+            subject = string(record.get("subject"))
+            description = string(record.get("description"))
             found.append(f"**{subject}** {description}" if subject else description)
         else:
             found.append(string(record))
@@ -110,6 +102,11 @@ def dump(value: object) -> str:
         return "(nested too deeply to show)"
 
 
+def as_text(value: object) -> str:
+    """Return a string as it is, and any other JSON value formatted by `dump`."""
+    return value if isinstance(value, str) else dump(value)
+
+
 def field_names(record: Json) -> str:
     """List a record's first three keys, to describe an unknown record in chronicler's log.
 
@@ -118,16 +115,21 @@ def field_names(record: Json) -> str:
     return ", ".join(key for key in list(record)[:3] if re.fullmatch(r"\$?\w{1,30}", key, re.ASCII))
 
 
-def _only_part(content: object) -> Json | None:
-    """Return the content's part if it is a list of one part with one field, and None otherwise.
+def _take_parts(content: object, found: Content, report: Callable[[str], None]) -> list[str]:
+    """Do what `_classify_parts` does, for a part or a list of parts.
 
-    Most messages have this shape, which `split` handles more quickly.
+    Most messages are one text or one response, which is handled here more quickly.
     """
-    if isinstance(content, list) and len(content) == 1:
-        part = content[0]
-        if isinstance(part, dict) and len(part) == 1:
-            return part
-    return None
+    parts = content if isinstance(content, list) else [content]
+    if len(parts) == 1 and isinstance(parts[0], dict) and len(parts[0]) == 1:
+        response = parts[0].get("functionResponse")
+        if isinstance(response, dict):
+            found.responses = [_response(response)]
+            return []
+        text = parts[0].get("text")
+        if isinstance(text, str):
+            return [text]
+    return _classify_parts(parts, found, report)
 
 
 def _classify_parts(
@@ -140,7 +142,8 @@ def _classify_parts(
     texts: list[str] = []
     attachments: list[Attachment] = []
     responses: list[Response] = []
-    thoughts, calls = [], []
+    thoughts: list[str] = []
+    calls: list[Json] = []
     last: Response | None = None
     for part in parts:
         if isinstance(part, str):
@@ -148,19 +151,25 @@ def _classify_parts(
         if not isinstance(part, dict):
             if part is not None:
                 report("an unknown part")
-        elif isinstance(text := part.get("text"), str):
+        elif isinstance(part.get("text"), str):
             if part.get("thought"):
-                thoughts.append(text)
-            else:
+                thoughts.append(part["text"])
+            elif last and last.body == _OUTPUT_FOLLOWS:
                 # Only old clients put a tool's output beside its response. In newer clients, text
                 # in that place is the next prompt.
-                (last.texts if last and last.body == _OUTPUT_FOLLOWS else texts).append(text)
-        elif isinstance(response := part.get("functionResponse"), dict):
-            responses.append(last := _response(response))
-        elif isinstance(call := part.get("functionCall"), dict):
-            calls.append(call)
+                last.texts.append(part["text"])
+            else:
+                texts.append(part["text"])
+        elif isinstance(part.get("functionResponse"), dict):
+            last = _response(part["functionResponse"])
+            responses.append(last)
+        elif isinstance(part.get("functionCall"), dict):
+            calls.append(part["functionCall"])
         elif media := _media(part):
-            (last.media if last and not texts else attachments).append(media)
+            if last and not texts:
+                last.media.append(media)
+            else:
+                attachments.append(media)
         elif part.keys() - {"thoughtSignature", "thought"}:
             report(f"an unknown part ({field_names(part)})")
     if responses and not texts:
@@ -168,14 +177,17 @@ def _classify_parts(
         attachments = []
     if last and last.media:
         _distribute_media(responses)
-    found.thoughts, found.attachments = thoughts, attachments
-    found.calls, found.responses = calls, responses
+    found.thoughts = thoughts
+    found.attachments = attachments
+    found.calls = calls
+    found.responses = responses
     return texts
 
 
 def _response(record: Json) -> Response:
     """Build a Response from a `functionResponse` object, taking out any media nested in it."""
-    body, nested = record.get("response"), record.get("parts")
+    body = record.get("response")
+    nested = record.get("parts")
     response = Response(string(record.get("id")), string(record.get("name")), body, [], [])
     if nested:
         response.media += filter(None, map(_media, items(nested, dict)))
@@ -190,7 +202,8 @@ def _media(part: Json) -> Attachment | None:
     media = part.get("inlineData") or part.get("fileData")
     if not isinstance(media, dict):
         return None
-    kind, size = string(media.get("mimeType")) or "media", len(string(media.get("data"))) * 3 // 4
+    kind = string(media.get("mimeType")) or "media"
+    size = len(string(media.get("data"))) * 3 // 4  # The data is in base64.
     return Attachment(f"{kind}, {size:,} bytes" if size else kind)
 
 
@@ -202,7 +215,8 @@ def _distribute_media(responses: list[Response]) -> None:
     unassigned = deque(responses[-1].media)
     for response in responses[:-1]:
         output = response.body.get("output") if isinstance(response.body, dict) else ""
-        if not response.media and (announced := _MEDIA_ANNOUNCEMENT.match(string(output))):
+        announced = _MEDIA_ANNOUNCEMENT.match(string(output))
+        if announced and not response.media:
             number = min(int(announced[1] or 1), len(unassigned))
             response.media = [unassigned.popleft() for _ in range(number)]
     responses[-1].media = list(unassigned)
@@ -211,10 +225,26 @@ def _distribute_media(responses: list[Response]) -> None:
 def _classify_prompt(texts: list[str], found: Content) -> None:
     """Classify the texts of a message with the user's role, and store the outcome in `found`."""
     prompt = prompts.classify(texts)
-    found.texts, found.summary, found.has_context = prompt.texts, prompt.summary, prompt.has_context
+    found.texts = prompt.texts
+    found.summary = prompt.summary
+    found.has_context = prompt.has_context
     found.may_be_client_text = prompt.may_be_client_text
     if prompt.files:
         found.attachments = [*found.attachments, *prompt.files]
     if prompt.outputs:
         outputs = (Response("", name, output, [], []) for name, output in prompt.outputs)
         found.responses = [*found.responses, *outputs]
+
+
+def _classify_reply(text: str, found: Content, *, is_plain_string: bool) -> None:
+    """Store the text of a message that is no prompt in `found`, unless the client made it up."""
+    reply = prompts.trim(text)
+    if not reply:
+        return
+    if reply not in _ACKNOWLEDGEMENTS:
+        found.texts = (reply,)
+    elif reply in _CONTEXT_ACKNOWLEDGEMENTS and is_plain_string:
+        # The client writes its own acknowledgements as parts, so a plain string probably comes
+        # from the model.
+        found.texts = (reply,)
+        found.may_be_client_text = True

@@ -81,23 +81,19 @@ class History:
         """Apply a message record, which adds a new message or writes a known one again."""
         kind = string(record.get("type") or record.get("role"))
         if kind not in ROLES and kind not in _OTHER_KINDS:
-            name = kind if re.fullmatch(r"[\w.-]{1,30}", kind, re.ASCII) else "no name"
-            self._report(f"an unknown type of message ({name})")
+            self._report_unknown_kind(kind)
             kind = "system"
         body = record["content"] if "content" in record else record.get("parts")
         parts = content.split(body, self._report, is_prompt=kind == "user")
         key = string(record.get("id")) or self._generate_id(kind, parts, record)
         message = self.messages.get(key)
         if message is None:
-            message = self.messages[key] = Message(key, kind, self._file_number, parts.has_context)
+            message = Message(key, kind, self._file_number, parts.has_context)
+            self.messages[key] = message
             if kind == "info" and not body:
                 self._builder.mark_compression(record)
         else:
-            if self._in_snapshot or message.file_number != self._file_number:
-                message.file_number = self._file_number
-                self._place_before(message)
-            if key not in self.live:
-                set_rewound(message.turns, rewound=False)
+            self._revisit(message)
         self.live[key] = message
         self._builder.apply(message, parts, record)
         if "tokens" in record:
@@ -107,8 +103,8 @@ class History:
 
     def apply_update(self, update: Json) -> None:
         """Apply one update of a `$patch` record to its message. An unknown id is ignored."""
-        key = string(update.get("id"))
-        if message := self.messages.get(key):
+        message = self.messages.get(string(update.get("id")))
+        if message:
             is_prompt = message.kind == "user"
             parts = content.split(update.get("content"), self._report, is_prompt=is_prompt)
             self._builder.apply(message, parts, update)
@@ -145,11 +141,26 @@ class History:
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Make the messages applied inside this `with` block replace all of the live messages."""
-        before, self.live = self.live, {}
-        self._in_snapshot, self._first_unplaced = True, len(self.turns)
+        before = self.live
+        self.live = {}
+        self._in_snapshot = True
+        self._first_unplaced = len(self.turns)
         yield
         self._in_snapshot = False
         self._merge_reissued({key: m for key, m in before.items() if key not in self.live})
+
+    def _report_unknown_kind(self, kind: str) -> None:
+        """Report a message's type, naming it only if it cannot be text of the conversation."""
+        name = kind if re.fullmatch(r"[\w.-]{1,30}", kind, re.ASCII) else "no name"
+        self._report(f"an unknown type of message ({name})")
+
+    def _revisit(self, message: Message) -> None:
+        """Update the order of the turns, and their rewound marks, as a known message recurs."""
+        if self._in_snapshot or message.file_number != self._file_number:
+            message.file_number = self._file_number
+            self._place_before(message)
+        if message.key not in self.live:
+            set_rewound(message.turns, rewound=False)
 
     def _generate_id(self, kind: str, parts: Content, record: Json) -> str:
         """Generate an id for a message that has none, from its content and its repetition count.
@@ -190,7 +201,8 @@ class History:
         reach = 8
         while reach < len(self.turns):
             start = max(0, self._last_found - reach)
-            if turn in (near := self.turns[start : self._last_found + reach]):
+            near = self.turns[start : self._last_found + reach]
+            if turn in near:
                 self._last_found = start + near.index(turn)
                 return self._last_found
             reach *= 4
@@ -215,7 +227,8 @@ class History:
         originals: dict[Turn, Turn] = {}
         pairs = self._dropped_turns.match([*latest][::-1], gone, self._is_live)
         for addition, original in pairs:
-            duplicate, text = addition.turn, addition.text
+            duplicate = addition.turn
+            text = addition.text
             duplicate_texts[duplicate][text] += 1
             originals[duplicate] = original
             self._builder.link(self.messages[addition.message_id], original)
@@ -234,7 +247,8 @@ class History:
         self._builder.calls.merge(duplicate, original)
         position = self._position_of(duplicate)
         del self.turns[position]
-        self._first_unplaced -= position < self._first_unplaced
+        if position < self._first_unplaced:
+            self._first_unplaced -= 1
         for message in self._builder.turn_messages.pop(duplicate):
             message.turns = [turn for turn in message.turns if turn is not duplicate]
             if not message.turns:

@@ -32,20 +32,28 @@ def complete(
     """
     for turn in conversation.turns:
         for call in turn.calls:
-            paths = (
-                f"{folder}/tool-outputs/{name}"
-                for name in _output_file_names(call)
-                for folder in folders
-            )
-            saved = max(map(_read_output, paths), key=len, default="")
-            result = condense(results.unwrap(saved, call)[0]) if saved else ""
-            if len(result) > len(recorded := _result_without_notices(call)):
-                # A side file that was only half-written lacks the end that the session recorded. In
-                # that case both texts are shown.
-                is_masked = call.result.startswith(_MASK)
-                is_complete = is_masked or _includes_recorded_end(result, recorded, call)
-                call.result = result if is_complete else f"{result}\n{call.result}"
-                turn.revision += 1
+            saved = _longest_saved_output(call, folders)
+            if not saved:
+                continue
+            output, _ = results.unwrap(saved, call)
+            result = condense(output)
+            recorded = _result_without_notices(call)
+            if len(result) <= len(recorded):
+                continue
+            # A side file that was only half-written lacks the end that the session recorded. In
+            # that case both texts are shown.
+            is_masked = call.result.startswith(_MASK)
+            is_complete = is_masked or _includes_recorded_end(result, recorded, call)
+            call.result = result if is_complete else f"{result}\n{call.result}"
+            turn.revision += 1
+
+
+def _longest_saved_output(call: ToolCall, folders: Sequence[str]) -> str:
+    """Return the longest saved output that a call's result names, or "" if there is none."""
+    paths = [
+        f"{folder}/tool-outputs/{name}" for name in _output_file_names(call) for folder in folders
+    ]
+    return max(map(_read_output, paths), key=len, default="")
 
 
 def _includes_recorded_end(result: str, recorded: str, call: ToolCall) -> bool:
@@ -92,8 +100,6 @@ def _read_output(path: str) -> str:
     except (ValueError, RecursionError):
         saved = None
     is_response = isinstance(saved, dict) and saved.keys() == {"output"}
-    return (
-        saved["output"]
-        if is_response and type(saved["output"]) is str
-        else codec.text(data, "replace")
-    )
+    if is_response and isinstance(saved["output"], str):
+        return saved["output"]
+    return codec.text(data, "replace")

@@ -27,8 +27,9 @@ class GeminiMetadata:
 
     @optional(Metadata)
     def project(self, source: str, hashed: str = "") -> Metadata:
-        folder = found.folder if (found := layout.classify(source)) else ""
-        project = folder and _read(f"{folder}/{MARKER}")
+        found = layout.classify(source)
+        folder = found.folder if found else ""
+        project = _read(f"{folder}/{MARKER}") if folder else ""
         if not project and self._home:
             project = self._paths.get(os.path.basename(folder)) or self._paths.get(hashed, "")
         return Metadata(project)

@@ -50,7 +50,8 @@ def classify(parts: list[str]) -> Prompt:
             _classify_text(before, prompt)
             if rest is None:
                 continue
-            file_parts, text = [], rest
+            file_parts = []
+            text = rest
         body, ended, after = text.rpartition(f"\n{END_OF_FILES}")
         if ended and not after.strip():
             prompt.files += _split_files("".join([*file_parts, body]))
@@ -106,15 +107,18 @@ def shell_run(text: str) -> ShellRun | None:
     opening = openings.find(text)
     if not opening or opening.kind is not TextKind.SHELL:
         return None
-    start, end = f"{opening.start}\n```sh\n", "\n```"
+    start = f"{opening.start}\n```sh\n"
+    end = "\n```"
     command, found, output = text.partition(f"\n```\n\n{opening.followed_by}\n```\n")
     if not (found and command.startswith(start) and output.endswith(end)):
         return None
-    command, output = command.removeprefix(start), output.removesuffix(end)
+    command = command.removeprefix(start)
+    output = output.removesuffix(end)
     without_escapes = _ESCAPED.sub("", f"{command}\n{output}")
     # A bare backslash or backtick means that an older client wrote the report, without escaping.
     if "\\" not in without_escapes and "`" not in without_escapes:
-        command, output = _ESCAPED.sub(r"\1", command), _ESCAPED.sub(r"\1", output)
+        command = _ESCAPED.sub(r"\1", command)
+        output = _ESCAPED.sub(r"\1", output)
     return ShellRun(command, without_overwritten(output))
 
 
@@ -159,12 +163,26 @@ def _classify_text(text: str, prompt: Prompt) -> None:
         return
     if (opening or text.endswith((">", "`"))) and _is_summary(text):
         prompt.summary = text
-    elif (tag := _FLATTENED_RESPONSE.match(text)) and not text[tag.end() : tag.end() + 1].isspace():
-        _, *named = _FLATTENED_RESPONSE.split(text)
-        pairs = zip(named[::2], named[1::2], strict=True)
-        prompt.outputs += (pair for pair in pairs if _FLATTENED_MEDIA.sub("", pair[1]))
-    elif text := without_steering(text) if opening else text:
-        prompt.texts.append(text)
+    elif _is_flattened_response(text):
+        prompt.outputs += _flattened_outputs(text)
+    else:
+        typed = without_steering(text) if opening else text
+        if typed:
+            prompt.texts.append(typed)
+
+
+def _is_flattened_response(text: str) -> bool:
+    """Return True if a text starts with the tag of a tool's response, and no space follows it."""
+    tag = _FLATTENED_RESPONSE.match(text)
+    return tag is not None and not text[tag.end() : tag.end() + 1].isspace()
+
+
+def _flattened_outputs(text: str) -> Iterator[tuple[str, str]]:
+    """Yield the tool's name and the output of each response in a text, unless it is only media."""
+    _, *named = _FLATTENED_RESPONSE.split(text)
+    for name, output in zip(named[::2], named[1::2], strict=True):
+        if _FLATTENED_MEDIA.sub("", output):
+            yield name, output
 
 
 def _is_summary(text: str) -> bool:
@@ -186,9 +204,12 @@ def _without_context(text: str) -> str:
         is_all = text.rstrip().endswith(opening.followed_by)
         text = "" if is_all else text.partition(opening.followed_by)[2]
     # A hook's context may stand before the prompt or after it.
-    text, kept, position = f"\n\n{text}", [], 0
+    text = f"\n\n{text}"
+    kept = []
+    position = 0
     while (start := text.find("\n\n<hook_context>", position)) >= 0:
-        if not (end := _HOOK_END.search(text, start)):
+        end = _HOOK_END.search(text, start)
+        if not end:
             break
         kept.append(text[position:start])
         position = end.end()

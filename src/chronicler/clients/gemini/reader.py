@@ -101,40 +101,51 @@ class Reader:
         Return None if the file is valid JSON but no conversation.
         """
         self.begin(name)
-        replay, records = self.replay, 0
-        broken = partial(Identity, State.BROKEN, name.startswith("checkpoint"))
+        is_checkpoint = name.startswith("checkpoint")
+        records = 0
         with open(path, "rb") as file:
             try:
                 for _ in self._steps(file, None, skim=not with_message_ids):
                     records += 1
-                    if replay.history.first_id and not with_message_ids:
+                    if self.replay.history.first_id and not with_message_ids:
                         break
             except Unparsable as error:
-                return broken(error=str(error))
-            if replay.shape.is_conversation:
-                header, messages = replay.conversation, replay.history.messages
-                return Identity(
-                    State.PARSED,
-                    replay.shape.is_checkpoint and not self._lines,
-                    header.session,
-                    replay.history.first_id,
-                    header.project_hash,
-                    _turn_hashes(header.turns),
-                    tuple(messages) if replay.history.first_id else (),
-                    message_ids=tuple(
-                        key
-                        for key, message in messages.items()
-                        if with_message_ids and message.has_identity(key)
-                    ),
-                )
+                return Identity(State.BROKEN, is_checkpoint, error=str(error))
+            if self.replay.shape.is_conversation:
+                return self._identity(with_message_ids=with_message_ids)
             if (name, TOO_LARGE) in self.damage:
-                file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
-                if self._lines or file.read().rstrip().endswith((b"}", b"]")):
-                    return Identity(State.OVERSIZED, name.startswith("checkpoint"))
-                return broken(error="too large to parse, and cut short")
+                if self._lines or _ends_like_json(file):
+                    return Identity(State.OVERSIZED, is_checkpoint)
+                problem = "too large to parse, and cut short"
+                return Identity(State.BROKEN, is_checkpoint, error=problem)
         if self._lines and not records:
-            return broken(error="no line holds a whole JSON record")
+            return Identity(State.BROKEN, is_checkpoint, error="no line holds a whole JSON record")
         return None
+
+    def _identity(self, *, with_message_ids: bool) -> Identity:
+        """Return the identity of the conversation, as far as it has been replayed."""
+        history = self.replay.history
+        message_ids: tuple[str, ...] = ()
+        if with_message_ids:
+            messages = history.messages.items()
+            message_ids = tuple(key for key, message in messages if message.has_identity(key))
+        return Identity(
+            State.PARSED,
+            self.replay.shape.is_checkpoint and not self._lines,
+            self.conversation.session,
+            history.first_id,
+            self.conversation.project_hash,
+            _turn_hashes(self.conversation.turns),
+            tuple(history.messages) if history.first_id else (),
+            message_ids=message_ids,
+        )
+
+
+def _ends_like_json(file: BinaryIO) -> bool:
+    """Return True if a file ends with the bracket that closes a JSON object or array."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - 4096))
+    return file.read().rstrip().endswith((b"}", b"]"))
 
 
 def _turn_hashes(turns: Iterable[Turn]) -> str:

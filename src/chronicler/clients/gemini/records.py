@@ -34,7 +34,8 @@ def skim_document(data: bytes) -> Any:
     a message. A document that has no `messages` list is parsed in full.
     """
     with suppress(ValueError, RecursionError):
-        if isinstance((fields := _SHALLOW_DECODER.decode(data)).get("messages"), list):
+        fields = _SHALLOW_DECODER.decode(data)
+        if isinstance(fields.get("messages"), list):
             return fields
     return parse_document(data)
 

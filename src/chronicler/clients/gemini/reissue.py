@@ -13,7 +13,8 @@ from msgspec import Struct
 from chronicler.clients.gemini.wordings import normalise
 from chronicler.conversation import Role, Turn
 
-_Index = defaultdict[tuple[Role, object], list[Turn]]
+_Fingerprint = tuple[Role, object]
+_Index = defaultdict[_Fingerprint, list[Turn]]
 
 
 class Addition(Struct, frozen=True):
@@ -53,32 +54,38 @@ class DroppedTurns:
         if not additions:
             return []
         just_dropped = self._add_to_index(dropped, defaultdict(list))
-        replies = [addition for addition in additions if addition.turn.role is Role.MODEL]
-        # If no reply here is new, this may be `/chat resume`, which brings back older turns.
-        may_be_resume = bool(replies) and all(reply.looks_reissued for reply in replies)
+        may_be_resume = _may_be_resume(additions)
         if may_be_resume:
             self._add_to_index(self._not_indexed, self._earlier)
             self._not_indexed.clear()
-        unmatched = {
-            turn: Counter(turn.texts or [""]) for turn in {each.turn for each in additions}
-        }
-        pairs, recent = [], set(dropped)
-        taken: set[tuple[Turn, object]] = set()
+        added_to = {addition.turn for addition in additions}
+        unmatched = {turn: Counter(turn.texts or [""]) for turn in added_to}
+        recent = set(dropped)
+        taken: set[tuple[Turn, _Fingerprint]] = set()
+
+        def take_original(fingerprint: _Fingerprint) -> Turn | None:
+            """Remove the latest dropped turn with this fingerprint from its index."""
+            if just_dropped.get(fingerprint):
+                return just_dropped[fingerprint].pop()
+            while may_be_resume and self._earlier.get(fingerprint):
+                earlier = self._earlier[fingerprint].pop()
+                is_free = (earlier, fingerprint) not in taken and earlier not in recent
+                if is_free and not is_live(earlier):
+                    return earlier
+            return None
+
+        pairs = []
         for addition in reversed(additions):
             if not unmatched[addition.turn][addition.text]:
                 continue
             fingerprint = _fingerprint(addition.turn, addition.text)
-            original = just_dropped[fingerprint].pop() if just_dropped.get(fingerprint) else None
-            while not original and may_be_resume and self._earlier.get(fingerprint):
-                earlier = self._earlier[fingerprint].pop()
-                is_free = (earlier, fingerprint) not in taken and earlier not in recent
-                if is_free and not is_live(earlier):
-                    original = earlier
-            if original and original not in unmatched:
+            original = take_original(fingerprint)
+            if original and original not in added_to:
                 unmatched[addition.turn][addition.text] -= 1
                 taken.add((original, fingerprint))
                 pairs.append((addition, original))
-        return pairs[::-1]
+        pairs.reverse()
+        return pairs
 
     def _add_to_index(self, turns: list[Turn], index: _Index) -> _Index:
         """Add turns to `index` under the fingerprint of each of their texts, and return `index`."""
@@ -88,11 +95,19 @@ class DroppedTurns:
         return index
 
 
-def _fingerprint(turn: Turn, text: str) -> tuple[Role, object]:
+def _may_be_resume(additions: Sequence[Addition]) -> bool:
+    """Return True if there are replies and none is new, as after `/chat resume`."""
+    replies = [addition for addition in additions if addition.turn.role is Role.MODEL]
+    return bool(replies) and all(reply.looks_reissued for reply in replies)
+
+
+def _fingerprint(turn: Turn, text: str) -> _Fingerprint:
     """Return a key that is equal for a turn's text and for a reissued copy of that text.
 
     If the text is empty, the key is made from the turn's attachments and tool calls.
     """
-    if text := normalise(text, turn.role):
-        return turn.role, text
-    return turn.role, (*turn.attachments, *((c.name, c.command, c.paths) for c in turn.calls))
+    normalised = normalise(text, turn.role)
+    if normalised:
+        return turn.role, normalised
+    calls = [(call.name, call.command, call.paths) for call in turn.calls]
+    return turn.role, (*turn.attachments, *calls)

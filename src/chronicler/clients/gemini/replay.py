@@ -54,11 +54,10 @@ class Replay:
         """
         messages: Any
         if isinstance(value, list):
-            if value and not any(
-                isinstance(m, dict) and {"role", "parts"} <= m.keys() for m in value
-            ):
+            if value and not any(map(_is_history_entry, value)):
                 return []
-            messages, is_checkpoint = value, True
+            messages = value
+            is_checkpoint = True
         elif isinstance(value, dict):
             self._merge_header(value)
             is_checkpoint = not isinstance(value.get("messages"), list)
@@ -106,7 +105,8 @@ class Replay:
     def _apply_set(self, changes: Json) -> None:
         """Apply a `$set` record, which changes header fields and may replace all messages."""
         self._merge_header(changes)
-        if isinstance(messages := changes.get("messages"), list):
+        messages = changes.get("messages")
+        if isinstance(messages, list):
             self.shape.is_conversation = True
             with self.history.snapshot():
                 for message in messages:
@@ -115,22 +115,27 @@ class Replay:
     def _apply_patch(self, patch: Json) -> None:
         """Apply a `$patch` record, which updates, removes and reorders messages."""
         known = {"id", "content", "toolCalls", "updates", "removeIds", "orderIds"}
-        if unknown := {key: value for key, value in patch.items() if key not in known}:
+        unknown = {key: value for key, value in patch.items() if key not in known}
+        if unknown:
             self._report_unknown(unknown, "$patch")
         for update in [patch, *items(patch.get("updates"), dict)]:
             self.history.apply_update(update)
-        if removed := items(patch.get("removeIds"), str):
+        removed = items(patch.get("removeIds"), str)
+        if removed:
             self.history.remove(removed)
         self.history.reorder(items(patch.get("orderIds"), str))
 
     def _merge_header(self, record: Json) -> None:
         """Copy a record's header fields to the conversation, keeping the earliest start time."""
-        header, started = self.conversation, string(record.get("startTime"))
-        if string(record.get("sessionId")) and (started or "projectHash" in record):
+        header = self.conversation
+        session = string(record.get("sessionId"))
+        started = string(record.get("startTime"))
+        if session and (started or "projectHash" in record):
             if not self.shape.has_header:
                 self.history.drop_earlier_files()
-            self.shape.is_conversation = self.shape.has_header = True
-        header.session = printable(string(record.get("sessionId"))) or header.session
+            self.shape.is_conversation = True
+            self.shape.has_header = True
+        header.session = printable(session) or header.session
         header.project_hash = string(record.get("projectHash")) or header.project_hash
         self._kind = self._kind or string(record.get("kind"))
         header.updated = string(record.get("lastUpdated")) or header.updated
@@ -147,3 +152,8 @@ class Replay:
 
 def _is_message(record: Json) -> bool:
     return ("type" in record or "role" in record) and ("content" in record or "parts" in record)
+
+
+def _is_history_entry(value: object) -> bool:
+    """Return True if a value is a message in the form that a checkpoint stores."""
+    return isinstance(value, dict) and "role" in value and "parts" in value

@@ -3,7 +3,7 @@
 import json
 import re
 
-from chronicler.clients.gemini.content import Response, dump
+from chronicler.clients.gemini.content import Response, as_text
 from chronicler.conversation import Answer, ToolCall
 from chronicler.text import without_overwritten
 
@@ -37,11 +37,13 @@ def text_of(response: Response) -> str:
     body = response.body
     if response.texts:
         return "".join(response.texts)
-    if isinstance(body, dict) and len(body) == 1 and isinstance(output := body.get("output"), str):
-        return output
-    if isinstance(body, dict) and body.keys() <= {"output", "error", "content"}:
-        return "\n".join(v if isinstance(v, str) else dump(v) for v in body.values() if v)
-    return body if isinstance(body, str) else dump(body) if body else ""
+    if isinstance(body, dict):
+        output = body.get("output")
+        if len(body) == 1 and isinstance(output, str):
+            return output
+        if body.keys() <= {"output", "error", "content"}:
+            return "\n".join(as_text(value) for value in body.values() if value)
+    return as_text(body) if body else ""
 
 
 def status_of(response: Response) -> str:
@@ -66,34 +68,47 @@ def is_placeholder(result: str) -> bool:
 
 def unwrap(result: str, call: ToolCall) -> tuple[str, tuple[Answer, ...]]:
     """Return the tool's own output, and any dialog answers by the user that the result contains."""
-    for start, end in _APPENDED_CONTEXT:
-        if result.endswith(end) and start in result:
-            result = result.rpartition(start)[0]
-    # The first tag may come after a truncation notice, or after a heading that the tool wrote.
-    if (
-        _UNTRUSTED.match(result)
-        if call.name in _FILE_READING_TOOLS
-        else "<untrusted_" in result[:1000]
-    ):
-        result = _without_untrusted_tags(result)
+    result = _without_wrappers(result, call)
     if call.media and result.startswith("Binary content ") and "\n" not in result:
         return "", ()
     if call.name in _FILE_READING_TOOLS:
         return result, ()
-    if call.name == "ask_user" and (answers := _answers(result, list(call.arguments))):
-        return "", answers
+    if call.name == "ask_user":
+        answers = _answers(result, list(call.arguments))
+        if answers:
+            return "", answers
     if call.name == "exit_plan_mode" and result.startswith(_FEEDBACK):
         feedback = result.removeprefix(_FEEDBACK).rsplit("\n\nThe plan is stored at: ", 1)[0]
         return "Plan rejected.", (Answer("", feedback),)
+    return _own_output(result, call), ()
+
+
+def _without_wrappers(result: str, call: ToolCall) -> str:
+    """Remove the appended context and the tags that the client may add to any tool's result."""
+    for start, end in _APPENDED_CONTEXT:
+        if result.endswith(end) and start in result:
+            result = result.rpartition(start)[0]
+    if call.name in _FILE_READING_TOOLS:
+        has_tags = _UNTRUSTED.match(result) is not None
+    else:
+        # The first tag may come after a truncation notice, or after a heading that the tool wrote.
+        has_tags = "<untrusted_" in result[:1000]
+    return _without_untrusted_tags(result) if has_tags else result
+
+
+def _own_output(result: str, call: ToolCall) -> str:
+    """Remove the text that the client writes around the result of one particular kind of tool."""
     if result.startswith(_MCP_ERROR):
-        return _mcp_error(result), ()
+        return _mcp_error(result)
     if call.todos and result.startswith("Successfully updated the todo list."):
-        return "", ()
+        return ""
     if call.diff and result.startswith(("Successfully ", "Created new file: ")):
-        return _without_updated_code(result), ()
+        return _without_updated_code(result)
     if call.command or call.name == "run_shell_command":
-        return without_overwritten(_shell_output(result)), ()
-    return without_overwritten(result) if call.name == "read_background_output" else result, ()
+        return without_overwritten(_shell_output(result))
+    if call.name == "read_background_output":
+        return without_overwritten(result)
+    return result
 
 
 def _without_untrusted_tags(result: str) -> str:
@@ -105,10 +120,12 @@ def _without_untrusted_tags(result: str) -> str:
     position = 0
     while start := _UNTRUSTED.search(result, position):
         end = result.find(_UNTRUSTED_END, start.end() - 1)
-        end = end if end >= 0 else len(result)
+        if end < 0:
+            end = len(result)
         block = result[start.end() : end]
         block = block.replace("&lt;/untrusted_context&gt;", _UNTRUSTED_END.lstrip())
-        kept += result[position : start.start()], block
+        kept.append(result[position : start.start()])
+        kept.append(block)
         position = end + len(_UNTRUSTED_END)
     return "".join([*kept, result[position:]])
 
@@ -123,10 +140,7 @@ def _answers(result: str, topics: list[str]) -> tuple[Answer, ...]:
     except _SHAPE_ERRORS:
         return ()
     names = {str(index): topic for index, topic in enumerate(topics)}
-    return tuple(
-        Answer(names.get(index, ""), text if isinstance(text, str) else dump(text))
-        for index, text in given
-    )
+    return tuple(Answer(names.get(index, ""), as_text(text)) for index, text in given)
 
 
 def _mcp_error(result: str) -> str:
@@ -155,24 +169,41 @@ def _shell_output(result: str) -> str:
     An error, a signal, an exit code or background process ids are kept if they have a real value.
     """
     start = _SHELL_START.match(result)
-    if not start and "\nProcess Group PGID: " not in result[-60:]:
-        return result
-    output, kept = result[start.end() :] if start else result, []
-    # Newer clients leave out empty fields, so a lone "Exit Code: 0" is the command's own line.
-    has_empty_fields = bool(start and start["old"])
+    if not start:
+        if "\nProcess Group PGID: " not in result[-60:]:
+            return result
+        output, fields = _split_off_fields(result, has_empty_fields=False)
+        return _join_output([output], fields)
+    output, fields = _split_off_fields(result[start.end() :], has_empty_fields=bool(start["old"]))
+    streams = [output]
+    if start["stream"] == "Stdout" and "\nStderr: " in output:
+        stdout, _, stderr = output.rpartition("\nStderr: ")
+        streams = [stdout] if stderr == "(empty)" else [stdout, f"Stderr: {stderr}"]
+    notice = start["notice"] or ""
+    return notice + _join_output(streams, fields)
+
+
+def _split_off_fields(output: str, *, has_empty_fields: bool) -> tuple[str, list[str]]:
+    """Return a command's output without the fields at its end, and the fields worth keeping.
+
+    `has_empty_fields` says that the client is known to write empty fields too. Newer clients leave
+    them out, so a lone "Exit Code: 0" is the command's own line.
+    """
+    kept: list[str] = []
     for name in _SHELL_FIELDS:
         before, _, line = output.rpartition("\n")
         if not line.startswith(f"{name}: "):
             continue
         is_empty = line.removeprefix(f"{name}: ") in ("(none)", "0")
-        has_empty_fields |= is_empty and name in ("Background PIDs", "Signal")
+        if is_empty and name in ("Background PIDs", "Signal"):
+            has_empty_fields = True
         if name != "Process Group PGID" and not (is_empty and has_empty_fields):
-            kept.append(line)
+            kept.insert(0, line)
         output = before
-    streams = [output]
-    if start and start["stream"] == "Stdout" and "\nStderr: " in output:
-        stdout, _, stderr = output.rpartition("\nStderr: ")
-        streams = [stdout, stderr if stderr == "(empty)" else f"Stderr: {stderr}"]
-    lines = [stream.rstrip("\n") for stream in streams if stream not in ("", "(empty)")]
-    notice = start["notice"] if start else None
-    return (notice or "") + "\n".join([*lines, *reversed(kept)])
+    return output, kept
+
+
+def _join_output(streams: list[str], fields: list[str]) -> str:
+    """Join the streams that are not empty, and the fields after them, into one text."""
+    texts = [stream.rstrip("\n") for stream in streams if stream not in ("", "(empty)")]
+    return "\n".join(texts + fields)

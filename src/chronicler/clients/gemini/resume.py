@@ -37,20 +37,25 @@ def project_folder(home: Path, project: str) -> Path:
     if not name and (home / "tmp" / projects.project_hash(project)).is_dir():
         # Old releases named the folder by a hash. Newer ones copy it to a folder with a plain name.
         return home / "tmp" / projects.project_hash(project)
-    slug = (
-        re.sub("[^a-z0-9]+", "-", os.path.basename(project).lower()).strip("-")[:100] or "project"
-    )
-    number = 0
-    while not name:
-        candidate = f"{slug}-{number}" if number else slug
-        if candidate not in known and not os.path.lexists(home / "tmp" / candidate):
-            name = candidate
-        number += 1
+    if not name:
+        name = _unused_folder_name(home, project, known)
     folder = home / "tmp" / name
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / projects.MARKER).exists():
         files.replace(folder / projects.MARKER, os.fsencode(project))
     return folder
+
+
+def _unused_folder_name(home: Path, project: str, known: dict[str, str]) -> str:
+    """Name a new folder after a project, with a number if `known` or `tmp` has that name."""
+    slug = re.sub("[^a-z0-9]+", "-", os.path.basename(project).lower())
+    slug = slug.strip("-")[:100] or "project"
+    name = slug
+    number = 0
+    while name in known or os.path.lexists(home / "tmp" / name):
+        number += 1
+        name = f"{slug}-{number}"
+    return name
 
 
 def is_resumable(replay: Replay) -> bool:
@@ -106,7 +111,8 @@ def files_mentioning(chats: Path, session: str) -> list[Path]:
 
     The ID is the first field that Gemini CLI writes, so this spares parsing every file.
     """
-    wanted, found = json.dumps(session, ensure_ascii=False).encode(errors="backslashreplace"), []
+    wanted = json.dumps(session, ensure_ascii=False).encode(errors="backslashreplace")
+    found = []
     for path in sorted(chats.glob("session-*")):
         if path.suffix in (".json", ".jsonl") and path.is_file():
             with suppress(OSError), path.open("rb") as file:
@@ -127,9 +133,8 @@ def session_path(chats: Path, name: str, session: str, extension: str) -> Path:
         return chats / f"{stem}{extension}"
     stem = stem.removesuffix("-recovered") or f"session-{datetime.now(UTC):%Y-%m-%dT%H-%M}"
     if not _SHORT_ID.search(stem + extension):
-        stem = (
-            f"{stem[:200]}-{(re.sub('[^a-zA-Z0-9]', '', session) + files.short_hash(session))[:8]}"
-        )
+        characters = re.sub("[^a-zA-Z0-9]", "", session) + files.short_hash(session)
+        stem = f"{stem[:200]}-{characters[:8]}"
     return chats / f"{stem}{extension}"
 
 
@@ -201,8 +206,8 @@ def rebuilt_log(
     It is for a conversation that has no file that Gemini CLI could resume. The messages keep the
     IDs that they have in `replay`, so the archive recognises the log as the same conversation.
     """
-    conversation, now = replay.conversation, _timestamp()
-    started = conversation.started or now
+    now = _timestamp()
+    started = replay.conversation.started or now
     yield _json_line(
         {
             "sessionId": session,
@@ -214,14 +219,14 @@ def rebuilt_log(
     messages = reversed(replay.history.messages.items())
     message_ids = {message.turns[0]: key for key, message in messages if message.has_identity(key)}
     for turn in turns:
+        # A reply's texts are wordings of one message, whereas a prompt's are its parts.
+        texts = turn.texts[-1:] if turn.role is Role.MODEL else turn.texts
         yield _json_line(
             {
                 "id": message_ids.get(turn) or str(uuid.uuid4()),
                 "timestamp": turn.time or now,
                 "type": _MESSAGE_TYPES[turn.role],
-                "content": [
-                    {"text": text} for text in turn.texts[-1 if turn.role is Role.MODEL else 0 :]
-                ],
+                "content": [{"text": text} for text in texts],
             }
         )
 

@@ -68,11 +68,9 @@ class CallTracker:
         if not entry and record.get("name") == "activate_skill" and not _real_id(record):
             # A skill that the user runs is written twice: first with its id, then without.
             entry = self._last
-        return (
-            entry.turn
-            if entry and entry.fingerprint == _fingerprint(arguments.new_call(record))
-            else None
-        )
+        if entry and entry.fingerprint == _fingerprint(arguments.new_call(record)):
+            return entry.turn
+        return None
 
     def add(self, turn: Turn, records: Iterable[Json]) -> list[CallEntry]:
         """Add or update the calls that one record of a message lists, and return their entries."""
@@ -86,16 +84,15 @@ class CallTracker:
             if not entry:
                 call = arguments.new_call(record)
                 call.id = _real_id(record)
-                entry = self._match_or_append(
-                    CallEntry(turn, call, _fingerprint(call)), turn, occurrences
-                )
+                new_entry = CallEntry(turn, call, _fingerprint(call))
+                entry = self._match_or_append(new_entry, turn, occurrences)
             else:
                 occurrences[entry.fingerprint] = occurrences.get(entry.fingerprint, 0) + 1
             if identifier:
-                self._by_id[identifier] = self._by_turn_and_id[turn, identifier] = entry
-            if not entry.is_waiting and (
-                not identifier or identifier.startswith(_SYNTHETIC_ID_PREFIX)
-            ):
+                self._by_id[identifier] = entry
+                self._by_turn_and_id[turn, identifier] = entry
+            lacks_real_id = not identifier or identifier.startswith(_SYNTHETIC_ID_PREFIX)
+            if lacks_real_id and not entry.is_waiting:
                 entry.is_waiting = True
                 self._waiting[entry.call.name].append(entry)
             self._update_state(entry, record)
@@ -110,7 +107,8 @@ class CallTracker:
         """
         entry = self._entry_for_id(response.id)
         while not entry and self._waiting.get(response.name):
-            if (oldest := self._waiting[response.name].popleft()).is_waiting:
+            oldest = self._waiting[response.name].popleft()
+            if oldest.is_waiting:
                 oldest.is_waiting = False
                 entry = oldest.original or oldest
         if entry:
@@ -144,17 +142,19 @@ class CallTracker:
             if self._entry_for_id(response.id) is entry:
                 is_matched_by_id = True
                 self.apply_response(entry, response)
-        if not is_matched_by_id:
-            for response in responses[position : position + 1] if len(responses) > 1 else responses:
-                if not self._entry_for_id(response.id):
-                    self.apply_response(entry, response)
+        if is_matched_by_id:
+            return
+        index = position if len(responses) > 1 else 0
+        if index < len(responses) and not self._entry_for_id(responses[index].id):
+            self.apply_response(entry, responses[index])
 
     def apply_response(self, entry: CallEntry, response: Response) -> None:
         """Update a call's status, media and result from its response."""
-        call, text = entry.call, results.text_of(response)
-        if not call.status and (status := results.status_of(response)):
-            call.status = status
-            entry.turn.revision += 1
+        text = results.text_of(response)
+        if not entry.call.status:
+            entry.call.status = results.status_of(response)
+            if entry.call.status:
+                entry.turn.revision += 1
         if response.media:
             self._attach(entry, response.media)
         elif text.startswith("Binary content ("):
@@ -170,7 +170,9 @@ class CallTracker:
         shares: defaultdict[CallEntry, list[Attachment]] = defaultdict(list)
         entry = None
         for item in media:
-            if entry := self._lacking_media.popleft() if self._lacking_media else entry:
+            if self._lacking_media:
+                entry = self._lacking_media.popleft()
+            if entry:
                 shares[entry].append(item)
         for entry, share in shares.items():
             self._attach(entry, share)
@@ -183,13 +185,12 @@ class CallTracker:
         """
         if entry.result_quality >= (True, len(result)):
             return
-        result_quality = (
-            is_real and bool(result) and not results.is_placeholder(result),
-            len(result),
-        )
+        is_output = is_real and bool(result) and not results.is_placeholder(result)
+        result_quality = (is_output, len(result))
         if result_quality > entry.result_quality:
             output, entry.call.answers = results.unwrap(result, entry.call)
-            entry.call.result, entry.result_quality = self._condense(output), result_quality
+            entry.call.result = self._condense(output)
+            entry.result_quality = result_quality
             entry.turn.revision += 1
 
     def merge(self, duplicate: Turn, original: Turn) -> None:
@@ -210,7 +211,8 @@ class CallTracker:
                 entry.original = counterpart
                 self._attach(counterpart, call.media)
                 if entry.result_quality > counterpart.result_quality:
-                    counterpart.call.result, counterpart.call.answers = call.result, call.answers
+                    counterpart.call.result = call.result
+                    counterpart.call.answers = call.answers
                     counterpart.result_quality = entry.result_quality
             original.revision += 1
         duplicate.calls = []
@@ -239,31 +241,39 @@ class CallTracker:
         alike = self._by_fingerprint[turn, entry.fingerprint]
         occurrence = occurrences.get(entry.fingerprint, 0)
         occurrences[entry.fingerprint] = occurrence + 1
-        if occurrence < len(alike) and (
-            is_duplicate or not (entry.call.id and alike[occurrence].call.id)
-        ):
-            return alike[occurrence]
+        if occurrence < len(alike):
+            known = alike[occurrence]
+            both_have_ids = entry.call.id and known.call.id
+            if is_duplicate or not both_have_ids:
+                return known
         alike.append(entry)
         entry.turn = turn
         turn.calls.append(entry.call)
         turn.revision += 1
-        self._entries[entry.call] = self._last = entry
+        self._entries[entry.call] = entry
+        self._last = entry
         return entry
 
     def _update_state(self, entry: CallEntry, record: Json) -> None:
         """Copy the status, the timestamp and the displayed diff or result from a call's record."""
-        turn, call = entry.turn, entry.call
-        if (status := string(record.get("status"))) and status != call.status:
+        turn = entry.turn
+        call = entry.call
+        status = string(record.get("status"))
+        if status and status != call.status:
             call.status = status
             turn.revision += 1
-        if (time := string(record.get("timestamp"))) > turn.last_call_time:
+        time = string(record.get("timestamp"))
+        if time > turn.last_call_time:
             turn.last_call_time = time
             turn.revision += 1
-        if not (display := record.get("resultDisplay")):
+        display = record.get("resultDisplay")
+        if not display:
             return
-        if isinstance(display, dict) and (diff := arguments.displayed_diff(display)):
-            turn.revision += diff != call.diff
-            call.diff = diff
+        if isinstance(display, dict):
+            diff = arguments.displayed_diff(display)
+            if diff and diff != call.diff:
+                call.diff = diff
+                turn.revision += 1
         elif isinstance(display, str) and not record.get("result"):
             self.offer_result(entry, display, is_real=False)
 

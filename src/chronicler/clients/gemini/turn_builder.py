@@ -29,7 +29,8 @@ GENERATED_ID_PREFIX = "\0"
 """This prefix starts the id that chronicler generates for a message that has none."""
 
 # These aliases exist because an enum's members are slow to look up.
-_USER, _MODEL = Role.USER, Role.MODEL
+_USER = Role.USER
+_MODEL = Role.MODEL
 _PROMPT_OR_COMPRESSION = (Role.USER, Role.COMPRESSION)
 _CANCELLATIONS = openings.starts(openings.TextKind.CANCELLATION)
 _REISSUE_WINDOW = timedelta(seconds=0.5)
@@ -98,15 +99,15 @@ class TurnBuilder:
         role = ROLES.get(message.kind)
         if parts.may_be_client_text and not message.turns:
             message.may_be_client_text = True
-        expected_media, self._expects_media = self._expects_media, False
+        expected_media = self._expects_media
+        self._expects_media = False
         if expected_media and parts.attachments and not parts.texts and not message.turns:
             self.calls.attach_late_media(parts.attachments)
             message.seen_hashes.update(map(hash, parts.attachments))
         elif role is _MODEL:
             self._apply_reply(message, parts, record)
         elif role is _USER:
-            if parts.texts or parts.summary or parts.attachments or "displayContent" in record:
-                self._apply_prompt(message, parts, record)
+            self._apply_prompt(message, parts, record)
         elif role:
             self._add_texts(message, role, parts.texts, record)
         elif message.kind == "info":
@@ -116,13 +117,7 @@ class TurnBuilder:
             name = string(record.get("function_name") or record.get("name"))
             parts.responses = [Response(identifier, name, parts.texts[0], [], [])]
         for response in parts.responses:
-            entry = self.calls.match_response(response)
-            # The response's call was lost with the start of the file, so make one for it.
-            if entry is None:
-                turn = self._turn_for(message, _MODEL, record)
-                (entry,) = self.calls.add(turn, [{"id": response.id, "name": response.name}])
-                self.calls.match_response(response)
-            self.calls.apply_response(entry, response)
+            self._apply_response(message, response, record)
 
     def link(self, message: Message, turn: Turn) -> None:
         """Record that a message represents an existing turn, and clear the turn's rewound mark."""
@@ -143,6 +138,16 @@ class TurnBuilder:
         if last and last.role is _USER:
             self._new_turn(Role.COMPRESSION, record).texts.append("")
 
+    def _apply_response(self, message: Message, response: Response, record: Json) -> None:
+        """Give a tool's response to the call that it answers."""
+        entry = self.calls.match_response(response)
+        # The response's call was lost with the start of the file, so make one for it.
+        if entry is None:
+            turn = self._turn_for(message, _MODEL, record)
+            (entry,) = self.calls.add(turn, [{"id": response.id, "name": response.name}])
+            self.calls.match_response(response)
+        self.calls.apply_response(entry, response)
+
     def _apply_notice(self, message: Message, parts: Content, record: Json) -> None:
         """Add a cancellation turn for an `info` message that reports one, unless one is there."""
         is_marked = message.turns or (self.turns and self.turns[-1].role is Role.CANCELLATION)
@@ -156,46 +161,72 @@ class TurnBuilder:
         """
         if parts.summary:
             self._add_texts(message, Role.COMPRESSION, (parts.summary,), record)
-        is_new, typed = not message.turns, ""
+        typed = ""
         if "displayContent" in record:
             displayed = content.split(record["displayContent"], lambda _: None)
-            typed = (
-                "" if displayed.responses else prompts.without_steering("".join(displayed.texts))
-            )
+            if not displayed.responses:
+                typed = prompts.without_steering("".join(displayed.texts))
             last = self._latest(self._prompts)
-            if is_new and last and _is_retry(parts, displayed, typed, last):
+            if not message.turns and last and _is_retry(parts, displayed, typed, last):
                 self.link(message, last)
                 self.retries[last] += parts.texts
                 message.seen_hashes.update(map(hash, parts.texts))
                 return
-        new = [item for item in parts.attachments if hash(item) not in message.seen_hashes]
-        if not (parts.texts or typed or (new and not parts.responses)):
+        if parts.texts or typed or parts.attachments:
+            self._add_prompt(message, parts, typed, record)
+
+    def _add_prompt(self, message: Message, parts: Content, typed: str, record: Json) -> None:
+        """Add a prompt's new texts and attachments, and what the user typed, to its turn."""
+        is_new = not message.turns
+        has_text = bool(parts.texts or typed)
+        attachments = [item for item in parts.attachments if hash(item) not in message.seen_hashes]
+        if not has_text and (parts.responses or not attachments):
             return
         if not parts.responses:
             self.calls.stop_waiting()
         self._add_texts(message, _USER, parts.texts, record)
         turn = self._turn_for(message, _USER, record)
-        if is_new and not parts.texts and not typed:
+        if is_new and not has_text:
             self.additions.append(Addition(message.key, turn, "", _is_reissue(record)))
-        if new or (typed and not turn.typed):
-            message.seen_hashes.update(map(hash, new))
-            turn.attachments += new
+        if attachments or (typed and not turn.typed):
+            message.seen_hashes.update(map(hash, attachments))
+            turn.attachments += attachments
             turn.typed = turn.typed or typed
             turn.revision += 1
 
     def _apply_reply(self, message: Message, parts: Content, record: Json) -> None:
         """Add a model message's text, thoughts, attachments and tool calls to its turn."""
         if parts.thoughts and parts.thoughts == [openings.MEDIA_ACKNOWLEDGEMENT]:
-            self._expects_media, parts.thoughts = True, []
-        listed = record.get("toolCalls") or record.get("tool_calls")
-        listed = items(listed, dict) if listed else []
-        has_unlisted = parts.calls and not (listed and "name" in listed[0])
-        unlisted = self._new_calls(message, parts) if has_unlisted else ()
+            self._expects_media = True
+            parts.thoughts = []
+        listed, unlisted = self._calls_of(message, parts, record)
         thoughts = record.get("thoughts")
-        if not (
-            parts.texts or listed or unlisted or thoughts or parts.thoughts or parts.attachments
-        ):
+        has_content = parts.texts or parts.thoughts or parts.attachments
+        if not (has_content or listed or unlisted or thoughts):
             return
+        turn = self._reply_turn(message, parts, record)
+        if thoughts or parts.thoughts:
+            self._take_thoughts(turn, thoughts, parts)
+        if parts.attachments and not turn.attachments:
+            turn.attachments = list(parts.attachments)
+            turn.revision += 1
+        if unlisted:
+            self._apply_calls(turn, unlisted)
+        if listed:
+            self._apply_calls(turn, listed)
+
+    def _calls_of(
+        self, message: Message, parts: Content, record: Json
+    ) -> tuple[Sequence[Json], Sequence[Json]]:
+        """Return the calls in a reply's list of tool calls, and those only in its content."""
+        recorded = record.get("toolCalls") or record.get("tool_calls")
+        listed = items(recorded, dict) if recorded else []
+        if not parts.calls or (listed and "name" in listed[0]):
+            return listed, ()
+        return listed, self._new_calls(message, parts)
+
+    def _reply_turn(self, message: Message, parts: Content, record: Json) -> Turn:
+        """Return a reply's turn, created if need be, with the record's text and model added."""
         if not message.turns and _is_reissue(record):
             self._clear_ids_of_reissued_prompts(string(record.get("timestamp")))
         if parts.texts:
@@ -204,22 +235,20 @@ class TurnBuilder:
             turn = self._turn_for(message, _MODEL, record)
             self.additions.append(Addition(message.key, turn, "", _is_reissue(record)))
         turn = message.turns[0]
-        if not turn.model and (model := string(record.get("model"))):
-            turn.model = model
-            turn.revision += 1
+        if not turn.model:
+            turn.model = string(record.get("model"))
+            if turn.model:
+                turn.revision += 1
+        return turn
+
+    def _take_thoughts(self, turn: Turn, thoughts: object, parts: Content) -> None:
+        """Keep a reply's thoughts if they are wanted. `thoughts` is the record's own list."""
         if self._keeps_thoughts:
             _apply_thoughts(turn, thoughts, parts)
         elif parts.thoughts or (thoughts and thoughts != self._last_thoughts):
             self._last_thoughts = thoughts  # The client repeats them with each update of a message.
             # The result is dropped, but `condense` notes the secrets that the thoughts reveal.
             self._condense("\n\n".join((*content.thoughts(thoughts), *parts.thoughts)))
-        if parts.attachments and not turn.attachments:
-            turn.attachments = list(parts.attachments)
-            turn.revision += 1
-        if unlisted:
-            self._apply_calls(turn, unlisted)
-        if listed:
-            self._apply_calls(turn, listed)
 
     def _clear_ids_of_reissued_prompts(self, time: str) -> None:
         """Clear the ids of the prompts written just before a reissued reply at this time.
@@ -229,7 +258,8 @@ class TurnBuilder:
         """
         now = parse_time(time)
         for turn in takewhile(lambda turn: turn.role is _USER and turn.id, reversed(self.turns)):
-            if not (now and (then := parse_time(turn.time)) and abs(now - then) < _REISSUE_WINDOW):
+            then = parse_time(turn.time)
+            if not now or not then or abs(now - then) >= _REISSUE_WINDOW:
                 break
             turn.id = ""
 
@@ -252,15 +282,15 @@ class TurnBuilder:
     def _apply_calls(self, turn: Turn, records: Sequence[Json]) -> None:
         """Add or update a turn's tool calls, and apply the results that their records hold."""
         for position, entry in enumerate(self.calls.add(turn, records)):
-            if result := records[position].get("result"):
-                parts = content.split(result, self._report)
-                if parts.responses:
-                    self.calls.apply_own_response(entry, parts.responses, position)
-                else:
-                    text = "".join(parts.texts)
-                    self.calls.apply_response(
-                        entry, Response("", "", text, [], list(parts.attachments))
-                    )
+            result = records[position].get("result")
+            if not result:
+                continue
+            parts = content.split(result, self._report)
+            if parts.responses:
+                self.calls.apply_own_response(entry, parts.responses, position)
+            else:
+                response = Response("", "", "".join(parts.texts), [], list(parts.attachments))
+                self.calls.apply_response(entry, response)
 
     def _add_texts(self, message: Message, role: Role, texts: Sequence[str], record: Json) -> None:
         """Add the texts that are new to the message's turn of this role.
@@ -272,7 +302,8 @@ class TurnBuilder:
         for text in new:
             turn = self._turn_for(message, role, record)
             turn.texts.append(text)
-            if role is _USER and (run := prompts.shell_run(text)):
+            run = prompts.shell_run(text) if role is _USER else None
+            if run:
                 turn.shell_runs[text] = run
             turn.revision += 1
             self.additions.append(Addition(message.key, turn, text, _is_reissue(record)))
@@ -359,7 +390,8 @@ def _is_retry(parts: Content, displayed: Content, typed: str, last: Turn) -> boo
         return False
     if not parts.texts:
         return True
-    sent, before = "".join(parts.texts), "".join(last.texts[-len(parts.texts) :])
+    sent = "".join(parts.texts)
+    before = "".join(last.texts[-len(parts.texts) :])
     if sent.startswith(typed):
         return False
     starts_alike = sent[:_TEMPLATE_LENGTH] == before[:_TEMPLATE_LENGTH]

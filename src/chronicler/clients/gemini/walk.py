@@ -49,9 +49,8 @@ def sources(
             with os.scandir(folder) as entries:
                 for entry in entries:
                     parts = (*above, entry.name)
-                    if above and entry.is_dir(follow_symlinks=False):
-                        is_entered = not layout.is_look_alike(parts) or parts[2] == "tool-outputs"
-                        folders += [(entry.path, parts)] if is_entered else []
+                    if above and entry.is_dir(follow_symlinks=False) and _is_entered(parts):
+                        folders.append((entry.path, parts))
                     is_link = entry.is_symlink() and entry.path not in followed
                     is_taken = layout.is_source(parts) or layout.side_file_session(parts)
                     if is_taken or (is_link and _hides(entry.path, parts, covered)):
@@ -61,6 +60,11 @@ def sources(
             continue
         except OSError as error:
             on_error(folder, error)
+
+
+def _is_entered(parts: Position) -> bool:
+    """Return True if the walk goes into the folder at this position."""
+    return not layout.is_look_alike(parts) or parts[2] == "tool-outputs"
 
 
 def _candidates(home: str) -> Iterator[tuple[str, Position]]:
@@ -73,7 +77,8 @@ def _candidates(home: str) -> Iterator[tuple[str, Position]]:
     for project in _entries(f"{home}/tmp"):
         if project.is_symlink():
             yield project.path, ("tmp", project.name)
-        if os.path.islink(chats := f"{project.path}/chats"):
+        chats = f"{project.path}/chats"
+        if os.path.islink(chats):
             yield chats, ("tmp", project.name, "chats")
 
 
@@ -101,4 +106,5 @@ def _ancestors(path: str) -> Iterator[str]:
     """Yield a folder's path, and then the path of each folder above it."""
     yield path
     while (parent := os.path.dirname(path)) != path:
-        yield (path := parent)
+        path = parent
+        yield path

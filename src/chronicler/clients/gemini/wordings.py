@@ -45,8 +45,12 @@ def merge_wording(turn: Turn, text: str) -> bool:
 
 
 def _without_comments(text: str) -> str:
-    kept, position = [], 0
-    while (start := text.find("<!--", position)) >= 0 and (end := text.find("-->", start + 4)) >= 0:
+    kept = []
+    position = 0
+    while (start := text.find("<!--", position)) >= 0:
+        end = text.find("-->", start + len("<!--"))
+        if end < 0:
+            break
         kept.append(text[position:start])
-        position = end + 3
+        position = end + len("-->")
     return "".join([*kept, text[position:]])
