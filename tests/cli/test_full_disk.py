@@ -44,7 +44,7 @@ def disk(world):
     command = ["unshare", "-m", "sh", "-c", script, world.archive]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
-        world.prefix = ["nsenter", "-m", "-t", str(holder.pid)]
+        world.enter_mounts_of(holder)
         world.archive = Path(f"/proc/{holder.pid}/root{world.archive}")
         write_sessions(world)
         world.run("sync")

@@ -37,7 +37,7 @@ def disk(world):
     daemon = world.watch(prefix=["unshare", "-m", "sh", "-c", mount, place])
     world.archive = Path(f"/proc/{daemon.process.pid}/root{place}")
     until(lambda: not (world.archive / ".chronicler/index.db-wal").exists())
-    world.prefix = ["nsenter", "-m", "-t", str(daemon.process.pid)]
+    world.enter_mounts_of(daemon.process)
 
     def on_disk(*command):
         """A disk is busy for a moment at each scan, so this may take several tries."""

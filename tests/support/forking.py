@@ -4,6 +4,7 @@ Starting Python and importing the package is most of what a command costs on a s
 fork skips that, and still has its own environment, folder, streams, locks and exit status.
 """
 
+import ctypes
 import multiprocessing
 import os
 import subprocess
@@ -31,19 +32,23 @@ def preload(module):
     _SERVER.set_forkserver_preload(_PRELOADED)
 
 
-def start_forked(args, env, cwd, stdin, stdout, stderr):
-    """Start `chronicler` with `args` and with its streams on these paths. Return the process."""
-    process = _SERVER.Process(target=_command, args=(args, env, cwd, stdin, stdout, stderr))
+def start_forked(args, env, cwd, stdin, stdout, stderr, mounts_of=None):
+    """Start `chronicler` with `args` and with its streams on these paths. Return the process.
+
+    `mounts_of` is the ID of a process whose mount namespace the command enters.
+    """
+    streams = (stdin, stdout, stderr)
+    process = _SERVER.Process(target=_command, args=(args, env, cwd, streams, mounts_of))
     process.start()
     return process
 
 
-def run_forked(args, *, env, cwd, input, timeout):
+def run_forked(args, *, env, cwd, input, timeout, mounts_of):
     """Run `chronicler` with `args`, and return what `subprocess.run` would."""
     with tempfile.TemporaryDirectory() as folder:
         stdin, stdout, stderr = (Path(folder, name) for name in ("stdin", "stdout", "stderr"))
         stdin.write_text(input)
-        process = start_forked(args, env, cwd, stdin, stdout, stderr)
+        process = start_forked(args, env, cwd, stdin, stdout, stderr, mounts_of)
         try:
             process.join(timeout)
             if process.is_alive():
@@ -56,17 +61,27 @@ def run_forked(args, *, env, cwd, input, timeout):
         )
 
 
-def _command(args, env, cwd, stdin, stdout, stderr):
+def _command(args, env, cwd, streams, mounts_of):
+    if mounts_of:
+        _enter_mounts(mounts_of)
     os.setsid()
     os.environ.clear()
     os.environ.update(env)
     time.tzset()
     os.chdir(cwd)
+    stdin, stdout, stderr = streams
     sys.stdin = _redirect(0, stdin, "r")
     sys.stdout = _redirect(1, stdout, "a")
     sys.stderr = _redirect(2, stderr, "a")
     sys.argv = ["chronicler", *args]
     main()
+
+
+def _enter_mounts(pid):
+    # Python has `os.setns` only from 3.12.
+    with open(f"/proc/{pid}/ns/mnt") as namespace:
+        if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+            raise OSError(ctypes.get_errno(), "cannot enter the mount namespace")
 
 
 def _redirect(descriptor, path, mode):

@@ -112,6 +112,7 @@ class World:
         self.gemini.mkdir()
         self.env = os.environ | {"HOME": str(self.home)}
         self.prefix = []
+        self._mounts_of = None
         self._daemons = []
         self._clock = time.time() - 100_000
         self.configure()
@@ -143,6 +144,11 @@ class World:
         with self.path(name, project).open("ab") as file:
             file.write(data)
 
+    def enter_mounts_of(self, process):
+        """Run the later commands in the mount namespace of a process."""
+        self._mounts_of = process.pid
+        self.prefix = _nsenter(process.pid)
+
     def run(self, *args, status=0, fresh=False, **options):
         """Run a command in a fork, or in a new Python if it is to be `fresh` or needs one.
 
@@ -150,11 +156,13 @@ class World:
         """
         args = [str(arg) for arg in args]
         prefix = options.pop("prefix", self.prefix)
+        # A fork enters the namespace by itself, and has no need of `nsenter`.
+        mounts_of = self._mounts_of if prefix == _nsenter(self._mounts_of) else None
         defaults = {"env": self.env, "cwd": self.home, "input": "", "timeout": PATIENCE * 3}
         options = defaults | options
-        is_plain = not prefix and options.keys() == defaults.keys()
+        is_plain = (mounts_of or not prefix) and options.keys() == defaults.keys()
         if is_plain and not fresh and can_fork_with(options["env"]):
-            result = run_forked(args, **options)
+            result = run_forked(args, mounts_of=mounts_of, **options)
         else:
             command = [*prefix, *CHRONICLER, *args]
             options |= {"capture_output": True, "text": True, "start_new_session": True}
@@ -275,6 +283,10 @@ class Daemon:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+def _nsenter(pid):
+    return ["nsenter", "-m", "-t", str(pid)]
 
 
 def _read(directory: Path):
