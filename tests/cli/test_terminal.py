@@ -132,7 +132,7 @@ def test_status_says_what_each_size_covers(world):
     shown = on_a_terminal(world, "status", **PLAIN)
     kilobytes = int(subprocess.check_output(["du", "-sk", world.archive]).split()[0])
     assert re.search(r" \d+\.\d kB  raw copies", shown)
-    assert f"The archive takes {kilobytes * 1.024:.1f} kB on disk:" in shown
+    assert f"The archive takes {kilobytes * 1024 / 1e6:.1f} MB on disk:" in shown
 
 
 @pytest.mark.parametrize(
