@@ -33,7 +33,8 @@ class Restorer:
         self, conversation: ArchivedConversation, settings: Settings, project: str
     ) -> None:
         """`project` is the project folder to resume in, or "" for the original one."""
-        self._conversation, self._raws = conversation, conversation.raws
+        self._conversation = conversation
+        self._raws = conversation.raws
         # The size limits are lifted, so that a session too large for a transcript is restored too.
         self._settings = replace(settings, max_document_mb=1e9, max_jsonl_mb=1e9)
         self._project = project or latest(conversation.raws, "project")
@@ -57,7 +58,8 @@ class Restorer:
         longer_versions = LongerVersions(
             self._conversation, subagents, self._settings.archive, self._contains
         )
-        raw, homes = self._raws[-1], [self._home]
+        raw = self._raws[-1]
+        homes = [self._home]
         if self._uses_seatbelt:
             homes.append(self._home.parent / layout.SEATBELT)
         results = [
@@ -91,10 +93,12 @@ class Restorer:
         """Describe a restored file, with the command that starts Gemini CLI to resume it."""
         is_default_home = os.path.realpath(self._home) == os.path.realpath(layout.client_home())
         environment = {} if is_default_home else {"GEMINI_CLI_HOME": str(self._home.parent)}
-        flags = [f"--resume={session}"] if session.startswith("-") else ["--resume", session]
-        return Restored(
-            str(path), self._project, ["gemini", *(flags if session else ())], environment
-        )
+        command = ["gemini"]
+        if session.startswith("-"):
+            command.append(f"--resume={session}")
+        elif session:
+            command += ["--resume", session]
+        return Restored(str(path), self._project, command, environment)
 
     def _restore_checkpoint(self, raw: RawRecord, tag: str, folder: Path) -> Restored:
         """Write a checkpoint to Gemini CLI's folder for the project, but never over another."""
@@ -119,78 +123,100 @@ class Restorer:
         If Gemini CLI still has the session, or a continuation of it, that file is used instead.
         """
         raw = self._raws[-1]
-        copy, replay = self._archive_path(raw), self._replay([raw])
+        copy = self._archive_path(raw)
+        replay = self._replay([raw])
         is_resumable = resume.is_resumable(replay)
         if is_resumable:
-            session, data, note = replay.conversation.session, resume.with_last_updated(copy), ""
+            session = replay.conversation.session
+            data = resume.with_last_updated(copy)
+            note = ""
         else:
             session, data, note = self._resumable_log()
+
         extension = ".json" if is_resumable and not layout.is_log(raw.entry) else ".jsonl"
         target = resume.session_path(folder / "chats", raw.base_name, session, extension)
-        if (
-            self._uses_seatbelt
-            and self._contains(copy, target)
-            and not self._contains(target, copy)
-        ):
-            # This file is outdated, because the session continued in the other .gemini directory.
+        # Such a file is outdated, because the session continued in the other .gemini directory.
+        if self._uses_seatbelt and self._continues(copy, target):
             _move_aside(target)
         self._refuse_to_overwrite(target, copy)
-        live_files = filter(
-            Path.is_file, (target, *resume.files_with_same_short_id(target)) if is_resumable else ()
-        )
-        continuations = [
-            path
-            for path in live_files
-            if self._contains(path, copy) and not self._contains(copy, path)
-        ]
-        target = continuations[0] if continuations else target
-        moved = [
-            self._protect_from_sibling(sibling, session)
-            for sibling in resume.files_with_same_short_id(target)
-        ]
-        if (
-            target.exists()
-            and not is_resumable
-            and not resume.is_resumable(self._replay_live(target))
-        ):
-            moved.append(_move_aside(target))
-        if not (was_there := target.exists()):
+        continuation = self._find_continuation(target, copy) if is_resumable else None
+        target = continuation or target
+        moved = self._clear_the_way(target, session, is_new_log=not is_resumable)
+
+        was_there = target.exists()
+        if not was_there:
             files.create(target, data)
-        elif not continuations and not resume.is_recent(self._replay_live(target).conversation):
+        elif not continuation and not resume.is_recent(self._replay_live(target).conversation):
             _set_last_updated(target)
         caveats = [note] if note and not was_there else []
-        caveats += [
-            f"Another conversation has the same session ID: {other}. Gemini CLI resumes whichever "
-            "was updated last, which is now the restored one. To go back to the other "
-            "conversation, restore it."
-            for other in self._take_precedence(target, session)
-        ]
+        for other in self._take_precedence(target, session):
+            caveats.append(
+                f"Another conversation has the same session ID: {other}. Gemini CLI resumes "
+                "whichever was updated last, which is now the restored one. To go back to the "
+                "other conversation, restore it."
+            )
+        self._copy_dependants(subagents, folder, target.parent)
+        return self._result(target, session)._replace(
+            caveats=caveats, was_there=was_there, moved=[str(path) for path in moved]
+        )
+
+    def _continues(self, later: Path | str, earlier: Path | str) -> bool:
+        """Return True if the file `later` has all that the file `earlier` has, and more."""
+        return self._contains(later, earlier) and not self._contains(earlier, later)
+
+    def _find_continuation(self, target: Path, copy: str) -> Path | None:
+        """Return the file at `target`, or one with its short ID, that continues the raw copy."""
+        for path in (target, *resume.files_with_same_short_id(target)):
+            if path.is_file() and self._continues(path, copy):
+                return path
+        return None
+
+    def _clear_the_way(self, target: Path, session: str, *, is_new_log: bool) -> list[Path]:
+        """Deal with the files that would keep a session at `target` from being resumed.
+
+        `is_new_log` says that the archived file cannot be resumed, so that a log was made for it.
+        Returns the new paths of the files that were renamed.
+        """
+        moved = []
+        for sibling in resume.files_with_same_short_id(target):
+            new_path = self._protect_from_sibling(sibling, session)
+            if new_path:
+                moved.append(new_path)
+        if is_new_log and target.exists() and not resume.is_resumable(self._replay_live(target)):
+            moved.append(_move_aside(target))
+        return moved
+
+    def _copy_dependants(
+        self, subagents: Sequence[ArchivedConversation], folder: Path, chats: Path
+    ) -> None:
+        """Copy the subagents' logs to `chats`, and all the side files to the project's `folder`."""
         for subagent in subagents:
-            for log in subagent.raws[-1:]:
-                self._copy_if_absent(
-                    log, resume.subagent_path(target.parent, log.parent, log.base_name)
-                )
-        for side in (side for each in (self._conversation, *subagents) for side in each.sides):
-            self._copy_if_absent(side, folder / side.relative)
-        restored = self._result(target, session)._replace(caveats=caveats)
-        return restored._replace(was_there=was_there, moved=[str(path) for path in moved if path])
+            if subagent.raws:
+                log = subagent.raws[-1]
+                self._copy_if_absent(log, resume.subagent_path(chats, log.parent, log.base_name))
+        for conversation in (self._conversation, *subagents):
+            for side in conversation.sides:
+                self._copy_if_absent(side, folder / side.relative)
 
     def _resumable_log(self) -> tuple[str, Iterator[bytes], str]:
         """Make a log for a conversation whose latest file Gemini CLI would delete as it stands.
 
         Returns the session ID, the bytes of the log, and a note for the user, which may be empty.
         """
-        raw, replay = self._raws[-1], self._replay(self._raws)
+        raw = self._raws[-1]
+        replay = self._replay(self._raws)
         session = replay.conversation.session or resume.new_session_id(raw.base_name)
         turns = resume.prompts_and_replies(replay.conversation)
         if not turns:
             raise ChroniclerError(
                 f"{self._conversation.name} has no prompt or reply, so there is nothing to resume"
             )
-        kept, note = [turn for turn in turns if not turn.rewound], ""
+        kept = [turn for turn in turns if not turn.rewound]
+        note = ""
         if not kept:
             note = "The conversation had been rewound to its start, so the rewind has been undone."
-            if offset := self._rewind_to_undo(raw):
+            offset = self._rewind_to_undo(raw)
+            if offset:
                 return session, resume.with_rewind_undone(self._archive_path(raw), offset), note
         folder_hash = raw.project_hash or project_hash(self._project)
         return session, resume.rebuilt_log(replay, kept or turns, session, folder_hash), note
@@ -203,7 +229,8 @@ class Restorer:
         """
         if not layout.is_log(raw.entry):
             return 0
-        path, reader = self._archive_path(raw), Reader(self._settings, lambda _: "")
+        path = self._archive_path(raw)
+        reader = Reader(self._settings, lambda _: "")
         reader.begin(raw.entry)
         best = False, 0
         for offset in resume.rewind_offsets(path):
@@ -222,16 +249,20 @@ class Restorer:
         paths = [path for path in resume.files_mentioning(target.parent, session) if path != target]
         if not paths:
             return []
-        own, now = self._replay_live(target), datetime.now(UTC)
-        own_ids, own_time = _message_ids(own), resume.last_updated(own.conversation)
-        others, is_outranked = [], False
+        own = self._replay_live(target)
+        own_ids = _message_ids(own)
+        own_time = resume.last_updated(own.conversation)
+        now = datetime.now(UTC)
+        others = []
+        is_outranked = False
         for path in paths:
             other = self._replay_live(path)
             is_listed = other.conversation.session == session and resume.is_resumable(other)
             if is_listed and own_ids.isdisjoint(_message_ids(other)):
                 others.append(path)
                 time = resume.last_updated(other.conversation)
-                is_outranked |= not (time and own_time and time < own_time)
+                if not time or not own_time or time >= own_time:
+                    is_outranked = True
                 if time and time >= now:  # A date in the future would win after every new turn.
                     _set_last_updated(path, now - timedelta(seconds=1))
         if is_outranked:
@@ -277,7 +308,8 @@ class Restorer:
         """
         if self._project:
             return resume.project_folder(home, self._project)
-        origin = source.folder if (source := layout.classify(latest(self._raws, "origin"))) else ""
+        source = layout.classify(latest(self._raws, "origin"))
+        origin = source.folder if source else ""
         folder_hash = latest(self._raws, "project_hash")
         if origin.startswith(f"{home}/") and os.path.isdir(origin):
             return Path(origin)
