@@ -9,8 +9,7 @@ been seen in a text that the caller may read.
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import islice, takewhile
-from operator import eq
+from itertools import islice
 from string import ascii_lowercase
 
 from chronicler.search import identifiers, index, word_forms, words
@@ -42,7 +41,9 @@ class NearWords:
         filter_text: Callable[[str, str], str] | None,
     ) -> None:
         """Use only the selected passages that are not in `hidden`, as `filter_text` shows them."""
-        self._db, self._hidden, self._filter_text = db, hidden, filter_text
+        self._db = db
+        self._hidden = hidden
+        self._filter_text = filter_text
         query = f"SELECT id FROM conversations WHERE {selection.condition}"
         self._selected = {number for (number,) in db.execute(query, selection.values)}
         self._spellings: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = {}
@@ -54,7 +55,8 @@ class NearWords:
 
         The `equivalents` match too, and the word is not corrected if one of them is found.
         """
-        if (key := (word, equivalents)) not in self._spellings:
+        key = (word, equivalents)
+        if key not in self._spellings:
             found = {*word_forms.forms(self._db, word), *equivalents}
             if len(self._spellings) < _MAX_WORDS and not words.is_unspaced(word):
                 found.update(self._near(word, equivalents, found))
@@ -66,9 +68,14 @@ class NearWords:
         containing = self._identifiers(word)
         if containing or any(map(self._is_visible, (word, *equivalents))):
             return containing
-        if used := self._first_visible(word, forms) or self._closest(word):
-            self.corrections[word] = used
-        return [s for w in used for s in (*word_forms.forms(self._db, w), *self._identifiers(w))]
+        corrections = self._first_visible(word, forms) or self._closest(word)
+        if corrections:
+            self.corrections[word] = corrections
+        spellings: list[str] = []
+        for correction in corrections:
+            spellings += word_forms.forms(self._db, correction)
+            spellings += self._identifiers(correction)
+        return spellings
 
     def _identifiers(self, word: str) -> list[str]:
         """Return the identifiers that have a form of the word as one of their parts."""
@@ -95,7 +102,8 @@ class NearWords:
         close = process.extract(word, known, scorer=OSA.distance, score_cutoff=most, limit=None)
         for edits in range(1, most + 1):
             candidates = (each for each, distance, _ in close if distance == edits)
-            if found := self._first_visible(word, candidates):
+            found = self._first_visible(word, candidates)
+            if found:
                 return found
         return []
 
@@ -132,13 +140,19 @@ class NearWords:
 
     @cached_property
     def _span(self) -> tuple[int, int]:
-        first, last = min(self._selected, default=0), max(self._selected, default=0)
+        first = min(self._selected, default=0)
+        last = max(self._selected, default=0)
         return index.rowids(first)[0], index.rowids(last)[1]
 
 
 def _shared_length(first: str, second: str) -> int:
     """Return the number of letters with which both words start."""
-    return len(list(takewhile(bool, map(eq, first, second))))
+    length = 0
+    for letter, other in zip(first, second, strict=False):
+        if letter != other:
+            break
+        length += 1
+    return length
 
 
 def _starts(word: str) -> set[str]:
@@ -157,4 +171,5 @@ def _starts(word: str) -> set[str]:
         mended |= {letter + word, letter + second + rest}
         mended |= {first + letter + second + rest, first + letter + rest}
     # The letters of other alphabets cannot all be tried, so there any second letter is accepted.
-    return {word[:2] if word.isascii() else first, *(each[:5] for each in mended)}
+    unmended = word[:2] if word.isascii() else first
+    return {unmended, *(each[:5] for each in mended)}

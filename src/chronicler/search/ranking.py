@@ -27,7 +27,8 @@ from chronicler.search import index, matching
 from chronicler.search.index import MESSAGES, POSITION_BITS, TITLES, TOOL_RESULTS, Selection
 from chronicler.search.terms import Query, Term
 
-_SATURATION, _LENGTH_WEIGHT = 1.2, 0.5  # These are BM25's parameters k1 and b.
+_SATURATION = 1.2  # This is BM25's parameter k1.
+_LENGTH_WEIGHT = 0.5  # This is BM25's parameter b.
 _RERANKED_CONVERSATIONS = 40
 """This many of the leading conversations are reranked by their text."""
 _RERANKED_PASSAGES = 4
@@ -62,7 +63,9 @@ class Ranking:
         hidden: Collection[int] = (),
     ) -> None:
         """Look up the query's terms in the index, ignoring the rowids in `hidden`."""
-        self._db, self._terms, self._hidden = db, query.any_terms, hidden
+        self._db = db
+        self._terms = query.any_terms
+        self._hidden = hidden
         from_clause = f"FROM conversations WHERE {selection.condition}"
         select = f"SELECT id, size, updated, name {from_clause}"
         selected = db.execute(select, selection.values).fetchall()
@@ -74,17 +77,17 @@ class Ranking:
             conversation_id: (updated, name) for conversation_id, _, updated, name in selected
         }
         month_query = f"SELECT id {from_clause} AND (started LIKE ? OR updated LIKE ?)"
-        self._in_named_month = {
-            conversation_id
-            for month in query.months
-            for (conversation_id,) in db.execute(
-                month_query, [*selection.values, *[f"{month}-%"] * 2]
-            )
-        }
+        self._in_named_month: set[int] = set()
+        for month in query.months:
+            pattern = f"{month}-%"
+            rows = db.execute(month_query, [*selection.values, pattern, pattern])
+            self._in_named_month.update(conversation_id for (conversation_id,) in rows)
         self.exact = set(self._matching(query.exact, [MESSAGES]))
         """These are the rowids of the passages that a search without `--any` also finds."""
         self._results_with_phrase = self._matching(query.as_phrase, [TOOL_RESULTS])
-        total, message_postings, result_postings = sum(self._sizes.values()), [], []
+        total = sum(self._sizes.values())
+        message_postings = []
+        result_postings = []
         for term in self._terms:
             rowids = self._matching([term], [MESSAGES, TITLES])
             result_rowids = self._matching([term], [TOOL_RESULTS])
@@ -125,7 +128,8 @@ class Ranking:
                     scores[conversation_id] / top_passage_score
                     + conversation_scores[conversation_id] / top_conversation_score
                 )
-                score += _MONTH_BONUS * (conversation_id in self._in_named_month)
+                if conversation_id in self._in_named_month:
+                    score += _MONTH_BONUS
                 return (
                     conversation_id in exact,
                     best_passage_scores[conversation_id] == full_score,
@@ -142,30 +146,27 @@ class Ranking:
             return scores | dict.fromkeys(with_phrase, full_score)
 
         order = ordered(best_passage_scores)
-        reranked = self._rerank(
-            {
-                conversation_id: passage_scores(conversation_id)
-                for conversation_id in order[:_RERANKED_CONVERSATIONS]
-            }
-        )
-        order[:_RERANKED_CONVERSATIONS] = ordered(
-            {n: max(scores.values()) for n, scores in reranked.items()}
-        )
+        leading = order[:_RERANKED_CONVERSATIONS]
+        reranked = self._rerank({each: passage_scores(each) for each in leading})
+        best_reranked_scores = {each: max(scores.values()) for each, scores in reranked.items()}
+        order[:_RERANKED_CONVERSATIONS] = ordered(best_reranked_scores)
         for conversation_id in order:
-            yield self._sorted_passages(
-                reranked.get(conversation_id) or passage_scores(conversation_id)
-            )
+            scores = reranked.get(conversation_id) or passage_scores(conversation_id)
+            yield self._sorted_passages(scores)
 
     def _matching(self, terms: Sequence[Term], tables: Collection[str]) -> list[int]:
         """Return the sorted rowids of the selected passages in `tables` that have all the terms."""
-        first, last = min(self._sizes, default=0), max(self._sizes, default=0)
+        first = min(self._sizes, default=0)
+        last = max(self._sizes, default=0)
         span = index.rowids(first)[0], index.rowids(last)[1]
         found = []
         for table in tables:
             found += matching.rowids_with(self._db, terms, table, *span)
         if len(self._sizes) <= last - first:  # The range includes unselected conversations.
             found = [rowid for rowid in found if rowid >> POSITION_BITS in self._sizes]
-        return sorted([r for r in found if r not in self._hidden] if self._hidden else found)
+        if self._hidden:
+            found = [rowid for rowid in found if rowid not in self._hidden]
+        return sorted(found)
 
     def _best_passage_scores(self) -> dict[int, float]:
         """Return the score of each conversation's best passage, by conversation ID.
@@ -180,21 +181,29 @@ class Ranking:
         ]
         merged.sort()
         best: dict[int, float] = {}
-        passage, conversation_id, score, highest, mask = -1, -1, 0.0, 0.0, (1 << bits) - 1
+        mask = (1 << bits) - 1
+        passage = -1
+        passage_score = 0.0
+        conversation_id = -1
+        best_score = 0.0
         for key in merged:
             if key >> bits != passage:
-                passage, score = key >> bits, 0.0
+                passage = key >> bits
+                passage_score = 0.0
                 if passage >> POSITION_BITS != conversation_id:
-                    conversation_id, highest = passage >> POSITION_BITS, 0.0
-            score += weights[key & mask]
-            if score > highest:
-                best[conversation_id] = highest = score
+                    conversation_id = passage >> POSITION_BITS
+                    best_score = 0.0
+            passage_score += weights[key & mask]
+            if passage_score > best_score:
+                best_score = passage_score
+                best[conversation_id] = best_score
         return best
 
     def _conversation_scores(self) -> defaultdict[int, float]:
         """Return the BM25 score of each whole conversation, by conversation ID."""
-        sizes, scores = self._sizes, defaultdict[int, float](float)
-        mean_size = sum(sizes.values()) / (len(sizes) or 1) or 1
+        sizes = self._sizes
+        scores: defaultdict[int, float] = defaultdict(float)
+        mean_size = _mean_or_one(sizes.values())
         half_saturation = {
             conversation_id: _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * size / mean_size)
             for conversation_id, size in sizes.items()
@@ -223,9 +232,12 @@ class Ranking:
         those have a turn that the user can open.
         """
         position_mask = (1 << POSITION_BITS) - 1
-        return sorted(
-            scores, key=lambda r: (r not in self.exact, -scores[r], not r & position_mask, r)
-        )
+
+        def sort_key(rowid: int) -> tuple[bool, float, bool, int]:
+            is_title = rowid & position_mask == 0
+            return rowid not in self.exact, -scores[rowid], is_title, rowid
+
+        return sorted(scores, key=sort_key)
 
     def _rerank(self, candidates: Mapping[int, dict[int, float]]) -> dict[int, dict[int, float]]:
         """Adjust the candidates' passage scores for length and for adjacent terms.
@@ -239,17 +251,8 @@ class Ranking:
             for scores in candidates.values()
             for rowid in self._sorted_passages(scores)[:_RERANKED_PASSAGES]
         }
-        mean_length = sum(len(passage[-1]) for passage in texts.values()) / (len(texts) or 1) or 1
-        adjacent_pairs = [
-            (
-                re.compile(rf"{_spellings_pattern(first)}\W+{_spellings_pattern(second)}\b"),
-                _ADJACENCY_BONUS * (first_weight + second_weight),
-            )
-            for (first, first_weight), (second, second_weight) in pairwise(
-                zip(self._terms, self._weights, strict=True)
-            )
-            if first.spellings
-        ]
+        mean_length = _mean_or_one([len(passage[-1]) for passage in texts.values()])
+        adjacent_pairs = self._adjacent_pairs()
 
         def adjusted(rowid: int, score: float) -> float:
             if rowid not in texts:
@@ -265,6 +268,23 @@ class Ranking:
             conversation_id: {rowid: adjusted(rowid, score) for rowid, score in scores.items()}
             for conversation_id, scores in candidates.items()
         }
+
+    def _adjacent_pairs(self) -> list[tuple[re.Pattern[str], float]]:
+        """Return a pattern for each two neighbouring terms, with the bonus for matching it."""
+        pairs = []
+        weighted_terms = zip(self._terms, self._weights, strict=True)
+        for (first, first_weight), (second, second_weight) in pairwise(weighted_terms):
+            if first.spellings:
+                pattern = rf"{_spellings_pattern(first)}\W+{_spellings_pattern(second)}\b"
+                bonus = _ADJACENCY_BONUS * (first_weight + second_weight)
+                pairs.append((re.compile(pattern), bonus))
+        return pairs
+
+
+def _mean_or_one(sizes: Collection[int]) -> float:
+    """Return the mean of some sizes, or 1 if there are none or all are 0, as it is a divisor."""
+    total = sum(sizes)
+    return total / len(sizes) if total else 1
 
 
 def _rowids_in(conversation_id: int, rowids: list[int]) -> list[int]:

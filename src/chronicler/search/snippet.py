@@ -33,54 +33,81 @@ def pieces(text: str, terms: Sequence[Term]) -> list[str]:
     result: list[str] = []
     position = start
     for span in spans:
-        left, right = max(span.start, position), min(span.end, end)
-        if left < right:
-            if result and left == position:
-                result[-1] += text[left:right]
-            else:
-                result += text[position:left], text[left:right]
-            position = right
-    result.append(text[position:end] + "…" * (end < len(text)))
-    result[0] = "…" * (start > 0) + result[0]
+        left = max(span.start, position)
+        right = min(span.end, end)
+        if left >= right:
+            continue
+        if result and left == position:
+            result[-1] += text[left:right]
+        else:
+            result.append(text[position:left])
+            result.append(text[left:right])
+        position = right
+    result.append(text[position:end])
+    if start > 0:
+        result[0] = "…" + result[0]
+    if end < len(text):
+        result[-1] += "…"
     return result
 
 
+class _TextWords:
+    """Holds the words of one text, so that a word or a phrase can be found in it."""
+
+    def __init__(self, text: str) -> None:
+        self._matches = list(words.find(text))
+        self._normalized = [words.normalize(match[0]) for match in self._matches]
+        self._positions: defaultdict[str, list[int]] = defaultdict(list)
+        for position, word in enumerate(self._normalized):
+            self._positions[word].append(position)
+
+    def find(self, phrase: str, *, is_prefix: bool) -> Iterator[tuple[int, int]]:
+        """Yield the offsets of each occurrence. With `is_prefix`, the last word may go on."""
+        wanted = [words.normalize(match[0]) for match in words.find(phrase)]
+        *leading, last_word = wanted or [""]
+        for last in self._positions_of(last_word, is_prefix=is_prefix):
+            first = last - len(leading)
+            if first >= 0 and self._normalized[first:last] == leading:
+                yield self._matches[first].start(), self._matches[last].end()
+
+    def _positions_of(self, wanted: str, *, is_prefix: bool) -> Iterator[int]:
+        if not is_prefix:
+            yield from self._positions.get(wanted, ())
+            return
+        for word, positions in self._positions.items():
+            if word.startswith(wanted):
+                yield from positions
+
+
 def _find_matches(text: str, terms: Sequence[Term]) -> Iterator[_Span]:
-    matches = list(words.find(text))
-    normalized = [words.normalize(word[0]) for word in matches]
-    positions = defaultdict(list)
-    for position, word in enumerate(normalized):
-        positions[word].append(position)
+    text_words = _TextWords(text)
     for term_index, term in enumerate(terms):
         if term.literal:
-            literals = re.finditer(re.escape(term.literal), text, re.IGNORECASE)
-            yield from (_Span(*literal.span(), term_index) for literal in literals)
+            for literal in re.finditer(re.escape(term.literal), text, re.IGNORECASE):
+                yield _Span(literal.start(), literal.end(), term_index)
             continue
         for spelling in term.spellings:
-            *leading, last = [words.normalize(word[0]) for word in words.find(spelling)] or [""]
-            last_words = [w for w in positions if w.startswith(last)] if term.is_prefix else [last]
-            for position in (
-                position for word in last_words for position in positions.get(word, ())
-            ):
-                if (first := position - len(leading)) >= 0 and normalized[
-                    first:position
-                ] == leading:
-                    yield _Span(matches[first].start(), matches[position].end(), term_index)
+            for start, end in text_words.find(spelling, is_prefix=term.is_prefix):
+                yield _Span(start, end, term_index)
 
 
 def _densest_range(spans: Sequence[_Span]) -> tuple[int, int]:
     """Return the offsets of the first range that fits a snippet and has the most distinct terms."""
     term_counts: Counter[int] = Counter()
-    first, most_terms, best = 0, 0, (0, 0)
+    first = 0
+    most_terms = 0
+    best = (0, 0)
     for last, span in enumerate(spans):
         term_counts[span.term] += 1
         while first < last and span.end - spans[first].start > _SNIPPET_LENGTH:
-            term_counts[term := spans[first].term] -= 1
+            term = spans[first].term
+            term_counts[term] -= 1
             if not term_counts[term]:
                 del term_counts[term]
             first += 1
         if len(term_counts) > most_terms:
-            most_terms, best = len(term_counts), (spans[first].start, span.end)
+            most_terms = len(term_counts)
+            best = (spans[first].start, span.end)
     return best
 
 

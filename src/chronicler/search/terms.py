@@ -39,7 +39,8 @@ class Term(NamedTuple):
 
     def expression(self, indexed: Callable[[str], str]) -> str:
         """Return the term as an FTS5 query. `indexed` prepares text as it was for the index."""
-        return " OR ".join(phrase(indexed(each)) + "*" * self.is_prefix for each in self.spellings)
+        suffix = "*" if self.is_prefix else ""
+        return " OR ".join(phrase(indexed(each)) + suffix for each in self.spellings)
 
 
 class Query(NamedTuple):
@@ -62,12 +63,8 @@ class Query(NamedTuple):
         """Parse a typed query. Phrases and prefixes are not passed to `spellings`."""
         # The word "may" names a month only when it has a capital letter.
         typed_words = re.findall(r"\w+", typed.replace("may", ""))
-        lowered = {word.lower() for word in typed_words}
-        years = sorted(word for word in lowered if re.fullmatch(r"20\d\d", word)) or ["____"]
-        months = [number for number, name in enumerate(_MONTHS.split(), 1) if name in lowered]
-        dates = [f"{year}-{month:02}" for year in years for month in months]
         as_phrase = [Term((clean(typed),))] if len(typed_words) >= 3 else []
-        return cls(exact(typed), _any_terms(typed, spellings), as_phrase, dates)
+        return cls(exact(typed), _any_terms(typed, spellings), as_phrase, _months(typed_words))
 
 
 def phrase(text: str) -> str:
@@ -80,14 +77,21 @@ def exact(typed: str) -> list[Term]:
 
     Words that are joined by punctuation, as in `foo-bar`, make one term and must be adjacent.
     """
-    if (
-        len({word[0] for word in words.find(typed)}) > _MAX_WORDS
-        or len(set(typed.split())) > _MAX_WORDS
-    ):
+    different_words = {word[0] for word in words.find(typed)}
+    different_parts = set(typed.split())
+    if max(len(different_words), len(different_parts)) > _MAX_WORDS:
         raise ChroniclerError(
             f"a query may have at most {_MAX_WORDS} different words", "Shorten the query."
         )
     return _distinct([_term(text) for text, _ in _split_query(typed)])
+
+
+def _months(typed_words: list[str]) -> list[str]:
+    """Return each month that the words name, in each year that they name, as in `Query.months`."""
+    lowered = {word.lower() for word in typed_words}
+    years = sorted(word for word in lowered if re.fullmatch(r"20\d\d", word)) or ["____"]
+    months = [number for number, name in enumerate(_MONTHS.split(), 1) if name in lowered]
+    return [f"{year}-{month:02}" for year in years for month in months]
 
 
 def _any_terms(typed: str, spellings: Spellings) -> list[Term]:
@@ -100,19 +104,32 @@ def _any_terms(typed: str, spellings: Spellings) -> list[Term]:
         term_as_typed = _term(text)
         if is_quoted or term_as_typed.literal or term_as_typed.is_prefix:
             terms.append(term_as_typed)
-            continue
-        found = [word for word in _split_words(text) if words.normalize(word) not in STOP_WORDS]
-        terms += [term for word in found for term in _word_terms(word, spellings)]
-        if len(found) > 1:  # A passage scores more if it has the words next to each other.
-            joined = "".join(word[0] for word in words.find(text))
-            terms.append(Term((text, joined) if "_" in text or "-" in text else (text,)))
-    return _distinct([term for term in terms if term.spellings] or exact(typed))
+        else:
+            terms += _unquoted_terms(text, spellings)
+    with_words = [term for term in terms if term.spellings]
+    return _distinct(with_words or exact(typed))
+
+
+def _unquoted_terms(text: str, spellings: Spellings) -> Iterator[Term]:
+    """Yield the terms for one space-separated part of a query, such as `retry` or `max-age`."""
+    found = [word for word in _split_words(text) if words.normalize(word) not in STOP_WORDS]
+    for word in found:
+        yield from _word_terms(word, spellings)
+    if len(found) < 2:
+        return
+    # A passage scores more if it has the words next to each other.
+    if "_" in text or "-" in text:
+        joined = "".join(word[0] for word in words.find(text))
+        yield Term((text, joined))
+    else:
+        yield Term((text,))
 
 
 def _word_terms(word: str, spellings: Spellings) -> Iterator[Term]:
     """Yield the term for a word. An identifier also gives a term for each of its parts."""
-    whole, parts = words.normalize(word), words.parts(word)
-    whole_spellings = spellings(whole, (" ".join(parts),) if parts else ())
+    parts = words.parts(word)
+    equivalents = (" ".join(parts),) if parts else ()
+    whole_spellings = spellings(words.normalize(word), equivalents)
     for part in parts:
         if len(part) > 1 and part not in STOP_WORDS:
             yield Term(spellings(part, whole_spellings))
@@ -122,14 +139,16 @@ def _word_terms(word: str, spellings: Spellings) -> Iterator[Term]:
 def _split_query(typed: str) -> Iterator[tuple[str, bool]]:
     """Yield each quoted phrase or space-separated part of a query, and whether it was quoted."""
     for quoted, bare in _TERM.findall(unicodedata.normalize("NFC", clean(typed))):
-        if text := (quoted or bare).strip():
+        text = (quoted or bare).strip()
+        if text:
             yield text, bool(quoted)
 
 
 def _term(text: str) -> Term:
     if not any(map(str.isalnum, text)):
         return Term((), literal=text)
-    return Term((text,), text.endswith("*"), text if text.endswith(("+", "#")) else "")
+    literal = text if text.endswith(("+", "#")) else ""
+    return Term((text,), is_prefix=text.endswith("*"), literal=literal)
 
 
 def _distinct(terms: list[Term]) -> list[Term]:
