@@ -191,7 +191,9 @@ def token_counts(values: Iterable[object]) -> list[int]:
 
 def kind(*, is_checkpoint: bool, is_subagent: bool) -> str:
     """Return the kind of a conversation as users see it: "checkpoint", "subagent" or "session"."""
-    return "checkpoint" if is_checkpoint else "subagent" if is_subagent else "session"
+    if is_checkpoint:
+        return "checkpoint"
+    return "subagent" if is_subagent else "session"
 
 
 def parse_time(time: str) -> datetime | None:

@@ -48,7 +48,8 @@ def _visible_line(line: str) -> str:
     frames = _TO_LINE_START.split(line.rstrip("\r"))
     if len(frames) == 1:
         return frames[0]
-    visible, width = [], 0
+    visible = []
+    width = 0
     for frame in reversed(frames):
         visible.append(_ESCAPES.sub("", frame)[width:])
         width += len(visible[-1])

@@ -102,8 +102,20 @@ def _word_count(line: str) -> int:
     """
     count = 0.0
     for word in line.split()[:10]:
-        weights = [
-            w for c in word if c > "\xff" for low, high, w in _UNSPACED_SCRIPTS if low <= c <= high
-        ]
-        count += sum(weights) or any(map(str.isalnum, word))
+        weight = sum(_unspaced_weights(word))
+        if weight:
+            count += weight
+        elif any(map(str.isalnum, word)):
+            count += 1
     return int(count)
+
+
+def _unspaced_weights(word: str) -> list[float]:
+    """Return the share of a word that each character from a script without spaces counts as."""
+    weights = []
+    for character in word:
+        if character > "\xff":
+            for low, high, weight in _UNSPACED_SCRIPTS:
+                if low <= character <= high:
+                    weights.append(weight)
+    return weights

@@ -72,10 +72,8 @@ class TurnRenderer:
                 filters.learn(turn.text)
         elif turn.role not in _MARKDOWN_ROLES:
             self._add_prompt(turn, elements, searchable)
-        elif text := turn.text:
-            searchable.append(text := filters.safe(text))
-            if (text := filters.without_noise(text, keep_fences=True).strip("\n")).strip():
-                elements.append(self._prose(text, markdown.contain))
+        elif turn.text:
+            self._add_markdown(turn.text, elements, searchable)
         for attachment in turn.attachments:
             elements += self._attachment(attachment)
         outputs: list[str] = []
@@ -83,9 +81,10 @@ class TurnRenderer:
             if echo.is_recall_call(call):
                 elements.append(self._brief_call(call))
                 continue
-            elements.append(
-                self._brief_call(call) if self._is_brief else self._full_call(call, outputs)
-            )
+            if self._is_brief:
+                elements.append(self._brief_call(call))
+            else:
+                elements.append(self._full_call(call, outputs))
             searchable.append(filters.safe("\n".join((call.command, *call.paths))).strip())
         return _rendered(elements, searchable, outputs)
 
@@ -94,7 +93,8 @@ class TurnRenderer:
         elements: list[Element] = []
         searchable: list[str] = []
         for topic, text in answers:
-            if len(answers) > 1 and (label := self._label(topic)):
+            label = self._label(topic) if len(answers) > 1 else ""
+            if label:
                 elements.append(_note(f"*{label}*"))
             self._add_typed_text(text, elements, searchable)
         return _rendered(elements, searchable)
@@ -104,24 +104,39 @@ class TurnRenderer:
 
         Warnings and errors are rendered in the same way.
         """
-        for run, texts in groupby([turn.typed] if turn.typed else turn.texts, turn.shell_runs.get):
+        shown = [turn.typed] if turn.typed else turn.texts
+        for run, texts in groupby(shown, turn.shell_runs.get):
             if run:
                 elements += self._shell_run(run) * len(list(texts))
                 searchable.append(self._filters.safe("\n".join(run)))
             else:
                 self._add_typed_text("\n\n".join(texts), elements, searchable)
-        if turn.typed and (sent := "\n\n".join(turn.texts)) and sent != turn.typed:
+        if not turn.typed:
+            return
+        sent = "\n\n".join(turn.texts)
+        if sent and sent != turn.typed:
             elements += self._attachment(Attachment("the prompt as it was sent", sent))
 
     def _add_typed_text(self, text: str, elements: list[Element], searchable: list[str]) -> None:
         """Append a text to `searchable`, and to `elements` in a form that reads as it was typed."""
-        searchable.append(text := self._filters.safe(text))
-        if (text := self._filters.without_noise(text).strip("\n")).strip():
+        text = self._filters.safe(text)
+        searchable.append(text)
+        text = self._filters.without_noise(text).strip("\n")
+        if text.strip():
             elements.append(self._prose(text, verbatim.verbatim))
+
+    def _add_markdown(self, text: str, elements: list[Element], searchable: list[str]) -> None:
+        """Append a text to `searchable`, and to `elements` as the Markdown that it is."""
+        text = self._filters.safe(text)
+        searchable.append(text)
+        text = self._filters.without_noise(text, keep_fences=True).strip("\n")
+        if text.strip():
+            elements.append(self._prose(text, markdown.contain))
 
     def _prose(self, text: str, render: Callable[[str], str]) -> Text:
         """Truncate a redacted prompt or reply. `render` turns it into Markdown."""
-        rendered, plain = self._filters.prose(text, render), self._filters.truncated(text)
+        rendered = self._filters.prose(text, render)
+        plain = self._filters.truncated(text)
         return Text(rendered, plain, is_typed=render is verbatim.verbatim)
 
     def _shell_run(self, run: ShellRun) -> list[Text]:
@@ -129,9 +144,9 @@ class TurnRenderer:
         if self._is_brief:
             self._filters.learn(run.output)
             excerpt = self._excerpt(run.command)
-            return [
-                _note(f"*Ran in the shell:* {excerpt and markdown.code_span(excerpt)}".rstrip())
-            ]
+            if not excerpt:
+                return [_note("*Ran in the shell:*")]
+            return [_note(f"*Ran in the shell:* {markdown.code_span(excerpt)}")]
         texts = (run.command, "sh"), (run.output, "text")
         fences = [self._fence(text, language) for text, language in texts if text]
         return [_note("*Ran in the shell:*"), *fences]
@@ -157,23 +172,41 @@ class TurnRenderer:
 
     def _full_call(self, call: ToolCall, outputs: list[str]) -> Call:
         """Render a tool call with its result, and append its search text to `outputs`."""
-        shown, code = self._call_title(call), self._filters.code
+        shown = self._call_title(call)
         if self._is_structured:
-            shown.arguments, shown.raw_paths = filtered(call.arguments, self._filters), call.paths
+            shown.arguments = filtered(call.arguments, self._filters)
+            shown.raw_paths = call.paths
+        blocks = self._request_blocks(call, shown) + self._outcome_blocks(call, shown)
+        shown.markdown = "\n\n".join(blocks)
+        texts = [text for text in (shown.diff, shown.todos, shown.result) if text]
+        if texts:
+            if shown.argument_lines:
+                texts.insert(0, shown.argument_lines)
+            outputs.append("\n".join(texts))
+        return shown
+
+    def _request_blocks(self, call: ToolCall, shown: Call) -> list[str]:
+        """Fill in a call's command and arguments in `shown`. Return their Markdown, title first."""
         raw_arguments = as_lines(call.arguments)
-        shown.argument_lines = arguments = raw_arguments and code(raw_arguments)
+        arguments = self._filters.code(raw_arguments) if raw_arguments else ""
+        shown.argument_lines = arguments
         is_short = len(raw_arguments) < _MAX_INLINE_LENGTH and "`" not in raw_arguments
         is_inline = is_short and arguments.count("\n") < len(call.arguments)
         blocks = [shown.markdown]
         if is_inline:
             blocks[0] += "".join(f" · `{line}`" for line in arguments.split("\n") if line)
         if call.command:
-            shown.command = code(call.command)
+            shown.command = self._filters.code(call.command)
             blocks.append(markdown.fenced(shown.command, "sh"))
         if raw_arguments and not is_inline:
             blocks.append(markdown.fenced(arguments, "yaml"))
+        return blocks
+
+    def _outcome_blocks(self, call: ToolCall, shown: Call) -> list[str]:
+        """Fill in a call's diff, to-dos, result and media in `shown`, and return their Markdown."""
+        blocks = []
         if call.diff:
-            shown.diff = code(call.diff)
+            shown.diff = self._filters.code(call.diff)
             blocks.append(markdown.fenced(shown.diff, "diff"))
         if call.todos:
             shown.todos = "\n".join(map(self._todo, call.todos))
@@ -184,14 +217,12 @@ class TurnRenderer:
         if call.media:
             shown.media = [note for media in call.media for note in self._attachment(media)]
             blocks += [note.markdown for note in shown.media]
-        if texts := [text for text in (shown.diff, shown.todos, shown.result) if text]:
-            outputs.append("\n".join([arguments, *texts] if arguments else texts))
-        shown.markdown = "\n\n".join(blocks)
-        return shown
+        return blocks
 
     def _call_title(self, call: ToolCall) -> Call:
         """Return a call element with only the tool's name, and the status unless it succeeded."""
-        name, title = self._name(call.name) or "tool", f"**{self._label(call.name) or 'tool'}**"
+        name = self._name(call.name) or "tool"
+        title = f"**{self._label(call.name) or 'tool'}**"
         if call.status in SUCCEEDED:
             return Call(title, name, "success")
         return Call(f"{title} ({self._label(call.status)})", name, self._name(call.status))
