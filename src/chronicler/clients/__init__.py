@@ -54,4 +54,5 @@ def source_at(path: str) -> SourceFile:
 
 def folder_of(path: str) -> str:
     """Return the client's folder for the project that a source is in, or "" if there is none."""
-    return source.folder if (source := classify(path)) else ""
+    source = classify(path)
+    return source.folder if source else ""

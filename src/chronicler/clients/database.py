@@ -149,13 +149,15 @@ def split_values(path: str) -> Iterator[bytes]:
     number. A deleted value keeps that chain, so each such page is yielded joined to the next.
     """
     with files.opened(path) as file:
-        if not (header := os.read(file, 18)).startswith(_MAGIC):
+        header = os.read(file, 18)
+        if not header.startswith(_MAGIC):
             return
         size = int.from_bytes(header[16:])
         size = size if size >= 512 else 65536  # The header stores the largest page size as 1.
         pages = os.fstat(file).st_size // size
         for start in range(0, pages * size, size):
-            if 0 < (following := int.from_bytes(os.pread(file, 4, start))) <= pages:
+            following = int.from_bytes(os.pread(file, 4, start))
+            if 0 < following <= pages:
                 rest = os.pread(file, size - 4, (following - 1) * size + 4)
                 yield os.pread(file, size, start) + rest
     for (table,) in rows(path, "SELECT name FROM sqlite_master WHERE type = 'table'"):
@@ -176,7 +178,8 @@ def _open_immutable(path: str) -> sqlite3.Connection:
 def _generation(path: str) -> bytes | str:
     """Return a value that stays the same for as long as a copy in progress stays consistent."""
     with suppress(FileNotFoundError), files.opened(path + WAL, os.O_RDONLY | os.O_NONBLOCK) as wal:
-        if len(header := os.read(wal, _WAL_HEADER)) == _WAL_HEADER:
+        header = os.read(wal, _WAL_HEADER)
+        if len(header) == _WAL_HEADER:
             return header
     return files.stamp_of(path)
 

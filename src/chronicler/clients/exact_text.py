@@ -61,10 +61,12 @@ def _clues(text: bytes) -> tuple[bytes, re.Pattern[bytes]]:
 
 def stream_holds(chunks: Iterable[bytes], text: bytes) -> bool:
     """Return True if the joined chunks hold the text, either as it is or with escapes."""
-    overlaps, unfinished = [b""] * (_DEPTH + 1), [b""] * _DEPTH
+    overlaps = [b""] * (_DEPTH + 1)
+    unfinished = [b""] * _DEPTH
     for chunk in chain(chunks, [_PADDING]):
         for depth in range(_DEPTH + 1):
-            if text in (window := overlaps[depth] + chunk):
+            window = overlaps[depth] + chunk
+            if text in window:
                 return True
             overlaps[depth] = window[-len(text) :]
             if depth < _DEPTH:
@@ -76,7 +78,8 @@ def _unescape(data: bytes) -> tuple[bytes, bytes]:
     """Undo one level of escapes. The last bytes are returned apart, as they may begin an escape."""
     parts = _ESCAPE.split(data) if b"\\" in data else [data]
     parts[1::2] = map(_character, parts[1::2])
-    parts[-1], unfinished = parts[-1][:-_LONGEST_ESCAPE], parts[-1][-_LONGEST_ESCAPE:]
+    unfinished = parts[-1][-_LONGEST_ESCAPE:]
+    parts[-1] = parts[-1][:-_LONGEST_ESCAPE]
     return b"".join(parts), unfinished
 
 

@@ -33,7 +33,8 @@ def client_home() -> Path:
 
 def parse(name: str) -> FileName:
     """Split the name of a session or checkpoint file. Any other name gets no extension."""
-    if not (match := _EXTENSION.fullmatch(name)):
+    match = _EXTENSION.fullmatch(name)
+    if not match:
         return FileName(name, "", as_log=f"{name}.jsonl")
     stem, extension = match.groups()
     tag = stem.partition("checkpoint-")[2]

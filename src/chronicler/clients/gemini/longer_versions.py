@@ -27,8 +27,10 @@ class LongerVersions:
         archive: str,
         contains: Callable[[str, str], bool],
     ) -> None:
-        self._conversation, self._subagents = conversation, subagents
-        self._archive, self._contains = archive, contains
+        self._conversation = conversation
+        self._subagents = subagents
+        self._archive = archive
+        self._contains = contains
 
     def caveats(self, target: str) -> Iterator[str]:
         """Yield a note for each longer version of the session or of a subagent's log.

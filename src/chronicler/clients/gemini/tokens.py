@@ -12,7 +12,8 @@ def record_usage(record: Json, usage: dict[str, Usage]) -> None:
     The client writes a message several times, and the latest counts replace earlier ones. A message
     that the client reissues under a new id has no counts, so nothing is counted twice.
     """
-    tokens, key = record["tokens"], record.get("id") or record.get("timestamp")
+    tokens = record["tokens"]
+    key = record.get("id") or record.get("timestamp")
     if not (isinstance(tokens, dict) and isinstance(key, str)):
         return
     if key in usage and usage[key].total == tokens.get("total"):
@@ -20,8 +21,11 @@ def record_usage(record: Json, usage: dict[str, Usage]) -> None:
     input, cached, output, thoughts, tool, total = token_counts(map(tokens.get, _TOKEN_FIELDS))
     if _lacks_cached(input, cached, output, thoughts + tool, total):
         input += cached
-    if total := total or input + output + thoughts + tool:
-        time, model = string(record.get("timestamp")), string(record.get("model"))
+    if not total:
+        total = input + output + thoughts + tool
+    if total:
+        time = string(record.get("timestamp"))
+        model = string(record.get("model"))
         usage[key] = Usage(time, model, input, cached, output, thoughts, tool, total)
 
 
