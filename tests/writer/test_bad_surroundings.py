@@ -171,8 +171,10 @@ def test_a_short_id_opens_the_file_that_has_it_in_its_name(world, together):
 def test_ids_do_not_depend_on_how_the_files_are_batched(world):
     """`sync` takes large batches and a pool of processes, and the daemon takes small batches."""
     for number in range(60):
-        words = [f"w{number}", "x" * 300_000 * (1 + number % 3)]
-        world.write(session(*words, session=f"nightly-{number}"), f"session-{number:02}.jsonl")
+        # Batches go by the size of the files, and this padding costs nothing to render.
+        padding = log({"$set": {"memoryScratchpad": "x" * 600_000 * (1 + number % 3)}})
+        data = session(f"w{number}", session=f"nightly-{number}") + padding
+        world.write(data, f"session-{number:02}.jsonl")
     world.run("sync")
     synced = {each["name"]: each["id"] for each in world.json("list")}
     shutil.rmtree(world.archive)
