@@ -14,6 +14,7 @@ def test_status_says_what_is_held_skipped_and_only_in_the_archive(world):
     gone.unlink()
     world.write(session("a"))
     daemon.wait_for("file.archived", 3)
+    daemon.wait_for("source.deleted")
     status = world.json("status")
     assert (status["running"], status["pid"]) == (True, daemon.process.pid)
     assert status["watching"] == [str(world.gemini)]

@@ -118,7 +118,7 @@ def test_an_idle_daemon_takes_an_addition_and_status_names_what_waits(world):
     assert [each["keys"] for each in daemon.events("daemon.settings_added")] == [
         ["redact_patterns"]
     ]
-    assert world.json("status")["config"]["awaiting_reload"] == ["thoughts"]
+    assert until(lambda: world.json("status")["config"]["awaiting_reload"]) == ["thoughts"]
     assert "`thoughts` await a reload" in world.run("status").stdout
 
     world.config.write_text("redact_patterns = [")
