@@ -16,6 +16,7 @@ from chronicler.archive.contents import Archive
 from chronicler.conversation import format_time
 from chronicler.files import stamp_of
 from chronicler.search import index, revision
+from chronicler.search.selection import Selection
 from chronicler.search.summary import Summary
 
 
@@ -42,7 +43,7 @@ class Change:
 def changes(
     view: ArchiveView,
     known: Mapping[str, str | None],
-    selection: index.Selection,
+    selection: Selection,
     quiet_for: str | timedelta | None,
     limit: int | None,
 ) -> list[Change]:

@@ -12,7 +12,7 @@ from chronicler.api.times import parse_period
 from chronicler.clients.base import project_hash
 from chronicler.conversation import format_time
 from chronicler.errors import UsageError
-from chronicler.search.index import Selection
+from chronicler.search.selection import Selection
 from chronicler.settings.config import absolute
 
 _T = TypeVar("_T")

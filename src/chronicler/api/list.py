@@ -12,6 +12,7 @@ from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.errors import UsageError
 from chronicler.search import index, revision
+from chronicler.search.selection import Selection
 from chronicler.search.summary import Summary
 
 FOR_DISPLAY = {"json": False}
@@ -54,7 +55,7 @@ class Listing:
 
 
 def listings(
-    view: ArchiveView, selection: index.Selection, limit: int | None = None, sort: str = "updated"
+    view: ArchiveView, selection: Selection, limit: int | None = None, sort: str = "updated"
 ) -> list[Listing]:
     """Return the selected conversations in the order that `Chronicle.list` describes."""
     check_limit(limit)

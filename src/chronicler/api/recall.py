@@ -26,7 +26,7 @@ from chronicler.api.view import ArchiveView
 from chronicler.conversation import TITLE, TOOL, format_time
 from chronicler.errors import ChroniclerError
 from chronicler.search import index
-from chronicler.search.index import Selection
+from chronicler.search.selection import Selection
 from chronicler.search.summary import Summary
 from chronicler.search.terms import STOP_WORDS
 from chronicler.transcript.filters import Filters

@@ -11,9 +11,10 @@ from chronicler.api.list import FOR_DISPLAY, Listing, listing
 from chronicler.api.view import ArchiveView
 from chronicler.conversation import Passage
 from chronicler.search import index, matching, snippet, terms
-from chronicler.search.index import POSITION_BITS, Selection
+from chronicler.search.index import POSITION_BITS
 from chronicler.search.near_words import NearWords
 from chronicler.search.ranking import Ranking
+from chronicler.search.selection import Selection
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from chronicler.api.view import ArchiveView
 from chronicler.errors import UsageError
 from chronicler.search import stats
 from chronicler.search.cost import UNITS_PER_DOLLAR, Cost
-from chronicler.search.index import Selection
+from chronicler.search.selection import Selection
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from chronicler.conversation import TITLE, TOOL, Passage
 from chronicler.redaction.spans import MARKER_START
 from chronicler.search import identifiers, index, words
 from chronicler.search.index import COLUMNS, MESSAGES, TABLES, TITLES, TOOL_RESULTS
+from chronicler.search.selection import lines
 from chronicler.search.summary import Summary
 from chronicler.search.usage import Block
 
@@ -99,7 +100,7 @@ def _put_summary(db: sqlite3.Connection, number: int | None, summary: Summary, s
     row = (
         *(number, os.fsencode(summary.name), summary.session, summary.turns, size),
         *(summary.fingerprint, summary.stamp, *(index.column(summary, key) for key in COLUMNS)),
-        *(index.lines(summary.changed), codec.dumps(summary)),
+        *(lines(summary.changed), codec.dumps(summary)),
     )
     query = f"REPLACE INTO conversations VALUES ({', '.join('?' * len(row))})"
     return db.execute(query, row).lastrowid or 0

@@ -12,7 +12,8 @@ from operator import itemgetter
 import msgspec
 
 from chronicler.search import index, words
-from chronicler.search.index import MESSAGES, POSITION_BITS, Selection
+from chronicler.search.index import MESSAGES, POSITION_BITS
+from chronicler.search.selection import Selection
 from chronicler.search.terms import Term
 
 

@@ -13,7 +13,8 @@ from itertools import islice
 from string import ascii_lowercase
 
 from chronicler.search import identifiers, index, word_forms, words
-from chronicler.search.index import POSITION_BITS, TABLES, Selection
+from chronicler.search.index import POSITION_BITS, TABLES
+from chronicler.search.selection import Selection
 from chronicler.search.terms import phrase
 
 _MAX_WORDS = 12

@@ -24,7 +24,8 @@ from typing import NamedTuple
 
 from chronicler.conversation import TOOL
 from chronicler.search import index, matching
-from chronicler.search.index import MESSAGES, POSITION_BITS, TITLES, TOOL_RESULTS, Selection
+from chronicler.search.index import MESSAGES, POSITION_BITS, TITLES, TOOL_RESULTS
+from chronicler.search.selection import Selection
 from chronicler.search.terms import Query, Term
 
 _SATURATION = 1.2  # This is BM25's parameter k1.

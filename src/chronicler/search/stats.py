@@ -9,8 +9,9 @@ from functools import cache, partial
 
 from chronicler import codec
 from chronicler.search.cost import Cost, FindTariff, Tariff
-from chronicler.search.index import POSITION_BITS, Selection, read_summary
+from chronicler.search.index import POSITION_BITS, read_summary
 from chronicler.search.models import plain_name
+from chronicler.search.selection import Selection
 from chronicler.search.usage import FIGURES, seconds
 
 PERIODS = {"day": len("2026-12-24"), "month": len("2026-12")}
