@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from chronicler.writer import forgotten
+from chronicler.writer.sources import forgotten
 from tests.support import antigravity
 from tests.support.antigravity import put
 from tests.support.sessions import CONTEXT, NAME, SESSION, header, log, notice, session, talk, user

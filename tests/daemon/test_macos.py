@@ -11,13 +11,13 @@ import pytest
 
 from chronicler import clients, files
 from chronicler.archive.records import RawRecord
-from chronicler.clients.base import project_hash
+from chronicler.clients.homes import Discovery
 from chronicler.daemon.problems import Problem
 from chronicler.daemon.watcher import Watcher
 from chronicler.daemon.worker import Worker
+from chronicler.projects import project_hash
+from chronicler.projects.exclusion import covers, is_excluded
 from chronicler.settings import Settings
-from chronicler.writer.exclusion import covers, is_excluded
-from chronicler.writer.homes import Discovery
 from chronicler.writer.run import Writer
 from tests.support import antigravity
 from tests.support.sessions import log, session, talk

@@ -93,7 +93,7 @@ def test_the_service_gets_the_shells_temporary_folder(world, monkeypatch, given,
 ENDLESS_SEARCH = """
 import itertools
 from chronicler.cli import main
-from chronicler.writer import homes
+from chronicler.clients import homes
 homes._folders = lambda root, *_: itertools.repeat((root, []))
 main()
 """

@@ -10,9 +10,9 @@ from chronicler import clients
 from chronicler.archive.ledger import Ledger
 from chronicler.clients import exact_text
 from chronicler.clients.base import OnError
+from chronicler.clients.homes import Discovery
 from chronicler.clients.places import matching
 from chronicler.settings import Settings
-from chronicler.writer.homes import Discovery
 
 
 class ClientFiles(NamedTuple):

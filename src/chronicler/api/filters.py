@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from chronicler import clients
 from chronicler.api.times import parse_period
-from chronicler.clients.base import project_hash
 from chronicler.conversation import format_time
 from chronicler.errors import UsageError
+from chronicler.projects import project_hash
 from chronicler.search.selection import Selection
 from chronicler.settings.config import absolute
 

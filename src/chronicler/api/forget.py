@@ -21,8 +21,8 @@ from chronicler.conversation import format_time
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.search import index, shared_prompts
 from chronicler.search.summary import Summary
-from chronicler.writer import erase
-from chronicler.writer import forget as erasing
+from chronicler.writer.maintenance import erase
+from chronicler.writer.maintenance import forget as erasing
 from chronicler.writer.store import Store
 
 Confirm = Callable[[Sequence[Listing], Sequence[str]], bool]

@@ -15,12 +15,13 @@ from chronicler.archive import folder
 from chronicler.clients.base import Reader, has_oversized
 from chronicler.errors import REPAIR, ChroniclerError, UsageError, explain_skip
 from chronicler.logs import log
+from chronicler.reader.render import RenderCache, Rendering, RenderInputs
 from chronicler.search.summary import Skip, Summary
 from chronicler.transcript.elements import Section
 from chronicler.transcript.filters import redactor_for
 from chronicler.transcript.render import Transcript
-from chronicler.writer import markdown_files, side_files
-from chronicler.writer.render import RenderCache, Rendering, RenderInputs
+from chronicler.writer.sources import side_files
+from chronicler.writer.transcripts import markdown_files
 
 _T = TypeVar("_T")
 

@@ -25,12 +25,12 @@ from chronicler.api.search import Hit, Search
 from chronicler.api.view import ArchiveView
 from chronicler.conversation import TITLE, TOOL, format_time
 from chronicler.errors import ChroniclerError
+from chronicler.projects.exclusion import covers
 from chronicler.search import index
 from chronicler.search.selection import Selection
 from chronicler.search.summary import Summary
 from chronicler.search.terms import STOP_WORDS
 from chronicler.transcript.filters import Filters
-from chronicler.writer.exclusion import covers
 
 _L = TypeVar("_L", bound=Listing)
 _RUNNING_SECONDS = 900

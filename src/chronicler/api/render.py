@@ -9,15 +9,15 @@ from chronicler.archive import folder
 from chronicler.archive.contents import Archive
 from chronicler.archive.records import RawRecord, SideRecord
 from chronicler.clients.base import File, Identity, Reader
+from chronicler.clients.database import copies_within_if_writable
 from chronicler.clients.sources import ConversationFile
 from chronicler.errors import ChroniclerError, UsageError
 from chronicler.logs import log
+from chronicler.reader.render import origin_of
 from chronicler.redaction.known import KnownValues
 from chronicler.settings import Settings
 from chronicler.settings.config import absolute
 from chronicler.transcript.render import Origin, Renderer, Transcript
-from chronicler.writer.render import origin_of
-from chronicler.writer.store import copies_within_if_writable
 
 
 def render(settings: Settings, given: str, *, full: bool) -> str:

@@ -13,11 +13,12 @@ from chronicler.archive.contents import Archive
 from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import RawRecord
 from chronicler.clients.base import ArchivedConversation, Restored, Unparsable
+from chronicler.clients.database import copies_within
 from chronicler.errors import REPAIR, ChroniclerError, UsageError
+from chronicler.reader.render import RenderInputs
 from chronicler.search.summary import Summary
-from chronicler.writer import last_state, side_files
-from chronicler.writer.render import RenderInputs
-from chronicler.writer.store import copies_within
+from chronicler.writer.identity import last_state
+from chronicler.writer.sources import side_files
 
 
 def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tuple[str, Restored]:

@@ -6,13 +6,13 @@ from contextlib import closing, suppress
 from chronicler import files
 from chronicler.archive import ids
 from chronicler.archive.contents import Archive
+from chronicler.reader.render import RenderInputs
 from chronicler.search import index, index_rows, words
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Summary
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
-from chronicler.writer import drafts
-from chronicler.writer.render import RenderInputs
+from chronicler.writer.transcripts import drafts
 
 _MOST_BYTES_FOR_TEXTS = 50_000_000
 

@@ -11,15 +11,15 @@ from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.archive.contents import Archive
 from chronicler.archive.records import Reason
+from chronicler.clients import encrypted
 from chronicler.clients.base import has_oversized
+from chronicler.clients.homes import Discovery
 from chronicler.clients.sources import SideFile
 from chronicler.conversation import format_time
 from chronicler.daemon.instance import daemon_report, needs_restart, report_of_config
 from chronicler.errors import ChroniclerError, UsageError, as_problem
 from chronicler.search import index
 from chronicler.search.summary import Skip
-from chronicler.writer import encrypted
-from chronicler.writer.homes import Discovery
 
 StatusReport = dict[str, Any]
 """A report has the fields of `status --json`, which docs/commands.md lists."""

@@ -12,15 +12,17 @@ from msgspec.structs import replace
 from chronicler import clients
 from chronicler.archive import folder
 from chronicler.archive.records import Reason
+from chronicler.clients import database, encrypted
+from chronicler.clients.scan import Scan, scan
 from chronicler.clients.sources import SideFile
 from chronicler.daemon.once import Progress, open_writer, run_once
 from chronicler.errors import explain
 from chronicler.logs import log
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
-from chronicler.writer import adopt, encrypted, store
+from chronicler.writer import store
+from chronicler.writer.identity import adopt
 from chronicler.writer.run import Scope, Writer
-from chronicler.writer.scan import Scan, scan
 
 
 class Synced(NamedTuple):
@@ -78,7 +80,7 @@ def gather(
 
 def preview(settings: Settings) -> Preview:
     """Find out what `sync` would copy, without writing anything."""
-    with store.copies_within_if_writable(settings.archive):
+    with database.copies_within_if_writable(settings.archive):
         return _preview(settings)
 
 

@@ -7,11 +7,11 @@ from chronicler import clients
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.archive.records import SideRecord
+from chronicler.clients.scan import scan
 from chronicler.daemon.instance import daemon_report, needs_restart
 from chronicler.daemon.once import open_writer, run_once
-from chronicler.writer import verify as checks
+from chronicler.writer.maintenance import verify as checks
 from chronicler.writer.run import Scope, Writer
-from chronicler.writer.scan import scan
 
 
 class Verified(NamedTuple):

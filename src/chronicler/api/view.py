@@ -24,7 +24,7 @@ from chronicler.transcript.render import recipe, redaction_key
 
 if TYPE_CHECKING:
     from chronicler.api.stand_in import StandIn
-    from chronicler.writer.render import RenderInputs
+    from chronicler.reader.render import RenderInputs
     from chronicler.writer.run import Writer
 
 _T = TypeVar("_T")
@@ -128,7 +128,7 @@ class ArchiveView:
 
         The ledger may be one job behind the files, unless `wait` says to wait for that job.
         """
-        from chronicler.writer.render import RenderInputs
+        from chronicler.reader.render import RenderInputs
         from chronicler.writer.store import Store
 
         store = Store(self.root, self.settings.mask)
@@ -147,10 +147,10 @@ class ArchiveView:
         disk is too full, later queries go to an index in memory.
         """
         from chronicler.api.stand_in import StandIn
+        from chronicler.clients.scan import scan
         from chronicler.daemon.once import open_writer, run_once
         from chronicler.writer.jobs import DiskFull
         from chronicler.writer.run import Scope
-        from chronicler.writer.scan import scan
 
         writer = open_writer(self.settings, Scope.ADD, self.options)
         notify_once = cache(self._on_wait)

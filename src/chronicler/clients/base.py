@@ -8,7 +8,6 @@ from chronicler.archive.records import Metadata, RawRecord, SideRecord, State
 from chronicler.clients.sources import SourceFile
 from chronicler.conversation import Conversation
 from chronicler.errors import ChroniclerError
-from chronicler.files import short_hash
 from chronicler.settings import Settings
 
 HOME = ".gemini"
@@ -257,11 +256,6 @@ class Client(Protocol):
 
         A `project` or `tag` that is not "" replaces the one that the conversation had.
         """
-
-
-def project_hash(path: str) -> str:
-    """Return the hash by which clients name the project at this path."""
-    return short_hash(path, 64)
 
 
 def has_oversized(damage: Iterable[tuple[str, str]]) -> bool:

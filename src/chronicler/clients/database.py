@@ -8,13 +8,14 @@ import errno
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 from urllib.parse import quote
 
 from chronicler import files
+from chronicler.archive import folder
 
 WAL = "-wal"
 COMPANIONS = (WAL, "-shm")
@@ -190,3 +191,32 @@ def _statuses(path: str) -> list[os.stat_result]:
         with suppress(OSError):
             found.append(os.lstat(each))
     return found
+
+
+@runtime_checkable
+class DatabaseReader(Protocol):
+    """Such a reader can take turns and tokens from snapshots even if its logs have every step."""
+
+    has_recovered: bool
+    """This is True once the reader has read the snapshots."""
+    recovered_end: int
+    """The conversation that was last returned has no turn from a snapshot after this many."""
+
+    def recover_all(self, paths: Sequence[str]) -> None:
+        """Take every turn that the logs lack from these snapshots."""
+
+    def read_usage(self, paths: Sequence[str]) -> None:
+        """Take the token counts that the logs lack from these snapshots, and no others."""
+
+    def has_stopped(self, path: str, *, is_much_newer: bool) -> bool:
+        """Return True if a snapshot shows that the logs have stopped. Only its end is read."""
+
+
+def copies_within(root: str) -> AbstractContextManager[None]:
+    """Keep the temporary copies of a client's databases within the archive, for a block."""
+    return copies_in(f"{root}/{folder.TEMPORARY}")
+
+
+def copies_within_if_writable(root: str) -> AbstractContextManager[None]:
+    """Like `copies_within`, for the commands that also work without an archive."""
+    return copies_within(root) if folder.is_writable(root) else nullcontext()

@@ -13,6 +13,7 @@ from typing import Any
 
 from chronicler import __version__, logs
 from chronicler.archive import folder
+from chronicler.clients import encrypted
 from chronicler.daemon.instance import InstanceLock
 from chronicler.daemon.live_settings import LiveSettings
 from chronicler.daemon.scanner import Scanner
@@ -23,7 +24,6 @@ from chronicler.service import notify as systemd
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
 from chronicler.settings.protection import differing_keys
-from chronicler.writer import encrypted
 from chronicler.writer.run import Writer
 from chronicler.writer.store import create_archive
 

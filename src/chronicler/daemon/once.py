@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 
+from chronicler.clients.scan import Scan
 from chronicler.daemon.instance import daemon_report, refuse_beside_incompatible_daemon
 from chronicler.daemon.live_settings import LiveSettings
 from chronicler.daemon.retries import Retries
@@ -18,7 +19,7 @@ from chronicler.settings import Settings
 from chronicler.settings.config import Options
 from chronicler.writer.jobs import DiskFull, Job, Outcome, RenderJob, Status, in_batches
 from chronicler.writer.run import Scope, Writer
-from chronicler.writer.scan import Plan, Scan
+from chronicler.writer.sources.plan import Plan
 
 _BATCH_BYTES, _BATCH_JOBS = 16_000_000, 200  # A daemon may have to wait for one such batch.
 _FACTOR_WITHOUT_DAEMON = 8

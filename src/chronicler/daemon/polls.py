@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from chronicler import clients
+from chronicler.clients.homes import sandboxes
 from chronicler.clients.sources import Log
 from chronicler.settings import Settings
-from chronicler.writer.homes import sandboxes
 
 _SHORTEST_SANDBOX_PAUSE = 0.25  # A container takes longer than this to start.
 _LONGEST_SANDBOX_PAUSE = 2.0

@@ -9,16 +9,16 @@ import threading
 import time
 from collections.abc import Callable
 
+from chronicler.clients.database import copies_within
+from chronicler.clients.homes import is_sandbox
+from chronicler.clients.scan import Scan, scan
 from chronicler.daemon.polls import LogPoll, SandboxPoll
 from chronicler.daemon.problems import Problem
 from chronicler.daemon.watcher import MOST_ACTIVE, Watcher, watches_roots
 from chronicler.daemon.worker import Worker
 from chronicler.logs import log
 from chronicler.settings import Settings
-from chronicler.writer.homes import is_sandbox
 from chronicler.writer.run import Writer
-from chronicler.writer.scan import Scan, scan
-from chronicler.writer.store import copies_within
 
 _DEGRADED_INTERVAL = 5.0  # Scans come this often while some folder cannot be watched.
 _SHORTEST_INTERVAL = 0.05  # Scans are this far apart, however many are asked for.

@@ -12,12 +12,12 @@ from contextlib import suppress
 
 from chronicler import clients
 from chronicler.clients.base import Client
+from chronicler.clients.homes import is_sandbox
 from chronicler.clients.sources import SourceFile
 from chronicler.daemon.events import EVENTS, Handler, Kind, Target, new_observer
 from chronicler.daemon.problems import Problem
 from chronicler.logs import log
 from chronicler.settings import Settings
-from chronicler.writer.homes import is_sandbox
 
 MOST_ACTIVE = 12
 """The number of conversations whose own folders are watched. Each watch costs a thread."""

@@ -10,6 +10,8 @@ from contextlib import suppress
 from functools import partial
 
 from chronicler import clients
+from chronicler.clients.database import copies_within
+from chronicler.clients.scan import Scan
 from chronicler.clients.sources import Database, Log, SideFile, SourceFile
 from chronicler.daemon.open_files import OpenFiles
 from chronicler.daemon.queue import FLOOD, QUIET, JobQueue
@@ -17,12 +19,11 @@ from chronicler.daemon.retries import Outage, Retries
 from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import as_problem, explain
 from chronicler.logs import log
+from chronicler.reader.render import RenderCache
 from chronicler.settings import Settings
 from chronicler.writer.jobs import Job, Outcome, RenderJob, Status
-from chronicler.writer.render import RenderCache
 from chronicler.writer.run import Writer
-from chronicler.writer.scan import Plan, Scan
-from chronicler.writer.store import copies_within
+from chronicler.writer.sources.plan import Plan
 
 _RECENT = 5.0  # A file that a scan finds this many seconds after its last write counts as live.
 _CACHES = 6  # No more conversations are kept in memory.

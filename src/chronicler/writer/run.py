@@ -14,19 +14,21 @@ from enum import Enum, auto
 from chronicler import clients
 from chronicler.archive import folder
 from chronicler.archive.records import Reason, SideRecord
+from chronicler.clients.homes import Discovery
+from chronicler.clients.scan import Scan
 from chronicler.logs import log
+from chronicler.reader.render import RenderCache
 from chronicler.search.summary import Skip
 from chronicler.settings import Settings
 from chronicler.transcript.render import redaction_key
-from chronicler.writer import compare, erase, migrate
-from chronicler.writer.copy import Copier, IsLastTry
-from chronicler.writer.homes import Discovery
+from chronicler.writer.identity import compare
 from chronicler.writer.jobs import OpenFile, Outcome, RenderJob, Status
-from chronicler.writer.render import RenderCache
-from chronicler.writer.scan import Plan, Planner, Scan
-from chronicler.writer.skip_rules import SkipRules
+from chronicler.writer.maintenance import erase, migrate
+from chronicler.writer.sources.copy import Copier, IsLastTry
+from chronicler.writer.sources.plan import Plan, Planner
+from chronicler.writer.sources.skip_rules import SkipRules
 from chronicler.writer.store import Store
-from chronicler.writer.transcripts import Rendered, Transcripts
+from chronicler.writer.transcripts.publish import Rendered, Transcripts
 
 
 class Scope(Enum):

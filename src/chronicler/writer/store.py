@@ -8,7 +8,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,12 +18,11 @@ from chronicler import clients, files
 from chronicler.archive import folder, ledger, lock, reserve
 from chronicler.archive.contents import Archive
 from chronicler.archive.records import RawRecord, Record, Removal, SideRecord, TranscriptRecord
-from chronicler.clients import database
+from chronicler.clients.database import copies_within
 from chronicler.errors import UsageError
 from chronicler.search.index_writer import Index
 
 _FileRecord = TypeVar("_FileRecord", RawRecord, SideRecord)
-_TEMPORARY = f"{folder.PRIVATE}/tmp"
 
 
 class Store(Archive):
@@ -65,14 +64,14 @@ class Store(Archive):
 
     def temporary(self) -> str:
         """Return a new path for a file that is to be renamed into the archive."""
-        self.make_folder(_TEMPORARY)
+        self.make_folder(folder.TEMPORARY)
         return temporary_path(self.root)
 
     def sweep(self) -> None:
         """Remove the temporary files that killed processes have left."""
         with suppress(FileNotFoundError):
-            for name in os.listdir(f"{self.root}/{_TEMPORARY}"):
-                path = f"{self.root}/{_TEMPORARY}/{name}"
+            for name in os.listdir(f"{self.root}/{folder.TEMPORARY}"):
+                path = f"{self.root}/{folder.TEMPORARY}/{name}"
                 files.discard(path)
                 shutil.rmtree(path, ignore_errors=True)  # A database is copied to a folder.
 
@@ -243,7 +242,7 @@ def create_archive(root: str, mask: int) -> None:
     path.mkdir(parents=True, exist_ok=True)
     if not os.listdir(path) and path.stat().st_uid == os.getuid():
         path.chmod(0o777 & ~mask)
-    for each in (store.private, path / _TEMPORARY, path / "md"):
+    for each in (store.private, path / folder.TEMPORARY, path / "md"):
         with suppress(FileExistsError):
             each.mkdir()
             files.set_permissions(each, mask)
@@ -258,19 +257,9 @@ def create_archive(root: str, mask: int) -> None:
     reserve.create(root, mask)
 
 
-def copies_within(root: str) -> AbstractContextManager[None]:
-    """Keep the temporary copies of a client's databases within the archive, for a block."""
-    return database.copies_in(f"{root}/{_TEMPORARY}")
-
-
-def copies_within_if_writable(root: str) -> AbstractContextManager[None]:
-    """Like `copies_within`, for the commands that also work without an archive."""
-    return copies_within(root) if folder.is_writable(root) else nullcontext()
-
-
 def temporary_path(root: str) -> str:
     """Return a new path in an archive's folder for temporary files, which must exist."""
-    return f"{root}/{_TEMPORARY}/{os.urandom(8).hex()}"
+    return f"{root}/{folder.TEMPORARY}/{os.urandom(8).hex()}"
 
 
 def session_prefix(raw: RawRecord) -> str:

@@ -3,9 +3,9 @@ import pytest
 from chronicler.archive.records import RawRecord
 from chronicler.clients.gemini import layout
 from chronicler.clients.gemini.projects import project_hash
+from chronicler.clients.homes import Discovery
+from chronicler.projects.exclusion import is_excluded
 from chronicler.settings import Settings
-from chronicler.writer.exclusion import is_excluded
-from chronicler.writer.homes import Discovery
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from functools import cached_property
 
 from chronicler import codec
 from chronicler.archive.records import Metadata
-from chronicler.clients.base import project_hash as project_hash
 from chronicler.clients.gemini import layout
 from chronicler.clients.lookups import optional
+from chronicler.projects import project_hash as project_hash
 
 MARKER = ".project_root"
 """The file in a project's folder under `tmp` that holds the project's path."""

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from chronicler import clients
 from chronicler.archive import folder, ids, names
 from chronicler.archive.records import RawRecord, State
-from chronicler.writer import markdown_files, side_files
+from chronicler.writer.sources import side_files
 from chronicler.writer.store import Store
+from chronicler.writer.transcripts import markdown_files
 
 
 def start_alike(first: RawRecord, second: RawRecord) -> bool:

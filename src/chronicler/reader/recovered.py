@@ -7,30 +7,10 @@ with that text.
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol, runtime_checkable
 
 from chronicler.conversation import Conversation, Role, Turn
 
 _PREFIX = "text:"
-
-
-@runtime_checkable
-class DatabaseReader(Protocol):
-    """Such a reader can take turns and tokens from snapshots even if its logs have every step."""
-
-    has_recovered: bool
-    """This is True once the reader has read the snapshots."""
-    recovered_end: int
-    """The conversation that was last returned has no turn from a snapshot after this many."""
-
-    def recover_all(self, paths: Sequence[str]) -> None:
-        """Take every turn that the logs lack from these snapshots."""
-
-    def read_usage(self, paths: Sequence[str]) -> None:
-        """Take the token counts that the logs lack from these snapshots, and no others."""
-
-    def has_stopped(self, path: str, *, is_much_newer: bool) -> bool:
-        """Return True if a snapshot shows that the logs have stopped. Only its end is read."""
 
 
 def basis(turns: Sequence[Turn]) -> list[str]:

@@ -15,7 +15,7 @@ from chronicler import clients, files
 from chronicler.archive.records import RawRecord, State
 from chronicler.clients.base import File
 from chronicler.settings import Settings
-from chronicler.writer import adopt, conversations
+from chronicler.writer.identity import adopt, conversations
 from chronicler.writer.store import Store, session_prefix
 
 

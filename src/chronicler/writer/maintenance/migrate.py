@@ -15,12 +15,13 @@ from msgspec.structs import replace
 from chronicler import files
 from chronicler.archive import folder, ids
 from chronicler.archive.records import TranscriptRecord, latest
+from chronicler.reader.render import RenderInputs
 from chronicler.search import index
 from chronicler.search.summary import Summary
 from chronicler.settings import Settings
-from chronicler.writer import adopt, markdown_files
-from chronicler.writer.render import RenderInputs
+from chronicler.writer.identity import adopt
 from chronicler.writer.store import Store
+from chronicler.writer.transcripts import markdown_files
 
 
 def migrate(store: Store, settings: Settings) -> None:

@@ -14,8 +14,10 @@ from chronicler.archive.tombstones import hashed, retirement
 from chronicler.errors import ChroniclerError
 from chronicler.files import short_hash
 from chronicler.search.summary import Summary
-from chronicler.writer import erase, forgotten, markdown_files, unknown_logs
+from chronicler.writer.maintenance import erase
+from chronicler.writer.sources import forgotten, unknown_logs
 from chronicler.writer.store import Store
+from chronicler.writer.transcripts import markdown_files
 
 
 def names_to_erase(store: Store, chosen: Sequence[Summary], considered: Container[str]) -> set[str]:

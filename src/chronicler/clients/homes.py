@@ -10,7 +10,8 @@ from pathlib import Path
 
 from chronicler import clients
 from chronicler.archive.records import RawRecord
-from chronicler.clients.base import HOME, project_hash
+from chronicler.clients.base import HOME
+from chronicler.projects import project_hash
 from chronicler.settings import Settings
 
 _USUAL = list(dict.fromkeys(home for client in clients.ALL for home in client.homes))

@@ -28,18 +28,11 @@ from chronicler.clients.sources import (
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
 from chronicler.settings import Settings
-from chronicler.writer import (
-    adopt,
-    compare,
-    forgotten,
-    raw_copies,
-    side_files,
-    source_bytes,
-    unknown_logs,
-)
+from chronicler.writer.identity import adopt, compare, raw_copies
+from chronicler.writer.identity.raw_copies import UnusableCopy
 from chronicler.writer.jobs import Change, Filed, OpenFile, Outcome, Status
-from chronicler.writer.raw_copies import UnusableCopy
-from chronicler.writer.skip_rules import SkipRules
+from chronicler.writer.sources import forgotten, side_files, source_bytes, unknown_logs
+from chronicler.writer.sources.skip_rules import SkipRules
 from chronicler.writer.store import Store, session_prefix
 
 IsLastTry = Callable[[str, str], bool]

@@ -20,14 +20,14 @@ from chronicler.clients.base import Reader, has_oversized
 from chronicler.conversation import Passage, Role, format_time
 from chronicler.errors import REPAIR, ChroniclerError, explain
 from chronicler.logs import trace
+from chronicler.reader.render import RenderCache, Rendering, RenderInputs
 from chronicler.search import revision
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip, Summary
 from chronicler.settings import Settings
 from chronicler.transcript.filters import Filters
-from chronicler.writer import kept, markdown_files
-from chronicler.writer.render import RenderCache, Rendering, RenderInputs
 from chronicler.writer.store import temporary_path
+from chronicler.writer.transcripts import kept, markdown_files
 
 
 class SetAsideReason(StrEnum):

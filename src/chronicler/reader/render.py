@@ -16,12 +16,12 @@ from chronicler.clients import database
 from chronicler.clients.base import Reader, Unparsable
 from chronicler.conversation import Passage
 from chronicler.errors import REPAIR, ChroniclerError
+from chronicler.reader import recovered
 from chronicler.redaction.known import KnownValues
 from chronicler.search.usage import Block, Packer
 from chronicler.settings import Settings
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.render import Origin, Renderer, Transcript
-from chronicler.writer import recovered
 
 _SETTLED_NS = 2_000_000_000  # After this long, a half-written last line will stay that way.
 _MUCH_NEWER_NS = 60_000_000_000  # A working log is never this far behind its database.
@@ -145,7 +145,7 @@ class RenderCache:
         self._recover(inputs)
         self._read_usage(inputs.snapshots)
         conversation, fault = self.reader.conversation, self._snapshot_fault
-        end = self.reader.recovered_end if isinstance(self.reader, recovered.DatabaseReader) else 0
+        end = self.reader.recovered_end if isinstance(self.reader, database.DatabaseReader) else 0
         if fault and not conversation.turns:
             raise ChroniclerError(fault, REPAIR)
         self._read, last = raws, read[-1]
@@ -175,11 +175,7 @@ class RenderCache:
         reader, snapshots = self.reader, inputs.snapshots
         if self._snapshots is None:
             reader.recover(lambda: self._sound_paths(snapshots))
-        if (
-            not snapshots
-            or not isinstance(reader, recovered.DatabaseReader)
-            or reader.has_recovered
-        ):
+        if not snapshots or not isinstance(reader, database.DatabaseReader) or reader.has_recovered:
             return
         is_needed = recovered.is_lost(inputs.transcript.basis, reader.conversation)
         if not is_needed and (newest := snapshots[-1]) != self._probed:
@@ -191,7 +187,7 @@ class RenderCache:
 
     def _read_usage(self, snapshots: tuple[SideRecord, ...]) -> None:
         """Give the reader any changed snapshots, which may have tokens that the logs lack."""
-        if snapshots != self._counted and isinstance(self.reader, recovered.DatabaseReader):
+        if snapshots != self._counted and isinstance(self.reader, database.DatabaseReader):
             self.reader.read_usage([f"{self._root}/{side.path}" for side in snapshots])
             self._counted = snapshots
 

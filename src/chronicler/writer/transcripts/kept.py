@@ -15,8 +15,8 @@ from chronicler import files
 from chronicler.archive import folder
 from chronicler.settings import Settings
 from chronicler.transcript.stored import redact_stored
-from chronicler.writer import markdown_files
 from chronicler.writer.store import Store, temporary_path
+from chronicler.writer.transcripts import markdown_files
 
 
 def stage_redacted(path: str, settings: Settings) -> str:

@@ -17,8 +17,10 @@ from chronicler.archive.records import RawRecord, SideRecord, State
 from chronicler.clients.base import File, Identity
 from chronicler.clients.database import COMPANIONS
 from chronicler.settings import Settings
-from chronicler.writer import conversations, markdown_files, side_files
+from chronicler.writer.identity import conversations
+from chronicler.writer.sources import side_files
 from chronicler.writer.store import Store, as_found
+from chronicler.writer.transcripts import markdown_files
 
 _VERSION = re.compile(r"(.*)\.[0-9a-f]{8,64}", re.DOTALL)
 

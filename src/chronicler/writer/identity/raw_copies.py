@@ -17,7 +17,7 @@ from chronicler.clients.base import File
 from chronicler.clients.sources import ConversationFile
 from chronicler.errors import ChroniclerError
 from chronicler.settings import Settings
-from chronicler.writer import adopt, conversations, last_state
+from chronicler.writer.identity import adopt, conversations, last_state
 from chronicler.writer.jobs import Change, Filed
 from chronicler.writer.store import Store, as_found
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from chronicler.archive.records import RawRecord
-from chronicler.clients.base import project_hash
+from chronicler.projects import project_hash
 
 
 def is_excluded(raw: RawRecord, patterns: Collection[str]) -> bool:

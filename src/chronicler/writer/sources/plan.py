@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -11,23 +11,15 @@ from msgspec.structs import replace
 from chronicler import clients, files
 from chronicler.archive import folder
 from chronicler.archive.records import Metadata, RawRecord, Reason, Removal, SourceRecord
-from chronicler.clients.base import project_hash
+from chronicler.clients.scan import Scan
 from chronicler.clients.sources import ConversationFile, LogFolder, SideFile
+from chronicler.projects import project_hash
+from chronicler.reader.render import RenderInputs
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
-from chronicler.writer import adopt
+from chronicler.writer.identity import adopt
 from chronicler.writer.jobs import RenderJob
-from chronicler.writer.render import RenderInputs
 from chronicler.writer.store import Store
-
-
-class Scan(NamedTuple):
-    """The sources that were found in some .gemini directories."""
-
-    homes: list[str]
-    sources: dict[str, os.stat_result]
-    unreadable: dict[str, OSError]
-    """The error for each folder that could not be read."""
 
 
 class Plan(NamedTuple):
@@ -42,14 +34,6 @@ class Plan(NamedTuple):
     """The number of sources that need no job."""
     error: OSError | None = None
     """The error that kept the renderings from being found. It stops no copy."""
-
-
-def scan(homes: Iterable[str], settings: Settings) -> Scan:
-    """List the sources in these .gemini directories. This needs neither the lock nor the ledger."""
-    found = Scan(list(homes), {}, {})
-    for client, home in product(clients.enabled(settings), found.homes):
-        found.sources.update(client.scan(home, settings.archive, found.unreadable.__setitem__))
-    return found
 
 
 class Planner:

@@ -11,8 +11,10 @@ from chronicler import clients, files
 from chronicler.archive.records import Metadata, RawRecord, Reason
 from chronicler.clients.base import HomeMetadata, Identity
 from chronicler.clients.sources import ConversationFile, Log, LogFolder, SideFile, SourceFile
+from chronicler.projects import exclusion
 from chronicler.settings import Settings
-from chronicler.writer import adopt, exclusion, forgotten, side_files
+from chronicler.writer.identity import adopt
+from chronicler.writer.sources import forgotten, side_files
 from chronicler.writer.store import Store
 
 _ANCESTORS = 8  # No longer chain of subagents is followed.

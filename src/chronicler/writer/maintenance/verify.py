@@ -18,13 +18,15 @@ from chronicler.archive import folder, links
 from chronicler.archive.records import RawRecord, Removal, SideRecord, TranscriptRecord
 from chronicler.clients.database import is_snapshot
 from chronicler.errors import ChroniclerError, explain
+from chronicler.reader.render import RenderCache, RenderInputs
 from chronicler.search import index
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
-from chronicler.writer import adopt, conversations, erase, markdown_files, raw_copies
+from chronicler.writer.identity import adopt, conversations, raw_copies
 from chronicler.writer.jobs import in_batches
-from chronicler.writer.render import RenderCache, RenderInputs
+from chronicler.writer.maintenance import erase
 from chronicler.writer.store import Store
+from chronicler.writer.transcripts import markdown_files
 
 _BATCH_BYTES, _BATCH_FILES = 4_000_000, 50
 _IN_FLIGHT_NS = 5_000_000_000  # A daemon renders a source from its backlog within about this time.

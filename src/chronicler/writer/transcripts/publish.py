@@ -15,17 +15,17 @@ from chronicler.archive import folder, ids
 from chronicler.archive.records import Removal, TranscriptRecord
 from chronicler.clients.base import TOO_LARGE
 from chronicler.logs import log
+from chronicler.reader.render import RenderCache, RenderInputs
 from chronicler.search import index, revision
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip, Summary
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
-from chronicler.writer import drafts, markdown_files
-from chronicler.writer.drafts import Action, Draft, SetAsideReason
 from chronicler.writer.jobs import in_batches
-from chronicler.writer.kept import LooseTranscripts
-from chronicler.writer.render import RenderCache, RenderInputs
 from chronicler.writer.store import Store
+from chronicler.writer.transcripts import drafts, markdown_files
+from chronicler.writer.transcripts.drafts import Action, Draft, SetAsideReason
+from chronicler.writer.transcripts.kept import LooseTranscripts
 
 _TASK_BYTES, _TASK_CONVERSATIONS = 12_000_000, 100  # One flush and one commit serve this much.
 _FEWEST_POOL_TASKS = 4  # With fewer, a small batch would leave some of the pool's processes idle.

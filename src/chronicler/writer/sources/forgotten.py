@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from chronicler import clients
 from chronicler.archive.records import RawRecord
 from chronicler.archive.tombstones import hashed
-from chronicler.clients.base import project_hash
-from chronicler.writer import side_files
+from chronicler.projects import project_hash
+from chronicler.writer.sources import side_files
 from chronicler.writer.store import Store
 
 

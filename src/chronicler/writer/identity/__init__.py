@@ -1,0 +1,1 @@
+"""Applies the overwrite rule, and decides which raw files form one conversation."""

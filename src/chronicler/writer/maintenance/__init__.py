@@ -1,0 +1,1 @@
+"""Erases conversations, repairs an archive, and migrates one of an earlier format."""

@@ -1,0 +1,1 @@
+"""Decides which sources are due and which are skipped, and copies their bytes."""

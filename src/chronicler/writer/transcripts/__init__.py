@@ -1,0 +1,1 @@
+"""Replaces transcripts, without ever losing text that only a transcript still has."""
