@@ -11,8 +11,8 @@ import chronicler
 
 SOURCE = Path(chronicler.__file__).parent
 LAYERS = [
-    *("cli", "mcp", "api", "daemon", "writer", "clients", "transcript", "search", "archive"),
-    *("redaction", "service", "logs", "log_lines", "settings"),
+    *("cli", "mcp", "api", "daemon", "writer", "reader", "clients", "transcript", "search"),
+    *("projects", "archive", "redaction", "service", "logs", "log_lines", "settings"),
 ]
 MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if not path.match("chronicler/__*")]
 

@@ -19,6 +19,7 @@ from chronicler.api.view import ArchiveView, empty
 from chronicler.archive.ledger import Ledger
 from chronicler.conversation import format_time
 from chronicler.errors import ChroniclerError, UsageError
+from chronicler.reader.conversation_files import files_of
 from chronicler.search import index, shared_prompts
 from chronicler.search.summary import Summary
 from chronicler.writer.maintenance import erase
@@ -187,7 +188,7 @@ def _containing(
         text = finder.text.decode()
         found = view.query_index(lambda db: index.names_with_text(db, text))
         found |= {raw.conversation for raw in ledger.raws.values() if text in raw.title}
-    files = erasing.files_of(view.root, ledger, [each.name for each in candidates])
+    files = files_of(view.root, ledger, [each.name for each in candidates])
     return [each for each in candidates if each.name in found or finder.is_in_any(files[each.name])]
 
 
@@ -207,7 +208,7 @@ def _checksums(ledger: Ledger, summaries: Sequence[Summary]) -> set[str]:
 
 
 def _paths(store: Store, names: Collection[str]) -> list[str]:
-    files = erasing.files_of(store.root, store.ledger, names)
+    files = files_of(store.root, store.ledger, names)
     return [path for paths in files.values() for path in paths]
 
 

@@ -15,13 +15,12 @@ from chronicler.archive import folder
 from chronicler.clients.base import Reader, has_oversized
 from chronicler.errors import REPAIR, ChroniclerError, UsageError, explain_skip
 from chronicler.logs import log
+from chronicler.reader import raw_files, transcript_files
 from chronicler.reader.render import RenderCache, Rendering, RenderInputs
 from chronicler.search.summary import Skip, Summary
 from chronicler.transcript.elements import Section
 from chronicler.transcript.filters import redactor_for
 from chronicler.transcript.render import Transcript
-from chronicler.writer.sources import side_files
-from chronicler.writer.transcripts import markdown_files
 
 _T = TypeVar("_T")
 
@@ -128,7 +127,7 @@ def _render(
     if brief:  # Leaving out the results must not make the conversation too short to show.
         settings = replace(settings, tool_calls="brief", min_characters=0)
     if full:
-        side_files.sound(view.root, inputs.sides)  # This only warns. A damaged one is still used.
+        raw_files.sound(view.root, inputs.sides)  # This only warns. A damaged one is still used.
     cache = RenderCache(view.root, settings, structured=structured)
     with suppress(ChroniclerError):
         if not (rendering := cache.render(inputs, with_sides=full)).fault:
@@ -147,7 +146,7 @@ def _is_better_stored(inputs: RenderInputs, rendering: Rendering, path: str) -> 
         bool(rendering.fault)
         and inputs.transcript.inputs == inputs.checksums
         and os.path.isfile(path)
-        and not markdown_files.equals(path, rendering.transcript.parts)
+        and not transcript_files.equals(path, rendering.transcript.parts)
     )
 
 

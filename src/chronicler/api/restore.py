@@ -9,16 +9,16 @@ from msgspec.structs import replace
 from chronicler import clients
 from chronicler.api.dependants import with_dependants
 from chronicler.api.view import ArchiveView
+from chronicler.archive import last_state
 from chronicler.archive.contents import Archive
 from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import RawRecord
 from chronicler.clients.base import ArchivedConversation, Restored, Unparsable
 from chronicler.clients.database import copies_within
 from chronicler.errors import REPAIR, ChroniclerError, UsageError
+from chronicler.reader import raw_files
 from chronicler.reader.render import RenderInputs
 from chronicler.search.summary import Summary
-from chronicler.writer.identity import last_state
-from chronicler.writer.sources import side_files
 
 
 def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tuple[str, Restored]:
@@ -133,5 +133,5 @@ def _archived_conversation(inputs: RenderInputs, archive: Archive) -> ArchivedCo
     """Collect what a client restores from: the raw files that exist, and undamaged side files."""
     existing = [raw for raw in inputs.readable if os.path.isfile(archive.path(raw))]
     raws = _with_last_state_last(existing, archive.ledger)
-    sides = side_files.sound(archive.root, inputs.sides)
+    sides = raw_files.sound(archive.root, inputs.sides)
     return ArchivedConversation(inputs.name, raws, inputs.sources, sides)

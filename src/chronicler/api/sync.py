@@ -18,10 +18,10 @@ from chronicler.clients.sources import SideFile
 from chronicler.daemon.once import Progress, open_writer, run_once
 from chronicler.errors import explain
 from chronicler.logs import log
+from chronicler.reader import raw_files
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
 from chronicler.writer import store
-from chronicler.writer.identity import adopt
 from chronicler.writer.run import Scope, Writer
 
 
@@ -87,7 +87,7 @@ def preview(settings: Settings) -> Preview:
 def _preview(settings: Settings) -> Preview:
     writer = Writer(settings, Scope.COPY)
     found, rules = _search_and_scan(writer), writer.skip_rules()
-    present = adopt.archived_files(settings.archive) if folder.exists(settings.archive) else {}
+    present = raw_files.archived_files(settings.archive) if folder.exists(settings.archive) else {}
     changed, unchanged = writer.planner.changed_sources(found, present)
     sources = list(map(clients.source_at, changed))
     with_sessions = {source.folder for source in sources if not isinstance(source, SideFile)}

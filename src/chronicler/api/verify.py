@@ -10,7 +10,7 @@ from chronicler.archive.records import SideRecord
 from chronicler.clients.scan import scan
 from chronicler.daemon.instance import daemon_report, needs_restart
 from chronicler.daemon.once import open_writer, run_once
-from chronicler.writer.maintenance import verify as checks
+from chronicler.writer.maintenance import repair as checks
 from chronicler.writer.run import Scope, Writer
 
 

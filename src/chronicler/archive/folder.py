@@ -9,6 +9,8 @@ FORMAT = 2
 """The version of the archive's format that this release writes."""
 PRIVATE = ".chronicler"
 """The folder in the archive that holds the ledger, the index and the locks."""
+SET_ASIDE = "versions/md"
+"""The folder for the transcripts that may hold text which the raw files no longer give."""
 TEMPORARY = f"{PRIVATE}/tmp"
 """The folder for files that are to be renamed into place, and for copies of databases."""
 ERASING, SCRUBBING = "erasing.json", "scrubbing"

@@ -10,9 +10,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
-
-from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive import folder, ledger, lock, reserve
@@ -20,9 +17,8 @@ from chronicler.archive.contents import Archive
 from chronicler.archive.records import RawRecord, Record, Removal, SideRecord, TranscriptRecord
 from chronicler.clients.database import copies_within
 from chronicler.errors import UsageError
+from chronicler.reader.raw_files import as_found, session_prefix
 from chronicler.search.index_writer import Index
-
-_FileRecord = TypeVar("_FileRecord", RawRecord, SideRecord)
 
 
 class Store(Archive):
@@ -260,15 +256,3 @@ def create_archive(root: str, mask: int) -> None:
 def temporary_path(root: str) -> str:
     """Return a new path in an archive's folder for temporary files, which must exist."""
     return f"{root}/{folder.TEMPORARY}/{os.urandom(8).hex()}"
-
-
-def session_prefix(raw: RawRecord) -> str:
-    """Return the start of the session's ID that is in the name of a raw file's source, or ""."""
-    return clients.parse_name(raw.base_name).session_prefix
-
-
-def as_found(path: str, record: _FileRecord) -> _FileRecord:
-    """Return the record with the size, mtime and checksum that the file at `path` has now."""
-    status = os.stat(path)
-    sha256 = files.sha256(path, status.st_size)
-    return replace(record, size=status.st_size, mtime_ns=status.st_mtime_ns, sha256=sha256)

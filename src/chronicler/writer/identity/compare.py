@@ -14,9 +14,11 @@ from msgspec.structs import replace
 from chronicler import clients, files
 from chronicler.archive.records import RawRecord, State
 from chronicler.clients.base import File
+from chronicler.reader import raw_files
+from chronicler.reader.raw_files import session_prefix
 from chronicler.settings import Settings
-from chronicler.writer.identity import adopt, conversations
-from chronicler.writer.store import Store, session_prefix
+from chronicler.writer.identity import conversations
+from chronicler.writer.store import Store
 
 
 def compare_new_files(store: Store, settings: Settings, names: Iterable[str]) -> list[str]:
@@ -61,9 +63,9 @@ class _Comparison:
         is_log = clients.parse_name(raw.entry).is_log
         if is_log and not raw.first_message and raw.state is State.PARSED:
             with suppress(OSError):  # A missing file is for `verify` to report.
-                identity = adopt.identify(self._store.path(raw), raw, self._settings)
+                identity = raw_files.identify(self._store.path(raw), raw, self._settings)
                 if identity and not identity.error:
-                    self._ledger.put(raw := adopt.with_identity(raw, identity))
+                    self._ledger.put(raw := raw_files.with_identity(raw, identity))
         return raw
 
     def _pairs_to_merge(self, raws: list[RawRecord]) -> Iterator[tuple[str, str]]:

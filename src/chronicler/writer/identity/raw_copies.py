@@ -11,15 +11,16 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from chronicler import clients
-from chronicler.archive import names
+from chronicler.archive import last_state, names
 from chronicler.archive.records import RawRecord, State
 from chronicler.clients.base import File
 from chronicler.clients.sources import ConversationFile
 from chronicler.errors import ChroniclerError
+from chronicler.reader.raw_files import as_found
 from chronicler.settings import Settings
-from chronicler.writer.identity import adopt, conversations, last_state
+from chronicler.writer.identity import adopt, conversations
 from chronicler.writer.jobs import Change, Filed
-from chronicler.writer.store import Store, as_found
+from chronicler.writer.store import Store
 
 
 class UnusableCopy(ChroniclerError):

@@ -15,13 +15,12 @@ from msgspec.structs import replace
 from chronicler import files
 from chronicler.archive import folder, ids
 from chronicler.archive.records import TranscriptRecord, latest
+from chronicler.reader import raw_files, transcript_files
 from chronicler.reader.render import RenderInputs
 from chronicler.search import index
 from chronicler.search.summary import Summary
 from chronicler.settings import Settings
-from chronicler.writer.identity import adopt
 from chronicler.writer.store import Store
-from chronicler.writer.transcripts import markdown_files
 
 
 def migrate(store: Store, settings: Settings) -> None:
@@ -45,7 +44,7 @@ def _add_turn_hashes(store: Store, settings: Settings) -> None:
     for raw in [raw for raw in store.ledger.raws.values() if raw.turn_hashes is None]:
         identity = None
         with suppress(OSError):
-            identity = adopt.identify(store.path(raw), raw, settings)
+            identity = raw_files.identify(store.path(raw), raw, settings)
         store.ledger.put(replace(raw, turn_hashes=identity.turn_hashes if identity else ""))
 
 
@@ -80,7 +79,7 @@ def _printed_ids(conversations: Sequence[RenderInputs], spoken: set[str]) -> dic
 def _transcript_record(store: Store, inputs: RenderInputs, row: Summary | None) -> TranscriptRecord:
     """Describe a transcript. Only the stamp in the old index can show that it was not edited."""
     path = folder.transcript(store.root, inputs.name)
-    if not row or not os.path.isfile(path) or markdown_files.is_foreign(path):
+    if not row or not os.path.isfile(path) or transcript_files.is_foreign(path):
         return TranscriptRecord(path=inputs.transcript.path)
     stamp = files.stamp_of(path)
     is_edited = row.stamp.split(":")[:2] != stamp.split(":")[:2]  # A copied file has a new ctime.

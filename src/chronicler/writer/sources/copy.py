@@ -27,13 +27,15 @@ from chronicler.clients.sources import (
 )
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
+from chronicler.reader import raw_files
+from chronicler.reader.raw_files import session_prefix
 from chronicler.settings import Settings
-from chronicler.writer.identity import adopt, compare, raw_copies
+from chronicler.writer.identity import compare, raw_copies
 from chronicler.writer.identity.raw_copies import UnusableCopy
 from chronicler.writer.jobs import Change, Filed, OpenFile, Outcome, Status
 from chronicler.writer.sources import forgotten, side_files, source_bytes, unknown_logs
 from chronicler.writer.sources.skip_rules import SkipRules
-from chronicler.writer.store import Store, session_prefix
+from chronicler.writer.store import Store
 
 IsLastTry = Callable[[str, str], bool]
 """A function that is given a source's path and stamp, and says whether a failure now is final."""
@@ -189,7 +191,7 @@ class Copier:
         if copy and (gained := source_bytes.read_tail(store, file, status, copy)):
             return self._append(copy.with_missing_metadata_from(raw), *gained, outcome)
         contents = source_bytes.stage(store, file, status, staged := self._temporary())
-        if not (identity := adopt.identify(staged, raw, self._settings)):
+        if not (identity := raw_files.identify(staged, raw, self._settings)):
             return self._skipped(outcome, Reason.NOT_CONVERSATION)
         raw = self._rules.described(source, replace(raw, **contents._asdict()), identity)
         if self._rules.is_excluded(raw):

@@ -14,6 +14,7 @@ from chronicler.archive.records import Metadata, RawRecord, Reason, Removal, Sou
 from chronicler.clients.scan import Scan
 from chronicler.clients.sources import ConversationFile, LogFolder, SideFile
 from chronicler.projects import project_hash
+from chronicler.reader import raw_files
 from chronicler.reader.render import RenderInputs
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
@@ -50,7 +51,7 @@ class Planner:
 
     def plan(self, found: Scan, *, renders: bool) -> Plan:
         """Return the jobs that are due. Call this under the archive's lock."""
-        present = adopt.archived_files(self._store.root)
+        present = raw_files.archived_files(self._store.root)
         copies, unchanged = self.changed_sources(found, present)
         deletions = [
             path
@@ -103,7 +104,7 @@ class Planner:
 
     def _adopt(self, present: Mapping[str, os.stat_result]) -> None:
         has_adopted = False
-        for path in adopt.undescribed(self._store, present):
+        for path in raw_files.undescribed(self._store, present):
             known = self._ledger.raws.get(path)
             # Adopting an earlier file may have given this one its record.
             is_described = known and known.looks_like(present[path])

@@ -4,7 +4,6 @@ The archive keeps the latest whole copy of each, in `files/<conversation>/`.
 """
 
 import os
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -13,10 +12,9 @@ from chronicler import clients, files
 from chronicler.archive.records import Metadata, RawRecord, Removal, SideRecord, SourceRecord
 from chronicler.clients.database import FULLER
 from chronicler.clients.sources import Database, SideFile
-from chronicler.errors import REPAIR
-from chronicler.logs import log
+from chronicler.reader.raw_files import as_found
 from chronicler.writer.jobs import Change, Filed
-from chronicler.writer.store import Store, as_found
+from chronicler.writer.store import Store
 
 
 def archived_owner(store: Store, source: SideFile) -> RawRecord | None:
@@ -95,30 +93,6 @@ def has_whole_copy(store: Store, source: SourceRecord) -> bool:
     """Return True if the archive has a copy of this side file, with the recorded size."""
     side = store.ledger.sides.get(source.entry)
     return bool(side and files.stamp_of(store.path(side)).startswith(f"{side.size}:"))
-
-
-def sound(root: str, sides: Iterable[SideRecord]) -> list[SideRecord]:
-    """Return the side files that pass their checksums, and log a warning for each other one."""
-    found = []
-    for side in sides:
-        path = f"{root}/{side.path}"
-        if os.path.isfile(path) and files.sha256(path) == side.sha256:
-            found.append(side)
-        else:
-            log.warning(
-                "file.damaged", source=path, error="it is missing or damaged", remedy=REPAIR
-            )
-    return found
-
-
-def on_disk(root: str, below: str = SideRecord.FOLDER) -> Iterator[str]:
-    """Yield the path within the archive of each regular file in one of its folder trees."""
-    with suppress(OSError), os.scandir(f"{root}/{below}") as entries:
-        for entry in list(entries):
-            if entry.is_dir(follow_symlinks=False):
-                yield from on_disk(root, f"{below}/{entry.name}")
-            elif entry.is_file(follow_symlinks=False):
-                yield f"{below}/{entry.name}"
 
 
 def move_all(store: Store, name: str, survivor: str) -> None:

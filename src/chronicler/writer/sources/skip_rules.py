@@ -12,8 +12,8 @@ from chronicler.archive.records import Metadata, RawRecord, Reason
 from chronicler.clients.base import HomeMetadata, Identity
 from chronicler.clients.sources import ConversationFile, Log, LogFolder, SideFile, SourceFile
 from chronicler.projects import exclusion
+from chronicler.reader import raw_files
 from chronicler.settings import Settings
-from chronicler.writer.identity import adopt
 from chronicler.writer.sources import forgotten, side_files
 from chronicler.writer.store import Store
 
@@ -46,7 +46,7 @@ class SkipRules:
                 return self.reason_to_skip_side_file(source, owner, os.path.getsize(source.path))
             assert isinstance(source, ConversationFile)
             raw, excluded_project = self.first_record(source)
-            if not (identity := adopt.identify(source.path, raw, self._settings)):
+            if not (identity := raw_files.identify(source.path, raw, self._settings)):
                 return Reason.NOT_CONVERSATION
             sha256 = "" if identity.session else files.sha256(source.path)
             raw = replace(raw, mtime_ns=os.lstat(source.path).st_mtime_ns)
@@ -63,8 +63,8 @@ class SkipRules:
         archived = self._store.by_session[folder.log.session]
         if excluded_project or any(map(self.is_excluded, archived)):
             return Reason.EXCLUDED
-        identity = adopt.identify(os.devnull, raw, self._settings)
-        if identity and self.is_forgotten(adopt.with_identity(raw, identity)):
+        identity = raw_files.identify(os.devnull, raw, self._settings)
+        if identity and self.is_forgotten(raw_files.with_identity(raw, identity)):
             return Reason.FORGOTTEN
         return Reason.UNKNOWN_LOG
 
@@ -99,7 +99,7 @@ class SkipRules:
 
     def described(self, source: SourceFile, raw: RawRecord, identity: Identity) -> RawRecord:
         """Add a file's identity to its record, and the project that the hash in it stands for."""
-        raw = adopt.with_identity(raw, identity)
+        raw = raw_files.with_identity(raw, identity)
         if raw.project or not raw.project_hash:
             return raw
         project = self.metadata(source).project(source.path, raw.project_hash).project
@@ -115,8 +115,8 @@ class SkipRules:
         if owner or not source.log or self.metadata(source).has_log(source.path):
             return owner
         raw = replace(self.first_record(source.log)[0], origin="")
-        identity = adopt.identify(os.devnull, raw, self._settings)
-        return adopt.with_identity(raw, identity) if identity else None
+        identity = raw_files.identify(os.devnull, raw, self._settings)
+        return raw_files.with_identity(raw, identity) if identity else None
 
     def reason_to_skip_side_file(
         self, source: SideFile, owner: RawRecord | None, size: int
@@ -181,7 +181,7 @@ class SkipRules:
                 if not isinstance(source, ConversationFile) or not stat.S_ISREG(status.st_mode):
                     continue
                 parent = replace(self.first_record(source)[0], mtime_ns=status.st_mtime_ns)
-                identity = adopt.identify(path, parent, self._settings)
+                identity = raw_files.identify(path, parent, self._settings)
                 if identity and identity.first_message and identity.session in ("", raw.parent):
                     yield self.described(source, parent, identity), identity.opening_ids
 

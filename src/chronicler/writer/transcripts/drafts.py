@@ -7,23 +7,22 @@ other processes while it holds the lock.
 
 import os
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler import clients, files
+from chronicler import files
 from chronicler.archive import folder
-from chronicler.archive.records import TranscriptRecord, latest
-from chronicler.clients.base import Reader, has_oversized
-from chronicler.conversation import Passage, Role, format_time
+from chronicler.archive.records import TranscriptRecord
 from chronicler.errors import REPAIR, ChroniclerError, explain
 from chronicler.logs import trace
+from chronicler.reader import transcript_files
 from chronicler.reader.render import RenderCache, Rendering, RenderInputs
+from chronicler.reader.summaries import only_in_transcript, summary_from_records, summary_of
 from chronicler.search import revision
 from chronicler.search.index_rows import Update
-from chronicler.search.summary import Skip, Summary
+from chronicler.search.summary import Skip
 from chronicler.settings import Settings
 from chronicler.transcript.filters import Filters
 from chronicler.writer.store import temporary_path
@@ -102,7 +101,7 @@ def index_update(inputs: RenderInputs, settings: Settings) -> Update:
     except Exception as error:
         path = folder.transcript(settings.archive, inputs.name)
         return _failed(inputs, error, path, settings).update
-    summary = _summary(inputs, cache.reader, rendering)
+    summary = summary_of(inputs, cache.reader, rendering)
     return Update(summary, rendering.transcript.passages, cache.usage(inputs))
 
 
@@ -114,14 +113,14 @@ def _prepare(
         rendering = cache.render(inputs)
     except Exception as error:
         return _failed(inputs, error, path, settings)
-    summary, transcript = _summary(inputs, cache.reader, rendering), rendering.transcript
+    summary, transcript = summary_of(inputs, cache.reader, rendering), rendering.transcript
     update = Update(summary, transcript.passages, cache.usage(inputs), cache.previous)
     cache.previous, parts = (inputs.fingerprint, transcript.passages), transcript.parts
     action, reason = _decide(inputs, rendering, path, is_wanted=not summary.skipped)
-    if action is Action.LEAVE and rendering.fault and markdown_files.front_matter(path):
+    if action is Action.LEAVE and rendering.fault and transcript_files.front_matter(path):
         # The raw files may now be too short, but the transcript is not.
         summary.skipped = Skip.NONE
-        passages = [*transcript.passages, *_only_in_transcript(path, parts, settings)]
+        passages = [*transcript.passages, *only_in_transcript(path, parts, settings)]
         update, cache.previous = Update(summary, passages, update.usage), None
     if action in (Action.WRITE, Action.REMOVE) and os.path.lexists(path) and not may_replace:
         action = Action.POSTPONE
@@ -130,7 +129,7 @@ def _prepare(
         markdown_files.write(staged := temporary_path(settings.archive), parts, settings.mask)
     if action in (Action.WRITE, Action.CONFIRM):
         record = replace(inputs.transcript, basis=rendering.basis, inputs=inputs.checksums)
-        record = replace(record, crc32=markdown_files.crc32(parts))
+        record = replace(record, crc32=transcript_files.crc32(parts))
         summary.revision = revision.of_parts(parts)
     elif not summary.skipped:
         summary.revision = revision.of_file(path)
@@ -141,7 +140,7 @@ def _with_redaction(draft: Draft, settings: Settings, may_replace: bool) -> Draf
     """Turn the draft for a transcript that stays into one that redacts it, if a pattern matches."""
     path = folder.transcript(settings.archive, draft.inputs.name)
     old = draft.inputs.transcript
-    if not os.path.isfile(path) or (not old.basis and markdown_files.is_foreign(path)):
+    if not os.path.isfile(path) or (not old.basis and transcript_files.is_foreign(path)):
         return draft
     staged = kept.stage_redacted(path, settings)
     if not staged:
@@ -151,7 +150,7 @@ def _with_redaction(draft: Draft, settings: Settings, may_replace: bool) -> Draf
     draft.update.summary.revision = revision.of_file(staged)
     # A transcript that the user has edited keeps its record, so that it still counts as edited.
     record = None
-    if markdown_files.is_as_written(path, old):
+    if transcript_files.is_as_written(path, old):
         record = replace(old, crc32=files.crc32(staged))
     return draft._replace(action=Action.REDACT, staged=staged, record=record)
 
@@ -164,15 +163,15 @@ def _decide(
     action = Action.WRITE if is_wanted else Action.REMOVE
     if not os.path.isfile(path):
         return action, SetAsideReason.FOREIGN if is_wanted and os.path.isdir(path) else None
-    if is_wanted and markdown_files.equals(path, parts):
+    if is_wanted and transcript_files.equals(path, parts):
         return Action.CONFIRM, None
-    if rendering.is_superset and markdown_files.is_as_written(path, record):
+    if rendering.is_superset and transcript_files.is_as_written(path, record):
         return action, None
-    if not record.basis and markdown_files.is_foreign(path):
+    if not record.basis and transcript_files.is_foreign(path):
         return (action, SetAsideReason.FOREIGN) if is_wanted else (Action.LEAVE, None)
     if rendering.is_superset:
         return action, SetAsideReason.EDITED
-    is_within = markdown_files.is_within(path, parts)
+    is_within = transcript_files.is_within(path, parts)
     if not rendering.fault:
         return action, None if is_within else SetAsideReason.UNVERIFIED
     if not is_within and (record.inputs == inputs.checksums or not is_wanted):
@@ -182,62 +181,12 @@ def _decide(
 
 def _failed(inputs: RenderInputs, error: Exception, path: str, settings: Settings) -> Draft:
     """Return the draft for a conversation that cannot be rendered. Its transcript stays."""
-    summary = _summary_from_records(inputs)
+    summary = summary_from_records(inputs)
     summary.skipped = Skip.FAILED if inputs.readable else Skip.BROKEN
     summary.error = explain(error) if isinstance(error, ChroniclerError | OSError) else trace(error)
-    if fields := markdown_files.front_matter(path, settings.redact_patterns):
+    if fields := transcript_files.front_matter(path, settings.redact_patterns):
         summary.skipped = Skip.NONE
         summary.title = Filters(settings).safe(fields.get("title", summary.title))
         summary.revision = revision.of_file(path)
-    update = Update(summary, _only_in_transcript(path, [], settings))
+    update = Update(summary, only_in_transcript(path, [], settings))
     return Draft(inputs, update, remedy=getattr(error, "remedy", "Run `chronicler verify`."))
-
-
-def _only_in_transcript(path: str, parts: Sequence[bytes], settings: Settings) -> list[Passage]:
-    """Return the text that the old transcript has and `parts` lack, so that search finds it."""
-    if not markdown_files.front_matter(path):
-        return []
-    text = markdown_files.text_beyond(path, parts, settings.redact_patterns)
-    return [(0, Role.MODEL.value, "", False, Filters(settings).safe(text))] if text else []
-
-
-def _summary_from_records(inputs: RenderInputs) -> Summary:
-    raws = inputs.raws
-    written = format_time(datetime.fromtimestamp(max(0, raws[-1].mtime_ns // 10**9), UTC))
-    return Summary(
-        name=inputs.name,
-        fingerprint=inputs.fingerprint,
-        client=clients.for_file(raws[-1].entry).name,
-        title=raws[-1].entry,
-        session=latest(raws, "session"),
-        parent=latest(raws, "parent"),
-        project=latest(raws, "project"),
-        project_hash=latest(raws, "project_hash"),
-        checkpoint=raws[-1].checkpoint,
-        started=written,
-        updated=written,
-        files=tuple(raw.path for raw in raws),
-        sources=inputs.sources,
-    )
-
-
-def _summary(inputs: RenderInputs, reader: Reader, rendering: Rendering) -> Summary:
-    summary, transcript = _summary_from_records(inputs), rendering.transcript
-    summary.title, summary.turns = transcript.title, transcript.turns
-    summary.tokens, summary.changed = transcript.tokens, transcript.changed
-    summary.unfinished_turns = transcript.unfinished_turns
-    summary.session = reader.conversation.session or summary.session
-    summary.is_subagent = reader.conversation.is_subagent
-    summary.started = format_time(transcript.started) if transcript.started else summary.started
-    summary.opened = (
-        format_time(transcript.started, timespec="milliseconds") if transcript.started else ""
-    )
-    summary.updated = format_time(transcript.updated) if transcript.updated else summary.updated
-    summary.marker, summary.marker_turn = transcript.marker or ("", 0)
-    summary.skipped, summary.error = Skip(transcript.skipped), rendering.fault
-    summary.damage = tuple(reader.damage)
-    if summary.skipped is Skip.TOO_SHORT and has_oversized(summary.damage):
-        summary.skipped = Skip.TOO_LARGE
-    elif not summary.turns and not inputs.has_log:
-        summary.skipped = Skip.NO_LOG
-    return summary

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from chronicler import files
 from chronicler.archive import folder
+from chronicler.reader import transcript_files
 from chronicler.settings import Settings
 from chronicler.transcript.stored import redact_stored
 from chronicler.writer.store import Store, temporary_path
@@ -94,7 +95,7 @@ class LooseTranscripts:
         root = self._store.root
         if os.path.dirname(path) != f"{root}/md":
             return True
-        source = markdown_files.front_matter(path).get("source")
+        source = transcript_files.front_matter(path).get("source")
         if not source:
             return False
         return not any(os.path.exists(f"{root}/{above}{source}") for above in ("", "versions/"))

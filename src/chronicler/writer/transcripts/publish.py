@@ -15,6 +15,7 @@ from chronicler.archive import folder, ids
 from chronicler.archive.records import Removal, TranscriptRecord
 from chronicler.clients.base import TOO_LARGE
 from chronicler.logs import log
+from chronicler.reader import transcript_files
 from chronicler.reader.render import RenderCache, RenderInputs
 from chronicler.search import index, revision
 from chronicler.search.index_rows import Update
@@ -217,7 +218,7 @@ class Transcripts:
             is_reproducible = (
                 os.path.isfile(path)
                 and len(made_from) == len(set(record.basis))
-                and markdown_files.is_as_written(path, record)
+                and transcript_files.is_as_written(path, record)
                 and all(os.path.isfile(store.path(raw)) for raw in made_from.values())
                 and all(raw.is_start_of(store.path(raw)) for raw in made_from.values())
             )

@@ -18,6 +18,7 @@ from chronicler.archive import folder, links
 from chronicler.archive.records import RawRecord, Removal, SideRecord, TranscriptRecord
 from chronicler.clients.database import is_snapshot
 from chronicler.errors import ChroniclerError, explain
+from chronicler.reader import raw_files, transcript_files
 from chronicler.reader.render import RenderCache, RenderInputs
 from chronicler.search import index
 from chronicler.settings import Settings
@@ -26,7 +27,6 @@ from chronicler.writer.identity import adopt, conversations, raw_copies
 from chronicler.writer.jobs import in_batches
 from chronicler.writer.maintenance import erase
 from chronicler.writer.store import Store
-from chronicler.writer.transcripts import markdown_files
 
 _BATCH_BYTES, _BATCH_FILES = 4_000_000, 50
 _IN_FLIGHT_NS = 5_000_000_000  # A daemon renders a source from its backlog within about this time.
@@ -52,7 +52,12 @@ def check_links(store: Store) -> list[Fault]:
     with _unchanging(store):
         names = set(ledger.conversations)
         paths = [*ledger.raws, *ledger.sides, *map(TranscriptRecord.path_of, names)]
-    paths += ["md", "versions/md", SideRecord.FOLDER, *markdown_files.set_aside_paths(root, names)]
+    paths += [
+        "md",
+        "versions/md",
+        SideRecord.FOLDER,
+        *transcript_files.set_aside_paths(root, names),
+    ]
     found = {links.first_link(root, path) for path in paths} - {""}
     return [
         Fault(link, f"is a link to {os.path.realpath(f'{root}/{link}')}", is_link=True)
@@ -64,8 +69,8 @@ def check_files(store: Store, settings: Settings) -> list[Fault]:
     """Check each raw file and side file against its checksum, and find the unrecorded ones."""
     ledger, faults = store.ledger, []
     with _unchanging(store):
-        present = adopt.archived_files(store.root)
-        paths = sorted({*adopt.undescribed(store, present), *ledger.raws, *ledger.sides})
+        present = raw_files.archived_files(store.root)
+        paths = sorted({*raw_files.undescribed(store, present), *ledger.raws, *ledger.sides})
     sizes = ((path, present[path].st_size if path in present else 0) for path in paths)
     for batch in in_batches(sizes, _BATCH_BYTES, _BATCH_FILES):
         with _unchanging(store):
@@ -119,7 +124,7 @@ def repair(store: Store, settings: Settings, faults: Sequence[Fault]) -> list[st
         sources = [each for each in ledger.sources_by_entry[entry] if os.path.isfile(each.path)]
         if not any(_copy_again(store, settings, source.path, record) for source in sources):
             changed += sources
-    for path in adopt.undescribed(store, adopt.archived_files(store.root)):
+    for path in raw_files.undescribed(store, raw_files.archived_files(store.root)):
         adopt.adopt(store, settings, path)
     outdated = sorted({fault.conversation for fault in faults} - {""})
     for name in outdated:
@@ -157,7 +162,7 @@ def _check_file(store: Store, settings: Settings, path: str) -> str:
             return "is missing" if record else ""
         if not record:
             is_side_file = SideRecord.is_side_path(path)
-            is_ours = is_side_file or adopt.examine(store, settings, path, even_broken=False)
+            is_ours = is_side_file or raw_files.examine(store, settings, path, even_broken=False)
             return "is not in the ledger" if is_ours else ""
         if files.sha256(location) == record.sha256:
             return ""
@@ -180,11 +185,11 @@ def _check_transcript(store: Store, settings: Settings, inputs: RenderInputs) ->
     except (ChroniclerError, OSError) as error:
         return f"cannot be made: {explain(error)}"
     if transcript.skipped:
-        is_ours = markdown_files.front_matter(path)
+        is_ours = transcript_files.front_matter(path)
         return f"should not exist ({transcript.skipped})" if is_ours else ""
     if not os.path.isfile(path):
         return "is missing"
-    return "" if markdown_files.equals(path, transcript.parts) else "does not match its raw copy"
+    return "" if transcript_files.equals(path, transcript.parts) else "does not match its raw copy"
 
 
 def _orphans(store: Store) -> Iterator[Fault]:
@@ -193,7 +198,7 @@ def _orphans(store: Store) -> Iterator[Fault]:
     for file in sorted(os.listdir(f"{root}/md")) if os.path.isdir(f"{root}/md") else ():
         name = file.removesuffix(".md")
         if name not in ledger.conversations and name not in ledger.transcripts:
-            source = markdown_files.front_matter(f"{root}/md/{file}").get("source")
+            source = transcript_files.front_matter(f"{root}/md/{file}").get("source")
             if source and not any(os.path.exists(f"{root}/{d}{source}") for d in ("", "versions/")):
                 yield Fault(
                     f"md/{file}",
@@ -266,7 +271,9 @@ def _accept_if_harmless(store: Store, settings: Settings, name: str) -> None:
     damaged = {files.sha256(store.path(r))[:16] for r in resized if os.path.isfile(store.path(r))}
     if not (missing or resized) or not damaged.isdisjoint(inputs.transcript.basis):
         return
-    found = {raw: adopt.examine(store, settings, raw.path, even_broken=False) for raw in resized}
+    found = {
+        raw: raw_files.examine(store, settings, raw.path, even_broken=False) for raw in resized
+    }
     raws = tuple(found.get(raw) or raw for raw in inputs.raws if raw not in missing)
     as_they_are = inputs._replace(raws=raws)
     if (
