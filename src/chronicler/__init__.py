@@ -18,7 +18,7 @@ __all__ = [
     "ToolCall",
     "__version__",
 ]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _MODULES = {
     "Change": "api.changes",

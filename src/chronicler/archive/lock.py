@@ -3,13 +3,10 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from chronicler import files
-
-# Release 0.2.0 locks these paths instead, in this order. A shared lock on each keeps it out.
-_EARLIER_LOCKS = ("index.lock", ".", "tmp")
 
 
 @contextmanager
@@ -27,9 +24,6 @@ def exclusive(
             _acquire(turn, before_waiting)
             lock = held.enter_context(files.created(private / "write.lock", os.O_RDWR, mask))
             _acquire(lock, before_waiting)
-        for name in _EARLIER_LOCKS:
-            with suppress(FileNotFoundError):
-                fcntl.flock(held.enter_context(files.opened(private / name)), fcntl.LOCK_SH)
         yield
 
 

@@ -45,11 +45,7 @@ def require() -> None:
 
 def owns(report: Mapping[str, Any]) -> bool:
     """Return True if the daemon that wrote this report is the agent."""
-    if report.get("launchd"):
-        return True
-    # The daemon of a hand-written agent, as earlier manuals described it, does not say so itself.
-    path = _plist_path()
-    return path.exists() and LAUNCHD_VARIABLE.encode() not in path.read_bytes() and _is_loaded()
+    return bool(report.get("launchd"))
 
 
 def can_linger() -> bool:
