@@ -74,7 +74,7 @@ def test_each_message_counts_once_in_the_whole_archive(sample_world):
     [
         ("", {"2026-02-28": 127, "2026-03-01": 274, "2026-03-02": 381}),
         ("--by month", {"2026-02": 127, "2026-03": 655}),
-        ("--by model", {"gemini-2.5-pro": 508, "Gemini 3": 147, "gemini-2.5-flash": 127}),
+        ("--by model", {"gemini-2.5-pro": 508, "gemini-3": 147, "gemini-2.5-flash": 127}),
         ("--by project", {"/projects/shop": 508, "unknown": 147, "/projects/garden": 127}),
         ("--limit 1", {"2026-03-02": 381}),
         ("--project garden", {"2026-03-02": 127}),
