@@ -11,6 +11,7 @@ from typing import get_type_hints
 import pytest
 
 from chronicler import Chronicle, ChroniclerError
+from chronicler.api.filters import Filters
 from tests.support.sessions import checkpoint, session
 
 
@@ -99,3 +100,14 @@ def test_the_example_in_the_manual_runs(world, chronicle):
     example = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
     printed = subprocess.check_output([sys.executable, "-c", example], env=world.env, text=True)
     assert "Asking rounding" in printed
+
+
+def test_every_question_takes_every_filter_and_names_an_unknown_one(world, chronicle):
+    questions = {"list": (), "search": ("rounding",), "changes": ({},), "stats": ()}
+    for name, arguments in questions.items():
+        ask = getattr(chronicle, name)
+        assert ask(*arguments, **dict.fromkeys(Filters.__annotations__))
+        with pytest.raises(TypeError, match=r"'projcet'\. The filters are project, under"):
+            ask(*arguments, projcet=".")
+        flags = re.findall(r"^  --(\w+)", world.run(name, "--help").stdout, re.MULTILINE)
+        assert set(Filters.__annotations__) <= set(flags)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
-from chronicler.api.filters import check_limit, take
+from chronicler.api.filters import take
 from chronicler.api.list import Listing, listing
 from chronicler.api.times import time_ago
 from chronicler.api.view import ArchiveView
@@ -52,7 +52,6 @@ def changes(
     Removals come first, and then the other changes from oldest to newest. `selection` and
     `quiet_for` only hold back additions and updates: they never make a conversation look removed.
     """
-    check_limit(limit)
     quiet_since = None if quiet_for is None else time_ago("--quiet-for", quiet_for)
 
     def query(db: sqlite3.Connection) -> tuple[dict[str, Summary], set[str]]:

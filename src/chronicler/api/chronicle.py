@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from chronicler import clients
-from chronicler.api.filters import StrPath, When, select
+from chronicler.api.filters import Filters, StrPath, select
 from chronicler.api.list import Listing, completions, listing, listings
-from chronicler.api.search import Hit, hits
+from chronicler.api.search import SEARCH_LIMIT, Hit, hits
 from chronicler.api.view import ArchiveView
 from chronicler.errors import ChroniclerError
 from chronicler.search import index
@@ -61,31 +61,15 @@ class Chronicle:
     def list(
         self,
         *,
-        project: StrPath | None = None,
-        under: StrPath | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        client: str | None = None,
-        file: StrPath | None = None,
-        limit: int | None = None,
-        all: bool = False,
         sort: str = "updated",
+        **filters: Unpack[Filters],
     ) -> builtins.list[Listing]:
         """Return the conversations, newest first, with subagents after their parent.
 
         With `sort="size"`, the largest conversation comes first, whether or not it is a subagent.
         """
-        selection = select(
-            self.settings.local_zone,
-            project,
-            since,
-            until,
-            client,
-            file,
-            under=under,
-            everything=all,
-        )
-        return listings(self._view, selection, limit, sort)
+        selection = select(filters, self.settings.local_zone)
+        return listings(self._view, selection, filters.get("limit"), sort)
 
     def search(
         self,
@@ -93,29 +77,13 @@ class Chronicle:
         *,
         any: bool = False,
         within: str | None = None,
-        project: StrPath | None = None,
-        under: StrPath | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        client: str | None = None,
-        file: StrPath | None = None,
-        limit: int | None = 20,
-        all: bool = False,
+        **filters: Unpack[Filters],
     ) -> builtins.list[Hit]:
         """Return each matching conversation's best turn, or all matching turns `within` one."""
-        selection = select(
-            self.settings.local_zone,
-            project,
-            since,
-            until,
-            client,
-            file,
-            under=under,
-            everything=all,
-        )
+        selection = select(filters, self.settings.local_zone)
         if within is not None:
             selection = selection._replace(name=self._view.find(within)[0].name)
-        return hits(self._view, query, selection, limit, closest=any)
+        return hits(self._view, query, selection, filters.get("limit", SEARCH_LIMIT), closest=any)
 
     def read(
         self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
@@ -138,14 +106,7 @@ class Chronicle:
         known: Mapping[str, str | None],
         *,
         quiet_for: str | timedelta | None = None,
-        project: StrPath | None = None,
-        under: StrPath | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        client: str | None = None,
-        file: StrPath | None = None,
-        limit: int | None = None,
-        all: bool = False,
+        **filters: Unpack[Filters],
     ) -> "builtins.list[Change]":
         """Return what was removed, added or updated, given the `known` revision of each ID.
 
@@ -154,31 +115,15 @@ class Chronicle:
         """
         from chronicler.api.changes import changes
 
-        selection = select(
-            self.settings.local_zone,
-            project,
-            since,
-            until,
-            client,
-            file,
-            under=under,
-            everything=all,
-        )
-        return changes(self._view, known, selection, quiet_for, limit)
+        selection = select(filters, self.settings.local_zone)
+        return changes(self._view, known, selection, quiet_for, filters.get("limit"))
 
     def stats(
         self,
         by: str = "day",
         *,
-        project: StrPath | None = None,
-        under: StrPath | None = None,
-        since: When | None = None,
-        until: When | None = None,
-        client: str | None = None,
-        file: StrPath | None = None,
-        limit: int | None = None,
-        all: bool = False,
         cost: bool = False,
+        **filters: Unpack[Filters],
     ) -> "builtins.list[Totals]":
         """Add up tokens, prompts and conversations. Periods come in order, others largest first.
 
@@ -186,17 +131,8 @@ class Chronicle:
         """
         from chronicler.api.stats import totals
 
-        selection = select(
-            self.settings.local_zone,
-            project,
-            since,
-            until,
-            client,
-            file,
-            under=under,
-            everything=all,
-        )
-        return totals(self._view, by, selection, limit, with_cost=cost)
+        selection = select(filters, self.settings.local_zone)
+        return totals(self._view, by, selection, filters.get("limit"), with_cost=cost)
 
     def listing_and_messages(
         self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None

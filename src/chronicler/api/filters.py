@@ -1,11 +1,11 @@
-"""Checks the filters of `list`, `search` and `stats`, and turns them into an index selection."""
+"""Defines the filters that the questions share, and turns them into a selection for the index."""
 
 import os
 import sys
 from collections.abc import Iterable
 from datetime import date, datetime, tzinfo
 from itertools import islice
-from typing import TypeVar
+from typing import TypedDict, TypeVar
 
 from chronicler import clients
 from chronicler.api.times import parse_period
@@ -21,39 +21,39 @@ When = str | date | datetime
 CLIENTS = sorted(client.name for client in clients.ALL)
 
 
-def select(
-    zone: tzinfo | None,
-    project: StrPath | None,
-    since: When | None,
-    until: When | None,
-    client: str | None = None,
-    file: StrPath | None = None,
-    *,
-    under: StrPath | None = None,
-    everything: bool = False,
-) -> Selection:
-    """Return the selection for a user's filters, or raise `UsageError` if one is invalid.
+class Filters(TypedDict, total=False):
+    """The keyword arguments that narrow a question. docs/commands.md explains them.
 
-    A time that names no zone is taken to be in `zone`, or with None in the machine's. With
-    `everything`, conversations without a transcript are selected too.
+    To add a filter, give it a key here, apply it in `select`, and add its flag to `cli/filters.py`.
     """
+
+    project: StrPath | None
+    under: StrPath | None
+    since: When | None
+    until: When | None
+    client: str | None
+    file: StrPath | None
+    limit: int | None
+    all: bool
+
+
+def select(filters: Filters, zone: tzinfo | None) -> Selection:
+    """Check a user's filters, and return the selection for all of them but `limit`.
+
+    A time that names no zone is taken to be in `zone`, or with None in the machine's. An unknown
+    filter raises TypeError, as any unknown keyword argument does. A bad value raises UsageError.
+    """
+    _check_names(filters)
+    _check_limit(filters.get("limit"))
     return Selection(
-        _project_keys(os.fspath(project)) if project else (),
-        format_time(parse_period("--since", str(since), zone).start) if since else "",
-        format_time(parse_period("--until", str(until), zone).end) if until else "",
-        everything,
-        () if client is None else _checked_client(client),
-        _file_patterns(os.fspath(file)) if file else (),
-        under=() if under is None else _folders(os.fspath(under)),
+        projects=_project_keys(filters.get("project")),
+        since=_start_of("--since", filters.get("since"), zone),
+        until=_end_of("--until", filters.get("until"), zone),
+        everything=filters.get("all", False),
+        clients=_checked_client(filters.get("client")),
+        files=_file_patterns(filters.get("file")),
+        under=_folders(filters.get("under")),
     )
-
-
-def check_limit(limit: int | None) -> None:
-    """Raise `UsageError` if the limit is negative. None means no limit."""
-    if limit is not None and limit < 0:
-        raise UsageError(
-            f"the limit cannot be {limit}", "Give a limit of 0 or more, or None for no limit."
-        )
 
 
 def take(results: Iterable[_T], limit: int | None) -> list[_T]:
@@ -73,21 +73,55 @@ def _absolute_paths(given: str) -> set[str]:
     return {absolute(given), os.path.realpath(absolute(given))}
 
 
-def _project_keys(given: str) -> tuple[str, ...]:
+def _check_names(filters: Filters) -> None:
+    known = Filters.__annotations__
+    for name in filters:
+        if name not in known:
+            raise TypeError(
+                f"unexpected keyword argument {name!r}. The filters are {', '.join(known)}."
+            )
+
+
+def _check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 0:
+        raise UsageError(
+            f"the limit cannot be {limit}", "Give a limit of 0 or more, or None for no limit."
+        )
+
+
+def _start_of(flag: str, when: When | None, zone: tzinfo | None) -> str:
+    """Return the first second of the period that a flag names, or "" if it was not given."""
+    return format_time(parse_period(flag, str(when), zone).start) if when else ""
+
+
+def _end_of(flag: str, when: When | None, zone: tzinfo | None) -> str:
+    """Return the last second of the period that a flag names, or "" if it was not given."""
+    return format_time(parse_period(flag, str(when), zone).end) if when else ""
+
+
+def _project_keys(project: StrPath | None) -> tuple[str, ...]:
     """Return each value by which the index may know a project: its name, paths and path hashes."""
+    if not project:
+        return ()
+    given = os.fspath(project)
     paths = _absolute_paths(given)
-    return tuple({given, *paths, *(project_hash(p) for p in paths)})
+    return tuple({given, *paths, *map(project_hash, paths)})
 
 
-def _folders(given: str) -> tuple[tuple[str, str], ...]:
+def _folders(under: StrPath | None) -> tuple[tuple[str, str], ...]:
     """Return each path that `--under` stands for, with the hash by which a client may name it."""
+    if under is None:
+        return ()
+    given = os.fspath(under)
     if not given.strip():
         raise UsageError("--under is empty", "Name a folder, or leave the flag out.")
     return tuple((path, project_hash(path)) for path in _absolute_paths(given))
 
 
-def _checked_client(name: str) -> tuple[str, ...]:
+def _checked_client(name: str | None) -> tuple[str, ...]:
     """Return a tuple of just this client's name. Raise UsageError if there is no such client."""
+    if name is None:
+        return ()
     if name not in CLIENTS:
         raise UsageError(
             f"there is no client called {name!r}",
@@ -96,11 +130,15 @@ def _checked_client(name: str) -> tuple[str, ...]:
     return (name,)
 
 
-def _file_patterns(given: str) -> tuple[str, ...]:
+def _file_patterns(file: StrPath | None) -> tuple[str, ...]:
     """Return the paths that `--file` should match.
 
     A path that exists, or that starts with `/`, `~`, `./` or `../`, is made absolute. Any other
     path stays relative, and so matches the end of a path in any project.
     """
-    is_local_path = given.startswith(("/", "~", "./", "../")) or os.path.lexists(given)
-    return tuple(_absolute_paths(given)) if is_local_path else (os.path.normpath(given),)
+    if not file:
+        return ()
+    given = os.fspath(file)
+    if given.startswith(("/", "~", "./", "../")) or os.path.lexists(given):
+        return tuple(_absolute_paths(given))
+    return (os.path.normpath(given),)

@@ -85,7 +85,7 @@ def forget(
     """
     _check(identifiers, selectors)
     under, until, text = selectors
-    selection = select(view.settings.local_zone, None, None, until, under=under, everything=True)
+    selection = select({"under": under, "until": until, "all": True}, view.settings.local_zone)
     finder = TextFinder(view.root, text) if text else None
     view.require_archive()
     writer = view.catch_up()  # A file that the ledger does not know would be left behind.

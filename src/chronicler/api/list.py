@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from chronicler.api.disk import conversation_size
-from chronicler.api.filters import check_limit
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.errors import UsageError
@@ -58,7 +57,6 @@ def listings(
     view: ArchiveView, selection: Selection, limit: int | None = None, sort: str = "updated"
 ) -> list[Listing]:
     """Return the selected conversations in the order that `Chronicle.list` describes."""
-    check_limit(limit)
     if sort not in ("updated", "size"):
         raise UsageError(f"the list cannot be sorted by {sort!r}", "Sort it by updated or by size.")
     summaries = view.query_index(lambda db: index.summaries(db, selection))

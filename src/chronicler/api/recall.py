@@ -87,7 +87,10 @@ class Recall:
         return found, sections(view, summary, brief=brief)[1:]
 
     def _select(self, since: str = "", until: str = "", file: str = "") -> Selection:
-        return select(self._view.settings.local_zone, self._project, since, until, file=file)
+        return select(
+            {"project": self._project, "since": since, "until": until, "file": file},
+            self._view.settings.local_zone,
+        )
 
     def _find(self, identifier: str) -> Summary:
         """Resolve an ID among the visible conversations, so that no error reveals a hidden one."""

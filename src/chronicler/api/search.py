@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 from chronicler import clients
-from chronicler.api.filters import check_limit, take
+from chronicler.api.filters import take
 from chronicler.api.list import FOR_DISPLAY, Listing, listing
 from chronicler.api.view import ArchiveView
 from chronicler.conversation import Passage
@@ -15,6 +15,9 @@ from chronicler.search.index import POSITION_BITS
 from chronicler.search.near_words import NearWords
 from chronicler.search.ranking import Ranking
 from chronicler.search.selection import Selection
+
+SEARCH_LIMIT = 20
+"""A search gives this many hits, unless it is given another limit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +44,6 @@ def hits(
     view: ArchiveView, query: str, selection: Selection, limit: int | None, *, closest: bool
 ) -> list[Hit]:
     """Return up to `limit` hits. With `closest`, a hit needs only some of the query's words."""
-    check_limit(limit)
 
     def run_query(db: sqlite3.Connection) -> list[Hit]:
         search = Search(db, view.root, query, selection)

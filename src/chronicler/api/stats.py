@@ -4,7 +4,6 @@ import sqlite3
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from chronicler.api.filters import check_limit
 from chronicler.api.view import ArchiveView
 from chronicler.errors import UsageError
 from chronicler.search import stats
@@ -48,7 +47,6 @@ def totals(
     tokens first, then by key, and `limit` keeps the first. With `with_cost`, each row is a
     `PricedTotals`.
     """
-    check_limit(limit)
     if by not in (known := [*stats.PERIODS, *stats.COLUMNS]):
         raise UsageError(
             f"stats cannot be grouped by {by!r}", f"Group them by one of these: {', '.join(known)}."

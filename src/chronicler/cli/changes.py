@@ -11,17 +11,19 @@ import typer
 
 from chronicler import files
 from chronicler.api.changes import Change
+from chronicler.api.filters import Filters
 from chronicler.api.state_file import StateFile
 from chronicler.api.times import DURATIONS
-from chronicler.cli import filters
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command
+from chronicler.cli.filters import with_filters
 from chronicler.errors import ChroniclerError
 from chronicler.settings.config import Options
 from chronicler.text import for_json
 
 
 @command
+@with_filters()
 def changes_command(
     options: Options,
     state: Annotated[
@@ -43,14 +45,8 @@ def changes_command(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the changes, but leave the state file alone.")
     ] = False,
-    project: filters.Project = None,
-    under: filters.Under = None,
-    since: filters.Since = None,
-    until: filters.Until = None,
-    client: filters.Client = None,
-    file: filters.File = None,
-    limit: filters.Limit = None,
-    everything: filters.Everything = False,
+    *,
+    filters: Filters,
 ) -> None:
     """Print what has changed since the last run, for a program to import.
 
@@ -63,21 +59,11 @@ def changes_command(
       chronicler changes --state notes.state --quiet-for 30m
       chronicler changes --state notes.state --project . --dry-run
     """
-    chronicle, state_file = open_chronicle(options), StateFile(state)
+    chronicle = open_chronicle(options)
+    state_file = StateFile(state)
     if not dry_run:
         state_file.require_writable()
-    changes = chronicle.changes(
-        state_file.revisions,
-        quiet_for=quiet_for,
-        project=project,
-        under=under,
-        since=since,
-        until=until,
-        client=client,
-        file=file,
-        limit=limit,
-        all=everything,
-    )
+    changes = chronicle.changes(state_file.revisions, quiet_for=quiet_for, **filters)
     try:
         _print(changes)
     except BrokenPipeError:  # Other commands take a closed pipe for success, but a feed must not.

@@ -9,9 +9,11 @@ from typing import Annotated, Literal
 import typer
 
 from chronicler.api.chronicle import Listing
-from chronicler.cli import filters, output, pager
+from chronicler.api.filters import Filters
+from chronicler.cli import output, pager
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
+from chronicler.cli.filters import no_match, with_filters
 from chronicler.settings.config import Options
 
 _REASONS = {
@@ -26,16 +28,11 @@ _REASONS = {
 
 
 @command
+@with_filters()
 def list_command(
     options: Options,
-    project: filters.Project = None,
-    under: filters.Under = None,
-    since: filters.Since = None,
-    until: filters.Until = None,
-    client: filters.Client = None,
-    file: filters.File = None,
-    limit: filters.Limit = None,
-    everything: filters.Everything = False,
+    *,
+    filters: Filters,
     sort: Annotated[
         Literal["updated", "size"],
         typer.Option(help="Put the newest or the largest conversations first."),
@@ -55,13 +52,12 @@ def list_command(
       chronicler list --all --json
     """
     chronicle = open_chronicle(options)
-    ask = partial(chronicle.list, project=project, since=since, until=until, limit=limit)
-    ask = partial(ask, under=under, client=client, file=file, sort=sort)
-    found = ask(all=everything)
+    ask = partial(chronicle.list, sort=sort, **filters)
+    found = ask()
     if as_json:
         output.as_json([each.as_dict() for each in found])
     if not found:
-        raise filters.nothing(chronicle, ask, "Try again with fewer filters.")
+        raise no_match(chronicle, ask, "Try again with fewer filters.")
     if not as_json:
         pager.page_if_long(_table(found, output.zone(chronicle.settings), with_size=sort == "size"))
 
@@ -69,7 +65,8 @@ def list_command(
 def _table(found: Sequence[Listing], zone: tzinfo | None, *, with_size: bool) -> Iterator[str]:
     """Return the table's lines. Only a terminal gets the sizes, as a pipe always has six fields."""
     headings = ["ID", "UPDATED", "PROJECT", "TURNS", "NOTE", "TITLE"]
-    colours, rows = [output.CYAN, "", "", "", output.YELLOW, ""], [_row(e, zone) for e in found]
+    colours = [output.CYAN, "", "", "", output.YELLOW, ""]
+    rows = [_row(each, zone) for each in found]
     if not (with_size and sys.stdout.isatty()):
         return output.table(headings, colours, rows)
     from rich.filesize import decimal
@@ -79,16 +76,31 @@ def _table(found: Sequence[Listing], zone: tzinfo | None, *, with_size: bool) ->
 
 
 def _row(each: Listing, zone: tzinfo | None) -> list[str]:
-    is_terminal, reason = sys.stdout.isatty(), each.skipped
-    if is_terminal and reason:
-        reason = f"no transcript: {_REASONS.get(reason, reason)}"
-    is_lone_subagent = each.kind == "subagent" and not each.depth
-    notes = ["subagent" if is_lone_subagent else "", "deleted" if each.deleted else "", reason]
+    is_terminal = sys.stdout.isatty()
     return [
         each.id,
         output.when(each.updated, zone, with_zone=is_terminal),
         each.project_key,
         f"{each.turns:5}" if is_terminal else str(each.turns),
-        ", ".join(filter(None, notes)),
-        ("  " * (each.depth - 1) + "└ " if each.depth else "") + each.title,
+        ", ".join(_notes(each)),
+        _indented_title(each),
     ]
+
+
+def _notes(each: Listing) -> Iterator[str]:
+    if each.kind == "subagent" and not each.depth:
+        yield "subagent"
+    if each.deleted:
+        yield "deleted"
+    if each.skipped and sys.stdout.isatty():
+        yield f"no transcript: {_REASONS.get(each.skipped, each.skipped)}"
+    elif each.skipped:
+        yield each.skipped
+
+
+def _indented_title(each: Listing) -> str:
+    """Return the title, which for a subagent is drawn as a branch of the row above."""
+    if not each.depth:
+        return each.title
+    indent = "  " * (each.depth - 1)
+    return f"{indent}└ {each.title}"

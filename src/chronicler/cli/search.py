@@ -1,26 +1,32 @@
 """The `search` command prints the conversations, or the turns, that match a query."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from chronicler.api.chronicle import Hit
-from chronicler.cli import filters, output
+from chronicler.api.chronicle import Chronicle, Hit
+from chronicler.api.filters import Filters
+from chronicler.api.search import SEARCH_LIMIT
+from chronicler.cli import output
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
+from chronicler.cli.filters import no_match, with_filters
 from chronicler.errors import ChroniclerError, explain_skip
 from chronicler.settings.config import Options
 
-_LIMIT = 20
 _MIN_HITS = 5  # On a terminal, the closest matches fill up a list with fewer exact hits.
 _MATCH_COLOUR = f"{output.BOLD};{output.YELLOW}"
+_Ask = Callable[..., list[Hit]]
+"""Runs the user's search. Keyword arguments replace those that the user gave."""
+_Layout = Callable[[Sequence[Hit]], str]
 
 
 @command
+@with_filters(limit=f"Show at most N results. The default is {SEARCH_LIMIT}, or all with --in.")
 def search_command(
     options: Options,
     words: Annotated[
@@ -38,21 +44,8 @@ def search_command(
             "--in", metavar="ID", help="Search only this conversation, and show each matching turn."
         ),
     ] = None,
-    project: filters.Project = None,
-    under: filters.Under = None,
-    since: filters.Since = None,
-    until: filters.Until = None,
-    client: filters.Client = None,
-    file: filters.File = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(
-            min=1,
-            metavar="N",
-            help=f"Show at most N results. The default is {_LIMIT}, or all with --in.",
-        ),
-    ] = None,
-    everything: filters.Everything = False,
+    *,
+    filters: Filters,
     as_json: AsJson = False,
 ) -> int | None:
     """Search the conversations, and show the best matches first.
@@ -69,46 +62,75 @@ def search_command(
       chronicler search '"exact phrase"' --project . --since 30d
       chronicler search --in 0c85ff30 voucher
     """
-    chronicle, limit = open_chronicle(options), limit or (_LIMIT if within is None else None)
-    ask = partial(chronicle.search, " ".join(words), within=within, limit=limit, any=any_word)
-    ask = partial(ask, project=project, since=since, until=until, client=client, file=file)
-    ask = partial(ask, under=under)
-    hits, closest = ask(all=everything), []
+    chronicle = open_chronicle(options)
+    if within is None and filters["limit"] is None:
+        filters["limit"] = SEARCH_LIMIT
+    ask = partial(chronicle.search, " ".join(words), within=within, any=any_word, **filters)
+    hits = ask()
     is_for_a_person = sys.stdout.isatty() and not as_json
-    if (
-        is_for_a_person
-        and not any_word
-        and (spare := min(_MIN_HITS, limit or _MIN_HITS) - len(hits)) > 0
-    ):
-        closest = [hit for hit in ask(all=everything, any=True, limit=_MIN_HITS) if not hit.exact][
-            :spare
-        ]
-    layout = partial(
-        _format_hits, zone=output.zone(chronicle.settings), has_turns=any_word or is_for_a_person
-    )
-    layout = partial(_format_turns, zone=output.zone(chronicle.settings)) if within else layout
-    for hit in (hits + closest)[-1:]:
-        _note_corrections(hit)
+    has_tried_any = any_word or is_for_a_person
+    closest = []
+    if is_for_a_person and not any_word:
+        closest = _closest(ask, len(hits), filters["limit"])
+
+    if hits or closest:
+        _note_corrections((closest or hits)[-1])
     if as_json:
         output.as_json([hit.as_dict() for hit in hits])
-    elif hits:
-        print(layout(hits))
-    if closest:
-        heading = "These come close" if hits else "No exact match was found. These come closest"
-        print("\n" * bool(hits) + output.paint(f"{heading} (--any shows more):", output.BOLD))
-        print(f"\n{layout(closest)}")
+    else:
+        _print(hits, closest, _layout(chronicle, within, has_turns=has_tried_any))
+
     if hits:
         return None
     if closest and not ask(all=True):
         return 1
-    remedy = "Try other words, or fewer filters."
-    if not any_word and not is_for_a_person:
+    raise _no_hit(chronicle, ask, within, has_tried_any=has_tried_any)
+
+
+def _closest(ask: _Ask, exact_hits: int, limit: int | None) -> list[Hit]:
+    """Return the inexact hits that fill up a short list of exact ones."""
+    spare = min(_MIN_HITS, limit or _MIN_HITS) - exact_hits
+    if spare <= 0:
+        return []
+    inexact = [hit for hit in ask(any=True, limit=_MIN_HITS) if not hit.exact]
+    return inexact[:spare]
+
+
+def _no_hit(
+    chronicle: Chronicle, ask: _Ask, within: str | None, *, has_tried_any: bool
+) -> ChroniclerError:
+    """Return the error for a search that found nothing."""
+    if has_tried_any:
+        remedy = "Try other words, or fewer filters."
+    else:
         remedy = "Add --any, which needs only some of the words, or use fewer filters."
+    if not within:
+        return no_match(chronicle, ask, remedy)
+    if ask(all=True):
+        remedy = "The conversation has no transcript. Add --all to search it anyway."
+    return ChroniclerError("no turn of that conversation matches", remedy)
+
+
+def _layout(chronicle: Chronicle, within: str | None, *, has_turns: bool) -> _Layout:
+    zone = output.zone(chronicle.settings)
     if within:
-        if ask(all=True):
-            remedy = "The conversation has no transcript. Add --all to search it anyway."
-        raise ChroniclerError("no turn of that conversation matches", remedy)
-    raise filters.nothing(chronicle, ask, remedy)
+        return partial(_format_turns, zone=zone)
+    return partial(_format_hits, zone=zone, has_turns=has_turns)
+
+
+def _print(hits: Sequence[Hit], closest: Sequence[Hit], layout: _Layout) -> None:
+    if hits:
+        print(layout(hits))
+    if not closest:
+        return
+    if hits:
+        print()
+        heading = "These come close"
+    else:
+        heading = "No exact match was found. These come closest"
+    print(output.paint(f"{heading} (--any shows more):", output.BOLD))
+    print()
+    print(layout(closest))
 
 
 def _note_corrections(hit: Hit) -> None:
@@ -120,15 +142,12 @@ def _note_corrections(hit: Hit) -> None:
 
 def _format_hits(hits: Sequence[Hit], zone: tzinfo | None, *, has_turns: bool) -> str:
     """Format each hit as a heading, a snippet and the path of the transcript."""
-    blocks = (
-        [
-            _heading(hit, hit.time or hit.updated, zone),
-            _snippet(hit, has_turn=has_turns),
-            _transcript_line(hit),
-        ]
-        for hit in hits
-    )
-    return "\n\n".join(map("\n".join, blocks))
+    blocks = []
+    for hit in hits:
+        heading = _heading(hit, hit.time or hit.updated, zone)
+        snippet = _snippet(hit, has_turn=has_turns)
+        blocks.append(f"{heading}\n{snippet}\n{_transcript_line(hit)}")
+    return "\n\n".join(blocks)
 
 
 def _format_turns(hits: Sequence[Hit], zone: tzinfo | None) -> str:
@@ -142,21 +161,23 @@ def _format_turns(hits: Sequence[Hit], zone: tzinfo | None) -> str:
 def _heading(hit: Hit, time: str, zone: tzinfo | None) -> str:
     when = output.when(time, zone, with_zone=sys.stdout.isatty())
     fields = [(hit.id, output.CYAN), (when, ""), (hit.project_key, "")]
-    fields += [("deleted", output.YELLOW)] * hit.deleted
-    title = output.fitted(hit.title, taken="  ".join([*(text for text, _ in fields), ""]))
-    return "  ".join(output.paint(*field) for field in [*fields, (title, output.BOLD)])
+    if hit.deleted:
+        fields.append(("deleted", output.YELLOW))
+    taken = "".join(f"{text}  " for text, _ in fields)
+    fields.append((output.fitted(hit.title, taken=taken), output.BOLD))
+    return "  ".join(output.paint(text, colour) for text, colour in fields)
 
 
 def _snippet(hit: Hit, *, has_turn: bool) -> str:
-    speaker = hit.speaker + " (rewound)" * hit.rewound
-    turn = f", turn {hit.turn}" if has_turn and hit.turn else ""
+    label = hit.speaker
+    if hit.rewound:
+        label += " (rewound)"
+    if has_turn and hit.turn:
+        label += f", turn {hit.turn}"
     pieces = [(piece, _MATCH_COLOUR if n % 2 else "") for n, piece in enumerate(hit.pieces)]
-    return output.indented([(f"{speaker}{turn}: ", ""), *pieces])
+    return output.indented([(f"{label}: ", ""), *pieces])
 
 
 def _transcript_line(hit: Hit) -> str:
-    path = hit.transcript or output.wording(
-        terminal=explain_skip("This conversation", str(hit.skipped)),
-        pipe=f"no transcript ({hit.skipped})",
-    )
+    path = hit.transcript or explain_skip("This conversation", str(hit.skipped))
     return f"  {output.paint(output.home_relative(path), output.DIM)}"

@@ -13,53 +13,40 @@ from typing import Annotated
 
 import typer
 
+from chronicler.api.filters import Filters
 from chronicler.api.stats import PricedTotals, Totals
 from chronicler.api.times import TIME_FORMATS
-from chronicler.cli import filters, output, pager
+from chronicler.cli import output, pager
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import AsJson, command
+from chronicler.cli.filters import no_match, with_filters
 from chronicler.errors import UsageError
 from chronicler.settings.config import Options
 
 _LOWER_BOUND = "The sums are a lower bound: failed and background requests are not recorded."
 _TOKENS = ("input", "cached", "output", "total")
+_COST_HEADINGS = ("COST", "UNPRICED")
+_GAP = 2  # The number of spaces between two columns.
 _NUMBERS_WIDTH = 48  # A row's numbers and the gaps between them take this many characters.
 _BAR_WIDTHS = range(8, 41)  # The longest bar is between 8 and 40 characters wide.
 _Grouping = StrEnum("_Grouping", ["day", "month", "project", "model", "client"])
 
 
 @command
+@with_filters(
+    since=f"Count only usage since this time. Write it as {TIME_FORMATS}.",
+    until="Count only usage up to and including this time.",
+    limit="Show only the N latest days or months, or the N largest groups.",
+    all="Also count the conversations that have no transcript.",
+)
 def stats_command(
     options: Options,
     groupings: Annotated[
         list[_Grouping] | None,
         typer.Option("--by", help="Group the totals by this. The default is day."),
     ] = None,
-    project: filters.Project = None,
-    under: filters.Under = None,
-    since: Annotated[
-        str | None,
-        typer.Option(
-            metavar="WHEN", help=f"Count only usage since this time. Write it as {TIME_FORMATS}."
-        ),
-    ] = None,
-    until: Annotated[
-        str | None,
-        typer.Option(metavar="WHEN", help="Count only usage up to and including this time."),
-    ] = None,
-    client: filters.Client = None,
-    file: filters.File = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(
-            min=1,
-            metavar="N",
-            help="Show only the N latest days or months, or the N largest groups.",
-        ),
-    ] = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="Also count the conversations that have no transcript.")
-    ] = False,
+    *,
+    filters: Filters,
     cost: Annotated[
         bool,
         typer.Option("--cost", help="Add an estimate in US dollars, at the API's list price."),
@@ -78,39 +65,53 @@ def stats_command(
       chronicler stats --cost --since 'this month'
       chronicler stats --by model --project . --json
     """
-    by, *others = dict.fromkeys(map(str, groupings or [_Grouping.day]))
+    by = _only_grouping(groupings or [_Grouping.day])
+    chronicle = open_chronicle(options)
+    ask = partial(chronicle.stats, by, **filters)
+    rows = ask(cost=cost)
+    if as_json:
+        output.as_json([row.as_dict() for row in rows])
+    if not rows:
+        raise no_match(chronicle, ask, "Try again with fewer filters.")
+    if sys.stdout.isatty() and not as_json:
+        _print_for_terminal(by, rows, chronicle.settings.timezone)
+        return
+    if not as_json:
+        _print_for_pipe(rows)
+    for note in (_LOWER_BOUND, *_cost_notes(rows)):
+        output.note(note)
+
+
+def _only_grouping(groupings: Sequence[str]) -> str:
+    by, *others = dict.fromkeys(map(str, groupings))
     if others:
         raise UsageError(
             f"stats cannot be grouped by both {by} and {others[0]}",
             "Give --by once. To narrow the rows, add a filter such as --since or --project.",
         )
-    chronicle = open_chronicle(options)
-    ask = partial(chronicle.stats, by, project=project, since=since, until=until, limit=limit)
-    ask = partial(ask, under=under, client=client, file=file)
-    rows = ask(all=everything, cost=cost)
-    if as_json:
-        output.as_json([row.as_dict() for row in rows])
-    if not rows:
-        raise filters.nothing(chronicle, ask, "Try again with fewer filters.")
-    if sys.stdout.isatty() and not as_json:
-        notes = [
-            "CONVS counts conversations. The columns from INPUT to TOTAL count tokens.",
-            "CACHED is part of INPUT. TOTAL also includes thoughts and tool use.",
-            _LOWER_BOUND,
-        ]
-        if by in ("day", "month"):
-            zone = chronicle.settings.timezone or "this machine's time zone"
-            notes.append(f"Dates are in {zone}. The setting `timezone` changes that.")
-        width = max(20, shutil.get_terminal_size().columns)
-        for note in _cost_notes(rows):
-            notes += textwrap.wrap(note, width, break_on_hyphens=False)
-        pager.page_if_long([*_table(by, rows), "", *(output.paint(n, output.DIM) for n in notes)])
-        return
-    if not as_json:
-        for row in rows:
-            print(*(output.paint(_field(value)) for value in row.as_dict().values()), sep="\t")
-    for note in (_LOWER_BOUND, *_cost_notes(rows)):
-        output.note(note)
+    return by
+
+
+def _print_for_terminal(by: str, rows: Sequence[Totals], timezone: str) -> None:
+    notes = [
+        "CONVS counts conversations. The columns from INPUT to TOTAL count tokens.",
+        "CACHED is part of INPUT. TOTAL also includes thoughts and tool use.",
+        _LOWER_BOUND,
+    ]
+    if by in ("day", "month"):
+        zone = timezone or "this machine's time zone"
+        notes.append(f"Dates are in {zone}. The setting `timezone` changes that.")
+    width = max(20, shutil.get_terminal_size().columns)
+    for note in _cost_notes(rows):
+        notes += textwrap.wrap(note, width, break_on_hyphens=False)
+    dimmed = [output.paint(note, output.DIM) for note in notes]
+    pager.page_if_long([*_table(by, rows), "", *dimmed])
+
+
+def _print_for_pipe(rows: Sequence[Totals]) -> None:
+    for row in rows:
+        fields = [output.paint(_field(value)) for value in row.as_dict().values()]
+        print("\t".join(fields))
 
 
 def _field(value: object) -> str:
@@ -126,11 +127,13 @@ def _priced(rows: Sequence[Totals]) -> list[PricedTotals]:
 
 
 def _cost_notes(rows: Sequence[Totals]) -> Iterator[str]:
-    if priced := _priced(rows):
+    priced = _priced(rows)
+    if priced:
         yield "The cost is an estimate in US dollars at the API's list price, not a bill."
     if any(row.prompts and not row.total for row in priced):
         yield "Some prompts have no cost, because their client recorded no tokens."
-    if models := sorted({model for row in priced for model in row.unpriced_models}):
+    models = sorted({model for row in priced for model in row.unpriced_models})
+    if models:
         yield (
             f"The cost leaves out the unpriced tokens of these models: {', '.join(models)}. "
             "The setting `prices` can give a model a price."
@@ -138,37 +141,64 @@ def _cost_notes(rows: Sequence[Totals]) -> Iterator[str]:
 
 
 def _table(by: str, rows: Sequence[Totals]) -> Iterator[str]:
-    from rich.cells import cell_len
+    keys = _keys(by, rows)
+    cells = []
+    for key, row, bar in zip(keys, rows, _bars(by, keys, rows), strict=True):
+        cells.append([key, _abbreviate(row.conversations), *_sums([row]), bar])
+    if len(rows) > 1:
+        # A conversation may be in several rows, so the last row has no total of conversations.
+        cells.append(["all", "", *_sums(rows), ""])
 
-    keys = (
-        _project_labels([row.key for row in rows]) if by == "project" else [row.key for row in rows]
-    )
-    cost_headings = ["COST", "UNPRICED"] if _priced(rows) else []
-    # Each column of the cost takes its widest cell and a gap. An empty column is not shown.
-    columns = zip(cost_headings, _cost_cells(rows), strict=True)
-    taken = _NUMBERS_WIDTH + sum(max(len(name), len(cell)) + 2 for name, cell in columns if cell)
-    # Beside the cost there is little room, so the bars and their gap give way to the keys.
-    for_bars = -2 if cost_headings else _BAR_WIDTHS[0]
-    keys = [output.fitted(key, taken=" " * (taken + for_bars)) for key in keys]
-    spare = shutil.get_terminal_size().columns - taken - max(map(cell_len, [by, *keys]))
-    width, most = min(spare, _BAR_WIDTHS[-1]), max(row.total for row in rows) or 1
-    has_bars = width > 0 or not cost_headings
-    bars = [_bar(row.total / most, width) if has_bars else "" for row in rows]
-    cells = [
-        [key, _abbreviate(row.conversations), *_sums([row]), bar]
-        for key, row, bar in zip(keys, rows, bars, strict=True)
-    ]
-    headings = [by.upper(), "CONVS", "PROMPTS", *map(str.upper, _TOKENS), *cost_headings, ""]
-    # A conversation may be in several rows, so the last row has no total of conversations.
-    cells += [["all", "", *_sums(rows), ""]] * (len(rows) > 1)
+    numbers = ["CONVS", "PROMPTS", *map(str.upper, _TOKENS)]
+    if _priced(rows):
+        numbers += _COST_HEADINGS
+    headings = [by.upper(), *numbers, ""]
     colours = [""] * (len(headings) - 1) + [output.CYAN]
     return output.table(headings, colours, cells, numbers=range(1, len(headings) - 1))
+
+
+def _numbers_width(rows: Sequence[Totals]) -> int:
+    """Return the width of the columns between the keys and the bars."""
+    width = _NUMBERS_WIDTH
+    for heading, cell in zip(_COST_HEADINGS, _cost_cells(rows), strict=False):
+        if cell:  # An empty column is not shown.
+            width += max(len(heading), len(cell)) + _GAP
+    return width
+
+
+def _keys(by: str, rows: Sequence[Totals]) -> list[str]:
+    """Return the cells of the first column, shortened to fit the terminal."""
+    keys = [row.key for row in rows]
+    if by == "project":
+        keys = _project_labels(keys)
+    # Beside the cost there is little room, so the bars and their gap give way to the keys.
+    for_bars = -_GAP if _priced(rows) else _BAR_WIDTHS[0]
+    taken = " " * (_numbers_width(rows) + for_bars)
+    return [output.fitted(key, taken=taken) for key in keys]
+
+
+def _bars(by: str, keys: Sequence[str], rows: Sequence[Totals]) -> list[str]:
+    """Return a bar for each row's total, in the room that the other columns leave."""
+    from rich.cells import cell_len
+
+    keys_width = max(map(cell_len, [by, *keys]))
+    spare = shutil.get_terminal_size().columns - _numbers_width(rows) - keys_width
+    if spare <= 0 and _priced(rows):
+        return [""] * len(rows)
+    width = min(spare, _BAR_WIDTHS[-1])
+    most = max(row.total for row in rows) or 1
+    return [_bar(row.total / most, width) for row in rows]
 
 
 def _project_labels(projects: Sequence[str]) -> list[str]:
     """Label each project with its folder's name, and also its parent's if the name is shared."""
     names = Counter(map(os.path.basename, projects))
-    return ["/".join(p.split("/")[-min(2, names[os.path.basename(p)]) :]) or p for p in projects]
+    labels = []
+    for path in projects:
+        parts = 2 if names[os.path.basename(path)] > 1 else 1
+        label = "/".join(path.split("/")[-parts:])
+        labels.append(label or path)
+    return labels
 
 
 def _sums(rows: Sequence[Totals]) -> list[str]:
@@ -178,13 +208,17 @@ def _sums(rows: Sequence[Totals]) -> list[str]:
 
 def _cost_cells(rows: Sequence[Totals]) -> list[str]:
     """Return the cells of COST and UNPRICED for the sum of these rows, if the rows have a cost."""
-    if not (priced := _priced(rows)):
+    priced = _priced(rows)
+    if not priced:
         return []
-    cost, unpriced = sum(row.cost for row in priced), sum(row.unpriced for row in priced)
     if not any(row.total for row in priced):
         return ["-", ""]
+    cost = sum(row.cost for row in priced)
+    unpriced = sum(row.unpriced for row in priced)
     dollars = "<$0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"
-    return [dollars if cost else "-", _abbreviate(unpriced)] if unpriced else [dollars, ""]
+    if not unpriced:
+        return [dollars, ""]
+    return [dollars if cost else "-", _abbreviate(unpriced)]
 
 
 def _abbreviate(number: float) -> str:
@@ -198,5 +232,7 @@ def _abbreviate(number: float) -> str:
 
 def _bar(share: float, width: int) -> str:
     """Draw a bar that fills a share of `width` characters. Any share above 0 is visible."""
-    whole, eighths = divmod(max(round(share * width * 8), share > 0), 8)
+    least = 1 if share > 0 else 0
+    length = max(round(share * width * 8), least)
+    whole, eighths = divmod(length, 8)
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()

@@ -1,13 +1,20 @@
 """Which conversations a query of the index covers, and the SQL condition that selects them."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from chronicler.text import printable
 
-_PROJECT_PATHS = "nullif(project, '')", "real_path(project)"
-"""These SQL expressions give a project's path as recorded and with its links resolved, or NULL."""
+_T = TypeVar("_T")
+_AFTER_ALL_TIMES = "~"  # It sorts after every digit.
+
+
+class _Test(NamedTuple):
+    """An SQL condition on the `conversations` table, with the values of its parameters."""
+
+    sql: str
+    values: Sequence[str | bytes]
 
 
 class Selection(NamedTuple):
@@ -33,36 +40,29 @@ class Selection(NamedTuple):
     @property
     def condition(self) -> str:
         """The SQL condition on the `conversations` table. Its parameters are in `values`."""
-        return " AND ".join(f"({' OR '.join(tests)})" for tests, _ in self._filters())
+        return " AND ".join(f"({test.sql})" for test in self._tests())
 
     @property
-    def values(self) -> list[object]:
-        return [value for _, values in self._filters() for value in values]
+    def values(self) -> list[str | bytes]:
+        return [value for test in self._tests() for value in test.values]
 
-    def _filters(self) -> Iterator[tuple[list[str], Sequence[object]]]:
-        """Yield each filter as SQL tests, one of which must hold, and their parameters."""
-        yield ["updated BETWEEN ? AND ?"], [self.since, self.until or "~"]
+    def _tests(self) -> Iterator[_Test]:
+        """Yield one test for each filter. A conversation must pass all of them."""
+        yield _Test("updated BETWEEN ? AND ?", [self.since, self.until or _AFTER_ALL_TIMES])
         if not self.everything:
-            yield ["skipped = ''"], []
+            yield _Test("skipped = ''", [])
         if self.projects:
-            known = "coalesce(nullif(project, ''), project_hash)", "substr(project_hash, 1, 8)"
-            tests = [f"{each} = ?" for each in (*known, "project_label") for _ in self.projects]
-            yield tests, [*map(printable, self.projects * 3)]
+            yield _any_of(_is_project, self.projects)
         if self.under:
-            tests = [f"instr({path} || '/', ?) = 1" for path in _PROJECT_PATHS]
-            tests.append("project = '' AND project_hash = ?")
-            starts = [(printable(path.rstrip("/")) + "/", hashed) for path, hashed in self.under]
-            values = [value for start, hashed in starts for value in (start, start, hashed)]
-            yield tests * len(self.under), values
+            yield _any_of(_is_under, self.under)
         if self.excluded:
-            yield [f"project NOT IN ({', '.join('?' * len(self.excluded))})"], self.excluded
+            yield _Test(f"project NOT IN ({_placeholders(self.excluded)})", self.excluded)
         if self.clients:
-            yield ["client = ?"] * len(self.clients), self.clients
+            yield _Test(f"client IN ({_placeholders(self.clients)})", self.clients)
         if self.files:
-            parts = [part for path in self.files for part in _within_lines(path)]
-            yield ["instr(changed, ?)"] * len(parts), parts
+            yield _any_of(_has_changed, self.files)
         if self.name:
-            yield ["name = ?"], [os.fsencode(self.name)]
+            yield _Test("name = ?", [os.fsencode(self.name)])
 
 
 EVERYTHING = Selection(everything=True)
@@ -73,6 +73,38 @@ def lines(paths: Iterable[str]) -> str:
     return "".join(f"\n{printable(path)}" for path in paths) + "\n"
 
 
-def _within_lines(path: str) -> list[str]:
-    starts = "\n" if os.path.isabs(path) else "\n/"
-    return [start + printable(path.rstrip("/")) + end for start in starts for end in "\n/"]
+def _placeholders(values: Sequence[str]) -> str:
+    return ", ".join("?" for _ in values)
+
+
+def _any_of(test_for: Callable[[_T], _Test], choices: Iterable[_T]) -> _Test:
+    """Return a test that passes if the test for any of the choices does."""
+    tests = [test_for(choice) for choice in choices]
+    sql = " OR ".join(f"({test.sql})" for test in tests)
+    return _Test(sql, [value for test in tests for value in test.values])
+
+
+def _is_project(key: str) -> _Test:
+    """Test whether a path, a hash or a printed label is that of the conversation's project."""
+    path_or_hash = "coalesce(nullif(project, ''), project_hash)"
+    sql = f"? IN ({path_or_hash}, substr(project_hash, 1, 8), project_label)"
+    return _Test(sql, [printable(key)])
+
+
+def _is_under(folder: tuple[str, str]) -> _Test:
+    """Test whether the project is in or below a folder, as recorded or with its links resolved."""
+    path, path_hash = folder
+    start = printable(path.rstrip("/")) + "/"
+    sql = """instr(nullif(project, '') || '/', ?) = 1
+        OR instr(real_path(project) || '/', ?) = 1
+        OR (project = '' AND project_hash = ?)"""
+    return _Test(sql, [start, start, path_hash])
+
+
+def _has_changed(path: str) -> _Test:
+    """Test whether the column `changed` has this file, or a file in this folder."""
+    name = printable(path.rstrip("/"))
+    texts = [f"\n{name}\n", f"\n{name}/"]
+    if not os.path.isabs(path):
+        texts += [f"/{name}\n", f"/{name}/"]
+    return _Test(" OR ".join("instr(changed, ?)" for _ in texts), texts)
