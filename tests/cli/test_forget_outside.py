@@ -118,9 +118,6 @@ LINKED = [
     f"files/{NAME}/{SESSION}/plans/cart.md",
     f"files/{NAME}/{SESSION}",
     f"files/{NAME}",
-    "files",
-    "versions",
-    "md",
 ]
 
 
@@ -146,6 +143,33 @@ def test_the_target_of_a_link_is_reported_and_named_and_never_deleted(world, pat
     world.sync()
     assert tree(target.parent) == before
     assert [each.session for each in world.chronicle.list(all=True)] == ["2"]
+
+
+@pytest.mark.parametrize("name", ["md", "versions", "files"])
+def test_a_folder_of_the_archive_may_be_kept_elsewhere_and_forget_erases_from_it(world, name):
+    archive_with_every_kind_of_file(world)
+    link, target = replace_by_link(world, name)
+    assert not world.faults()
+    printed = world.run("forget", "--containing", "hunter2", "--yes").stdout
+    assert "No file in the archive has the text now." in printed
+    assert not [path for path in target.rglob("*") if NAME in path.name]
+    assert link.is_symlink() and not world.faults() and "Re kept." in world.text()
+
+
+def test_the_users_own_notes_behind_a_linked_md_are_named_and_kept(world):
+    archive_with_every_kind_of_file(world)
+    link, target = replace_by_link(world, "md")
+    (target / "diary.md").write_text("hunter2")
+    printed = world.run("forget", "--containing", "hunter2", "--yes").stdout
+    assert f"  {link}/diary.md\n" in printed and "No file in the archive" not in printed
+    assert sorted(os.listdir(target)) == ["diary.md", "session-2.md"]
+
+
+def test_a_linked_md_whose_target_is_missing_is_named(world):
+    archive_with_every_kind_of_file(world)
+    _, target = replace_by_link(world, "md")
+    target.rename(world.root / "unmounted")
+    assert f"md is a link to {target}" in world.run("verify", status=1).stdout
 
 
 def test_a_link_to_a_missing_disk_is_kept_by_a_repair_and_named_by_forget(world):

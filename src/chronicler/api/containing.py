@@ -3,9 +3,11 @@
 import os
 import stat
 from collections.abc import Iterable
+from itertools import chain
 
 from chronicler import files
 from chronicler.api import disk
+from chronicler.archive import links
 from chronicler.clients import exact_text
 
 
@@ -29,7 +31,10 @@ class TextFinder:
         The index must be closed, because reading its file drops the process's locks on it.
         """
         found, self.unreadable = [], set()
-        for path, status in disk.walk(self._root):
+        linked_folders = [f"{self._root}/{name}" for name in links.followed(self._root)]
+        for path, status in chain.from_iterable(map(disk.walk, [self._root, *linked_folders])):
+            if path in linked_folders and os.access(path, os.R_OK | os.X_OK):
+                continue
             if stat.S_ISDIR(status.st_mode) and not os.access(path, os.R_OK | os.X_OK):
                 self.unreadable.add(path)
             if stat.S_ISLNK(status.st_mode) and not os.path.isfile(path):
