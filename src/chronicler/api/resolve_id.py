@@ -3,10 +3,12 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from datetime import tzinfo
 from functools import partial
 
 from chronicler import clients
 from chronicler.archive import ids
+from chronicler.conversation import parse_time
 from chronicler.errors import ChroniclerError
 from chronicler.search.summary import Summary
 
@@ -17,74 +19,58 @@ _LATEST = "latest"
 class Ambiguous(ChroniclerError):
     """An ID matches several conversations. The error lists an exact ID for each."""
 
-    def __init__(self, identifier: str, found: Sequence[Summary], tags: set[str]) -> None:
+    def __init__(
+        self, identifier: str, found: Sequence[Summary], tags: set[str], zone: tzinfo | None
+    ) -> None:
         """A conversation whose ID is also one of the `tags` is offered by the name of its file."""
         super().__init__(
             f"{identifier} matches {len(found)} conversations", "Give one of these IDs:"
         )
         self.details = []
         for each in found[:_CANDIDATES_SHOWN]:
-            offered = (
-                os.path.basename(each.files[-1]) if each.id in {identifier, *tags} else each.id
-            )
-            day = f"{each.updated[:10]} UTC" if each.updated else ""
+            is_id_exact = each.id != identifier and each.id not in tags
+            offered = each.id if is_id_exact else os.path.basename(each.files[-1])
+            day = _day(each.updated, zone)
             self.details.append(f"{offered}  {day}  {each.name}  {each.title}")
 
 
 def resolve(
-    identifier: str, summaries: Sequence[Summary], *, is_retired: bool, strict: bool = False
+    identifier: str,
+    summaries: Sequence[Summary],
+    *,
+    is_retired: bool,
+    strict: bool = False,
+    zone: tzinfo | None = None,
 ) -> Summary:
-    """Return the conversation with this ID, name, tag or session ID, or else with this ID prefix.
+    """Return the conversation that an ID means, trying each kind in the order of docs/commands.md.
 
-    "latest" means the first of `summaries` that is a session with a transcript. `is_retired` says
-    that the identifier named a conversation that was forgotten, so it is not tried as a prefix.
-    With `strict`, exact matches of different kinds are ambiguous, and "latest" is only a name.
+    `summaries` come newest first. `is_retired` says that the identifier named a conversation that
+    was forgotten, so it is not tried as a session ID or as the start of one. With `strict`, exact
+    matches of different kinds are ambiguous, and "latest" is only a name. An error gives days in
+    `zone`, or with None in the machine's.
     """
-
-    def having(test: Callable[[Summary], bool]) -> list[Summary]:
-        return list(filter(test, summaries)) if identifier else []
-
-    file = os.path.basename(identifier)
-    printed = having(lambda s: identifier in s.ids)
-    named = having(lambda s: identifier in (s.name, ids.for_name(s.name), *_tags(s))) or having(
-        lambda s: file in (s.name, f"{s.name}.md", *map(os.path.basename, s.files))
-    )
-    sessions = [] if printed or is_retired else having(lambda s: s.session == identifier)
-    spoken = [summary for summary in sessions if summary.turns]  # Resuming leaves empty files.
-    exact = [printed, named, spoken or sessions[:1]]
-    found = [s for kind in exact for s in kind] if strict else next(filter(None, exact), [])
-    if not found and identifier == _LATEST and not strict:
-        found = (
-            having(lambda s: not s.skipped and s.kind == "session")[:1]
-            or having(lambda s: not s.skipped)[:1]
-        )
-    if not found and is_retired:
+    found = _matches(identifier, summaries, is_retired=is_retired, strict=strict)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        tags = {tag for each in summaries for tag in _tags(each)}
+        raise Ambiguous(identifier, found, tags, zone)
+    if is_retired:
         raise ChroniclerError(
             f"{identifier} has been forgotten",
             "Run `chronicler list` to see the remaining conversations.",
         )
-    if not found:
-        found = (
-            # Users read a short ID off a file's name, and the file's session may have another.
-            having(lambda s: bool(s.turns) and identifier in _short_ids(s))
-            or having(lambda s: s.session.startswith(identifier))
-            # A log that has no header, or is too large to parse, has its ID only in its name.
-            or having(lambda s: not s.session and identifier[: ids.SHORT] in _short_ids(s))
-        )
-        if found and found[0].session and len({summary.session for summary in found}) == 1:
-            found = [summary for summary in found if summary.turns] or found[:1]
-    if len(found := list({summary.name: summary for summary in found}.values())) > 1:
-        raise Ambiguous(identifier, found, {tag for each in summaries for tag in _tags(each)})
-    if not found:
-        raise ChroniclerError(
-            f"no conversation has the ID {identifier!r}",
-            "Run `chronicler list --all` to see the IDs, or `chronicler search` to find one.",
-        )
-    return found[0]
+    raise ChroniclerError(
+        f"no conversation has the ID {identifier!r}",
+        "Run `chronicler list --all` to see the IDs, or `chronicler search` to find one.",
+    )
 
 
 def resolve_all(
-    identifiers: Sequence[str], summaries: Sequence[Summary], is_retired: Callable[[str], bool]
+    identifiers: Sequence[str],
+    summaries: Sequence[Summary],
+    is_retired: Callable[[str], bool],
+    zone: tzinfo | None = None,
 ) -> list[Summary]:
     """Resolve each identifier strictly, comparing it only with the conversations that may match."""
     positions = defaultdict(set)
@@ -94,7 +80,7 @@ def resolve_all(
     found = []
     for each in identifiers:
         near = positions[each] | positions[os.path.basename(each)] | positions[each[: ids.SHORT]]
-        resolve_among = partial(resolve, each, is_retired=is_retired(each), strict=True)
+        resolve_among = partial(resolve, each, is_retired=is_retired(each), strict=True, zone=zone)
         try:
             found.append(resolve_among([summaries[position] for position in sorted(near)]))
         except Ambiguous:  # The IDs that the error offers depend on all conversations.
@@ -102,21 +88,119 @@ def resolve_all(
     return found
 
 
+def _matches(
+    identifier: str, summaries: Sequence[Summary], *, is_retired: bool, strict: bool
+) -> list[Summary]:
+    """Return the conversations that the first kind of ID to match any of them gives."""
+    if not identifier:
+        return []
+    found = _by_printed_id(identifier, summaries)
+    may_be_session = not found and not is_retired
+    if strict or not found:
+        found += _by_name_or_tag(identifier, summaries) or _by_file_name(identifier, summaries)
+    if may_be_session and (strict or not found):
+        found += _by_session_id(identifier, summaries)
+    if not found and identifier == _LATEST and not strict:
+        found = _latest(summaries)
+    if not found and may_be_session:
+        found = _by_start_of_session_id(identifier, summaries)
+    return list({each.name: each for each in found}.values())
+
+
+def _by_printed_id(identifier: str, summaries: Sequence[Summary]) -> list[Summary]:
+    return [each for each in summaries if identifier in each.ids]
+
+
+def _by_name_or_tag(identifier: str, summaries: Sequence[Summary]) -> list[Summary]:
+    return [
+        each
+        for each in summaries
+        if identifier in (each.name, ids.for_name(each.name), *_tags(each))
+    ]
+
+
+def _by_file_name(path: str, summaries: Sequence[Summary]) -> list[Summary]:
+    name = os.path.basename(path)
+    return [each for each in summaries if name in _file_names(each)]
+
+
+def _by_session_id(identifier: str, summaries: Sequence[Summary]) -> list[Summary]:
+    return _without_empty([each for each in summaries if each.session == identifier])
+
+
+def _latest(summaries: Sequence[Summary]) -> list[Summary]:
+    """Return the newest session that has a transcript, or else the newest of any kind that has."""
+    with_transcript = [each for each in summaries if not each.skipped]
+    sessions = [each for each in with_transcript if each.kind == "session"]
+    return (sessions or with_transcript)[:1]
+
+
+def _by_start_of_session_id(start: str, summaries: Sequence[Summary]) -> list[Summary]:
+    found = (
+        _by_short_id(start, summaries)
+        or [each for each in summaries if each.session.startswith(start)]
+        or _without_session_id(start, summaries)
+    )
+    sessions = {each.session for each in found}
+    if len(sessions) == 1 and "" not in sessions:
+        return _without_empty(found)
+    return found
+
+
+def _by_short_id(short_id: str, summaries: Sequence[Summary]) -> list[Summary]:
+    """Match the short ID that users read off a file's name. The file's session may have another."""
+    return [each for each in summaries if each.turns and short_id in _short_ids(each)]
+
+
+def _without_session_id(start: str, summaries: Sequence[Summary]) -> list[Summary]:
+    """Match the logs that have no header or are too large to parse, by the ID in their names."""
+    short_id = start[: ids.SHORT]
+    return [each for each in summaries if not each.session and short_id in _short_ids(each)]
+
+
+def _without_empty(of_one_session: Sequence[Summary]) -> list[Summary]:
+    """Drop the empty files that resuming a session leaves. If all are empty, keep the newest."""
+    spoken = [each for each in of_one_session if each.turns]
+    return spoken or list(of_one_session[:1])
+
+
+def _day(time: str, zone: tzinfo | None) -> str:
+    parsed = parse_time(time)
+    if not parsed:
+        return ""
+    local = parsed.astimezone(zone)
+    return f"{local.date()} {local.tzname()}"
+
+
 def _keys(summary: Summary) -> Iterator[str]:
     """Yield each identifier, or start of one, by which `resolve` may find a conversation."""
-    yield from (*summary.ids, summary.name, f"{summary.name}.md", ids.for_name(summary.name))
-    yield from (*map(os.path.basename, summary.files), *_tags(summary), *_short_ids(summary))
+    yield from summary.ids
+    yield ids.for_name(summary.name)
+    yield from _file_names(summary)
+    yield from _tags(summary)
+    yield from _short_ids(summary)
     yield from (summary.session[: length + 1] for length in range(ids.SHORT))
+
+
+def _file_names(summary: Summary) -> list[str]:
+    """Return the names of a conversation's transcript, with and without `.md`, and raw files."""
+    return [summary.name, f"{summary.name}.md", *map(os.path.basename, summary.files)]
 
 
 def _short_ids(summary: Summary) -> set[str]:
     """Return the short session IDs that the client has put in the names of a session's files."""
-    paths = () if summary.checkpoint else (*summary.files, *summary.sources)
+    if summary.checkpoint:
+        return set()
+    paths = (*summary.files, *summary.sources)
     return {clients.parse_name(os.path.basename(path)).session_prefix for path in paths}
 
 
 def _tags(summary: Summary) -> Iterator[str]:
     """Yield a checkpoint's tag as typed and as stored, unless the tag has been saved over."""
-    copies = [path for path in summary.files if "/" not in path] if summary.checkpoint else []
-    for path in (*copies, *summary.sources) if copies else ():
+    if not summary.checkpoint:
+        return
+    copies = [path for path in summary.files if "/" not in path]
+    if not copies:
+        return
+    for path in (*copies, *summary.sources):
         yield from clients.parse_name(os.path.basename(path)).tags
