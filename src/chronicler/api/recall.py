@@ -23,7 +23,7 @@ from chronicler.api.read import sections
 from chronicler.api.resolve_id import resolve
 from chronicler.api.search import Hit, Search
 from chronicler.api.view import ArchiveView
-from chronicler.conversation import TITLE, TOOL, format_time
+from chronicler.conversation import TITLE, TOOL, format_time, parse_time
 from chronicler.errors import ChroniclerError
 from chronicler.projects.exclusion import covers
 from chronicler.search import index
@@ -45,7 +45,9 @@ class Recall:
 
         `started` is the time at which the agent started. It helps to find the agent's own session.
         """
-        self._view, self._project, self._started = view, project, format_time(started)
+        self._view = view
+        self._project = project
+        self._started = format_time(started)
         self._filters = Filters(view.settings)
         self._is_excluded = cache(partial(covers, view.settings.exclude_projects))
 
@@ -80,7 +82,8 @@ class Recall:
         Unless `brief` is true, nothing is truncated, because a hit may be in the middle of a long
         text.
         """
-        summary, view = self._find(identifier), self._view
+        summary = self._find(identifier)
+        view = self._view
         (found,) = self._filter_listings([listing(summary, view.root)])
         if not brief:
             view = ArchiveView(msgspec.structs.replace(view.settings, max_block_characters=0))
@@ -105,28 +108,19 @@ class Recall:
             ) from None
 
     def _unanswered_passages(self, db: sqlite3.Connection) -> Iterator[int]:
-        """Yield the rowids that a search must hide, so that an agent does not find its own
-        question.
+        """Yield the rowids to hide from a search, so that an agent does not find its own question.
 
         They are the prompt that is being answered, the reply so far, and the title if it was made
         from that prompt. A client does not say which session is calling, so the latest session and
         every session updated since the agent started are treated as the caller.
         """
         newest = index.newest_first(db, self._select()._replace(everything=True))
-        for position, (conversation_id, summary) in enumerate(
-            each for each in newest if each[1].turns
-        ):
+        spoken = ((number, summary) for number, summary in newest if summary.turns)
+        for position, (number, summary) in enumerate(spoken):
             if position and summary.updated < self._started:
                 break
             if summary.unfinished_turns and any(map(_is_recent, summary.sources)):
-                (title, *_), *rest = index.passage_roles(db, conversation_id)
-                rowids = [
-                    r for r, turn, role in rest if turn in summary.unfinished_turns and role != TOOL
-                ]
-                yield from rowids
-                prompt = " ".join(index.passage(db, rowids[0])[-1].split()) if rowids else ""
-                if " ".join(summary.title.rstrip("…").split()) in prompt:
-                    yield title
+                yield from _unfinished_passages(db, number, summary)
 
     def _filter_text(self, role: str, text: str) -> str:
         """Redact secrets from a text, and remove its noise lines unless it is a tool result."""
@@ -136,13 +130,38 @@ class Recall:
         return self._filters.without_noise(text, keep_fences=role == "model")
 
     def _filter_listings(self, listings: Iterable[_L]) -> Iterator[_L]:
-        """Drop excluded projects and redact the rest, since the index may predate the settings."""
-        safe = self._filters.safe
+        """Drop excluded projects and redact the rest, since the index may predate the settings.
+
+        `updated` is given in the zone of `since` and `until`, so that its day can be passed back.
+        """
         for each in listings:
-            if not self._is_excluded(each.project or ""):
-                title, label = self._filter_text(TITLE, each.title), safe(each.project_key)
-                changed = [*map(safe, each.changed)]
-                yield replace(each, title=title, project_key=label, changed=changed)
+            if self._is_excluded(each.project or ""):
+                continue
+            yield replace(
+                each,
+                title=self._filter_text(TITLE, each.title),
+                project_key=self._filters.safe(each.project_key),
+                changed=[self._filters.safe(path) for path in each.changed],
+                updated=self._local_time(each.updated),
+            )
+
+    def _local_time(self, timestamp: str) -> str:
+        parsed = parse_time(timestamp)
+        if not parsed:
+            return timestamp
+        return parsed.astimezone(self._view.settings.local_zone).isoformat()
+
+
+def _unfinished_passages(db: sqlite3.Connection, number: int, summary: Summary) -> Iterator[int]:
+    """Yield the rowids of a conversation's unfinished turns, and of a title made from them."""
+    (title, _, _), *passages = index.passage_roles(db, number)
+    rowids = [
+        rowid for rowid, turn, role in passages if turn in summary.unfinished_turns and role != TOOL
+    ]
+    yield from rowids
+    prompt = index.passage(db, rowids[0])[-1] if rowids else ""
+    if " ".join(summary.title.rstrip("…").split()) in " ".join(prompt.split()):
+        yield title
 
 
 def significant_words(query: str) -> list[str]:
