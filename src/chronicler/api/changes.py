@@ -56,14 +56,18 @@ def changes(
 
     def query(db: sqlite3.Connection) -> tuple[dict[str, Summary], set[str]]:
         selected = {each.id: each for each in reversed(index.summaries(db, selection))}
-        if missing := known.keys() - selected.keys():
+        missing = known.keys() - selected.keys()
+        if missing:
             missing -= {each.id for each in index.summaries(db)}
         return selected, missing
 
     selected, missing = view.query_index(query)
 
+    if missing:
+        missing -= _recorded_ids(view.root)
+
     def all_changes() -> Iterator[Change]:
-        for identifier in sorted(missing and missing - _recorded_ids(view.root)):
+        for identifier in sorted(missing):
             yield Change("removed", identifier)
         for summary in selected.values():
             path = folder.transcript(view.root, summary.name)
@@ -88,7 +92,11 @@ def _recorded_ids(root: str) -> set[str]:
     archive = Archive(root)
     archive.refresh()
     ledger = archive.ledger
-    return {(*ledger.transcript(name).ids, ids.for_name(name))[0] for name in ledger.conversations}
+    found = set()
+    for name in ledger.conversations:
+        printed = ledger.transcript(name).ids
+        found.add(printed[0] if printed else ids.for_name(name))
+    return found
 
 
 def _is_quiet(summary: Summary, path: str, since: datetime) -> bool:

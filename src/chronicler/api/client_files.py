@@ -26,7 +26,8 @@ class ClientFiles(NamedTuple):
 
 def search(settings: Settings, ledger: Ledger, text: bytes) -> ClientFiles:
     """Search the files in which any client keeps conversations, even one that is not archived."""
-    holders, unsearched = set(), set()
+    holders = set()
+    unsearched = set()
     for path in set(_candidates(settings, ledger, lambda folder, _: unsearched.add(folder))):
         try:
             mode = os.lstat(path).st_mode

@@ -30,7 +30,8 @@ class TextFinder:
 
         The index must be closed, because reading its file drops the process's locks on it.
         """
-        found, self.unreadable = [], set()
+        found = []
+        self.unreadable = set()
         linked_folders = [f"{self._root}/{name}" for name in links.followed(self._root)]
         for path, status in chain.from_iterable(map(disk.walk, [self._root, *linked_folders])):
             if path in linked_folders and os.access(path, os.R_OK | os.X_OK):
@@ -44,7 +45,8 @@ class TextFinder:
         return sorted(found)
 
     def _is_in(self, path: str) -> bool:
-        if (key := (path, files.stamp_of(path))) not in self._answers:
+        key = path, files.stamp_of(path)
+        if key not in self._answers:
             try:
                 is_regular = os.path.isfile(path)  # Opening a FIFO would block.
                 self._answers[key] = is_regular and exact_text.file_holds(path, self.text)

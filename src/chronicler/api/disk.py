@@ -21,10 +21,13 @@ def usage(root: str, raw_copies: Container[str] = ()) -> dict[str, int]:
 
     `raw_copies` has the names of the raw copies, which tell them from a user's own files.
     """
-    parts, inodes, index_path = dict.fromkeys(PARTS, 0), set(), index.location(root)
+    parts = dict.fromkeys(PARTS, 0)
+    inodes = set()
+    index_path = index.location(root)
     parts["other"] = os.stat(root).st_blocks * _BLOCK
     for path, status in walk(root):
-        if (inode := (status.st_dev, status.st_ino)) in inodes:
+        inode = status.st_dev, status.st_ino
+        if inode in inodes:
             continue  # A file with several hard links takes its blocks only once.
         inodes.add(inode)
         name = path[len(root) + 1 :]
@@ -46,8 +49,9 @@ def conversation_size(root: str, summary: Summary) -> int:
     size = 0 if summary.skipped else _size(folder.transcript(root, summary.name))
     for path in summary.files:
         size += _size(f"{root}/{path}")
+    sides = f"{root}/{SideRecord.FOLDER}/{summary.name}"
     # Most conversations have no side files, and `access` says so faster than a failed listing.
-    if os.access(sides := f"{root}/{SideRecord.FOLDER}/{summary.name}", os.F_OK):
+    if os.access(sides, os.F_OK):
         size += sum(status.st_size for _, status in walk(sides) if stat.S_ISREG(status.st_mode))
     return size
 
@@ -56,8 +60,9 @@ def walk(top: str) -> Iterator[tuple[str, os.stat_result]]:
     """Yield the path and status of everything below a folder, without following links."""
     with suppress(OSError):
         for name in os.listdir(top):
+            path = f"{top}/{name}"
             with suppress(OSError):  # The daemon's temporary files come and go.
-                status = os.lstat(path := f"{top}/{name}")
+                status = os.lstat(path)
                 yield path, status
                 if stat.S_ISDIR(status.st_mode):
                     yield from walk(path)

@@ -59,7 +59,8 @@ class PriceList:
     def _find(self, plain: str) -> Tariff | types.ModelInfo | None:
         """Look up a name without a level. Antigravity also drops the ending that the API adds."""
         for name in (plain, f"{plain}-preview", f"{plain}-maas"):
-            if found := self._own.get(_spelling(name)) or _listed_model(name.lower()):
+            found = self._own.get(_spelling(name)) or _listed_model(name.lower())
+            if found:
                 return found
         return None
 
@@ -88,10 +89,12 @@ def _listed_model(name: str) -> types.ModelInfo | None:
 
 def _listed_tariff(prices: types.ModelPrice) -> Tariff:
     """Convert the package's prices. Cached input without a price of its own costs as input does."""
-    input, cached, output = prices.input_mtok, prices.cache_read_mtok, prices.output_mtok
+    input = prices.input_mtok
+    output = prices.output_mtok
     if input is None or output is None:
         return ()
-    kinds = input, input if cached is None else cached, output
+    cached = input if prices.cache_read_mtok is None else prices.cache_read_mtok
+    kinds = input, cached, output
     tiers = [tier for kind in kinds if isinstance(kind, types.TieredPrices) for tier in kind.tiers]
     return tuple(
         Tier(above, *(_units(_price_above(above, kind)) for kind in kinds))
@@ -111,7 +114,10 @@ def _own_tariff(price: Price) -> Tariff:
         cached = rates.input if rates.cached is None else rates.cached
         return Tier(above, *map(_units, (rates.input, cached, rates.output)))
 
-    return tier(-1, price), *([tier(price.long.above, price.long)] if price.long else [])
+    tiers = [tier(-1, price)]
+    if price.long:
+        tiers.append(tier(price.long.above, price.long))
+    return tuple(tiers)
 
 
 def _units(dollars_per_million: Decimal | float) -> int:

@@ -22,7 +22,9 @@ from chronicler.transcript.render import Origin, Renderer, Transcript
 
 def render(settings: Settings, given: str, *, full: bool) -> str:
     """Return the Markdown for the conversation file at the path `given`. Nothing is written."""
-    settings, path = settings.unfiltered() if full else settings, absolute(given)
+    if full:
+        settings = settings.unfiltered()
+    path = absolute(given)
     if not os.path.isfile(path):
         raise UsageError(
             f"{given} is not a file",
@@ -42,10 +44,13 @@ def render(settings: Settings, given: str, *, full: bool) -> str:
 def _render_once(
     settings: Settings, path: str, known: KnownValues, *, full: bool
 ) -> tuple[Transcript, Reader]:
-    source, size = clients.source_at(path), os.path.getsize(path)
-    own_name, parent = os.path.basename(path), ""
+    source = clients.source_at(path)
+    size = os.path.getsize(path)
+    own_name = os.path.basename(path)
+    parent = ""
     if isinstance(source, ConversationFile):
-        own_name, parent = source.name, source.parent
+        own_name = source.name
+        parent = source.parent
     name, identity = _identify(path, own_name, settings)
     client = clients.for_file(name)
     renderer = Renderer(settings, client.speaker, known)
@@ -109,5 +114,7 @@ def _archived(path: str, configured: str) -> Iterator[tuple[str, RawRecord]]:
         archive = Archive(root)
         archive.refresh()
         source = archive.ledger.sources.get(path)
-        if raw := archive.ledger.raws.get(source.entry if source else os.path.relpath(path, root)):
+        entry = source.entry if source else os.path.relpath(path, root)
+        raw = archive.ledger.raws.get(entry)
+        if raw:
             yield root, raw

@@ -60,7 +60,9 @@ class Search:
     """
 
     def __init__(self, db: sqlite3.Connection, root: str, query: str, selection: Selection) -> None:
-        self._db, self._query, self._selection = db, query, selection
+        self._db = db
+        self._query = query
+        self._selection = selection
         self._terms = terms.exact(query)
         # A passage is left out if all of its matches are in text that is redacted as it is read.
         self._is_redacting = index.is_redacting(db)
@@ -92,16 +94,14 @@ class Search:
         for rowids in ranking.best_first():
             turns = set()
             for rowid in rowids:
-                turn, role, _, _, text = passage = index.passage(self._db, rowid)
+                passage = index.passage(self._db, rowid)
+                turn, role, _, _, text = passage
                 if turn and turn in turns:
                     continue
-                is_exact, shown = (
-                    rowid in ranking.exact,
-                    filter_text(role, text) if filter_text else text,
-                )
+                shown = filter_text(role, text) if filter_text else text
                 pieces = snippet.pieces(shown, query.any_terms)
                 if len(pieces) > 1 or (shown == text and not self._is_redacting):
-                    yield self._hit(rowid, passage, pieces, is_exact=is_exact)
+                    yield self._hit(rowid, passage, pieces, is_exact=rowid in ranking.exact)
                     turns.add(turn)
                     if not self._selection.name:
                         break

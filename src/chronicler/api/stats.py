@@ -47,7 +47,8 @@ def totals(
     tokens first, then by key, and `limit` keeps the first. With `with_cost`, each row is a
     `PricedTotals`.
     """
-    if by not in (known := [*stats.PERIODS, *stats.COLUMNS]):
+    known = [*stats.PERIODS, *stats.COLUMNS]
+    if by not in known:
         raise UsageError(
             f"stats cannot be grouped by {by!r}", f"Group them by one of these: {', '.join(known)}."
         )
@@ -65,8 +66,15 @@ def totals(
         row = Totals(key or "unknown", *sums)
         rows.append(_priced(row, cost) if with_cost else row)
     if by in stats.PERIODS:
-        return rows[::-1][:limit][::-1]
+        return _last(rows, limit)
     return sorted(rows, key=lambda row: row.total, reverse=True)[:limit]
+
+
+def _last(rows: list[Totals], limit: int | None) -> list[Totals]:
+    if limit is None:
+        return rows
+    start = max(0, len(rows) - limit)
+    return rows[start:]
 
 
 def _priced(row: Totals, cost: Cost) -> PricedTotals:

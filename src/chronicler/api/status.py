@@ -1,16 +1,17 @@
 """Report whether the daemon is working, what the archive holds, and what was left out."""
 
 import os
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from chronicler import clients
 from chronicler.api import disk
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.archive.contents import Archive
-from chronicler.archive.records import Reason
+from chronicler.archive.records import Reason, SourceRecord
 from chronicler.clients import encrypted
 from chronicler.clients.base import has_oversized
 from chronicler.clients.homes import Discovery
@@ -19,10 +20,22 @@ from chronicler.conversation import format_time
 from chronicler.daemon.instance import daemon_report, needs_restart, report_of_config
 from chronicler.errors import ChroniclerError, UsageError, as_problem
 from chronicler.search import index
-from chronicler.search.summary import Skip
+from chronicler.search.summary import Skip, Summary
 
 StatusReport = dict[str, Any]
 """A report has the fields of `status --json`, which docs/commands.md lists."""
+
+
+class _Problem(NamedTuple):
+    """One entry of the report's field `failed` or `skipped`."""
+
+    source: str
+    reason: str
+    error: str
+    is_failure: bool
+
+    def as_dict(self) -> StatusReport:
+        return {"source": self.source, "reason": str(self.reason), "error": self.error or None}
 
 
 def status(view: ArchiveView) -> StatusReport:
@@ -48,10 +61,15 @@ def status(view: ArchiveView) -> StatusReport:
         problem = as_problem(error)
         report["outage"] = report["outage"] or {"error": str(problem), "remedy": problem.remedy}
     report["encrypted"] = encrypted.count(homes, view.settings)
-    has_problem = any(report[key] for key in ("outage", "cleaning_failed", "degraded", "failed"))
-    is_config_wrong = bool(report["config"] and report["config"]["error"])
-    is_healthy = report["running"] and not has_problem and not is_config_wrong
-    return {"healthy": is_healthy, **report}
+    return {"healthy": _is_healthy(report), **report}
+
+
+def _is_healthy(report: StatusReport) -> bool:
+    if not report["running"]:
+        return False
+    if report["config"] and report["config"]["error"]:
+        return False
+    return not any(report[key] for key in ("outage", "cleaning_failed", "degraded", "failed"))
 
 
 def status_without_settings(config_file: Path, error: UsageError) -> StatusReport | None:
@@ -90,39 +108,59 @@ def _contents(view: ArchiveView, archive: Archive) -> StatusReport:
     """Return the fields that describe the archive's contents, after refreshing `archive`."""
     summaries = view.query_index(index.summaries)
     archive.refresh()
-    raws, sources = archive.ledger.raws, list(archive.ledger.sources.values())
-    problems: dict[str, list[StatusReport]] = {"failed": [], "skipped": []}
-
-    def note(path: str, reason: str, error: str, *, is_failure: bool) -> None:
-        problem = {"source": path, "reason": str(reason), "error": error or None}
-        problems["failed" if is_failure else "skipped"].append(problem)
-
-    with_reason = {
-        each.path: each for each in sources if each.reason and _is_still_a_source(each.path)
-    }
-    for path, source in with_reason.items():
-        if source.reason is Reason.FORGOTTEN and isinstance(clients.classify(path), SideFile):
-            continue  # The forgotten session is reported, so its side files need not be.
-        note(path, source.reason, source.error, is_failure=source.reason.is_failure)
-    for summary in summaries:
-        reason = summary.skipped or (Skip.TOO_LARGE if has_oversized(summary.damage) else None)
-        reason = Skip.FAILED if summary.error and reason is not Skip.BROKEN else reason
-        path = summary.sources[-1] if summary.sources else f"{view.root}/{summary.files[-1]}"
-        is_cleared_away = reason is Skip.TOO_SHORT and not summary.turns and summary.is_deleted
-        if reason and path not in with_reason and not is_cleared_away:
-            note(path, reason, summary.error, is_failure=reason is Skip.FAILED)
-    not_empty = [each for each in summaries if each.turns or each.skipped is not Skip.TOO_SHORT]
-    last, last_archived = max(sources, key=lambda source: source.archived_ns, default=None), None
-    if last and last.archived_ns:
-        time = format_time(datetime.fromtimestamp(last.archived_ns / 1e9, UTC))
-        last_archived = {"source": last.path, "name": last.entry, "time": time}
+    raws = archive.ledger.raws
+    sources = list(archive.ledger.sources.values())
+    problems = list(_problems(view.root, sources, summaries))
+    not_empty = [each for each in summaries if not _is_empty(each)]
     return {
-        "last_archived": last_archived,
+        "last_archived": _last_archived(sources),
         "conversations": len(not_empty),
         "transcripts": sum(not summary.skipped for summary in summaries),
         "only_in_archive": sum(summary.is_deleted for summary in not_empty),
         "files": len(raws),
         "bytes": sum(raw.size for raw in raws.values()),
         "disk": disk.usage(view.root, raws),
-        **problems,
+        "failed": [each.as_dict() for each in problems if each.is_failure],
+        "skipped": [each.as_dict() for each in problems if not each.is_failure],
     }
+
+
+def _problems(
+    root: str, sources: Sequence[SourceRecord], summaries: Sequence[Summary]
+) -> Iterator[_Problem]:
+    """Yield the sources that were not copied, and then the conversations that lack something."""
+    not_copied = {
+        each.path: each for each in sources if each.reason and _is_still_a_source(each.path)
+    }
+    for path, source in not_copied.items():
+        if source.reason is Reason.FORGOTTEN and isinstance(clients.classify(path), SideFile):
+            continue  # The forgotten session is reported, so its side files need not be.
+        yield _Problem(path, source.reason, source.error, source.reason.is_failure)
+    for summary in summaries:
+        reason = _reason(summary)
+        path = summary.sources[-1] if summary.sources else f"{root}/{summary.files[-1]}"
+        if reason and path not in not_copied:
+            yield _Problem(path, reason, summary.error, is_failure=reason is Skip.FAILED)
+
+
+def _reason(summary: Summary) -> Skip:
+    """Return why a conversation has no transcript or only part of one, if that is worth telling."""
+    if summary.error and summary.skipped is not Skip.BROKEN:
+        return Skip.FAILED
+    if _is_empty(summary) and summary.is_deleted:
+        return Skip.NONE
+    if not summary.skipped and has_oversized(summary.damage):
+        return Skip.TOO_LARGE
+    return summary.skipped
+
+
+def _is_empty(summary: Summary) -> bool:
+    return summary.skipped is Skip.TOO_SHORT and not summary.turns
+
+
+def _last_archived(sources: Sequence[SourceRecord]) -> StatusReport | None:
+    last = max(sources, key=lambda source: source.archived_ns, default=None)
+    if not last or not last.archived_ns:
+        return None
+    time = datetime.fromtimestamp(last.archived_ns / 1e9, UTC)
+    return {"source": last.path, "name": last.entry, "time": format_time(time)}
