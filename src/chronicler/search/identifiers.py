@@ -57,14 +57,18 @@ def _runs_with_inner_capitals(text: str) -> Iterator[bytes]:
     data = text.encode()
     shape = data.translate(_SHAPES)
     for match in re.finditer(rb"A(?<=[Aa]A)[^ ]*", shape):
-        start, end = shape.rfind(b" ", 0, match.start()) + 1, match.end()
+        start = shape.rfind(b" ", 0, match.start()) + 1
+        end = match.end()
+        length = end - start
         # In base64, about every fourth character is a capital that follows a small letter or digit.
-        if end - start < _MIN_BASE64_LENGTH or shape.count(b"aA", start, end) < (end - start) / 7:
+        if length < _MIN_BASE64_LENGTH or shape.count(b"aA", start, end) < length / 7:
             yield data[start:end]
 
 
 def _readable_parts(word: str) -> list[str]:
     """Return the parts that look like words, or none if they are less than half of the word."""
-    parts = [] if word.isupper() else words.written_parts(word)
+    if word.isupper():
+        return []
+    parts = words.written_parts(word)
     readable = [part for part in parts if re.fullmatch(_READABLE_PART, part)]
     return readable if 2 * sum(map(len, readable)) >= len(word) else []

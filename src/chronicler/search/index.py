@@ -23,7 +23,9 @@ from chronicler.text import printable
 POSITION_BITS = 24
 """The rowid of a passage or of a block of usage is its conversation's number, shifted left by this
 many bits, plus its position in the conversation."""
-MESSAGES, TITLES, TOOL_RESULTS = "passages", "titles", "outputs"
+MESSAGES = "passages"
+TITLES = "titles"
+TOOL_RESULTS = "outputs"
 TABLES = {
     MESSAGES: f"role NOT IN ('{TITLE}', '{TOOL}')",
     TITLES: f"role = '{TITLE}'",
@@ -70,12 +72,22 @@ CREATE TABLE usage (
 );
 CREATE TABLE parts (part TEXT, word TEXT, PRIMARY KEY (part, word)) WITHOUT ROWID;
 CREATE TABLE complete (flag INTEGER PRIMARY KEY);
+-- `key` is the `redaction_key` that all texts were written under, or 0 if they have no common one.
+-- `needs_scrub` says that the texts are right, but a secret may remain elsewhere in the file.
+CREATE TABLE redaction (key INTEGER, needs_scrub INTEGER);
+INSERT INTO redaction VALUES (0, 0);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
 COLUMNS = (
-    *("client", "project", "project_hash", "project_label"),
-    *("started", "updated", "skipped", "opened"),
+    "client",
+    "project",
+    "project_hash",
+    "project_label",
+    "started",
+    "updated",
+    "skipped",
+    "opened",
 )
 """The fields of a summary that also have a column, so that SQL can filter by them."""
 PATIENCE = 2  # Seconds to wait for another program that has locked the database.
@@ -119,7 +131,8 @@ def reader(path: str, *, frozen: bool) -> Reader:
 
     A `frozen` connection writes no file at all, but does not see what is only in the WAL.
     """
-    uri = f"file:{quote(os.fsencode(path))}?{'mode=ro&immutable=1' if frozen else 'mode=rw'}"
+    mode = "mode=ro&immutable=1" if frozen else "mode=rw"
+    uri = f"file:{quote(os.fsencode(path))}?{mode}"
     db = sqlite3.connect(uri, uri=True, timeout=PATIENCE, factory=Reader)
     try:
         db.create_function("real_path", 1, cache(_real_path))
@@ -207,16 +220,15 @@ def _redactor(db: sqlite3.Connection, number: int) -> Callable[[str], str] | Non
 
 
 def stored_redaction(db: sqlite3.Connection) -> int:
-    """Return the `redaction_key` that all rows were written under, or 0 if that is not known.
-
-    The key is negated if the rows are right, but a secret may remain in the file until a scrub.
-    The number is kept in a spare field of the database's header.
-    """
-    return int(db.execute("PRAGMA application_id").fetchone()[0])
+    """Return the `redaction_key` that all texts were written under, or 0 if that is not known."""
+    if version(db) != VERSION:
+        return 0
+    return int(db.execute("SELECT key FROM redaction").fetchone()[0])
 
 
 def _redacted(db: sqlite3.Connection, number: int, summary: Summary) -> Summary:
-    if redact := _redactor(db, number):
+    redact = _redactor(db, number)
+    if redact:
         summary.title = _redacted_title(db, number, summary.title, redact)
         summary.changed = tuple(map(redact, summary.changed))
     return summary
@@ -226,15 +238,25 @@ def _redacted_title(
     db: sqlite3.Connection, number: int, title: str, redact: Callable[[str], str]
 ) -> str:
     """Redact a title by way of the prompt that it is from, as it may end within a secret."""
+    line = _line_of_title(db, number, title)
+    if line is None:
+        return redact(title)
+    hidden = redact(line)
+    if hidden == line:
+        return title
+    hidden = " ".join(hidden.split())
+    return hidden if len(hidden) <= 100 else f"{hidden[:99].rstrip()}…"
+
+
+def _line_of_title(db: sqlite3.Connection, number: int, title: str) -> str | None:
+    """Return the start of the line in an early prompt that a title was cut from, if any."""
     query = "SELECT text FROM texts WHERE id BETWEEN ? AND ? AND role = 'user' LIMIT 10"
     for (prompt,) in db.execute(query, rowids(number)):
         for line in prompt.split("\n", 20)[:20]:
-            if " ".join(line[:1000].split()).startswith(title.removesuffix("…")):
-                if (hidden := redact(line[:1000])) == line[:1000]:
-                    return title
-                hidden = " ".join(hidden.split())
-                return hidden if len(hidden) <= 100 else f"{hidden[:99].rstrip()}…"
-    return redact(title)
+            start: str = line[:1000]
+            if " ".join(start.split()).startswith(title.removesuffix("…")):
+                return start
+    return None
 
 
 def passage(db: sqlite3.Connection, rowid: int) -> Passage:

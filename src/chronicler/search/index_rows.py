@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from chronicler import codec
@@ -38,17 +39,20 @@ class _Changes:
 
     def add(self, number: int, stored: Sequence[_Row], wanted: Sequence[_Row]) -> None:
         first = index.rowids(number)[0]
-        differing = [n for n, (a, b) in enumerate(zip(stored, wanted, strict=False)) if a != b]
-        self.outdated += [(first + n,) for n in (*differing, *range(len(wanted), len(stored)))]
-        self.new += [
-            (first + n, *wanted[n]) for n in (*differing, *range(len(stored), len(wanted)))
-        ]
+        for position, (old, new) in enumerate(zip_longest(stored, wanted)):
+            if old == new:
+                continue
+            if old is not None:
+                self.outdated.append((first + position,))
+            if new is not None:
+                self.new.append((first + position, *new))
 
 
 def put(db: sqlite3.Connection, updates: Iterable[Update]) -> bool:
     """Write the rows. Return True if that redacted something which an earlier row had in clear."""
     has_replaced_secret = False
-    texts, usage = _Changes(), _Changes()
+    texts = _Changes()
+    usage = _Changes()
     for summary, passages, blocks, previous in updates:
         known, fingerprint = _find(db, summary.name)
         if passages is None:
@@ -76,12 +80,15 @@ def _hides_more(old: _Row, new: _Row) -> bool:
 
 def remove(db: sqlite3.Connection, names: Iterable[str]) -> None:
     for name in names:
-        texts, usage = _Changes(), _Changes()
-        if number := _find(db, name)[0]:
-            db.execute("DELETE FROM conversations WHERE id = ?", [number])
-            texts.add(number, _stored(db, "texts", number), ())
-            usage.add(number, _stored(db, "usage", number), ())
-            _apply(db, texts, usage)
+        number, _ = _find(db, name)
+        if not number:
+            continue
+        db.execute("DELETE FROM conversations WHERE id = ?", [number])
+        texts = _Changes()
+        texts.add(number, _stored(db, "texts", number), ())
+        usage = _Changes()
+        usage.add(number, _stored(db, "usage", number), ())
+        _apply(db, texts, usage)
 
 
 def _find(db: sqlite3.Connection, name: str) -> tuple[int | None, str | None]:
@@ -98,9 +105,16 @@ def _stored(db: sqlite3.Connection, table: str, number: int | None) -> list[_Row
 
 def _put_summary(db: sqlite3.Connection, number: int | None, summary: Summary, size: int) -> int:
     row = (
-        *(number, os.fsencode(summary.name), summary.session, summary.turns, size),
-        *(summary.fingerprint, summary.stamp, *(index.column(summary, key) for key in COLUMNS)),
-        *(lines(summary.changed), codec.dumps(summary)),
+        number,
+        os.fsencode(summary.name),
+        summary.session,
+        summary.turns,
+        size,
+        summary.fingerprint,
+        summary.stamp,
+        *(index.column(summary, key) for key in COLUMNS),
+        lines(summary.changed),
+        codec.dumps(summary),
     )
     query = f"REPLACE INTO conversations VALUES ({', '.join('?' * len(row))})"
     return db.execute(query, row).lastrowid or 0
@@ -110,9 +124,10 @@ def _apply(db: sqlite3.Connection, texts: _Changes, usage: _Changes) -> None:
     # FTS5 reads a text to find the words to remove, so this must come before the texts go.
     for table in TABLES:
         db.executemany(f"DELETE FROM {table} WHERE rowid = ?", texts.outdated)
-    for table, changes, width in ("texts", texts, 6), ("usage", usage, 7):
-        db.executemany(f"DELETE FROM {table} WHERE id = ?", changes.outdated)
-        db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * width)})", changes.new)
+    db.executemany("DELETE FROM texts WHERE id = ?", texts.outdated)
+    db.executemany("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?)", texts.new)
+    db.executemany("DELETE FROM usage WHERE id = ?", usage.outdated)
+    db.executemany("INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?)", usage.new)
     # These inserts come together, because FTS5 flushes whenever another statement intervenes.
     rows: dict[str, list[_Row]] = {table: [] for table in TABLES}
     for rowid, _, role, _, _, text in texts.new:

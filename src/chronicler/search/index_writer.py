@@ -57,7 +57,8 @@ class Index:
 
     def may_hold_unredacted_text(self) -> bool:
         """Return True if the file may have text that has been redacted since the last scrub."""
-        return self._read(index.stored_redaction) != self.redaction
+        query = "SELECT key != ? OR needs_scrub FROM redaction"
+        return bool(self._read(lambda db: db.execute(query, [self.redaction]).fetchone()[0]))
 
     def get(self, name: str) -> Summary | None:
         """Return the summary that the index has for a conversation, if it has one."""
@@ -78,19 +79,20 @@ class Index:
         def change(db: sqlite3.Connection) -> None:
             index_rows.remove(db, removed)
             has_replaced_secret = index_rows.put(db, updates)
-            if updates and abs(index.stored_redaction(db)) != self.redaction:
-                db.execute("PRAGMA application_id = 0")  # The rows are now of mixed settings.
-            elif has_replaced_secret:
-                db.execute(f"PRAGMA application_id = {-self.redaction}")
+            if updates:  # If the other texts were written under another key, none is common to all.
+                db.execute("UPDATE redaction SET key = 0 WHERE key != ?", [self.redaction])
+            if has_replaced_secret:
+                db.execute("UPDATE redaction SET needs_scrub = 1")
             if db.execute("SELECT 1 FROM complete").fetchone():
                 return
-            count = "SELECT count(*) FROM conversations"
-            if db.execute(f"INSERT INTO complete SELECT 1 WHERE ({count}) >= ?", [total]).rowcount:
+            (indexed,) = db.execute("SELECT count(*) FROM conversations").fetchone()
+            if indexed >= total:
+                db.execute("INSERT INTO complete VALUES (1)")
                 self._is_building = False
 
         # The WAL takes as much space again as the rows do, and a new index has nothing to lose.
         if self._is_building and reserve.is_short_of_space(self._root):
-            self._run(lambda _: None)
+            self._run(lambda _: None)  # This creates the index if it is missing.
             with suppress(BlockingIOError):
                 self._run_in_place(change)
                 return
@@ -119,7 +121,7 @@ class Index:
 
     def mark_redacted(self) -> None:
         """Record that the index holds only text from the current redaction settings."""
-        self._run(lambda db: db.execute(f"PRAGMA application_id = {self.redaction}"))
+        self._run(self._record_redaction)
 
     def is_corrupt(self) -> bool:
         """Check the whole index. Return False if it is sound, or if the disk prevents the check."""
@@ -232,7 +234,8 @@ class Index:
         elif self._db and os.stat(self._path).st_ino == self._inode:
             return self._db
         self.close()
-        db = self._db = self._open(index.PATIENCE)
+        db = self._open(index.PATIENCE)
+        self._db = db
         self._inode = os.stat(self._path).st_ino
         _configure(db)
         version = index.version(db)
@@ -267,8 +270,12 @@ class Index:
         db.executescript(f"PRAGMA auto_vacuum = INCREMENTAL; {index.SCHEMA}")
         # The cache was sized in pages before they grew, which would make it 16 MB and not 2.
         db.execute("PRAGMA cache_size = -2000")
-        db.execute(f"PRAGMA application_id = {self.redaction}")
+        with db:
+            self._record_redaction(db)
         self.on_reset()
+
+    def _record_redaction(self, db: sqlite3.Connection) -> None:
+        db.execute("UPDATE redaction SET key = ?, needs_scrub = 0", [self.redaction])
 
 
 def _configure(db: sqlite3.Connection) -> None:

@@ -11,7 +11,7 @@ from operator import itemgetter
 
 import msgspec
 
-from chronicler.search import index, words
+from chronicler.search import index
 from chronicler.search.index import MESSAGES, POSITION_BITS
 from chronicler.search.selection import Selection
 from chronicler.search.terms import Term
@@ -30,20 +30,24 @@ def best_first(
         return
     if not terms[0].spellings:  # A query of only punctuation has no score, so all matches tie.
         for conversation_id in _newest_first(db, selection):
-            if rowids := rowids_with(db, terms, MESSAGES, *index.rowids(conversation_id)):
+            rowids = rowids_with(db, terms, MESSAGES, *index.rowids(conversation_id))
+            if rowids:
                 yield max(rowids)
         return
-    query, values = _query_for_all_terms(db, MESSAGES, terms, f", bm25({MESSAGES}) AS score")
+    query, values = _query_for_all_terms(MESSAGES, terms, f", bm25({MESSAGES}) AS score")
     rows = db.execute(f"{query} ORDER BY score, id DESC", values)
     lookup = f"SELECT updated, name FROM conversations WHERE id = ? AND {selection.condition}"
     seen = set()
     for _, same_score in groupby(rows, key=itemgetter(1)):
         tied = []
         for rowid, _ in same_score:
-            if (conversation_id := rowid >> POSITION_BITS) not in seen:
-                seen.add(conversation_id)
-                if tie_break := db.execute(lookup, [conversation_id, *selection.values]).fetchone():
-                    tied.append((tie_break, rowid))
+            conversation_id = rowid >> POSITION_BITS
+            if conversation_id in seen:
+                continue
+            seen.add(conversation_id)
+            tie_break = db.execute(lookup, [conversation_id, *selection.values]).fetchone()
+            if tie_break:
+                tied.append((tie_break, rowid))
         yield from (rowid for _, rowid in sorted(tied, reverse=True))
 
 
@@ -64,7 +68,7 @@ def rowids_with(
     """
     if not terms:
         return []
-    query, values = _query_for_all_terms(db, table, terms)
+    query, values = _query_for_all_terms(table, terms)
     # The rowids are fetched as one string, because Python takes several times as long to fetch a
     # row as FTS5 takes to find it.
     query = f"SELECT group_concat(id) FROM ({query} AND id BETWEEN ? AND ?)"
@@ -73,15 +77,13 @@ def rowids_with(
 
 
 def _newest_first(db: sqlite3.Connection, selection: Selection) -> list[int]:
-    query = "SELECT id FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
-    return [
-        conversation_id
-        for (conversation_id,) in db.execute(query.format(selection.condition), selection.values)
-    ]
+    query = f"""SELECT id FROM conversations WHERE {selection.condition}
+        ORDER BY updated DESC, name DESC"""
+    return [conversation_id for (conversation_id,) in db.execute(query, selection.values)]
 
 
 def _query_for_all_terms(
-    db: sqlite3.Connection, table: str, terms: Sequence[Term], extra_columns: str = ""
+    table: str, terms: Sequence[Term], extra_columns: str = ""
 ) -> tuple[str, list[str]]:
     """Build the SQL and its parameters that select the `id` of each passage with all the terms.
 
@@ -94,5 +96,5 @@ def _query_for_all_terms(
     query = f"SELECT rowid AS id{extra_columns} FROM {table} WHERE {table} MATCH ?"
     if literals:
         query += f" AND EXISTS (SELECT 1 FROM texts WHERE texts.id = {table}.rowid{literal_tests})"
-    indexed = words.spaced if index.version(db) == 1 else words.indexed
-    return query, [" AND ".join(f"({term.expression(indexed)})" for term in terms), *literals]
+    expression = " AND ".join(f"({term.expression()})" for term in terms)
+    return query, [expression, *literals]

@@ -1,5 +1,6 @@
 """Adds up the prompts and tokens in the index for `stats`, counting each message once."""
 
+import math
 import sqlite3
 from array import array
 from collections import defaultdict
@@ -52,51 +53,83 @@ def add_up(
 
     A checkpoint records no usage and no model, so it counts only in a group that has other members.
     """
-    since, until = seconds(selection.since) or -(1 << 62), seconds(selection.until) or 1 << 62
-
-    @cache
-    def period(quarter: int) -> str:
-        if by not in PERIODS:
-            return ""
-        return str(datetime.fromtimestamp(quarter * _QUARTER_HOUR, zone).date())[: PERIODS[by]]
-
-    @cache
-    def tariff(model: str, quarter: int) -> Tariff:
-        return find_tariff(model, quarter * _QUARTER_HOUR) if find_tariff else ()
-
-    def bucket(model: str, time: int) -> tuple[bool, bool, str, Tariff | None]:
-        quarter = time // _QUARTER_HOUR
-        return time < since, time > until, period(quarter), find_tariff and tariff(model, quarter)
-
-    reader = _UsageReader(db, bucket)
+    calendar = _Calendar(selection, by, zone, find_tariff)
+    reader = _UsageReader(db, calendar.bucket)
     without_times = selection._replace(since="", until="", everything=True)
     query = f"""
         SELECT id, {without_times.condition}, skipped = '', updated, {COLUMNS.get(by, "NULL")}
         FROM conversations ORDER BY opened, name"""
-    conversations: defaultdict[str, set[int]] = defaultdict(set)
-    figures: defaultdict[str, list[Sequence[int]]] = defaultdict(list)
-    costs: defaultdict[str, Cost] = defaultdict(Cost)
+    groups: defaultdict[str, _Group] = defaultdict(_Group)
     for row in db.execute(query, without_times.values):
         conversation_id, is_selected, has_transcript, updated, column_value = row
         is_checkpoint = reader.is_bare_checkpoint(conversation_id)
         if is_checkpoint and by == "model":
             continue
         for time, model, counts, block in reader.entries(conversation_id, updated):
-            if is_selected and since <= time <= until:
-                column = plain_name(model) if column_value is None else column_value
-                key = period(time // _QUARTER_HOUR) or column
-                if not is_checkpoint:
-                    figures[key].append(counts)
-                if find_tariff:
-                    requests = partial(reader.requests, block, counts)
-                    costs[key].add(model, tariff(model, time // _QUARTER_HOUR), counts, requests)
-                if has_transcript or selection.everything:
-                    conversations[key].add(conversation_id)
-    return {
-        key: ([len(conversations[key]), *map(sum, zip(*rows, strict=True))], costs[key])
-        for key, rows in figures.items()
-        if conversations[key] or any(map(any, rows))
-    }
+            if not is_selected or not calendar.includes(time):
+                continue
+            column = plain_name(model) if column_value is None else column_value
+            group = groups[calendar.period(time) or column]
+            if not is_checkpoint:
+                group.figures.append(counts)
+            if find_tariff:
+                requests = partial(reader.requests, block, counts)
+                group.cost.add(model, calendar.tariff(model, time), counts, requests)
+            if has_transcript or selection.everything:
+                group.conversations.add(conversation_id)
+    return {key: (group.totals(), group.cost) for key, group in groups.items() if group.is_shown()}
+
+
+class _Group:
+    """The usage that makes one row of `stats`."""
+
+    def __init__(self) -> None:
+        self.conversations: set[int] = set()
+        self.figures: list[Sequence[int]] = []
+        self.cost = Cost()
+
+    def is_shown(self) -> bool:
+        """Return False if the group has only checkpoints, or nothing that counts."""
+        if not self.figures:
+            return False
+        return bool(self.conversations) or any(map(any, self.figures))
+
+    def totals(self) -> list[int]:
+        sums = map(sum, zip(*self.figures, strict=True))
+        return [len(self.conversations), *sums]
+
+
+class _Calendar:
+    """Says what follows from a message's time, which is given in seconds since 1970."""
+
+    def __init__(
+        self, selection: Selection, by: str, zone: tzinfo | None, find_tariff: FindTariff | None
+    ) -> None:
+        self._since = seconds(selection.since) or -math.inf
+        self._until = seconds(selection.until) or math.inf
+        self._period_length = PERIODS.get(by)
+        self._date = cache(lambda time: datetime.fromtimestamp(time, zone).date().isoformat())
+        self._find_tariff = cache(find_tariff) if find_tariff else None
+
+    def includes(self, time: int) -> bool:
+        """Return True if a time passes the selection's `since` and `until`."""
+        return self._since <= time <= self._until
+
+    def period(self, time: int) -> str:
+        """Return the day or the month of a time, or "" if usage is not grouped by either."""
+        if not self._period_length:
+            return ""
+        return self._date(time - time % _QUARTER_HOUR)[: self._period_length]
+
+    def tariff(self, model: str, time: int) -> Tariff:
+        """Return a model's prices at a time, which are empty if no cost was asked for."""
+        if not self._find_tariff:
+            return ()
+        return self._find_tariff(model, time - time % _QUARTER_HOUR)
+
+    def bucket(self, model: str, time: int) -> tuple[bool, bool, str, Tariff]:
+        """Return a value that is equal for a model's times if their usage may be added up."""
+        return time < self._since, time > self._until, self.period(time), self.tariff(model, time)
 
 
 class _UsageReader:
@@ -104,7 +137,8 @@ class _UsageReader:
 
     def __init__(self, db: sqlite3.Connection, bucket: Callable[[str, int], object]) -> None:
         """`bucket` is equal for a model's times that share a period, a tariff and the filters."""
-        self._db, self._bucket = db, bucket
+        self._db = db
+        self._bucket = bucket
         self._seen: set[int] = set()
         self._rows = defaultdict(list)
         for row in db.execute("SELECT id, model, first, last, sums, keys FROM usage"):
@@ -131,10 +165,16 @@ class _UsageReader:
             if is_alike and self._seen.isdisjoint(keys):
                 yield first, model, array("q", sums), rowid
             else:
-                for key, (time, figures) in zip(keys, self._messages(rowid), strict=True):
-                    counts = _ZEROS if key in self._seen else figures
-                    yield seconds(time) or seconds(updated) or 0, model, counts, None
+                yield from self._single_entries(rowid, model, keys, updated)
             self._seen.update(keys)
+
+    def _single_entries(
+        self, block: int, model: str, keys: Sequence[int], updated: str
+    ) -> Iterator[_Entry]:
+        """Yield an entry for each message of a block."""
+        for key, (time, figures) in zip(keys, self._messages(block), strict=True):
+            counts = _ZEROS if key in self._seen else figures
+            yield seconds(time) or seconds(updated) or 0, model, counts, None
 
     def requests(self, block: int | None, counts: Sequence[int]) -> list[Sequence[int]]:
         """Return the token counts of each request in a usage entry.

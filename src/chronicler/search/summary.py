@@ -33,7 +33,7 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     stamp: str = ""
     """The transcript's stamp, or "" if there is no transcript or it is outdated."""
     revision: str = ""
-    """A hash of the transcript that has this stamp. Releases before 0.3.0 leave it empty."""
+    """A hash of the transcript that has this stamp."""
     ids: tuple[str, ...] = ()
     """The ID that `list` prints, followed by the IDs of conversations that merged into this one."""
     client: str = ""

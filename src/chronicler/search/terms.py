@@ -37,10 +37,10 @@ class Term(NamedTuple):
     FTS5 ignores punctuation, so it cannot find `C++`, or `->` on its own, without this check.
     """
 
-    def expression(self, indexed: Callable[[str], str]) -> str:
-        """Return the term as an FTS5 query. `indexed` prepares text as it was for the index."""
+    def expression(self) -> str:
+        """Return the term as an FTS5 query."""
         suffix = "*" if self.is_prefix else ""
-        return " OR ".join(phrase(indexed(each)) + suffix for each in self.spellings)
+        return " OR ".join(phrase(words.indexed(each)) + suffix for each in self.spellings)
 
 
 class Query(NamedTuple):

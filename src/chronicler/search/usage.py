@@ -6,7 +6,7 @@ Each block stores its sums, because a year's messages are too many for `stats` t
 import hashlib
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from chronicler import codec
@@ -48,8 +48,10 @@ class Packer:
 
     def pack(self, conversation: Conversation, model: str) -> list[Block]:
         """Return the conversation's blocks. `model` is used for messages that name no model."""
-        ids, usage = [*conversation.usage], [*conversation.usage.values()]
-        prompts, blocks = [*_prompts(conversation)][::-1], []
+        ids = list(conversation.usage)
+        usage = list(conversation.usage.values())
+        prompts = _prompts(conversation)
+        blocks = []
         for start in range(0, max(len(usage), len(prompts)), _CHUNK_SIZE):
             part = slice(start, start + _CHUNK_SIZE)
             chunk = ids[part], usage[part], prompts[part]
@@ -77,13 +79,16 @@ def _blocks(ids: list[str], usage: list[Usage], prompts: list[tuple[str, str, st
     return [_block(model, messages) for (_, model), messages in groups.items()]
 
 
-def _prompts(conversation: Conversation) -> Iterator[tuple[str, str, str]]:
-    """Yield the ID and time of each prompt, and the model that replied next, last prompt first."""
-    model, user = "", Role.USER
+def _prompts(conversation: Conversation) -> list[tuple[str, str, str]]:
+    """Return the ID and time of each prompt, and the model that replied next."""
+    prompts = []
+    model = ""
     for turn in reversed(conversation.turns):
         model = turn.model or model
-        if turn.role is user and turn.id:
-            yield turn.id, turn.time, model
+        if turn.role is Role.USER and turn.id:
+            prompts.append((turn.id, turn.time, model))
+    prompts.reverse()
+    return prompts
 
 
 def _block(model: str, messages: Sequence[_Message]) -> Block:
@@ -101,4 +106,5 @@ def _block(model: str, messages: Sequence[_Message]) -> Block:
 
 def seconds(time: str) -> int | None:
     """Convert an ISO 8601 time to seconds since 1970, or return None if it is not a valid time."""
-    return int(parsed.timestamp()) if (parsed := parse_time(time)) else None
+    parsed = parse_time(time)
+    return int(parsed.timestamp()) if parsed else None
