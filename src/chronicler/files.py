@@ -46,7 +46,9 @@ def set_permissions(file: str | Path | int, mask: int) -> None:
     """Give a new file or folder all permissions but those in `mask`, if its disk has any."""
     with suppress(OSError):
         mode = os.stat(file).st_mode
-        allowed = 0o777 | mode & stat.S_ISGID if stat.S_ISDIR(mode) else 0o666
+        allowed = 0o666
+        if stat.S_ISDIR(mode):
+            allowed = 0o777 | (mode & stat.S_ISGID)
         if stat.S_IMODE(mode) != allowed & ~mask:
             os.chmod(file, allowed & ~mask)
 
@@ -66,7 +68,10 @@ def stamp_of(path: str) -> str:
 
 def chunks(descriptor: int, start: int, end: int) -> Iterator[bytes]:
     """Yield the bytes of an open file from `start` up to `end`, or up to the end of the file."""
-    while start < end and (chunk := os.pread(descriptor, min(CHUNK, end - start), start)):
+    while start < end:
+        chunk = os.pread(descriptor, min(CHUNK, end - start), start)
+        if not chunk:
+            return
         start += len(chunk)
         yield chunk
 

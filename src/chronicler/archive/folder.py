@@ -2,7 +2,7 @@
 
 import os
 
-from chronicler import codec, files
+from chronicler import files
 from chronicler.errors import UsageError
 
 FORMAT = 2
@@ -13,7 +13,8 @@ SET_ASIDE = "versions/md"
 """The folder for the transcripts that may hold text which the raw files no longer give."""
 TEMPORARY = f"{PRIVATE}/tmp"
 """The folder for files that are to be renamed into place, and for copies of databases."""
-ERASING, SCRUBBING = "erasing.json", "scrubbing"
+ERASING = "erasing.json"
+SCRUBBING = "scrubbing"
 """The private files that record the two stages of a `forget` until each is finished."""
 
 
@@ -41,9 +42,10 @@ def stored_format(root: str) -> int:
     """Return the version of an archive's format. Raise UsageError if it is newer than ours."""
     try:
         with files.opened(f"{root}/{PRIVATE}/format") as file:
-            found = codec.text(os.read(file, 100), "replace").strip(" \r\n\0") or "1"
+            text = os.read(file, 100).decode(errors="replace")
     except FileNotFoundError:
         return 1
+    found = text.strip(" \r\n\0") or "1"  # A crash can leave a file empty or full of zeros.
     if found not in map(str, range(1, FORMAT + 1)):
         raise UsageError(
             f"the archive {root} has format {found[:20]}, newer than this release reads ({FORMAT})",

@@ -27,16 +27,29 @@ def choose(
     because the name passes to the tag's next save.
     """
     *earlier, raw = raws
-    hashes = raw.turn_hashes or ""
-    candidates = [] if raw.checkpoint else [session[:SHORT], for_name(name)]
-    # Saves that start alike get their IDs from the first turn that differs, and not from their
-    # order, so that a lost save does not pass its ID on to the next.
-    starts = (hashes[:end] for end in range(_TURN_HASH, len(hashes), _TURN_HASH))
-    others = [each.turn_hashes or "" for each in earlier]
-    start = next((s for s in starts if not any(other.startswith(s) for other in others)), hashes)
+    if not raw.checkpoint:
+        for candidate in (session[:SHORT], for_name(name)):
+            if candidate and not is_taken(candidate):
+                return candidate
+    start = _distinct_start(raw, earlier)
     for attempt in itertools.count():
-        if free := next((each for each in candidates if each and not is_taken(each)), None):
-            return free
         mark = short_hash(f"{raw.entry} {start} {attempt}", SHORT)
-        candidates = [f"{stem}@{mark[:4]}" if for_name(stem) == stem else mark]
+        candidate = f"{stem}@{mark[:4]}" if for_name(stem) == stem else mark
+        if not is_taken(candidate):
+            return candidate
     raise AssertionError("the IDs never run out")
+
+
+def _distinct_start(raw: RawRecord, earlier: Sequence[RawRecord]) -> str:
+    """Return the hashes of a save's turns, up to the first that sets it apart from earlier saves.
+
+    An ID is made from this and not from the order of the saves, so that a lost save does not pass
+    its ID on to the next.
+    """
+    hashes = raw.turn_hashes or ""
+    others = [each.turn_hashes or "" for each in earlier]
+    for end in range(_TURN_HASH, len(hashes), _TURN_HASH):
+        start = hashes[:end]
+        if not any(other.startswith(start) for other in others):
+            return start
+    return hashes

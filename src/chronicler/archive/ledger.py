@@ -54,7 +54,8 @@ class Groups(Generic[_Member]):
         if new:
             self._members.setdefault(self.key(new), {})[new.path] = new
         if old and not (new and self.key(new) == self.key(old)):
-            del self._members[key := self.key(old)][old.path]
+            key = self.key(old)
+            del self._members[key][old.path]
             if not self._members[key]:
                 del self._members[key]
 
@@ -79,7 +80,8 @@ class Ledger:
         self._header = b""  # The first line, whose random ID tells one ledger file from the next.
         self._offset = 0  # The file has been read up to this byte.
         self._unwritten: list[Record] = []
-        self._lines = self._serial = 0
+        self._lines = 0
+        self._serial = 0
 
     def group_raws(self, key: Callable[[RawRecord], str]) -> Groups[RawRecord]:
         """Return a new index of the raw records. Call this before the first `refresh`."""
@@ -116,24 +118,29 @@ class Ledger:
             self.roll_back()  # Only memory has the records now, and `commit` will write them all.
             return
         with file:
-            header, gone = file.readline(), set[str]()
+            header = file.readline()
+            gone: set[str] = set()
             if header != self._header or os.fstat(file.fileno()).st_size < self._offset:
-                self._offset = self._lines = 0
+                self._offset = 0
+                self._lines = 0
                 gone = {record.path for record in self._records()}
             file.seek(self._offset)
             for data in file:
-                if record := parse(data.removesuffix(b"\n")):
+                record = parse(data.removesuffix(b"\n"))
+                if record:
                     self._apply(record)
                     gone.discard(record.path)
                 if data.endswith(b"\n"):  # Otherwise a writer may be in the middle of this line.
-                    self._offset, self._lines = self._offset + len(data), self._lines + 1
+                    self._offset += len(data)
+                    self._lines += 1
         for path in gone:
             self._apply(Removal(path))
         self._header = header
 
     def commit(self, mask: int) -> None:
         """Write and flush the changes. If that fails, the next `refresh` undoes them in memory."""
-        records, header = self._unwritten, self._header
+        records = self._unwritten
+        header = self._header
         if not records:
             return
         if not header.endswith(b"\n"):
@@ -142,9 +149,11 @@ class Ledger:
         self.roll_back()
         with files.opened(self._path, os.O_RDWR | os.O_APPEND) as file:
             is_torn = os.pread(file, 1, os.fstat(file).st_size - 1) != b"\n"
-            files.write(file, b"\n" * is_torn + b"".join(map(line, records)))
+            start = b"\n" if is_torn else b""
+            files.write(file, start + b"".join(map(line, records)))
             files.sync(file)
-            self._header, self._offset = header, os.fstat(file).st_size
+            self._offset = os.fstat(file).st_size
+        self._header = header
         self._lines += len(records)
 
     def compact(self, mask: int) -> None:
@@ -154,7 +163,9 @@ class Ledger:
         records = self._records()
         data = header + b"".join(map(line, records))
         files.replace(self._path, data, mask)
-        self._header, self._offset, self._lines = header, len(data), len(records)
+        self._header = header
+        self._offset = len(data)
+        self._lines = len(records)
 
     def blank_outdated_lines(self) -> None:
         """Overwrite each replaced or damaged line with spaces. This needs no free disk space.
@@ -175,7 +186,9 @@ class Ledger:
 
     def roll_back(self) -> None:
         """Make the next `refresh` read the whole file, which drops the unwritten changes."""
-        self._unwritten, self._header, self._offset = [], b"", 0
+        self._unwritten = []
+        self._header = b""
+        self._offset = 0
 
     @property
     def is_mostly_outdated(self) -> bool:
@@ -216,7 +229,8 @@ def _swap(
     *groups: Groups[_Member],
 ) -> bool:
     """Store a record of this kind under `key`, or else remove the key. Return True on a change."""
-    old, new = records.get(key), record if isinstance(record, kind) else None
+    old = records.get(key)
+    new = record if isinstance(record, kind) else None
     if new == old:
         return False
     for each in groups:
@@ -239,7 +253,8 @@ def parse(data: bytes) -> Record | None:
 
     A line without a checksum is accepted, because format 1 wrote none.
     """
-    start, end = data[:-_CRC_LENGTH], data[-_CRC_LENGTH:]
+    start = data[:-_CRC_LENGTH]
+    end = data[-_CRC_LENGTH:]
     if end.startswith(b',"crc":"') and end != _CRC % zlib.crc32(start):
         return None
     try:

@@ -136,7 +136,7 @@ class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_o
 
     def updated_with(self, newer: Metadata) -> "RawRecord":
         """Return this record with a newer parent, title and model. A known project stays."""
-        values = {key: value for key in _CHANGEABLE_METADATA if (value := getattr(newer, key))}
+        values = {key: getattr(newer, key) or getattr(self, key) for key in _CHANGEABLE_METADATA}
         return replace(self.with_missing_metadata_from(newer), **values)
 
     def looks_like(self, status: os.stat_result) -> bool:
@@ -244,4 +244,8 @@ Record = RawRecord | SideRecord | SourceRecord | TranscriptRecord | Removal
 
 def latest(raws: Sequence[RawRecord], field: str) -> str:
     """Return the last value that is not empty which any of these records has for a field."""
-    return next((value for raw in raws[::-1] if (value := getattr(raw, field))), "")
+    for raw in reversed(raws):
+        value: str = getattr(raw, field)
+        if value:
+            return value
+    return ""

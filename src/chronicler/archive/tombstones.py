@@ -22,9 +22,12 @@ class Tombstones:
         return bool(self._hashes)
 
     def refresh(self) -> None:
-        if (stamp := files.stamp_of(str(self._path))) != self._stamp:
-            self._hashes = set(self._path.read_text("latin-1").split()) if stamp else set()
-            self._stamp = stamp
+        stamp = files.stamp_of(str(self._path))
+        if stamp == self._stamp:
+            return
+        text = self._path.read_text("utf-8", errors="replace") if stamp else ""
+        self._hashes = set(text.split())
+        self._stamp = stamp
 
     def holds_any(self, keys: Iterable[str]) -> bool:
         """Return True if there is a tombstone for any of these keys."""

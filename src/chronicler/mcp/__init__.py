@@ -45,7 +45,8 @@ class _Server(MCPServer):
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         schemas = {tool.name: tool.input_schema for tool in await self.list_tools()}
-        if name in schemas and (problem := mistakes.unknown(name, arguments, schemas[name])):
+        problem = mistakes.unknown(name, arguments, schemas[name]) if name in schemas else None
+        if problem:
             return _result(answers.problem(problem), is_error=True)
         try:
             return await super().call_tool(name, arguments, context)
@@ -63,7 +64,8 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
     The tools show only `project`, or every project if that is None. `open_chronicle` is called for
     each request, so that a change to the settings applies at once.
     """
-    scope, started = answers.scope(project), datetime.now(UTC)
+    scope = answers.scope(project)
+    started = datetime.now(UTC)
 
     def respond(answer: Callable[[Recall], str]) -> CallToolResult:
         """Wrap the text from `answer` as a tool result. An expected error gives an error result."""

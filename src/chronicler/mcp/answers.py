@@ -60,14 +60,15 @@ def problem(error: ChroniclerError) -> str:
 def hits(found: Sequence[Hit], offset: int, page_size: int, scope: str) -> str:
     """Format a page of search hits. `found` is what remains after skipping `offset` hits."""
     if not found:
-        return _answer(f"Nothing {'more ' * bool(offset)}matches {scope}. Try other words.")
+        nothing = "Nothing more" if offset else "Nothing"
+        return _answer(f"{nothing} matches {scope}. Try other words.")
     corrections = _format_corrections(found[0])
     room = _MAX_RECALLED_BYTES - len(corrections.encode())
     shown = _take_fitting(map(_format_hit, found[:page_size]), room)
     notes = [
-        "Only excerpts are shown. For more, call `read` with a hit's id and turn, and the query."
+        "Only excerpts are shown. For more, call `read` with a hit's id and turn, and the query.",
+        "Add brief=false for a tool's result, or for the middle of a long text.",
     ]
-    notes.append("Add brief=false for a tool's result, or for the middle of a long text.")
     if len(shown) < len(found):
         notes.append(f"Weaker hits were left out: search again with offset={offset + len(shown)}.")
     return _answer(corrections, f"The best hits {scope}:", *shown, " ".join(notes))
@@ -76,10 +77,12 @@ def hits(found: Sequence[Hit], offset: int, page_size: int, scope: str) -> str:
 def listings(found: Sequence[Listing], offset: int, scope: str) -> str:
     """Format a page of conversations. `found` is what remains after skipping `offset` of them."""
     if not found:
-        return _answer(f"No {'further ' * bool(offset)}conversation was found {scope}.")
+        nothing = "No further conversation" if offset else "No conversation"
+        return _answer(f"{nothing} was found {scope}.")
     shown = _take_fitting(map(_format_listing, found))
     note = "Call `read` with an id to see that conversation."
-    if left := len(found) - len(shown):
+    left = len(found) - len(shown)
+    if left:
         note += f" {left:,} more were left out: list again with offset={offset + len(shown)}."
     return _answer(f"The conversations {scope}, newest first:", *shown, note)
 
@@ -98,59 +101,87 @@ def page(
     The page starts at `line`, counted from 1. If `line` is 0, the page starts shortly before the
     line that best matches `query` in turn number `turn`.
     """
-    numbered = [
-        (number, each) for number, text in sections for each in _section_lines(number, text)
-    ]
-    turns, lines = [number for number, _ in numbered], [each for _, each in numbered]
+    turns = []  # The turn number of each line.
+    lines = []
+    for number, text in sections:
+        for each in _section_lines(number, text):
+            turns.append(number)
+            lines.append(each)
     last = max(turns, default=0)
     if line > len(lines) or (turn > last and not line):
         raise ChroniclerError(
             f"the conversation ends with turn {last}, at line {len(lines)}",
             "Ask for an earlier turn or line.",
         )
-    best, has_match = _best_line(turns, lines, turn, query)
-    if not has_match:
-        best, _ = _best_line(turns, lines, turn, "")
-    start = line - 1 if line else _page_start(lines, best)
-    end = start + len(_take_fitting(lines[start:]))
-    again = "call `read` again with " + ("" if brief else "brief=false and ")
     notes = []
-    if query.strip() and not has_match and not line:
-        place = f"turn {turn}" if turn else "this conversation"
-        notes.append(f"No line of {place} matches the query, so this page shows how it starts.")
+    if line:
+        start = line - 1
+    else:
+        candidates = _lines_of_turn(turns, turn)
+        best = candidates[0] if candidates else 0
+        if _has_match([lines[position] for position in candidates], query):
+            best = _best_line(lines, candidates, query)
+        elif query.strip():
+            place = f"turn {turn}" if turn else "this conversation"
+            notes.append(f"No line of {place} matches the query, so this page shows how it starts.")
+        start = _page_start(lines, best)
+    end = start + len(_take_fitting(lines[start:]))
     if lines:
         notes.append(f"This page has turns {turns[start]} to {turns[end - 1]} of {last}.")
-    if start:
-        earlier = start - len(_take_fitting(reversed(lines[:start])))
-        notes.append(f"Earlier text was left out: {again}line={earlier + 1}.")
-    if end < len(lines):
-        notes.append(f"Later text was left out: {again}line={end + 1}.")
-    if brief:
-        notes.append(
-            "Tool results, diffs and the middle of long texts were left out: add brief=false."
-        )
+    notes += _notes_on_omissions(lines, start, end, brief=brief)
     return _answer(_format_heading(listing), "\n".join(lines[start:end]), " ".join(notes))
 
 
-def _best_line(
-    turns: Sequence[int], lines: Sequence[str], turn: int, query: str
-) -> tuple[int, bool]:
-    """Return the index of a turn's first best line for a query, and whether it matches at all.
+def _notes_on_omissions(
+    lines: Sequence[str], start: int, end: int, *, brief: bool
+) -> Iterator[str]:
+    """Say what the page from line `start` up to `end` leaves out, and how to get it."""
+    again = "call `read` again with" if brief else "call `read` again with brief=false and"
+    if start:
+        earlier = start - len(_take_fitting(reversed(lines[:start])))
+        yield f"Earlier text was left out: {again} line={earlier + 1}."
+    if end < len(lines):
+        yield f"Later text was left out: {again} line={end + 1}."
+    if brief:
+        yield "Tool results, diffs and the middle of long texts were left out: add brief=false."
 
-    `turns` has the turn number of each line. If `turn` is 0, every turn is searched.
+
+def _lines_of_turn(turns: Sequence[int], turn: int) -> Sequence[int]:
+    """Return the indexes of the lines of a turn, or of the next turn that has any.
+
+    `turns` has the turn number of each line. If `turn` is 0, all lines are returned.
     """
-    # Only the first six letters of a word are compared, so that its other forms match too.
-    prefixes = {word[:6] for word in significant_words(query)[:50]}
-    target_turn = min((number for number in turns if number >= turn), default=0)
-    candidates = (
-        position for position, number in enumerate(turns) if number == target_turn or not turn
-    )
-    scores = {n: sum(len(s) for s in prefixes if s in lines[n].lower()) for n in candidates}
-    # The server's own headings are no match, and a quoted phrase must be there whole.
-    said = " ".join(" ".join(lines[n][2:] for n in scores if lines[n].startswith(">")).split())
+    if not turn:
+        return range(len(turns))
+    nearest = min(number for number in turns if number >= turn)
+    return [position for position, number in enumerate(turns) if number == nearest]
+
+
+def _has_match(lines: Iterable[str], query: str) -> bool:
+    """Return True if these lines have a whole quoted phrase of a query, or else one of its words.
+
+    The server's own headings are no match.
+    """
+    quoted = " ".join(line[2:] for line in lines if line.startswith(">"))
+    said = " ".join(quoted.lower().split())
     phrases = [" ".join(each.split()) for each in re.findall(r'"([^"]+)"', query.lower())]
-    has_match = any(each in said.lower() for each in phrases or prefixes)
-    return max(scores, key=scores.__getitem__, default=0), has_match
+    return any(each in said for each in phrases or _prefixes(query))
+
+
+def _best_line(lines: Sequence[str], candidates: Iterable[int], query: str) -> int:
+    """Return the first of the indexes in `candidates` whose line has the most of a query."""
+    prefixes = _prefixes(query)
+
+    def score(position: int) -> int:
+        text = lines[position].lower()
+        return sum(len(prefix) for prefix in prefixes if prefix in text)
+
+    return max(candidates, key=score, default=0)
+
+
+def _prefixes(query: str) -> set[str]:
+    """Return the first six letters of each word of a query, so that other forms match too."""
+    return {word[:6] for word in significant_words(query)[:50]}
 
 
 def _page_start(lines: Sequence[str], start: int) -> int:
@@ -165,25 +196,26 @@ def _section_lines(number: int, markdown: str) -> Iterator[str]:
     heading, *body = markdown.strip("\n").split("\n")
     yield f"Turn {number}: {_shorten(heading.removeprefix('## '), 100)}"
     for line in body[1:]:
-        yield from (
-            f"> {line[n : n + _MAX_LINE_LENGTH]}"
-            for n in range(0, len(line) or 1, _MAX_LINE_LENGTH)
-        )
+        for start in range(0, len(line) or 1, _MAX_LINE_LENGTH):
+            yield f"> {line[start : start + _MAX_LINE_LENGTH]}"
 
 
 def _format_corrections(hit: Hit) -> str:
     """Name the words that the search used in place of missing ones, or return "" if it did not."""
+    if not hit.corrections:
+        return ""
     lines = [f"> {typed}: {', '.join(used)}" for typed, used in hit.corrections.items()]
     heading = "The word before each colon was not found, so the search used the words after it. "
     heading += "Give those words to `read`."
-    return "\n".join([heading, *_take_fitting(lines, _MAX_CORRECTION_BYTES)]) if lines else ""
+    return "\n".join([heading, *_take_fitting(lines, _MAX_CORRECTION_BYTES)])
 
 
 def _format_hit(hit: Hit) -> str:
     if hit.role == TITLE:  # The heading already has the title.
         return _format_heading(hit)
     turn_label = f"turn={hit.turn}, " if hit.turn else ""
-    excerpt = f"{hit.speaker}{' (rewound)' * hit.rewound}: {hit.snippet}"
+    speaker = f"{hit.speaker} (rewound)" if hit.rewound else hit.speaker
+    excerpt = f"{speaker}: {hit.snippet}"
     heading = _format_heading(hit, turn_label)
     if hit.snippet == hit.title:  # The title was made from this prompt, so its line is left out.
         heading = heading.partition("\n")[0]
@@ -199,7 +231,9 @@ def _format_listing(listing: Listing) -> str:
         for path in listing.changed[:_MAX_FILES_LISTED]
     ]
     more = len(listing.changed) - len(paths)
-    changed = ", ".join(paths) + f" and {more} more" * bool(more)
+    changed = ", ".join(paths)
+    if more:
+        changed += f" and {more} more"
     return f"{_format_heading(listing)}\n> Changed: {changed}"
 
 
@@ -209,7 +243,8 @@ def _format_heading(listing: Listing, turn_label: str = "") -> str:
         _shorten(listing.project_key, 60),
         count(listing.turns, "turn"),
     ]
-    details += [listing.kind] * (listing.kind != "session")
+    if listing.kind != "session":
+        details.append(listing.kind)
     title = _shorten(listing.title, 300)
     identifier = _shorten(listing.id, 150)
     return f"id={identifier}, {turn_label}{', '.join(details)}\n> Title: {title}"
@@ -218,14 +253,17 @@ def _format_heading(listing: Listing, turn_label: str = "") -> str:
 def _shorten(text: str, size: int) -> str:
     """Return text as one line of at most `size` bytes, plus an ellipsis if it was cut."""
     data = printable(text[: size + 1]).encode()
-    return data[:size].decode(errors="ignore") + "…" * (len(data) > size)
+    start = data[:size].decode(errors="ignore")
+    return f"{start}…" if len(data) > size else start
 
 
 def _take_fitting(texts: Iterable[str], max_bytes: int = _MAX_RECALLED_BYTES) -> list[str]:
     """Return as many of the first texts as fit in `max_bytes`, counting two more bytes for each."""
     fitting = []
+    used = 0
     for text in texts:
-        if (max_bytes := max_bytes - len(text.encode()) - 2) < 0:
+        used += len(text.encode()) + 2
+        if used > max_bytes:
             break
         fitting.append(text)
     return fitting

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import platformdirs
+from msgspec.structs import replace
 
 from chronicler import codec
 from chronicler.errors import UsageError, explain
@@ -55,28 +56,33 @@ class Options(NamedTuple):
         for key in ("clients", "sandboxes"):
             if isinstance(values.get(key), str):
                 values[key] = [values[key]]
-        settings = _validate(values, self.path)
-        folder = str(self.path.parent)
-        roots = [absolute(root, folder) for root in settings.roots]
-        changes: dict[str, Any] = {
-            "roots": tuple(dict.fromkeys(roots)),
-            "exclude_projects": tuple(
-                name if name.startswith("*") else absolute(name, folder)
-                for name in settings.exclude_projects
-            ),
-            "sandboxes": tuple(absolute(name, folder) for name in settings.sandboxes),
-            **self.overrides,
-        }
-        if "sandboxes" not in values:
-            changes["sandboxes"] = (temporary_folder(),)
+        in_file = _with_absolute_paths(_validate(values, self.path), str(self.path.parent))
+        settings = replace(in_file, **self.overrides)
         if "roots" in self.overrides:
-            changes["sandboxes"] = ()
-        if not changes["roots"]:
-            changes["roots"] = tuple(dict.fromkeys(default_roots()))
-        if "archive" not in changes:
-            named = settings.archive
-            changes["archive"] = absolute(named, folder) if named else str(default_archive())
-        return msgspec.structs.replace(settings, **changes)
+            settings = replace(settings, sandboxes=())
+        elif "sandboxes" not in values:
+            settings = replace(settings, sandboxes=(temporary_folder(),))
+        if not settings.roots:
+            settings = replace(settings, roots=tuple(dict.fromkeys(default_roots())))
+        if not settings.archive:
+            settings = replace(settings, archive=str(default_archive()))
+        return settings
+
+
+def _with_absolute_paths(settings: Settings, folder: str) -> Settings:
+    """Make the paths in a config file's settings absolute, starting from the file's folder."""
+    roots = [absolute(root, folder) for root in settings.roots]
+    excluded = [
+        pattern if pattern.startswith("*") else absolute(pattern, folder)
+        for pattern in settings.exclude_projects
+    ]
+    return replace(
+        settings,
+        roots=tuple(dict.fromkeys(roots)),
+        archive=absolute(settings.archive, folder) if settings.archive else "",
+        exclude_projects=tuple(excluded),
+        sandboxes=tuple(absolute(name, folder) for name in settings.sandboxes),
+    )
 
 
 def default_file() -> Path:
@@ -99,7 +105,10 @@ def absolute(path: str, folder: str = "") -> str:
 
 def temporary_folder() -> str:
     """Return the temporary folder as Node.js chooses it, because Gemini CLI runs on Node.js."""
-    return absolute(next(filter(None, map(os.environ.get, ("TMPDIR", "TMP", "TEMP"))), "/tmp"))
+    for variable in ("TMPDIR", "TMP", "TEMP"):
+        if os.environ.get(variable):
+            return absolute(os.environ[variable])
+    return "/tmp"
 
 
 def default_roots(workspace: Path = WORKSPACE) -> list[str]:
@@ -190,18 +199,9 @@ def _valid_part(values: dict[str, Any], path: Path) -> dict[str, Any]:
 
 def _validate(values: dict[str, Any], path: Path) -> Settings:
     """Convert TOML values to `Settings`, or raise an error that names the first invalid key."""
-    keys = Settings.__struct_fields__
     for key, value in values.items():
-        if key not in keys:
-            from difflib import get_close_matches
-
-            guess = "".join(
-                f"Did you mean `{k}`? " for k in get_close_matches(key.lower(), keys, 1)
-            )
-            raise UsageError(
-                f"{path}: there is no setting called `{key}`",
-                f"{guess}The settings are: {', '.join(keys)}.",
-            )
+        if key not in Settings.__struct_fields__:
+            raise _unknown_key(key, path)
         if key == "prices" and isinstance(value, dict):
             _validate_prices(value, path)
         try:
@@ -224,6 +224,17 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
                 f"The value must be {documentation('redact_patterns')[1]}.",
             ) from None
     return settings
+
+
+def _unknown_key(key: str, path: Path) -> UsageError:
+    from difflib import get_close_matches
+
+    keys = Settings.__struct_fields__
+    remedy = f"The settings are: {', '.join(keys)}."
+    similar = get_close_matches(key.lower(), keys, 1)
+    if similar:
+        remedy = f"Did you mean `{similar[0]}`? {remedy}"
+    return UsageError(f"{path}: there is no setting called `{key}`", remedy)
 
 
 def _validate_prices(prices: dict[str, Any], path: Path) -> None:

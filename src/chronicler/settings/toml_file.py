@@ -22,12 +22,11 @@ def as_toml(settings: Settings) -> str:
     for key in settings.__struct_fields__:
         description, allowed = documentation(key)
         comment = textwrap.wrap(f"{description} Allowed: {allowed}.", 96)
-        lines = [
-            *(f"# {line}" for line in comment),
-            _prices(settings)
-            if key == "prices"
-            else f"{key} = {_toml_value(getattr(settings, key))}",
-        ]
+        lines = [f"# {line}" for line in comment]
+        if key == "prices":
+            lines.append(_prices(settings))
+        else:
+            lines.append(f"{key} = {_toml_value(getattr(settings, key))}")
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks) + "\n"
 
@@ -51,7 +50,9 @@ def save_roots_and_archive(path: Path, settings: Settings) -> None:
     document["roots"] = list(settings.roots)
     document["archive"] = settings.archive
     sandboxes = document.unwrap().get("sandboxes", [temporary_folder()])
-    if sandboxes := [sandboxes] if isinstance(sandboxes, str) else sandboxes:
+    if isinstance(sandboxes, str):
+        sandboxes = [sandboxes]
+    if sandboxes:
         document["sandboxes"] = list(dict.fromkeys([*sandboxes, temporary_folder()]))
     _write(path, tomlkit.dumps(document))
 
