@@ -12,9 +12,9 @@ SIZE = 1024 * 1024
 _SHORT_OF_SPACE = 64 * SIZE
 
 
-def is_short_of_space(root: str) -> bool:
-    """Return True if the archive's disk is so full that an ordinary job may fail."""
-    return shutil.disk_usage(root).free < _SHORT_OF_SPACE
+def is_short_of_space(root: str, needed: int = 0) -> bool:
+    """Return True if, after `needed` more bytes, the disk is so full that a job may fail."""
+    return shutil.disk_usage(root).free - needed < _SHORT_OF_SPACE
 
 
 def create(root: str, mask: int) -> None:
