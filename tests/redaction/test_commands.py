@@ -10,6 +10,16 @@ COMMANDS = r"""
 mysql -u ann -p§ shop
 mysqldump -h db -P 3306 -uann -p§ shop > dump.sql
 mariadb --password=§ shop
+smbclient //files/share § -U ann
+smbclient -U ann //files/share § -c ls
+neo4j-admin dbms set-initial-password §
+grafana-cli admin reset-admin-password §
+wp config create --dbname=shop --dbpass=§
+wp user update ann --user_pass=§
+dotnet user-secrets set Db:Password §
+aws configure set aws_secret_access_key §
+ansible-playbook -e ansible_become_pass=§ site.yml
+echo § | sudo --prompt= -S id
 mysqladmin -u root password §
 mongosh --host db -u ann -p § shop
 mongodump --password § --out dump
@@ -206,6 +216,12 @@ echo y | sudo apt install -S a
 cat file | docker login --password-stdin
 openssl rsa -passin env:A -in a.pem
 sqlplus / as sysdba
+smbclient //files/share -U ann -c ls
+smbclient -L //files -U ann
+Use smbclient //files/share to list it with -c
+dotnet user-secrets set Db:Host localhost
+aws configure set region eu-west-1
+kubectl create secret generic a --from-literal=region=eu-west-1 --from-literal=ENV=production
 sqlplus /nolog @scripts/a.sql
 run("sshpass -p " + password + " ssh a"); run("mysql -p"+password+" shop")
 Run htpasswd -b to create the file
@@ -219,3 +235,8 @@ kubectl create configmap a --from-literal=mode=fast
 )
 def test_a_command_without_a_password_stays(text):
     assert redact(text) == text
+
+
+def test_a_password_that_is_typed_twice_is_found_as_one_value():
+    hides_only(r'echo -e "§\n§" | passwd ann', "swordfish")
+    hides_only(r"printf '§\n§\n' | smbpasswd -s -a ann", "swordfish")

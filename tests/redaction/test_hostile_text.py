@@ -16,6 +16,7 @@ PIECES = [
     *("cookie:a=b;", "Cookie: ", "\tTRUE\t1\t", ":5432:a", "a:a@tcp(", "identified by '"),
     *("user=a;password=", "password='", "machine a login ", "pgpass:1:", "?pwd=", "hf_", "-us"),
     *("Q~", "M.", "1234567:A", "sig=", "nvapi-", "hvs.", ".atlasv1.", "EAAB", "discord.com/api/"),
+    *("conn a/", 'db.auth("a",', ":6379> auth ", "smbclient //a ", "password for "),
     *("a", " ", "-", "'", " -a", "a,", "pass", "\\"),
 ]
 

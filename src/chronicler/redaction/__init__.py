@@ -7,7 +7,7 @@ Each module finds one group of secrets, and `redact` runs them in this order:
 | `private_keys` | the lines of a PEM block | |
 | `tokens` | a documented shape | add a row to `TOKENS` |
 | `commands` | the command that it is an argument of | add a row to `command_table.COMMANDS` |
-| `places` | the URL, connection string, SQL or file around it | add a row to one of its tables |
+| `places` | the URL, connection string, SQL, call or file around it | add a row to a table |
 | `cookies` | a cookie's name or a random value | |
 | `named` | the name that it is assigned to | add an exception to `plain_names` |
 | `stated` | the sentence around it; `named` calls it | |

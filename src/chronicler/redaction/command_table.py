@@ -17,6 +17,7 @@ _END = f"{_Q} *+$"
 _USER = "[^ :]{0,200}+:"
 _SMB_USER = "[^ %]{1,200}+%"
 _SECRET_NAME = r"(?i:[\w.-]{0,60}?(?:pass|pwd?|secret|token|key|credentials?)(?:word|wd|phrase)?)"
+_PLAIN_NAME = r"(?i:[\w.-]*?(?:user|name|host|port|region|email)|(?:\w*_)?env(?:ironment)?)"
 
 
 class Command(NamedTuple):
@@ -107,6 +108,7 @@ COMMANDS = [
         [f" {_Q}(?:userid=)?[A-Za-z][\\w$#]{{0,60}}/({QUOTE}[^{QUOTE}]++|[^ @/]++(?!/))"],
     ),
     Command("clickhouse-client clickhouse influx nodetool", [_separate("--?password|-pw")]),
+    Command("neo4j-admin", [_operand(1)], "(?:dbms )?set-initial-password"),
     Command("rabbitmqctl", [_operand(2)], "add_user|change_password|authenticate_user"),
     Command("mosquitto_pub mosquitto_sub", [_option("-P|--pw")]),
     Command("etcdctl", [_option("--user", _USER), _PASSWORD]),
@@ -146,6 +148,7 @@ COMMANDS = [
     ),
     Command("ldappasswd slappasswd", [_option("-s|-a")]),
     Command("smbclient rpcclient smbmap smbget net", [_option("-U|--user", _SMB_USER), _PASSWORD]),
+    Command("smbclient", [rf" {_Q}(?://|\\\\){_ANY} ++({_WORD})(?: ++-|{_END})"]),
     Command("mount", [_option("-o", "(?:[^ ]{0,500}?,)?pass(?:word)?=", "[^ ,]++")]),
     Command("net", [f"^ ++{_WORD} ++((?![/*]){_ANY})(?: ++/{_ANY})*{_END}"], "user"),
     Command(
@@ -164,16 +167,22 @@ COMMANDS = [
         "kubectl oc",
         [
             _separate("--docker-password"),
-            _separate("--from-literal", r"(?!(?i:[\w.-]*?(?:user|name|host|port))=)[\w.-]++="),
+            _separate("--from-literal", rf"(?!{_PLAIN_NAME}=)[\w.-]++="),
         ],
         "create secret",
     ),
     Command("kubectl oc", [_separate("--password|--token")]),
     Command("aws", [_separate("--(?:master-user-)?password|--secret-string")]),
+    Command("aws", [f"aws_(?:secret_access_key|session_token) ++({_ANY})"], "configure set", "key"),
     Command("az gcloud", [_separate("--(?:admin-|root-)?password")]),
     Command("az", [_separate("--value")], "keyvault secret set", "secret"),
     Command("gh", [_option("-b|--body")], "secret set", "secret"),
     Command("mc", [_operand(4)], "alias set", "secret"),
+    # Applications
+    Command("dotnet", [f" {_Q}[\\w:]{{0,99}}?{_SECRET_NAME}{_Q} ++({_WORD})"], "user-secrets set"),
+    Command("grafana-cli", [_operand(1)], "admin reset-admin-password"),
+    Command("wp", [_separate("--(?:db|user_)pass|--admin_password")]),
+    Command("ansible ansible-playbook", [rf"ansible_[a-z]{{3,9}}_pass(?:word)?=({_ANY})"]),
     # Key stores, encryption and accounts
     Command("keytool jarsigner", [_separate("-(?:src|dest)?(?:store|key)pass|-new")]),
     Command(
@@ -203,7 +212,7 @@ COMMANDS = [
     Command("zip unzip", [_option("-[a-z]{0,4}P"), _PASSWORD]),
     Command("7z 7za 7zz 7zr rar unrar", [_attached("-h?p(?!-(?: |$))")]),
     # Standard input
-    *_input("sudo", r"(?: +-\w+(?: (?!-)\S{1,60})?){0,4}? +(?:-[a-zA-Z]{0,3}S|--stdin)"),
+    *_input("sudo", r"(?: +-\S{1,60}(?: (?!-)\S{1,60})?){0,4}? +(?:-[a-zA-Z]{0,3}S|--stdin)"),
     *_input("chpasswd", before=_USER),
     *_input("passwd smbpasswd kinit cryptsetup su"),
     *_input("htpasswd", rf"{_LATER}-[A-Za-z]*i"),

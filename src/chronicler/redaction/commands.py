@@ -123,5 +123,11 @@ def _judged(text: str, start: int, end: int, kind: str) -> Iterator[Span]:
     value = text[start:end]
     if "\n" in value or _PORT_MAPPING.fullmatch(value):
         return
-    if not is_placeholder(value, is_literal=text[start - 1] == "'"):
+    if is_placeholder(value, is_literal=text[start - 1] == "'"):
+        return
+    first, _, second = value.partition("\\n")
+    if first == second:  # A new password is typed twice, as in `echo -e "x\nx" | passwd`.
+        yield start, start + len(first), kind
+        yield end - len(second), end, kind
+    else:
         yield start, end, kind

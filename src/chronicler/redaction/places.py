@@ -1,4 +1,4 @@
-"""Find a password by its place in a URL, a connection string, SQL, `.netrc` or `.pgpass`."""
+"""Find a password by its place in a URL, a connection string, SQL, a call or a login file."""
 
 import re
 from typing import NamedTuple
@@ -45,6 +45,41 @@ _SQL = [
     Place(re.compile("dentified [bBwW]"), _IDENTIFIED, _SQL_ACCOUNT + r"|'@'|by '.*';"),
 ]
 
+_ARGUMENT = r"""(?:\\?"[^"\n]{0,200}+"|\\?'[^'\n]{0,200}+'|[\w$.]{1,60}+),\s{0,40}+"""
+"""This pattern matches a string or a variable in a call, with the comma after it."""
+_SECOND_ARGUMENT = rf"\(\s{{0,40}}+{_ARGUMENT}(?:{_QUOTED})"
+_THIRD_ARGUMENT = rf"\(\s{{0,40}}+{_ARGUMENT}{_ARGUMENT}(?:{_QUOTED})"
+_ORACLE_USER = r"(?i:conn(?:ect)?) [A-Za-z][\w$#]{0,60}+/"
+_ORACLE_PASSWORD = rf"""(?:{_QUOTED}|([^\s"'`@/;&]{{1,200}}+))"""
+
+_LATER_STRING = re.compile(r""",\s{0,40}+\\?["']""")
+_CALLS = [
+    Place(re.compile(r"db\.auth\("), rf"db\.auth{_SECOND_ARGUMENT}"),
+    Place(re.compile(r"auth=\("), rf"auth={_SECOND_ARGUMENT}(?=\))"),
+    Place(re.compile(r"Auth\("), f"(?:Basic|Digest)Auth{_SECOND_ARGUMENT}"),
+    Place(re.compile(r"\.login\("), rf"\.login{_SECOND_ARGUMENT}(?=\))"),
+    Place(re.compile("NetworkCredential"), f"NetworkCredential{_SECOND_ARGUMENT}"),
+    Place(re.compile("getConnection"), f"getConnection{_THIRD_ARGUMENT}"),
+    Place(re.compile(r"PDO\("), f"PDO{_THIRD_ARGUMENT}"),
+    Place(re.compile("mysql"), f"(?:mysqli?_connect|new mysqli){_THIRD_ARGUMENT}"),
+]
+"""These functions take a password by its position. A text must have a `_LATER_STRING` for them."""
+
+_CONNECT = [
+    # SQL*Plus. Without a database, a role or a prompt, `connect a/b` may be part of a sentence.
+    Place(
+        re.compile(r"/[^\s/@]++(?:@| [aA][sS] )"),
+        rf"{_ORACLE_USER}{_ORACLE_PASSWORD}(?=@|(?i: as sys))",
+    ),
+    Place(re.compile("SQL> "), f"SQL> {_ORACLE_USER}{_ORACLE_PASSWORD}"),
+    # Db2
+    Place(
+        re.compile(" using | USING "),
+        rf"(?i:connect to \w{{1,60}} user \S{{1,60}} using) {_SHELL_VALUE}",
+    ),
+]
+
+_REDIS_PROMPT = r":6379(?:\[\d\d?\])?> "
 _INNER_COLON = re.compile(r":\S")
 _WITH_INNER_COLON = [
     Place(re.compile(rf":(?:{_POSTGRES_PORT}|\*):"), _PGPASS.format(port=_POSTGRES_PORT)),
@@ -54,6 +89,9 @@ _WITH_INNER_COLON = [
         r""":(?<=\w:)(?!//)([^\s"'`:=][^\s"'`]{0,99}?)@(?:tcp|unix)\(""",
     ),
     Place(re.compile(":oracle:"), r":oracle:(?:thin|oci):\w{1,60}/([^\s@]{1,200})@"),
+    # Commands at the prompt of redis-cli
+    Place(re.compile(_REDIS_PROMPT), rf"{_REDIS_PROMPT}(?i:auth)(?: [\w.-]{{1,99}})? (\S++)(?m:$)"),
+    Place(re.compile(_REDIS_PROMPT), r"(?i:acl setuser) [^\n>]{1,200}+(?<= )>(\S{1,200})"),
     # This webhook's secret is too short for `tokens`.
     Place(re.compile("zapier"), r"zapier\.com/hooks/\w{1,9}/(\d+/\w+)", kind="Zapier webhook"),
 ]
@@ -100,6 +138,11 @@ _NEAR_NAMES = [
         rf"""pwd\\?["']?: ?(?:{_QUOTED})""",
         r"\buser(?:name)?\b|pwd\W{3,6}(?<![/~.])[A-Za-z]*+[\d!@#][^\s/]{4}",
     ),
+    Place(re.compile("changeUserPassword"), f"changeUserPassword{_SECOND_ARGUMENT}"),
+    Place(re.compile("ansible_"), rf"ansible_[a-z]{{3,9}}_pass(?:=|: )(?!!|\{{){_SHELL_VALUE}"),
+    # The default of a variable in JavaScript, and a setting in XML
+    Place(re.compile(r"process\.env"), rf"_(?:PASSWORD|PASS|SECRET) (?:\|\||\?\?) (?:{_QUOTED})"),
+    Place(re.compile(" value="), rf"""(?i:password)\\?["'] value=(?:{_QUOTED})"""),
     # redis.conf
     Place(re.compile("requirepass"), rf"(?m:^)requirepass +{_SHELL_VALUE}"),
     # The query of a URL
@@ -131,6 +174,10 @@ def find(text: str, *, has_names: bool) -> list[Span]:
     places = []
     if "dentified" in text or ("F" in text and "DENTIFIED" in text):
         places += _SQL
+    if "onn" in text or ("N" in text and "CONN" in text):
+        places += _CONNECT
+    if _LATER_STRING.search(text):
+        places += _CALLS
     if has_names:
         places += _NEAR_NAMES
     if _INNER_COLON.search(text):

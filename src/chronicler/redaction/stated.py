@@ -11,7 +11,8 @@ from chronicler.redaction.values import CHARACTER_CLASS_RUN, is_harmless, looks_
 
 _NOUN = r"(?i:(?:pass(?:word|wd|code| ?phrase)?|pwd?|secret|token|key)(?P<plural>s)?)\b[*`\"']{0,2}"
 _SPACE = r"(?:\s|\\[nt]){1,9}"
-_OWNER = r"(?: (?:for|of|to|on|in|at|i|we|you|they|that)(?: [^\s]{1,60}(?<![.,;:!?])){1,7}?)"
+_OWNER_WORD = r"\S{1,60}(?![^\s:,'\u2019\\])(?<![.,;:!?])"
+_OWNER = rf"(?: (?:for|of|to|on|in|at|i|we|you|they|that)(?: {_OWNER_WORD}){{1,7}}?)"
 """This pattern matches words that say which password is meant, such as "for the database"."""
 _ASIDE = r"(?:, [a-z ]{1,20},)"
 _VERB = (
