@@ -185,3 +185,11 @@ def test_a_crash_at_any_step_loses_nothing_and_the_next_sync_finishes(world, tra
         assert list(aside.parent.iterdir()) == [aside], "the kept transcript counted as edited"
         if not was_killed:
             break
+
+
+def test_a_distinctive_match_goes_wherever_it_recurs():
+    told = user("v", "door: Tr0ub_4dor and door: blue")
+    text = markdown(user("u", "Try Tr0ub_4dor on the blue one"), gemini("g", "`Tr0ub_4dor`"), told)
+    result = redacted(text, r"(?<=door: )\w+")
+    assert "4dor" not in result
+    assert result.count(f"Try {MARKER} on the blue one") == 3

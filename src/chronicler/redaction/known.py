@@ -69,14 +69,19 @@ class KnownValues:
 
     def hide(self, text: str) -> str:
         """Replace each known value in a text with `[redacted: kind]`."""
-        if not self._kinds:
-            return text
-        spans = list(self._find(text.replace("\\", "")))
+        spans = self.find(text)
         if not spans:
             return text
         draft = Draft(text, (), None)
-        draft.hide(_with_backslashes(spans, text))
+        draft.hide(spans)
         return draft.text
+
+    def find(self, text: str) -> list[Span]:
+        """Return the span of each known value in a text."""
+        if not self._kinds:
+            return []
+        spans = list(self._find(text.replace("\\", "")))
+        return _with_backslashes(spans, text) if spans else []
 
     def hide_halves(self, before: str, after: str) -> tuple[str, str]:
         """Hide the parts of known values that remain on the two sides of a cut in a text."""

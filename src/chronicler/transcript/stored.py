@@ -1,7 +1,8 @@
 """Apply the user's patterns to a finished transcript, which cannot be rendered again.
 
-Only the matches change. The keys of the front matter and the headings of the turns stay, and so do
-a user's notes, line ends and bytes that are not UTF-8. A second pass changes nothing.
+Only the matches change, and the repeats of a distinctive match. The keys of the front matter and
+the headings of the turns stay, and so do a user's notes, line ends and bytes that are not UTF-8.
+A second pass changes nothing.
 """
 
 import codecs
@@ -9,9 +10,12 @@ import json
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from chronicler.redaction import Secret
+from chronicler.redaction.known import KnownValues
 
 _Span = tuple[int, int]
-_Patterns = Sequence[re.Pattern[str]]
 
 _MARKER = "[redacted: pattern]"
 _ANY_MARKER = re.compile(r"\[redacted: [A-Za-z ]{1,40}\\?\]")
@@ -33,7 +37,16 @@ _LINE_END = r"\r(?=\n)|  (?=\r?\n)"
 _LINE_ENDS = re.compile(_LINE_END)
 _MARKDOWN_ESCAPES = re.compile(rf"{_LINE_END}|\\[!-/:-@\[-`{{-~]|(?<=\n)> ")
 _REPLY_ESCAPES = re.compile(rf"{_LINE_END}|\\[<!%$`(:.]")
+_BODY_ESCAPES = (_LINE_ENDS, _REPLY_ESCAPES, _MARKDOWN_ESCAPES)
 _JSON_ESCAPES = re.compile(r'\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
+
+
+class _Rules(NamedTuple):
+    """What is to be redacted from one transcript."""
+
+    patterns: list[re.Pattern[str]]
+    known: KnownValues
+    """The distinctive values that the patterns match anywhere in the transcript."""
 
 
 def redact_stored(data: bytes, patterns: Sequence[str]) -> bytes:
@@ -46,10 +59,13 @@ def redact_stored(data: bytes, patterns: Sequence[str]) -> bytes:
     found = _FRONT_MATTER.match(text)
     front_matter = found[0] if found else ""
     body = text[len(front_matter) :]
-    compiled += list(_cut_secrets(front_matter, body, compiled))
     pieces = _OWN_TEXT.split(body)
-    pieces[::2] = [_redact_markdown(piece, compiled) for piece in pieces[::2]]
-    front_matter = _FIELD.sub(lambda field: _redact_field(field, compiled), front_matter)
+    secrets = {secret for piece in pieces[::2] for secret in _matched_values(piece, compiled)}
+    known = KnownValues()
+    known.add(Secret(secret, "pattern") for secret in secrets)
+    rules = _Rules([*compiled, *_cut_secrets(front_matter, secrets)], known)
+    pieces[::2] = [_redact_markdown(piece, rules) for piece in pieces[::2]]
+    front_matter = _FIELD.sub(lambda field: _redact_field(field, rules), front_matter)
     return "".join([front_matter, *pieces]).encode(*encoding)
 
 
@@ -60,13 +76,20 @@ def _encoding(data: bytes) -> tuple[str, str]:
     return "utf-8", "surrogateescape"
 
 
-def _cut_secrets(front_matter: str, body: str, patterns: _Patterns) -> Iterator[re.Pattern[str]]:
+def _matched_values(text: str, patterns: list[re.Pattern[str]]) -> Iterator[str]:
+    """Yield each value that a pattern matches, under each way in which the text may be escaped."""
+    for unescaped in {escapes.sub(_unescaped, text) for escapes in _BODY_ESCAPES}:
+        for start, end in _pattern_matches(unescaped, patterns):
+            if not _ANY_MARKER.search(unescaped, start, end):
+                yield unescaped[start:end]
+
+
+def _cut_secrets(front_matter: str, secrets: set[str]) -> Iterator[re.Pattern[str]]:
     """Yield a pattern for the start of each secret in the middle of which the title was cut."""
     cut = _CUT_TITLE.search(front_matter)
     if not cut:
         return
     title = _JSON_ESCAPES.sub(_unescaped, cut[1])
-    secrets = {match[0] for pattern in patterns for match in pattern.finditer(body)}
     for secret in secrets:
         for length in range(min(len(secret), len(title)), _SHORTEST_CUT - 1, -1):
             if title.endswith(secret[:length]):
@@ -74,34 +97,34 @@ def _cut_secrets(front_matter: str, body: str, patterns: _Patterns) -> Iterator[
                 break
 
 
-def _redact_field(field: re.Match[str], patterns: _Patterns) -> str:
+def _redact_field(field: re.Match[str], rules: _Rules) -> str:
     """Redact the value on one line of the front matter, so that the line stays valid YAML."""
     key, value = field.groups()
     if _OWN_NUMBER.fullmatch(field[0]) or value.lstrip("\ufeff") == "---":
         return field[0]
     if _QUOTED_VALUE.fullmatch(value):
-        return key + _STRING.sub(lambda string: _redact_string(string[1], patterns), value)
+        return key + _STRING.sub(lambda string: _redact_string(string[1], rules), value)
     # The user or an editor has written this line. A bare value cannot hold the marker's colon.
-    redacted = _replace(value, list(_matches(value, patterns)))
+    redacted = _replace(value, list(_matches(value, rules)))
     is_bare = bool(key.strip()) and not value.startswith("'")
     if is_bare and redacted != value:
         redacted = json.dumps(redacted, ensure_ascii=False)
     return key + redacted
 
 
-def _redact_string(escaped: str, patterns: _Patterns) -> str:
-    spans = _escaped_matches(escaped, patterns, _JSON_ESCAPES)
+def _redact_string(escaped: str, rules: _Rules) -> str:
+    spans = _escaped_matches(escaped, rules, _JSON_ESCAPES)
     return f'"{_replace(escaped, spans)}"'
 
 
-def _redact_markdown(text: str, patterns: _Patterns) -> str:
+def _redact_markdown(text: str, rules: _Rules) -> str:
     """Redact a text under each way in which the renderer may have escaped it.
 
     Code has no escapes, a reply has them before a few marks, and a title may have them before any.
     """
     spans = []
-    for escapes in (_LINE_ENDS, _REPLY_ESCAPES, _MARKDOWN_ESCAPES):
-        spans += _escaped_matches(text, patterns, escapes)
+    for escapes in _BODY_ESCAPES:
+        spans += _escaped_matches(text, rules, escapes)
     return _replace(text, spans)
 
 
@@ -112,9 +135,9 @@ def _unescaped(escape: re.Match[str]) -> str:
     return escape[0][1] if escape[0].startswith("\\") else ""
 
 
-def _escaped_matches(text: str, patterns: _Patterns, escapes: re.Pattern[str]) -> list[_Span]:
-    """Match the patterns against the unescaped text, and return their spans in `text`."""
-    spans = list(_matches(escapes.sub(_unescaped, text), patterns))
+def _escaped_matches(text: str, rules: _Rules, escapes: re.Pattern[str]) -> list[_Span]:
+    """Match the rules against the unescaped text, and return their spans in `text`."""
+    spans = list(_matches(escapes.sub(_unescaped, text), rules))
     if not spans:
         return []
     ends = []  # Where each escape ends in the unescaped text.
@@ -133,7 +156,13 @@ def _escaped_matches(text: str, patterns: _Patterns, escapes: re.Pattern[str]) -
     return [(place_of(start), end_of(end - 1)) for start, end in spans]
 
 
-def _matches(text: str, patterns: _Patterns) -> Iterator[_Span]:
+def _matches(text: str, rules: _Rules) -> Iterator[_Span]:
+    yield from _pattern_matches(text, rules.patterns)
+    for start, end, _ in rules.known.find(text):
+        yield start, end
+
+
+def _pattern_matches(text: str, patterns: list[re.Pattern[str]]) -> Iterator[_Span]:
     """Yield the span of each match, unless the match is only there because of an earlier marker."""
     markers = [marker.span() for marker in _ANY_MARKER.finditer(text)]
 
