@@ -1,6 +1,9 @@
 """Recognise an archive's folder, and find things in it."""
 
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from chronicler import files
 from chronicler.errors import UsageError
@@ -28,8 +31,33 @@ def transcript(root: str, name: str) -> str:
 
 
 def has_unfinished_forget(root: str) -> bool:
-    """Return True if a `forget` is running, or was killed before it had finished."""
-    return any(os.path.exists(f"{root}/{PRIVATE}/{name}") for name in (ERASING, SCRUBBING))
+    """Return True if a `forget` was killed, or is running and has not reached `only_scrubbing`."""
+    if os.path.exists(f"{root}/{PRIVATE}/{ERASING}"):
+        return True
+    marker = f"{root}/{PRIVATE}/{SCRUBBING}"
+    return os.path.exists(marker) and not _is_locked(marker)
+
+
+@contextmanager
+def only_scrubbing(root: str) -> Iterator[None]:
+    """Tell readers that the index no longer lists what is being erased, so they need not wait.
+
+    The sign is a lock on the SCRUBBING file, which ends by itself if this process is killed.
+    """
+    with ExitStack() as held:
+        with suppress(FileNotFoundError):
+            marker = held.enter_context(files.opened(f"{root}/{PRIVATE}/{SCRUBBING}", os.O_RDWR))
+            fcntl.flock(marker, fcntl.LOCK_EX)
+        yield
+
+
+def _is_locked(path: str) -> bool:
+    try:
+        with files.opened(path) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def is_writable(root: str) -> bool:

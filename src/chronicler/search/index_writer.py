@@ -184,11 +184,30 @@ class Index:
         if not os.path.exists(self._path):
             self.discard()  # Its WAL may be left.
             return
+        if self._has_room_for_wal():
+            with suppress(OSError):  # A quota or a slow reader leaves the other way open.
+                self._run_beside_readers(action)
+                return
         with reserve.released(self._root, self._mask):
             try:
                 self._run_in_place(action)
             except BlockingIOError:  # Another program is holding on to the old pages.
                 self.discard()
+
+    def _has_room_for_wal(self) -> bool:
+        """Return True if the disk can easily take a WAL that holds every page of the index."""
+        return not reserve.is_short_of_space(self._root, needed=2 * os.path.getsize(self._path))
+
+    def _run_beside_readers(self, action: Callable[[sqlite3.Connection], None]) -> None:
+        """Run an action as an ordinary transaction, and then overwrite the old pages with the WAL.
+
+        Raises BlockingIOError if a reader holds on to the old pages.
+        """
+        self._run(action)
+        is_busy = self._run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+        self.close()
+        if is_busy:
+            raise BlockingIOError(errno.EBUSY, os.strerror(errno.EBUSY), self._path)
 
     def _run_in_place(self, action: Callable[[sqlite3.Connection], None]) -> None:
         """Run an action with no WAL or journal, so that it needs no space beyond the index's own.
