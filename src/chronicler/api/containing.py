@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from itertools import chain
 
 from chronicler import files
-from chronicler.api import disk
 from chronicler.archive import links
 from chronicler.clients import exact_text
+from chronicler.reader import disk
 
 
 class TextFinder:

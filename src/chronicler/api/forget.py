@@ -7,23 +7,24 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from chronicler import clients
-from chronicler.api import client_files, disk
+from chronicler.api import client_files
 from chronicler.api.client_files import ClientFiles
 from chronicler.api.containing import TextFinder
 from chronicler.api.dependants import all_with_dependants
 from chronicler.api.filters import select
 from chronicler.api.list import Listing, listing
-from chronicler.api.remains import Linked, linked
 from chronicler.api.resolve_id import resolve_all
 from chronicler.api.view import ArchiveView, empty
 from chronicler.archive.ledger import Ledger
 from chronicler.conversation import format_time
 from chronicler.errors import ChroniclerError, UsageError
-from chronicler.reader.conversation_files import files_of
+from chronicler.reader import disk
+from chronicler.reader.remains import Linked, linked
 from chronicler.search import index, shared_prompts
 from chronicler.search.summary import Summary
 from chronicler.writer.maintenance import erase
 from chronicler.writer.maintenance import forget as erasing
+from chronicler.writer.maintenance.forget import files_of
 from chronicler.writer.store import Store
 
 Confirm = Callable[[Sequence[Listing], Sequence[str]], bool]

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from chronicler.api.disk import conversation_size
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.errors import UsageError
+from chronicler.reader.disk import conversation_size
 from chronicler.search import index, revision
 from chronicler.search.selection import Selection
 from chronicler.search.summary import Summary

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from chronicler import clients
-from chronicler.api import disk
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.archive.contents import Archive
@@ -19,6 +18,7 @@ from chronicler.clients.sources import SideFile
 from chronicler.conversation import format_time
 from chronicler.daemon.instance import daemon_report, needs_restart, report_of_config
 from chronicler.errors import ChroniclerError, UsageError, as_problem
+from chronicler.reader import disk
 from chronicler.search import index
 from chronicler.search.summary import Skip, Summary
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 
+from chronicler.batches import in_batches
 from chronicler.clients.scan import Scan
 from chronicler.daemon.instance import daemon_report, refuse_beside_incompatible_daemon
 from chronicler.daemon.live_settings import LiveSettings
@@ -17,7 +18,7 @@ from chronicler.errors import ChroniclerError
 from chronicler.logs import log
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
-from chronicler.writer.jobs import DiskFull, Job, Outcome, RenderJob, Status, in_batches
+from chronicler.writer.jobs import DiskFull, Job, Outcome, RenderJob, Status
 from chronicler.writer.run import Scope, Writer
 from chronicler.writer.sources.plan import Plan
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from chronicler.writer.jobs import Job, RenderJob, in_batches
+from chronicler.batches import in_batches
+from chronicler.writer.jobs import Job, RenderJob
 
 QUIET = 0.15
 """A file that has had no event for this many seconds has settled."""

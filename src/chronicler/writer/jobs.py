@@ -1,14 +1,11 @@
 """The jobs that the writer does, and the outcome that it reports for each."""
 
 import errno
-from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from chronicler.archive.records import Metadata, Reason
 from chronicler.errors import ChroniclerError, explain
-
-_Item = TypeVar("_Item")
 
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 
@@ -111,22 +108,6 @@ class RenderJob(NamedTuple):
 
 Job = str | RenderJob
 """The path of a source to copy, or a conversation to render."""
-
-
-def in_batches(
-    sizes: Iterable[tuple[_Item, int]], most_bytes: int, most_items: int
-) -> Iterator[list[_Item]]:
-    """Group items, given with their sizes, into batches. An item that is too large goes alone."""
-    batch: list[_Item] = []
-    total = 0
-    for item, size in sizes:
-        if batch and (total + size > most_bytes or len(batch) == most_items):
-            yield batch
-            batch, total = [], 0
-        batch.append(item)
-        total += size
-    if batch:
-        yield batch
 
 
 def _remedy_for(error: OSError) -> str:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from chronicler import files
 from chronicler.archive import folder, links
 from chronicler.archive.records import RawRecord, Removal, SideRecord, TranscriptRecord
+from chronicler.batches import in_batches
 from chronicler.clients.database import is_snapshot
 from chronicler.errors import ChroniclerError, explain
 from chronicler.reader import raw_files, transcript_files
@@ -24,7 +25,6 @@ from chronicler.search import index
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
 from chronicler.writer.identity import adopt, conversations, raw_copies
-from chronicler.writer.jobs import in_batches
 from chronicler.writer.maintenance import erase
 from chronicler.writer.store import Store
 

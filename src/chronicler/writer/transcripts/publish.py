@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from chronicler import clients, files
 from chronicler.archive import folder, ids
 from chronicler.archive.records import Removal, TranscriptRecord
+from chronicler.batches import in_batches
 from chronicler.clients.base import TOO_LARGE
 from chronicler.logs import log
 from chronicler.reader import transcript_files
@@ -22,7 +23,6 @@ from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip, Summary
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
-from chronicler.writer.jobs import in_batches
 from chronicler.writer.store import Store
 from chronicler.writer.transcripts import drafts, markdown_files
 from chronicler.writer.transcripts.drafts import Action, Draft, SetAsideReason
