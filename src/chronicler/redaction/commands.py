@@ -14,6 +14,8 @@ from chronicler.redaction.values import is_placeholder
 
 _OPTION = re.compile(r"""-(?<=[\s"']-)(?<![(\[]["']-)-?\w""")
 """This pattern matches the start of an option, in a command line or in a list of arguments."""
+_CONTINUATION = re.compile(r"""\n(?:(?<=[\\`^]\n)|(?<=["'],\n))""")
+"""This pattern matches the end of a line after which a command or a list of arguments goes on."""
 _HINTS = ["|", "sqlplus", "pdp", "vault", "net use", "rabbitmqctl"]
 """A command that has a secret but no option has one of these, or one of `_HINTS_WITH_NAMES`."""
 _HINTS_WITH_NAMES = ["pass", "secret", "<<<", "/p:", "/p ", "alias set", "config set"]
@@ -65,15 +67,21 @@ def find(text: str, *, has_names: bool) -> list[Span]:
 
 def _programs(text: str, hints: list[str]) -> Iterator[re.Match[str]]:
     """Yield the name of each known program on a line that has a hint or an option, or goes on."""
-    start = 0
-    for line in text.split("\n"):
-        end = start + len(line) + 1
-        is_continued = line.endswith(("\\", "`", "^", '",', "',"))
-        if is_continued or _OPTION.search(line) or any(hint in line for hint in hints):
-            for name in _NAME.finditer(text, start, end):
-                if name[1].lower() in _ROWS and _is_program(name):
-                    yield name
-        start = end
+    signs = [_OPTION, _CONTINUATION, *(re.compile(re.escape(hint)) for hint in hints)]
+    for start, end in sorted({line for sign in signs for line in _lines_with(sign, text)}):
+        for name in _NAME.finditer(text, start, end):
+            if name[1].lower() in _ROWS and _is_program(name):
+                yield name
+
+
+def _lines_with(sign: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and the end of each line on which `sign` matches."""
+    found = sign.search(text)
+    while found:
+        start = text.rfind("\n", 0, found.start()) + 1
+        end = text.find("\n", found.start()) + 1 or len(text)
+        yield start, end
+        found = sign.search(text, end)
 
 
 def _is_program(name: re.Match[str]) -> bool:

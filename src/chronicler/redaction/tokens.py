@@ -182,7 +182,7 @@ TOKENS = [
 
 def find(text: str) -> Iterator[Span]:
     """Yield the span of each token in the text."""
-    long_words = " ".join([word for word in text.split() if len(word) >= MIN_RUN])
+    long_words = " ".join({word for word in text.split() if len(word) >= MIN_RUN})
     for kind, hint, pattern in TOKENS:
         if hint not in long_words:
             continue
