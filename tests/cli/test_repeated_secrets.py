@@ -6,6 +6,7 @@ import pytest
 
 from chronicler.api.recall import Recall
 from chronicler.api.view import ArchiveView
+from chronicler.search import scrub
 from tests.support.sessions import (
     NAME,
     SESSION,
@@ -119,3 +120,23 @@ def test_an_agent_does_not_get_it(world):
     recall = Recall(ArchiveView(world.chronicle.settings), None, datetime.now(UTC))
     assert_hidden(str(recall.turns(NAME, brief=False)))
     assert_hidden(str(recall.hits("Type", 5, within="", since="", until="", file="")))
+
+
+def test_a_secret_that_no_earlier_row_had_costs_no_scrub_of_the_index(world, monkeypatch):
+    scrubs = []
+    monkeypatch.setattr(scrub, "scrub", scrubs.append)
+    world.write(session() + log(*mentions(), *talk("a")))
+    quick = call("quick", "a.txt")
+    slow = call("slow", "API_PASSWORD=hunter2a")
+    for record in (
+        gemini("r", "Reading.", toolCalls=[call("slow", status="scheduled"), quick]),
+        gemini("r", "Reading.", toolCalls=[slow, quick]),
+        gemini("r", "It has API_PASSWORD=hunter2b\nReading.", toolCalls=[slow, quick]),
+    ):
+        world.sync()
+        world.append(log(record))
+    world.sync()
+    assert not scrubs
+    world.append(log(user("v", REVEAL)))
+    world.sync()
+    assert len(scrubs) == 1

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from chronicler import codec
@@ -63,7 +64,7 @@ def put(db: sqlite3.Connection, updates: Iterable[Update]) -> bool:
         number = _put_summary(db, known, summary, len(passages))
         if stored is None:
             stored = _stored(db, "texts", known)
-        has_replaced_secret |= any(map(_hides_more, stored, passages))
+        has_replaced_secret |= _hides_more(stored, passages)
         texts.add(number, stored, passages)
         usage.add(number, _stored(db, "usage", known), blocks)
     _apply(db, texts, usage)
@@ -71,11 +72,20 @@ def put(db: sqlite3.Connection, updates: Iterable[Update]) -> bool:
     return has_replaced_secret
 
 
-def _hides_more(old: _Row, new: _Row) -> bool:
-    """Return True if a passage has gained a redaction marker, other than by growing at its end."""
-    if old is new or new[-1].startswith(old[-1]):
+def _hides_more(stored: Sequence[_Row], wanted: Sequence[_Row]) -> bool:
+    """Return True if the passages gain a redaction marker, and lose a line that they had.
+
+    A new secret that no stored row had adds a marker too, but at most moves the stored lines.
+    """
+    changed = [(old, new) for old, new in zip_longest(stored, wanted) if old != new]
+    old_text = "\n".join(old[-1] for old, _ in changed if old)
+    if not old_text:
         return False
-    return bool(new[-1].count(MARKER_START) > old[-1].count(MARKER_START))
+    new_text = "\n".join(new[-1] for _, new in changed if new)
+    if new_text.count(MARKER_START) <= old_text.count(MARKER_START):
+        return False
+    changed_lines = set(old_text.split("\n")) - set(new_text.split("\n"))
+    return any(line not in new_text for line in changed_lines)
 
 
 def remove(db: sqlite3.Connection, names: Iterable[str]) -> None:
