@@ -18,7 +18,7 @@ from chronicler.daemon.worker import Worker
 from chronicler.projects import project_hash
 from chronicler.projects.exclusion import covers, is_excluded
 from chronicler.settings import Settings
-from chronicler.writer.run import Writer
+from chronicler.writer import Writer
 from tests.support import antigravity
 from tests.support.sessions import log, session, talk
 from tests.support.world import until, watches

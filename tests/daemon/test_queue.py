@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from chronicler.daemon.queue import QUIET, JobQueue
-from chronicler.writer.jobs import RenderJob
+from chronicler.writer import RenderJob
 
 
 def jobs_for(events, seconds_per_job=0.01):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from chronicler import ChroniclerError
-from chronicler.writer.run import Writer
+from chronicler.writer import Writer
 from tests.support.killing import dying_at
 from tests.support.sessions import call, gemini, header, log, parts, user
 from tests.support.world import World, rot

@@ -15,17 +15,14 @@ from chronicler.api.filters import select
 from chronicler.api.list import Listing, listing
 from chronicler.api.resolve_id import resolve_all
 from chronicler.api.view import ArchiveView, empty
+from chronicler.archive.contents import Archive
 from chronicler.archive.ledger import Ledger
 from chronicler.conversation import format_time
 from chronicler.errors import ChroniclerError, UsageError
-from chronicler.reader import disk
 from chronicler.reader.remains import Linked, linked
 from chronicler.search import index, shared_prompts
 from chronicler.search.summary import Summary
-from chronicler.writer.maintenance import erase
-from chronicler.writer.maintenance import forget as erasing
-from chronicler.writer.maintenance.forget import files_of
-from chronicler.writer.store import Store
+from chronicler.writer import Writer
 
 Confirm = Callable[[Sequence[Listing], Sequence[str]], bool]
 """This function gets the conversations and the paths of their files, and says whether to erase."""
@@ -93,58 +90,49 @@ def forget(
     summaries, selected = view.query_index(
         lambda db: (index.summaries(db), [] if identifiers else index.summaries(db, selection))
     )
-    writer.store.refresh()  # The daemon may have added to the index since the ledger was read.
+    archive = Archive(view.root)
+    archive.refresh()  # The ledger is read after the index, so that it has all that the index has.
     if identifiers:
-        selected = _named(writer.store, identifiers, summaries)
+        selected = _named(archive, identifiers, summaries)
     elif finder:
-        selected = _containing(view, writer.store.ledger, finder, selected)
+        selected = _containing(view, writer, archive.ledger, finder, selected)
     if until:
-        ledger = writer.store.ledger
+        ledger = archive.ledger
         selected = [each for each in selected if not _has_gone_on(ledger, each, selection.until)]
     if not selected:
         if finder and not is_dry_run and finder.holders():
-            with writer.job() as store:  # The text may be in a title that has been changed since.
-                erase.scrub(store, [])
-        raise _no_match(finder, _in_client_files(view, writer.store, finder))
+            writer.scrub()  # The text may be in a title that has been changed since.
+        raise _no_match(finder, _in_client_files(view, archive, finder))
 
     chosen = all_with_dependants(selected, summaries, shared=False)
     names = {each.name for each in chosen}
-    paths = _paths(writer.store, [each.name for each in chosen])
+    files = writer.files_of([each.name for each in chosen])
+    paths = [path for own_paths in files.values() for path in own_paths]
     present = [path for path in paths if os.path.lexists(f"{view.root}/{path}")]
-    listed = _checksums(writer.store.ledger, selected)
+    listed = _checksums(archive.ledger, selected) if until else {}
     is_confirmed = confirm([listing(each, view.root) for each in chosen], present)
     if is_dry_run:
-        return Forgot(linked(view.root, paths), _in_client_files(view, writer.store, finder))
+        return Forgot(linked(view.root, paths), _in_client_files(view, archive, finder))
     if not is_confirmed:
         return None
 
     sharing = view.query_index(lambda db: shared_prompts.conversations_repeating(db, names))
-    sources = _sources(writer.store.ledger, chosen)
-    same_tag = _with_same_tag(writer.store.ledger, names)
-    with writer.job() as store:
-        if until and _checksums(store.ledger, selected) != listed:
-            raise ChroniclerError(
-                "nothing was erased, because a conversation has changed since it was listed",
-                "Run this command again.",
-            )
-        before = sum(disk.usage(view.root).values())
-        erased = erasing.names_to_erase(store, chosen, {each.name for each in summaries})
-        kept_by_links = linked(view.root, _paths(store, erased))
-        raws = erasing.forget(store, erased)
-        writer.close_idle()
-        freed = max(0, before - sum(disk.usage(view.root).values()))
+    sources = _sources(archive.ledger, chosen)
+    same_tag = _with_same_tag(archive.ledger, names)
+    erased = writer.forget(chosen, {each.name for each in summaries}, if_unchanged=listed)
+    archive.refresh()
     shared = {each.name for each in all_with_dependants(selected, summaries, shared=True)}
     unknown = [each for each in summaries if not each.project and each.name not in names]
     return Forgot(
-        linked=kept_by_links,
-        client_files=_in_client_files(view, writer.store, finder),
-        conversations=len({raw.conversation for raw in raws}),
-        raw_files=len(raws),
-        freed=freed,
+        linked=erased.linked,
+        client_files=_in_client_files(view, archive, finder),
+        conversations=len({raw.conversation for raw in erased.raws}),
+        raw_files=len(erased.raws),
+        freed=erased.freed,
         name=chosen[0].name,
         product=clients.named(chosen[0].client).product,
         sources=sources,
-        same_prompts=sorted(sharing - erased),
+        same_prompts=sorted(sharing - erased.names),
         same_tag=sorted(same_tag - sharing - names),
         shared=sorted(shared - names),
         holders=finder.holders() if finder else [],
@@ -173,15 +161,21 @@ def _check(identifiers: Sequence[str], selectors: Selectors) -> None:
         )
 
 
-def _named(store: Store, identifiers: Sequence[str], summaries: Sequence[Summary]) -> list[Summary]:
+def _named(
+    archive: Archive, identifiers: Sequence[str], summaries: Sequence[Summary]
+) -> list[Summary]:
     """Return the conversations with these IDs. Raise ChroniclerError if any ID is bad."""
-    if not summaries and not store.tombstones.is_retired(identifiers[0]):
-        raise empty(store.root)
-    return resolve_all(identifiers, summaries, store.tombstones.is_retired)
+    if not summaries and not archive.tombstones.is_retired(identifiers[0]):
+        raise empty(archive.root)
+    return resolve_all(identifiers, summaries, archive.tombstones.is_retired)
 
 
 def _containing(
-    view: ArchiveView, ledger: Ledger, finder: TextFinder, candidates: Sequence[Summary]
+    view: ArchiveView,
+    writer: Writer,
+    ledger: Ledger,
+    finder: TextFinder,
+    candidates: Sequence[Summary],
 ) -> list[Summary]:
     """Return the candidates that have the text in a file, in a title or in the index."""
     found = set()
@@ -189,7 +183,7 @@ def _containing(
         text = finder.text.decode()
         found = view.query_index(lambda db: index.names_with_text(db, text))
         found |= {raw.conversation for raw in ledger.raws.values() if text in raw.title}
-    files = files_of(view.root, ledger, [each.name for each in candidates])
+    files = writer.files_of([each.name for each in candidates])
     return [each for each in candidates if each.name in found or finder.is_in_any(files[each.name])]
 
 
@@ -204,19 +198,16 @@ def _has_gone_on(ledger: Ledger, summary: Summary, until: str) -> bool:
     return False
 
 
-def _checksums(ledger: Ledger, summaries: Sequence[Summary]) -> set[str]:
-    return {raw.sha256 for each in summaries for raw in ledger.conversations[each.name]}
+def _checksums(ledger: Ledger, summaries: Sequence[Summary]) -> dict[str, set[str]]:
+    """Return the checksums of each conversation's raw files, by its name."""
+    names = [each.name for each in summaries]
+    return {name: {raw.sha256 for raw in ledger.conversations[name]} for name in names}
 
 
-def _paths(store: Store, names: Collection[str]) -> list[str]:
-    files = files_of(store.root, store.ledger, names)
-    return [path for paths in files.values() for path in paths]
-
-
-def _in_client_files(view: ArchiveView, store: Store, finder: TextFinder | None) -> ClientFiles:
+def _in_client_files(view: ArchiveView, archive: Archive, finder: TextFinder | None) -> ClientFiles:
     if not finder:
         return ClientFiles()
-    return client_files.search(view.settings, store.ledger, finder.text)
+    return client_files.search(view.settings, archive.ledger, finder.text)
 
 
 def _no_match(finder: TextFinder | None, outside: ClientFiles) -> ChroniclerError:

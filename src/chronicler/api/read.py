@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from chronicler import codec, files
+from chronicler import codec
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.clients.base import Reader, has_oversized
@@ -31,7 +31,7 @@ def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
     _require_log(summary)
     (inputs,) = view.render_inputs([summary.name])
     path = folder.transcript(view.root, summary.name)
-    is_current = (inputs.fingerprint, files.stamp_of(path)) == (summary.fingerprint, summary.stamp)
+    is_current = inputs.is_current(view.root, summary.fingerprint, summary.stamp)
     if is_current and not (full or brief or summary.skipped or summary.error):
         return _stored(path)
     try:
@@ -144,7 +144,7 @@ def _is_better_stored(inputs: RenderInputs, rendering: Rendering, path: str) -> 
     """Return True if the transcript at `path` was made from raw files that are damaged by now."""
     return (
         bool(rendering.fault)
-        and inputs.transcript.inputs == inputs.checksums
+        and not inputs.has_new_raw_bytes
         and os.path.isfile(path)
         and not transcript_files.equals(path, rendering.transcript.parts)
     )

@@ -7,12 +7,12 @@ from chronicler import files
 from chronicler.archive import ids
 from chronicler.archive.contents import Archive
 from chronicler.reader.render import RenderInputs
+from chronicler.reader.summaries import index_update
 from chronicler.search import index, index_rows, words
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Summary
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
-from chronicler.writer.transcripts import drafts
 
 _MOST_BYTES_FOR_TEXTS = 50_000_000
 
@@ -49,7 +49,7 @@ class StandIn:
 
 
 def _rendered(inputs: RenderInputs, settings: Settings) -> Update:
-    update = drafts.index_update(inputs, settings)
+    update = index_update(inputs, settings)
     update.summary.ids = inputs.transcript.ids or (ids.for_name(inputs.name),)
     return update
 

@@ -1,28 +1,23 @@
 """Archive everything under the roots once, or say what that would do."""
 
 import os
-import stat
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from chronicler import clients
-from chronicler.archive import folder
 from chronicler.archive.records import Reason
-from chronicler.clients import database, encrypted
+from chronicler.clients import encrypted
+from chronicler.clients.database import copies_within_if_writable
 from chronicler.clients.scan import Scan, scan
-from chronicler.clients.sources import SideFile
 from chronicler.daemon.once import Progress, open_writer, run_once
 from chronicler.errors import explain
 from chronicler.logs import log
-from chronicler.reader import raw_files
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
-from chronicler.writer import store
-from chronicler.writer.run import Scope, Writer
+from chronicler.writer import Scope, Writer
+from chronicler.writer import create_archive as create_folders
 
 
 class Synced(NamedTuple):
@@ -48,7 +43,7 @@ class Preview(NamedTuple):
 
 
 def create_archive(settings: Settings) -> None:
-    store.create_archive(settings.archive, settings.mask)
+    create_folders(settings.archive, settings.mask)
 
 
 def sync(
@@ -80,30 +75,13 @@ def gather(
 
 def preview(settings: Settings) -> Preview:
     """Find out what `sync` would copy, without writing anything."""
-    with database.copies_within_if_writable(settings.archive):
-        return _preview(settings)
-
-
-def _preview(settings: Settings) -> Preview:
     writer = Writer(settings, Scope.COPY)
-    found, rules = _search_and_scan(writer), writer.skip_rules()
-    present = raw_files.archived_files(settings.archive) if folder.exists(settings.archive) else {}
-    changed, unchanged = writer.planner.changed_sources(found, present)
-    sources = list(map(clients.source_at, changed))
-    with_sessions = {source.folder for source in sources if not isinstance(source, SideFile)}
-    reasons = {
-        source.path: rules.reason_to_skip(source)
-        if stat.S_ISREG(found.sources[source.path].st_mode)
-        else Reason.NOT_REGULAR
-        for source in sources
-        # A side file is copied only if its session is archived, or may be by the same `sync`.
-        if not isinstance(source, SideFile) or source.folder in with_sessions or rules.owner(source)
-    }
+    with copies_within_if_writable(settings.archive):
+        found = _search_and_scan(writer)
+        reasons, unchanged = writer.preview(found)
     return Preview(found.homes, reasons, unchanged)
 
 
 def _search_and_scan(writer: Writer) -> Scan:
-    with suppress(OSError):  # The first job will meet the error too, and report it.
-        writer.store.refresh()
-    homes = writer.discovery.search(list(writer.store.ledger.raws.values()))
-    return scan(homes, writer.settings)
+    writer.read_ledger()
+    return scan(writer.search_roots(), writer.settings)

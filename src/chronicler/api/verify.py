@@ -10,8 +10,8 @@ from chronicler.archive.records import SideRecord
 from chronicler.clients.scan import scan
 from chronicler.daemon.instance import daemon_report, needs_restart
 from chronicler.daemon.once import open_writer, run_once
-from chronicler.writer.maintenance import repair as checks
-from chronicler.writer.run import Scope, Writer
+from chronicler.reader import checks
+from chronicler.writer import Scope, Writer
 
 
 class Verified(NamedTuple):
@@ -22,7 +22,7 @@ class Verified(NamedTuple):
     repaired: list[str]
     """The paths within the archive of the files that had a fault and no longer have one."""
     is_partial: bool
-    """True if an earlier release wrote the transcripts, so only the raw files were checked."""
+    """True if some transcripts were not checked, because a `sync` has to render them first."""
 
 
 def verify(view: ArchiveView, *, repair: bool) -> Verified:
@@ -31,11 +31,9 @@ def verify(view: ArchiveView, *, repair: bool) -> Verified:
     writer = open_writer(view.settings, Scope.EVERYTHING if repair else Scope.ADD, view.options)
     if not repair:
         return _check(writer)
-    with writer.job():  # This migrates an earlier format, so that the check covers everything.
-        pass
+    writer.prepare()  # This migrates an earlier format, so that the check covers everything.
     before = _check(writer)
-    with writer.job() as store:
-        changed = checks.repair(store, view.settings, before.faults)
+    changed = writer.repair(before.faults)
     homes = {clients.source_at(path).home for path in changed} - {""}
     run_once(writer, scan(homes, view.settings), time.monotonic())
     after = _check(writer) if before.faults else before
@@ -44,12 +42,18 @@ def verify(view: ArchiveView, *, repair: bool) -> Verified:
 
 
 def _check(writer: Writer) -> Verified:
-    store, settings = writer.store, writer.settings
-    faults = checks.check_files(store, settings)
-    raws = {*store.ledger.raws, *(f.path for f in faults if not SideRecord.is_side_path(f.path))}
-    faults += checks.check_links(store)
-    daemon = daemon_report(store.root)
-    if not (is_partial := store.format != folder.FORMAT or needs_restart(daemon)):
-        faulty, has_daemon = {f.conversation for f in faults}, daemon is not None
-        faults += checks.check_transcripts(store, settings, faulty, beside_daemon=has_daemon)
-    return Verified(len(raws), faults, [], is_partial)
+    checker = checks.Checker(writer.settings, writer.paused)
+    archive = checker.archive
+    faults = checker.files()
+    unrecorded = [fault.path for fault in faults if not SideRecord.is_side_path(fault.path)]
+    raw_files = len({*archive.ledger.raws, *unrecorded})
+    faults += checker.links()
+    daemon = daemon_report(archive.root)
+    if archive.format != folder.FORMAT or needs_restart(daemon):
+        return Verified(raw_files, faults, [], is_partial=True)
+    if writer.is_index_corrupt():
+        faults.append(checks.Fault(checks.INDEX, "is corrupt"))
+    faulty = {fault.conversation for fault in faults}
+    faults += checker.transcripts(faulty, beside_daemon=daemon is not None)
+    faults += checker.orphans()
+    return Verified(raw_files, faults, [], is_partial=checker.awaits_sync)

@@ -3,7 +3,6 @@
 If the disk has no room for that, an index in memory stands in, so that `forget` still works.
 """
 
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +24,7 @@ from chronicler.transcript.render import recipe, redaction_key
 if TYPE_CHECKING:
     from chronicler.api.stand_in import StandIn
     from chronicler.reader.render import RenderInputs
-    from chronicler.writer.run import Writer
+    from chronicler.writer import Writer
 
 _T = TypeVar("_T")
 
@@ -128,17 +127,18 @@ class ArchiveView:
 
         The ledger may be one job behind the files, unless `wait` says to wait for that job.
         """
+        from chronicler.archive.contents import Archive
         from chronicler.reader.render import RenderInputs
-        from chronicler.writer.store import Store
 
-        store = Store(self.root, self.settings.mask)
-        store.refresh()
-        if not all(name in store.ledger.conversations for name in names):
-            store = self.catch_up().store
+        archive = Archive(self.root)
+        archive.refresh()
+        if not all(name in archive.ledger.conversations for name in names):
+            self.catch_up()
+            archive.refresh()
         elif wait and folder.is_writable(self.root):
-            with store.locked():
-                pass
-        return [RenderInputs.of(name, store.ledger, recipe(self.settings)) for name in names]
+            self._open_writer().prepare()
+            archive.refresh()
+        return [RenderInputs.of(name, archive.ledger, recipe(self.settings)) for name in names]
 
     def catch_up(self, *, check_index: bool = False) -> "Writer":
         """Make the ledger and the index describe the files, without replacing any transcript.
@@ -148,16 +148,13 @@ class ArchiveView:
         """
         from chronicler.api.stand_in import StandIn
         from chronicler.clients.scan import scan
-        from chronicler.daemon.once import open_writer, run_once
-        from chronicler.writer.jobs import DiskFull
-        from chronicler.writer.run import Scope
+        from chronicler.daemon.once import run_once
+        from chronicler.writer import DiskFull
 
-        writer = open_writer(self.settings, Scope.ADD, self.options)
+        writer = self._open_writer()
         notify_once = cache(self._on_wait)
         if check_index:
-            with writer.job() as store:
-                if os.path.exists(index.location(self.root)) and store.index.is_corrupt():
-                    store.index.discard()
+            writer.discard_index_if_corrupt()
         self._stand_in = None
         try:
             run_once(writer, scan([], self.settings), time.monotonic(), lambda *_: notify_once())
@@ -165,6 +162,12 @@ class ArchiveView:
             notify_once()
             self._stand_in = StandIn(self.settings)
         return writer
+
+    def _open_writer(self) -> "Writer":
+        from chronicler.daemon.once import open_writer
+        from chronicler.writer import Scope
+
+        return open_writer(self.settings, Scope.ADD, self.options)
 
 
 def empty(root: str) -> ChroniclerError:

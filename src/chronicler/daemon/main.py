@@ -24,8 +24,7 @@ from chronicler.service import notify as systemd
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
 from chronicler.settings.protection import differing_keys
-from chronicler.writer.run import Writer
-from chronicler.writer.store import create_archive
+from chronicler.writer import Writer, create_archive
 
 _STUCK_SECONDS = 900.0  # A job or a scan takes this long only on a network disk that has died.
 _LONG_WAIT = 120.0  # A wait for the lock that lasts longer than this is reported as an outage.
@@ -92,7 +91,7 @@ class Daemon:
         if self._is_ready:
             self._instance.report(self._report())
         # Any job finishes what a killed `forget` has left, and a scan is the job that always comes.
-        is_unfinished = folder.has_unfinished_forget(self._worker.writer.store.root)
+        is_unfinished = folder.has_unfinished_forget(self._worker.writer.root)
         if is_unfinished and not self._has_seen_forget:
             self._scanner.request()
         self._has_seen_forget = is_unfinished
@@ -133,7 +132,7 @@ class Daemon:
         self._scanner.request()
 
     def _reload(self) -> None:
-        root = self._worker.writer.store.root
+        root = self._worker.writer.root
         try:
             settings = self._options.load()
             # A job that waits for the lock gets the new settings, unless it is for another archive.
@@ -202,8 +201,7 @@ def _claim(settings: Settings) -> InstanceLock:
 
 def _writer(settings: Settings, live: LiveSettings) -> Writer:
     writer = Writer(settings, in_force=live.current)
-    with suppress(OSError):  # The first job will meet the error too, and report an outage.
-        writer.store.refresh()
+    writer.read_ledger()
     return writer
 
 

@@ -18,9 +18,7 @@ from chronicler.errors import ChroniclerError
 from chronicler.logs import log
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
-from chronicler.writer.jobs import DiskFull, Job, Outcome, RenderJob, Status
-from chronicler.writer.run import Scope, Writer
-from chronicler.writer.sources.plan import Plan
+from chronicler.writer import DiskFull, Job, Outcome, Plan, RenderJob, Scope, Status, Writer
 
 _BATCH_BYTES, _BATCH_JOBS = 16_000_000, 200  # A daemon may have to wait for one such batch.
 _FACTOR_WITHOUT_DAEMON = 8
@@ -49,11 +47,8 @@ def run_once(
 
     Raises ChroniclerError at the end if the archive could not be written.
     """
-    try:
-        # A daemon sweeps at each of its own scans.
-        plan = writer.plan(found, sweep=daemon_report(writer.store.root) is None)
-    except OSError as error:
-        plan = Plan({}, [], {}, 0, error)
+    has_daemon = daemon_report(writer.root) is not None
+    plan = writer.plan(found, sweep=not has_daemon)  # A daemon sweeps at each of its own scans.
     run = _Pass(writer, plan, ScanTotals(started, plan.unchanged), progress)
     try:
         run.work()
@@ -107,7 +102,7 @@ class _Pass:
                     # Copying a file takes about a quarter of the time that it needs in all.
                     self._advance(job.copied.job, renderings[job] // 4)
             with _pool(writer, renderings) as pool:
-                for batch in _render_batches(writer.store.root, renderings):
+                for batch in _render_batches(writer.root, renderings):
                     for outcome in writer.render(batch, pool):
                         self._count(outcome)
             if not waits:

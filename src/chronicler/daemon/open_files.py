@@ -23,7 +23,7 @@ from chronicler import clients
 from chronicler.archive.records import Metadata
 from chronicler.clients.sources import ConversationFile, Database, SideFile, SourceFile
 from chronicler.daemon.queue import FLOOD
-from chronicler.writer.jobs import OpenFile
+from chronicler.writer import OpenFile
 
 HOLD_SECONDS = 600.0
 """A file is closed once it has had no event for this long and no job is queued for it."""

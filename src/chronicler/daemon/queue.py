@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from chronicler.batches import in_batches
-from chronicler.writer.jobs import Job, RenderJob
+from chronicler.writer import Job, RenderJob
 
 QUIET = 0.15
 """A file that has had no event for this many seconds has settled."""

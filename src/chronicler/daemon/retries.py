@@ -13,7 +13,7 @@ from tenacity import (
 )
 
 from chronicler.logs import log
-from chronicler.writer.jobs import Job, Outcome, Status
+from chronicler.writer import Job, Outcome, Status
 
 _WAIT = wait_exponential(multiplier=0.1, max=5) + wait_random(0, 0.05)
 

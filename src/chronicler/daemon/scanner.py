@@ -18,7 +18,7 @@ from chronicler.daemon.watcher import MOST_ACTIVE, Watcher, watches_roots
 from chronicler.daemon.worker import Worker
 from chronicler.logs import log
 from chronicler.settings import Settings
-from chronicler.writer.run import Writer
+from chronicler.writer import Writer
 
 _DEGRADED_INTERVAL = 5.0  # Scans come this often while some folder cannot be watched.
 _SHORTEST_INTERVAL = 0.05  # Scans are this far apart, however many are asked for.
@@ -137,11 +137,11 @@ class Scanner:
                     self._watch(writer)
                 next_look = time.monotonic() + _SHORTEST_INTERVAL
 
-        writer.discovery.search(list(writer.store.ledger.raws.values()), pause)
+        writer.search_roots(pause)
 
     def _watch(self, writer: Writer) -> dict[str, Problem]:
         settings = writer.settings
-        homes = writer.discovery.homes()
+        homes = writer.homes()
         readable_again = [path for path in self._unreadable if os.access(path, os.R_OK | os.X_OK)]
         problems = self.watcher.update(settings, homes, readable_again)
         for home in self.homes:
@@ -160,7 +160,7 @@ class Scanner:
 
     def _follow_recent(self, found: Scan) -> None:
         """Hold and watch the sources that are probably in use, though no event has said so yet."""
-        with copies_within(self._worker.writer.store.root):
+        with copies_within(self._worker.writer.root):
             self._worker.open_files.hold_recent(found.sources)
         changed_logs = self._log_poll.update(found.sources, self.watcher.trees())
         for path in changed_logs[-MOST_ACTIVE:]:

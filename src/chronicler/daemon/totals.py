@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from chronicler.logs import log
-from chronicler.writer.jobs import Job, Outcome, RenderJob, Status
+from chronicler.writer import Job, Outcome, RenderJob, Status
 
 _COUNTED = (Status.ARCHIVED, Status.UNCHANGED, Status.SKIPPED, Status.FAILED)
 

@@ -21,9 +21,7 @@ from chronicler.errors import as_problem, explain
 from chronicler.logs import log
 from chronicler.reader.render import RenderCache
 from chronicler.settings import Settings
-from chronicler.writer.jobs import Job, Outcome, RenderJob, Status
-from chronicler.writer.run import Writer
-from chronicler.writer.sources.plan import Plan
+from chronicler.writer import Job, Outcome, RenderJob, Status, Writer
 
 _RECENT = 5.0  # A file that a scan finds this many seconds after its last write counts as live.
 _CACHES = 6  # No more conversations are kept in memory.
@@ -79,7 +77,7 @@ class Worker:
 
     def notice(self, source: SourceFile) -> None:
         """Hold a source open and queue it, because it has just changed or been deleted."""
-        with copies_within(self.writer.store.root):
+        with copies_within(self.writer.root):
             self.open_files.hold(source)
         with self._changed:
             # A daemon that is stopping leaves a file to its next start, unless it is deleted.
@@ -104,7 +102,7 @@ class Worker:
             self._next_scrub = 0.0
 
     def is_waiting_for_lock(self) -> bool:
-        return self._writer.store.is_waiting_for_lock
+        return self._writer.is_waiting_for_lock()
 
     def note_long_wait(self, is_long: bool) -> None:
         """Begin or end the outage that stands for another process keeping the lock too long."""
@@ -158,7 +156,7 @@ class Worker:
         self._caches_used: dict[str, float] = {}
         self._next_scrub = 0.0
         self._waiting: dict[str, SideFile] = {}  # These side files have come before their session.
-        writer.store.index.on_reset = lambda: self.request_scan()
+        writer.on_new_index(lambda: self.request_scan())
 
     def _take(self) -> Callable[[], None] | None:
         """Take the most urgent work from the queue, or return None if nothing is due."""
@@ -252,10 +250,7 @@ class Worker:
             self.cleaning_failed = None
 
     def _plan(self, found: Scan, started: float) -> None:
-        try:
-            plan = self._writer.plan(found, sweep=True)
-        except OSError as error:
-            plan = Plan({}, [], {}, 0, error)
+        plan = self._writer.plan(found, sweep=True)
         with self._changed:
             if plan.error:
                 blocked = Outcome.blocked(_SCAN, plan.error)
@@ -273,10 +268,11 @@ class Worker:
                 self._totals.expect([*copies, *deletions, *renderings])
 
     def _queue_live(self, source: SourceFile) -> None:
-        now, ledger = time.monotonic(), self._writer.store.ledger
+        now = time.monotonic()
+        is_known = self._writer.knows_source(source.path)
         if isinstance(source, Database) and os.path.lexists(source.path):
             self._queue.defer(source.path, now, *database_waits(source.size()))
-        elif isinstance(source, Log) and source.fuller_log and source.path not in ledger.sources:
+        elif isinstance(source, Log) and source.fuller_log and not is_known:
             self._queue.defer(source.path, now, QUIET, QUIET)  # The fuller log may follow at once.
         else:
             self._queue.touch(source.path, now)
@@ -289,7 +285,7 @@ class Worker:
             if isinstance(source, Database):
                 # A database that is in use waits until it is quiet, except for its first snapshot.
                 is_in_use = abs(time.time() - source.mtime()) < _RECENT
-                is_known = path in self._writer.store.ledger.sources
+                is_known = self._writer.knows_source(path)
                 if is_in_use and is_known and path not in self._queue and not self._is_draining:
                     self._queue_live(source)
                 if path not in self._queue:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
 from chronicler import clients, files
+from chronicler.archive import folder
 from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import RawRecord, SideRecord, State, TranscriptRecord, latest
 from chronicler.clients import database
@@ -76,6 +77,20 @@ class RenderInputs(NamedTuple):
         sums = [raw.sha256 for raw in self.readable]
         sums += [] if self.has_log else [side.sha256 for side in self.snapshots]
         return files.short_hash(" ".join(sorted(sums)))
+
+    @property
+    def has_new_raw_bytes(self) -> bool:
+        """True if the raw files have changed since the ledger last recorded a rendering."""
+        return self.transcript.inputs != self.checksums
+
+    def is_current(self, root: str, fingerprint: str, stamp: str) -> bool:
+        """Return True if the transcript and its rows in the index need no new rendering.
+
+        `fingerprint` and `stamp` are what the index has for the conversation.
+        """
+        if fingerprint != self.fingerprint:
+            return False
+        return stamp == files.stamp_of(folder.transcript(root, self.name))
 
     @property
     def size(self) -> int:

@@ -4,14 +4,44 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from chronicler import clients
+from chronicler.archive import folder
 from chronicler.archive.records import latest
 from chronicler.clients.base import Reader, has_oversized
 from chronicler.conversation import Passage, Role, format_time
+from chronicler.errors import ChroniclerError, explain
+from chronicler.logs import trace
 from chronicler.reader import transcript_files
-from chronicler.reader.render import Rendering, RenderInputs
+from chronicler.reader.render import RenderCache, Rendering, RenderInputs
+from chronicler.search import revision
+from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip, Summary
 from chronicler.settings import Settings
 from chronicler.transcript.filters import Filters
+
+
+def index_update(inputs: RenderInputs, settings: Settings) -> Update:
+    """Render a conversation, and return its rows for the index."""
+    cache = RenderCache(settings.archive, settings)
+    try:
+        rendering = cache.render(inputs)
+    except Exception as error:
+        return update_after_failure(inputs, error, settings)
+    summary = summary_of(inputs, cache.reader, rendering)
+    return Update(summary, rendering.transcript.passages, cache.usage(inputs))
+
+
+def update_after_failure(inputs: RenderInputs, error: Exception, settings: Settings) -> Update:
+    """Return the rows for a conversation that cannot be rendered, from any transcript it has."""
+    path = folder.transcript(settings.archive, inputs.name)
+    summary = _summary_from_records(inputs)
+    summary.skipped = Skip.FAILED if inputs.readable else Skip.BROKEN
+    summary.error = explain(error) if isinstance(error, ChroniclerError | OSError) else trace(error)
+    fields = transcript_files.front_matter(path, settings.redact_patterns)
+    if fields:
+        summary.skipped = Skip.NONE
+        summary.title = Filters(settings).safe(fields.get("title", summary.title))
+        summary.revision = revision.of_file(path)
+    return Update(summary, only_in_transcript(path, [], settings))
 
 
 def only_in_transcript(path: str, parts: Sequence[bytes], settings: Settings) -> list[Passage]:
@@ -22,7 +52,7 @@ def only_in_transcript(path: str, parts: Sequence[bytes], settings: Settings) ->
     return [(0, Role.MODEL.value, "", False, Filters(settings).safe(text))] if text else []
 
 
-def summary_from_records(inputs: RenderInputs) -> Summary:
+def _summary_from_records(inputs: RenderInputs) -> Summary:
     raws = inputs.raws
     written = format_time(datetime.fromtimestamp(max(0, raws[-1].mtime_ns // 10**9), UTC))
     return Summary(
@@ -43,19 +73,25 @@ def summary_from_records(inputs: RenderInputs) -> Summary:
 
 
 def summary_of(inputs: RenderInputs, reader: Reader, rendering: Rendering) -> Summary:
-    summary, transcript = summary_from_records(inputs), rendering.transcript
-    summary.title, summary.turns = transcript.title, transcript.turns
-    summary.tokens, summary.changed = transcript.tokens, transcript.changed
+    """Return the summary of a conversation that `reader` has read for this rendering."""
+    transcript = rendering.transcript
+    summary = _summary_from_records(inputs)
+    summary.title = transcript.title
+    summary.turns = transcript.turns
+    summary.tokens = transcript.tokens
+    summary.changed = transcript.changed
     summary.unfinished_turns = transcript.unfinished_turns
     summary.session = reader.conversation.session or summary.session
     summary.is_subagent = reader.conversation.is_subagent
-    summary.started = format_time(transcript.started) if transcript.started else summary.started
-    summary.opened = (
-        format_time(transcript.started, timespec="milliseconds") if transcript.started else ""
-    )
-    summary.updated = format_time(transcript.updated) if transcript.updated else summary.updated
-    summary.marker, summary.marker_turn = transcript.marker or ("", 0)
-    summary.skipped, summary.error = Skip(transcript.skipped), rendering.fault
+    if transcript.started:
+        summary.started = format_time(transcript.started)
+        summary.opened = format_time(transcript.started, timespec="milliseconds")
+    if transcript.updated:
+        summary.updated = format_time(transcript.updated)
+    if transcript.marker:
+        summary.marker, summary.marker_turn = transcript.marker
+    summary.skipped = Skip(transcript.skipped)
+    summary.error = rendering.fault
     summary.damage = tuple(reader.damage)
     if summary.skipped is Skip.TOO_SHORT and has_oversized(summary.damage):
         summary.skipped = Skip.TOO_LARGE

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from chronicler import codec, files
 from chronicler.archive import folder
+from chronicler.archive.contents import Archive
 from chronicler.archive.records import TranscriptRecord
 from chronicler.transcript.render import is_transcript
 from chronicler.transcript.stored import redact_stored
@@ -36,7 +37,8 @@ def front_matter(path: str, patterns: Sequence[str] = ()) -> dict[str, str]:
     """
     fields = {}
     with suppress(OSError, ValueError):
-        if os.path.isfile(path) and is_transcript(head := _head(path)):
+        head = _head(path) if os.path.isfile(path) else b""
+        if is_transcript(head):
             head = redact_stored(head, patterns)
             for key, value in _FIELD.findall(head.partition(b"\n---\n")[0]):
                 fields[key.decode()] = json.loads(value)
@@ -91,12 +93,40 @@ def crc32(parts: Sequence[bytes]) -> int:
 
 def set_aside_paths(root: str, names: Collection[str]) -> Iterator[str]:
     """Yield the path within the archive of each transcript set aside for these conversations."""
-    hashes, firsts = set(map(files.short_hash, names)), {f"{name}.md" for name in names}
+    hashes = set(map(files.short_hash, names))
+    firsts = {f"{name}.md" for name in names}
     with suppress(FileNotFoundError):
         for file in os.listdir(f"{root}/{folder.SET_ASIDE}"):
             later = _LATER_NAME.fullmatch(file)
             if file in firsts or (later and later[1] in hashes):
                 yield f"{folder.SET_ASIDE}/{file}"
+
+
+def names_in(directory: str) -> list[str]:
+    """Return the names of the Markdown files in a folder, without `.md`."""
+    try:
+        found = sorted(os.listdir(directory))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [name.removesuffix(".md") for name in found if name.endswith(".md")]
+
+
+def names_without_conversation(archive: Archive) -> list[str]:
+    """Return the names of the Markdown files in `md/` that no conversation in the ledger has."""
+    conversations = archive.ledger.conversations
+    return [name for name in names_in(f"{archive.root}/md") if name not in conversations]
+
+
+def lost_source(root: str, path: str) -> str:
+    """Return the name of the raw file that an orphaned transcript was made from, or else "".
+
+    A transcript is an orphan if that raw file has gone. A user's own file is not one, even if it is
+    a copy of a transcript.
+    """
+    source = front_matter(path).get("source", "")
+    if os.path.exists(f"{root}/{source}") or os.path.exists(f"{root}/versions/{source}"):
+        return ""
+    return source
 
 
 def _head(path: str) -> bytes:

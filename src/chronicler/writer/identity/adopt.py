@@ -56,11 +56,13 @@ def claim_orphaned_transcripts(store: Store) -> None:
 
     The next rendering then treats each like the transcript of a conversation that has merged.
     """
-    ledger, root = store.ledger, store.root
-    for file in os.listdir(f"{root}/md") if os.path.isdir(f"{root}/md") else ():
-        name = file.removesuffix(".md")
-        if (version := VERSION_NAME.fullmatch(name)) and name not in ledger.conversations:
-            source = transcript_files.front_matter(f"{root}/md/{file}").get("source", "")
-            raw = ledger.raws.get(f"versions/{source}") or ledger.raws.get(source)
-            if raw and raw.entry.startswith(version[1]) and name not in ledger.transcripts:
-                ledger.put(replace(ledger.transcript(name), basis=(str(raw.lineage_id),)))
+    ledger = store.ledger
+    for name in transcript_files.names_without_conversation(store):
+        version = VERSION_NAME.fullmatch(name)
+        if not version or name in ledger.transcripts:
+            continue
+        fields = transcript_files.front_matter(folder.transcript(store.root, name))
+        source = fields.get("source", "")
+        raw = ledger.raws.get(f"versions/{source}") or ledger.raws.get(source)
+        if raw and raw.entry.startswith(version[1]):
+            ledger.put(replace(ledger.transcript(name), basis=(str(raw.lineage_id),)))

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chronicler import clients, files
-from chronicler.archive import folder
 from chronicler.archive.records import Metadata, RawRecord, Reason, Removal, SourceRecord
 from chronicler.clients.scan import Scan
 from chronicler.clients.sources import ConversationFile, LogFolder, SideFile
@@ -159,8 +158,7 @@ class Planner:
         outdated = []
         for name in ledger.conversations:
             inputs = RenderInputs.of(name, ledger, wanted)
-            stamp = files.stamp_of(folder.transcript(store.root, name))
-            is_current = states.get(name) == (inputs.fingerprint, stamp)
+            is_current = name in states and inputs.is_current(store.root, *states[name])
             is_due = not is_current or any(raw.needs_comparison for raw in inputs.raws)
             if is_due and not any(source in copies for source in inputs.sources):
                 outdated.append((min(map(_age, inputs.raws)), name, inputs.size))

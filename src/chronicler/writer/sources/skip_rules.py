@@ -36,6 +36,24 @@ class SkipRules:
             self._homes[key] = clients.named(source.client).metadata(source.home)
         return self._homes[key]
 
+    def preview(self, statuses: Mapping[str, os.stat_result]) -> dict[str, Reason]:
+        """Return the reason to skip each of these sources, or `Reason.NONE`. Nothing is copied.
+
+        A side file is left out unless its session is archived, or may be by the same `sync`.
+        """
+        sources = [clients.source_at(path) for path in statuses]
+        with_sessions = {source.folder for source in sources if not isinstance(source, SideFile)}
+        reasons = {}
+        for source in sources:
+            has_new_session = source.folder in with_sessions
+            if isinstance(source, SideFile) and not has_new_session and not self.owner(source):
+                continue
+            if stat.S_ISREG(statuses[source.path].st_mode):
+                reasons[source.path] = self.reason_to_skip(source)
+            else:
+                reasons[source.path] = Reason.NOT_REGULAR
+        return reasons
+
     def reason_to_skip(self, source: SourceFile) -> Reason:
         """Return why a regular file would be skipped, or `Reason.NONE`. Nothing is copied."""
         if isinstance(source, LogFolder):

@@ -15,16 +15,18 @@ from msgspec.structs import replace
 from chronicler import files
 from chronicler.archive import folder
 from chronicler.archive.records import TranscriptRecord
-from chronicler.errors import REPAIR, ChroniclerError, explain
-from chronicler.logs import trace
+from chronicler.errors import REPAIR
 from chronicler.reader import transcript_files
 from chronicler.reader.render import RenderCache, Rendering, RenderInputs
-from chronicler.reader.summaries import only_in_transcript, summary_from_records, summary_of
+from chronicler.reader.summaries import (
+    only_in_transcript,
+    summary_of,
+    update_after_failure,
+)
 from chronicler.search import revision
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip
 from chronicler.settings import Settings
-from chronicler.transcript.filters import Filters
 from chronicler.writer.store import temporary_path
 from chronicler.writer.transcripts import kept, markdown_files
 
@@ -54,7 +56,7 @@ class Action(Enum):
 
 
 class Draft(NamedTuple):
-    """All that `transcripts.py` needs to bring one conversation up to date."""
+    """All that `publish.py` needs to bring one conversation up to date."""
 
     inputs: RenderInputs
     update: Update
@@ -93,18 +95,6 @@ def prepare_all(
     return results
 
 
-def index_update(inputs: RenderInputs, settings: Settings) -> Update:
-    """Return a conversation's rows for the index, without writing any file."""
-    cache = RenderCache(settings.archive, settings)
-    try:
-        rendering = cache.render(inputs)
-    except Exception as error:
-        path = folder.transcript(settings.archive, inputs.name)
-        return _failed(inputs, error, path, settings).update
-    summary = summary_of(inputs, cache.reader, rendering)
-    return Update(summary, rendering.transcript.passages, cache.usage(inputs))
-
-
 def _prepare(
     inputs: RenderInputs, cache: RenderCache, settings: Settings, may_replace: bool
 ) -> Draft:
@@ -112,7 +102,8 @@ def _prepare(
     try:
         rendering = cache.render(inputs)
     except Exception as error:
-        return _failed(inputs, error, path, settings)
+        update = update_after_failure(inputs, error, settings)
+        return Draft(inputs, update, remedy=getattr(error, "remedy", "Run `chronicler verify`."))
     summary, transcript = summary_of(inputs, cache.reader, rendering), rendering.transcript
     update = Update(summary, transcript.passages, cache.usage(inputs), cache.previous)
     cache.previous, parts = (inputs.fingerprint, transcript.passages), transcript.parts
@@ -177,16 +168,3 @@ def _decide(
     if not is_within and (record.inputs == inputs.checksums or not is_wanted):
         return Action.LEAVE, None  # Nothing has been said since, so a new one could only be worse.
     return action, SetAsideReason.RAW_DAMAGED
-
-
-def _failed(inputs: RenderInputs, error: Exception, path: str, settings: Settings) -> Draft:
-    """Return the draft for a conversation that cannot be rendered. Its transcript stays."""
-    summary = summary_from_records(inputs)
-    summary.skipped = Skip.FAILED if inputs.readable else Skip.BROKEN
-    summary.error = explain(error) if isinstance(error, ChroniclerError | OSError) else trace(error)
-    if fields := transcript_files.front_matter(path, settings.redact_patterns):
-        summary.skipped = Skip.NONE
-        summary.title = Filters(settings).safe(fields.get("title", summary.title))
-        summary.revision = revision.of_file(path)
-    update = Update(summary, only_in_transcript(path, [], settings))
-    return Draft(inputs, update, remedy=getattr(error, "remedy", "Run `chronicler verify`."))

@@ -1,10 +1,9 @@
 """Bring transcripts and their rows in the index up to date, and log what was left out of them."""
 
 import os
-import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -18,15 +17,12 @@ from chronicler.clients.base import TOO_LARGE
 from chronicler.logs import log
 from chronicler.reader import transcript_files
 from chronicler.reader.render import RenderCache, RenderInputs
-from chronicler.search import index, revision
-from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip, Summary
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
 from chronicler.writer.store import Store
-from chronicler.writer.transcripts import drafts, markdown_files
+from chronicler.writer.transcripts import drafts, kept, markdown_files
 from chronicler.writer.transcripts.drafts import Action, Draft, SetAsideReason
-from chronicler.writer.transcripts.kept import LooseTranscripts
 
 _TASK_BYTES, _TASK_CONVERSATIONS = 12_000_000, 100  # One flush and one commit serve this much.
 _FEWEST_POOL_TASKS = 4  # With fewer, a small batch would leave some of the pool's processes idle.
@@ -50,13 +46,11 @@ class Transcripts:
 
     def __init__(self, store: Store, settings: Settings, *, may_replace: bool) -> None:
         """Without `may_replace`, missing transcripts are added, but none is replaced or removed."""
-        self.loose = LooseTranscripts(store, settings)
         self._store = store
         self._ledger = store.ledger
         self._settings = settings
         self._may_replace = may_replace
         self._recipe = recipe(settings)
-        self._has_added_revisions = False
 
     def update(
         self, names: Iterable[str], caches: Mapping[str, RenderCache], pool: Executor | None
@@ -71,7 +65,7 @@ class Transcripts:
             else:
                 due.append((inputs, inputs.size))
         if due:
-            self._store.make_folder(f"{folder.PRIVATE}/tmp")
+            self._store.make_folder(folder.TEMPORARY)
         prepare = partial(
             drafts.prepare_all,
             settings=self._settings,
@@ -83,35 +77,15 @@ class Transcripts:
         for prepared in pool.map(prepare, tasks) if pool else map(prepare, tasks):
             results |= self._publish(prepared)
         results |= self._retire(merged)
-        if not self._has_added_revisions:
-            self._has_added_revisions = True
-            self._add_revisions()
         return results
 
-    def _add_revisions(self) -> None:
-        """Store the revision of each transcript that an earlier release indexed without one.
-
-        This only saves readers from hashing those transcripts themselves, so a failure is ignored.
-        """
-        root, updates = self._store.root, []
-        with suppress(OSError, sqlite3.Error, ValueError, TypeError):
-            with closing(index.reader(index.location(root), frozen=False)) as db:
-                summaries = index.summaries_without_revision(db)
-            for summary in summaries:
-                path = folder.transcript(root, summary.name)
-                summary.revision = revision.of_file(path)
-                if summary.revision and summary.stamp == files.stamp_of(path):
-                    updates.append(Update(summary, None))
-            if updates:
-                self._store.index.write(updates, [], len(self._ledger.conversations))
-
     def _summary_if_current(self, inputs: RenderInputs) -> Summary | None:
-        if inputs.transcript.inputs == inputs.checksums:
-            with suppress(OSError):
-                known = self._store.index.get(inputs.name)
-                stamp = files.stamp_of(folder.transcript(self._store.root, inputs.name))
-                if known and (known.fingerprint, known.stamp) == (inputs.fingerprint, stamp):
-                    return known
+        if inputs.has_new_raw_bytes:  # Even a current transcript then needs a new record.
+            return None
+        with suppress(OSError):
+            known = self._store.index.get(inputs.name)
+            if known and inputs.is_current(self._store.root, known.fingerprint, known.stamp):
+                return known
         return None
 
     def _publish(self, prepared: Mapping[str, Draft | OSError]) -> dict[str, Rendered]:
@@ -230,12 +204,12 @@ class Transcripts:
         self._ledger.put(Removal(record.path))
 
     def _set_aside(self, name: str, owner: str, reason: SetAsideReason) -> None:
-        kept = markdown_files.set_aside(self._store, name, owner)
+        new_path = markdown_files.set_aside(self._store, name, owner)
         path = folder.transcript(self._store.root, name)
-        log.warning("transcript.set_aside", markdown=path, kept=kept, reason=reason.value)
+        log.warning("transcript.set_aside", markdown=path, kept=new_path, reason=reason.value)
         if self._settings.redact_patterns:
             with suppress(OSError):  # The cleaning after a scan tries again, and reports a failure.
-                self.loose.redact(kept)
+                kept.redact(self._store, self._settings, new_path)
 
     def _log_omissions(self, draft: Draft, before: Summary | None) -> None:
         """Log the damage, failure or skip of a conversation, unless its last summary had it too."""
