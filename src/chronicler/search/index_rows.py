@@ -4,7 +4,6 @@ import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from chronicler import codec
