@@ -29,7 +29,7 @@ from chronicler.transcript import echo, title, verbatim
 from chronicler.transcript.elements import Section
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
-from chronicler.transcript.sections import BodyRenderer
+from chronicler.transcript.sections import Body, BodyRenderer
 
 VERSION = 7
 """Raise this number whenever the same input renders differently. That rebuilds all transcripts."""
@@ -167,43 +167,45 @@ class Renderer:
         """Render the conversation in its current state, and decide whether it should be skipped."""
         turns = conversation.turns
         body = self._body_renderer.render(turns)
-        times = (conversation.started, *(turn.time for turn in turns[:1] + turns[-1:]))
-        known = filter(None, (*map(parse_time, times), body.updated))
-        started = min(known, default=None) or parse_time(conversation.updated)
+        started = _start(conversation, body)
         chosen = title.choose(origin.title or conversation.summary, turns, self._filters)
+        changed = (self._absolute_path(origin.project, path) for path in body.changed)
         models = [*filter(None, body.models)] or filter(None, [origin.model])
+        is_unfinished = _is_answer_unfinished(turns)
         transcript = Transcript(
-            chosen or self._filters.safe(origin.source),
-            started,
-            body.updated or started,
-            body.sections,
-            body.numbers,
-            body.passages,
-            body.turns,
-            (body.last_prompt, body.last_number) if _is_answer_unfinished(turns) else (),
-            tuple(
-                dict.fromkeys(self._absolute_path(origin.project, path) for path in body.changed)
-            ),
-            sum(map(attrgetter("total"), conversation.usage.values())) or None,
-            body.structure,
-            tuple(map(self._filters.safe, models)),
-            self._filters.safe(origin.project),
-            self._settings,
-            self._known,
-            _note(conversation, origin),
+            title=chosen or self._filters.safe(origin.source),
+            started=started,
+            updated=body.updated or started,
+            parts=body.sections,
+            numbers=body.numbers,
+            passages=body.passages,
+            turns=body.turns,
+            unfinished_turns=(body.last_prompt, body.last_number) if is_unfinished else (),
+            changed=tuple(dict.fromkeys(changed)),
+            tokens=sum(map(attrgetter("total"), conversation.usage.values())) or None,
+            structure=body.structure,
+            models=tuple(map(self._filters.safe, models)),
+            project=self._filters.safe(origin.project),
+            settings=self._settings,
+            known=self._known,
+            note=_note(conversation, origin),
         )
         # The title is added even when it is empty, because the index finds passages by position.
         transcript.passages.insert(0, (1, TITLE, "", False, chosen))
-        kept = {os.path.splitext(name)[0] for name in self._settings.always_keep}
-        if not any(os.path.splitext(name)[0] in kept for name in (origin.source, *origin.names)):
+        if not self._is_always_kept(origin):
             transcript.marker = find_marker(turns, self._settings)
-            if transcript.marker:
-                transcript.skipped = "meta_session"
-        if not transcript.skipped and _is_shorter(body.sections, self._settings.min_characters):
+        if transcript.marker:
+            transcript.skipped = "meta_session"
+        elif _is_shorter(body.sections, self._settings.min_characters):
             transcript.skipped = "too_short"
         header = self._header(conversation, body.models, origin, transcript)
         transcript.parts.insert(0, header.encode())
         return transcript
+
+    def _is_always_kept(self, origin: Origin) -> bool:
+        """Return True if `always_keep` names one of a conversation's files, with any extension."""
+        kept = {os.path.splitext(name)[0] for name in self._settings.always_keep}
+        return any(os.path.splitext(name)[0] in kept for name in (origin.source, *origin.names))
 
     def _header(
         self,
@@ -238,9 +240,11 @@ class Renderer:
 
     def _path_list(self, paths: Iterable[str]) -> str:
         """Format as many of the paths as fit in the front matter as a YAML list, or return ""."""
-        quoted, room = [], _MAX_PATHS_BYTES
+        quoted = []
+        room = _MAX_PATHS_BYTES
         for path in map(self._quoted, paths):
-            if (room := room - len(path.encode()) - 2) < 0:
+            room -= len(path.encode()) + len(", ")
+            if room < 0:
                 break
             quoted.append(path)
         return f"[{', '.join(quoted)}]" if quoted else ""
@@ -259,13 +263,24 @@ class Renderer:
         return format_time(time, self._settings.zone) if time else ""
 
 
+def _start(conversation: Conversation, body: Body) -> datetime | None:
+    """Return the earliest time of the header, the first and last turn, and the last activity."""
+    ends = conversation.turns[:1] + conversation.turns[-1:]
+    timestamps = [conversation.started, *(turn.time for turn in ends)]
+    times = [*map(parse_time, timestamps), body.updated]
+    return min(filter(None, times), default=None) or parse_time(conversation.updated)
+
+
 def _note(conversation: Conversation, origin: Origin) -> str:
     """Return the sentence for `Transcript.note`."""
     if not (conversation.recovered_turns or origin.has_gaps):
         return ""
-    is_whole = conversation.recovered_turns == len(conversation.turns)
-    subject = "This transcript" if is_whole else "The start of this transcript"
-    subject = "Part of this transcript" if origin.has_gaps else subject
+    if origin.has_gaps:
+        subject = "Part of this transcript"
+    elif conversation.recovered_turns == len(conversation.turns):
+        subject = "This transcript"
+    else:
+        subject = "The start of this transcript"
     return f"{subject} comes from the client's database instead of a log, and has no tool calls."
 
 

@@ -93,7 +93,8 @@ class BodyRenderer:
     def render(self, turns: list[Turn]) -> Body:
         """Render all of a conversation's turns. A change to a cached turn resets the cache."""
         if _with_revisions(turns[: len(self._cache_key[0])]) != self._cache_key:
-            self._cached_body, self._cache_key = Body(), ([], [])
+            self._cached_body = Body()
+            self._cache_key = [], []
         done = max(0, len(self._cache_key[0]) - 1)
         groups = list(_groups(turns[done:]))
         for group in groups[:-_UNCACHED_GROUPS]:
@@ -113,36 +114,37 @@ class BodyRenderer:
 
         If the user answered a dialog in the last turn, the answers follow as a user section.
         """
-        renderings, first, last = [], group[0], group[-1]
-        times: list[str] = []
-        for turn in group:
-            known = self._recent_renderings.get(turn)
-            if known is None or known[0] != turn.revision:
-                known = self._recent_renderings[turn] = turn.revision, self._renderer.render(turn)
-            renderings.append(known[1])
-            body.models[turn.model] = None
-            times += turn.time, turn.last_call_time
-            for call in turn.calls:
-                if call.changed_files and call.status in SUCCEEDED:
-                    body.changed.update(dict.fromkeys(call.changed_files))
+        first = group[0]
+        _collect_models_and_files(body, group)
         if first.role in _SPEAKING_ROLES:
-            body.last_number += any(map(_has_more_than_thoughts, group))
-            # The timestamps come from one client and have one format, so they sort as text.
-            times.sort(reverse=True)
-            for timestamp in times:
-                if time := parse_time(timestamp):
-                    if not body.updated or time >= body.updated:
-                        body.updated = time
-                    break
+            if any(map(_has_more_than_thoughts, group)):
+                body.last_number += 1
+            _advance_updated(body, group)
         if first.role is Role.USER:
             body.last_prompt = body.last_number
+        renderings = list(map(self._rendering, group))
         self._add_section(body, first.role, first.time, first.rewound, renderings)
-        if last.calls and (answers := [answer for call in last.calls for answer in call.answers]):
-            renderings = [self._renderer.render_answers(answers)]
-            body.last_number += 1
-            self._add_section(
-                body, Role.USER, last.last_call_time or last.time, last.rewound, renderings
-            )
+        if group[-1].calls:
+            self._add_answers(body, group[-1])
+
+    def _rendering(self, turn: Turn) -> RenderedTurn:
+        """Render a turn, unless it has been rendered at its current revision."""
+        known = self._recent_renderings.get(turn)
+        if known is not None and known[0] == turn.revision:
+            return known[1]
+        rendering = self._renderer.render(turn)
+        self._recent_renderings[turn] = turn.revision, rendering
+        return rendering
+
+    def _add_answers(self, body: Body, turn: Turn) -> None:
+        """Add a user section with the answers to the dialogs of a turn, if it has any."""
+        answers = [answer for call in turn.calls for answer in call.answers]
+        if not answers:
+            return
+        body.last_number += 1
+        renderings = [self._renderer.render_answers(answers)]
+        timestamp = turn.last_call_time or turn.time
+        self._add_section(body, Role.USER, timestamp, turn.rewound, renderings)
 
     def _add_section(
         self, body: Body, role: Role, timestamp: str, rewound: bool, renderings: list[RenderedTurn]
@@ -151,34 +153,29 @@ class BodyRenderer:
 
         No heading is added if the filters left no Markdown.
         """
-        time, number = parse_time(timestamp), body.last_number or 1
-        markdown: list[bytes] = []
-        texts: list[str] = []
-        outputs: list[str] = []
-        for rendering in renderings:
-            outputs += rendering.outputs
-            if rendering.markdown:
-                if markdown and _could_join(markdown[-1], rendering.markdown):
-                    markdown.append(b"\n___\n")
-                markdown.append(rendering.markdown)
-            if rendering.searchable:
-                texts.append(rendering.searchable)
+        time = parse_time(timestamp)
+        number = body.last_number or 1
+        markdown = _separated(renderings)
         if markdown:
-            when = f" · {self._heading_time(time, timestamp)}" if time else ""
-            heading = f"\n## {self._speakers[role]}{when}{' (rewound)' * rewound}\n"
-            body.sections.append(b"".join([heading.encode(), *markdown]))
+            heading = self._heading(role, time, timestamp, rewound)
+            body.sections.append(b"".join([heading, *markdown]))
             body.numbers.append(number)
-            body.turns += role in _SPEAKING_ROLES
+            if role in _SPEAKING_ROLES:
+                body.turns += 1
             if self._is_structured:
                 elements = [element for each in renderings for element in each.elements]
                 local_time = time and time.astimezone(self._zone)
                 body.structure.append(
                     Section(number, role, self._speakers[role], local_time, rewound, elements)
                 )
-        timestamp = timestamp if time and timestamp.isascii() else ""
-        if texts:
-            body.passages.append((number, str(role), timestamp, rewound, "\n".join(texts)))
-        body.passages += [(number, TOOL, timestamp, rewound, output) for output in outputs]
+        if not time or not timestamp.isascii():
+            timestamp = ""
+        body.passages += _passages(number, role, timestamp, rewound, renderings)
+
+    def _heading(self, role: Role, time: datetime | None, timestamp: str, rewound: bool) -> bytes:
+        when = f" · {self._heading_time(time, timestamp)}" if time else ""
+        mark = " (rewound)" if rewound else ""
+        return f"\n## {self._speakers[role]}{when}{mark}\n".encode()
 
     def _heading_time(self, time: datetime, timestamp: str) -> str:
         """Format a time for a heading, in the configured zone. `timestamp` is its original text."""
@@ -186,6 +183,57 @@ class BodyRenderer:
         if self._zone is UTC and _UTC_TIMESTAMP.fullmatch(timestamp):
             return f"{timestamp[:10]} {timestamp[11:19]}"
         return time.astimezone(self._zone).isoformat(" ")[:19]
+
+
+def _collect_models_and_files(body: Body, group: Sequence[Turn]) -> None:
+    for turn in group:
+        body.models[turn.model] = None
+        for call in turn.calls:
+            if call.changed_files and call.status in SUCCEEDED:
+                body.changed.update(dict.fromkeys(call.changed_files))
+
+
+def _advance_updated(body: Body, group: Sequence[Turn]) -> None:
+    """Move the body's `updated` forward to the latest valid time in a group."""
+    timestamps: list[str] = []
+    for turn in group:
+        timestamps += turn.time, turn.last_call_time
+    # The timestamps come from one client and have one format, so they sort as text.
+    timestamps.sort(reverse=True)
+    for timestamp in timestamps:
+        time = parse_time(timestamp)
+        if time:
+            if not body.updated or time >= body.updated:
+                body.updated = time
+            return
+
+
+def _separated(renderings: list[RenderedTurn]) -> list[bytes]:
+    """Return each turn's Markdown, with a rule between two that would otherwise form one list."""
+    markdown: list[bytes] = []
+    for rendering in renderings:
+        if not rendering.markdown:
+            continue
+        if markdown and _could_join(markdown[-1], rendering.markdown):
+            markdown.append(b"\n___\n")
+        markdown.append(rendering.markdown)
+    return markdown
+
+
+def _passages(
+    number: int, role: Role, timestamp: str, rewound: bool, renderings: list[RenderedTurn]
+) -> list[Passage]:
+    """Return one passage for all that a section says, and then one for each tool's result."""
+    texts = []
+    passages: list[Passage] = []
+    for rendering in renderings:
+        if rendering.searchable:
+            texts.append(rendering.searchable)
+        for output in rendering.outputs:
+            passages.append((number, TOOL, timestamp, rewound, output))
+    if texts:
+        passages.insert(0, (number, str(role), timestamp, rewound, "\n".join(texts)))
+    return passages
 
 
 def _could_join(before: bytes, after: bytes) -> bool:

@@ -33,15 +33,21 @@ def choose(summary: str, turns: Sequence[Turn], filters: Filters) -> str:
     The title comes from the client's summary, or else from the first prompt that asks for
     something. If the first prompts are all small talk, the longest of them is used.
     """
-    title = _best_line(summary, filters)
-    if not title:
-        for prompt, answer in islice(_exchanges(turns), _CANDIDATE_PROMPTS):
-            line = _best_line(prompt, filters)
-            if _is_request(line, answer):
-                title = line
-                break
-            title = max(title, line, key=len)
-    return title if len(title) <= _MAX_LENGTH else title[: _MAX_LENGTH - 1].rstrip() + "…"
+    title = _best_line(summary, filters) or _first_request(turns, filters)
+    if len(title) <= _MAX_LENGTH:
+        return title
+    return title[: _MAX_LENGTH - 1].rstrip() + "…"
+
+
+def _first_request(turns: Sequence[Turn], filters: Filters) -> str:
+    """Return the best line of the first prompt that asks for something, or else the longest."""
+    longest = ""
+    for prompt, answer in islice(_exchanges(turns), _CANDIDATE_PROMPTS):
+        line = _best_line(prompt, filters)
+        if _is_request(line, answer):
+            return line
+        longest = max(longest, line, key=len)
+    return longest
 
 
 def _exchanges(turns: Sequence[Turn]) -> Iterator[tuple[str, list[Turn]]]:
@@ -88,11 +94,16 @@ def _is_request(prompt: str, answer: list[Turn]) -> bool:
     reply = "".join(step.text for step in answer)
     if words > 7 or len(reply) > _SHORT_REPLY or any(step.calls for step in answer):
         return True
+    return not _is_small_talk(prompt, words, reply)
+
+
+def _is_small_talk(prompt: str, words: int, reply: str) -> bool:
+    """Return True if a prompt of two to seven words, with its short reply, asks for nothing."""
     may_be_greeting = bool(_GREETING_PUNCTUATION.search(prompt))
     if words == 2 or (may_be_greeting and words <= 4):
-        return False
+        return True
     asks_back = any(mark in reply[-5:] for mark in _QUESTION_MARKS)
-    return not (asks_back and (words == 3 or may_be_greeting or prompt.endswith(_QUESTION_MARKS)))
+    return asks_back and (words == 3 or may_be_greeting or prompt.endswith(_QUESTION_MARKS))
 
 
 def _word_count(line: str) -> int:
