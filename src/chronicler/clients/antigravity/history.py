@@ -61,7 +61,8 @@ class History:
         )
         self._before_prompt: list[Slot] = []
         """Holds the slots added since a rewind whose new prompt has not been logged yet."""
-        self._rewinds = self._file_number = 0
+        self._rewinds = 0
+        self._file_number = 0
         self._is_replaying = True
         """True at the start of a file, and whenever the last record repeated a known step."""
 
@@ -94,10 +95,10 @@ class History:
 
     def live_slot(self, number: int) -> Slot | None:
         """Return the slot with this step number that has not been rewound, or None."""
-        found = self._live[
-            (position := bisect_left(self._live, number, key=_number)) : position + 1
-        ]
-        return found[0] if found and found[0].number == number else None
+        position = bisect_left(self._live, number, key=_number)
+        if position < len(self._live) and self._live[position].number == number:
+            return self._live[position]
+        return None
 
     @property
     def end(self) -> int:
@@ -118,7 +119,8 @@ class History:
 
         Any turn that the slot had is removed. Passing None only removes it.
         """
-        position = bisect(self._sort_keys, sort_key := (slot.rewinds, slot.number))
+        sort_key = slot.rewinds, slot.number
+        position = bisect(self._sort_keys, sort_key)
         if slot.turn:
             position -= 1
             del self._sort_keys[position], self._turns[position]
@@ -136,14 +138,13 @@ class History:
         """
         slots = self._by_number_time_kind.get((step.number, step.time, step.kind), ())
         for slot in sorted(slots, key=lambda slot: slot.file_number == self._file_number):
-            is_same = (
-                slot.fingerprint == fingerprint
-                or _is_in_another_log(slot, step)
-                or step.kind not in _SPEECH
-                or (step.kind is StepKind.REPLY and _has_grown(slot.turn, step))
-            )
-            if is_same and (self._is_replaying or not slot.is_rewound):
+            may_repeat = self._is_replaying or not slot.is_rewound
+            if may_repeat and _is_same_step(slot, step, fingerprint):
                 return slot
+        return self._find_with_new_time(step, fingerprint)
+
+    def _find_with_new_time(self, step: Step, fingerprint: int) -> Slot | None:
+        """Return the live slot with a step's number, if the step is the same despite its time."""
         live = self.live_slot(step.number)
         if not live or live.kind is not step.kind:
             return None
@@ -191,6 +192,15 @@ class History:
             if slot.turn and slot.is_rewound:
                 slot.turn.rewound = True
                 slot.turn.revision += 1
+
+
+def _is_same_step(slot: Slot, step: Step, fingerprint: int) -> bool:
+    """Return True if a step is the slot's own, given that its number, time and kind agree."""
+    if slot.fingerprint == fingerprint or step.kind not in _SPEECH:
+        return True
+    if _is_in_another_log(slot, step):
+        return True
+    return step.kind is StepKind.REPLY and _has_grown(slot.turn, step)
 
 
 def _is_in_another_log(slot: Slot, step: Step) -> bool:

@@ -79,7 +79,8 @@ def locate(path: str) -> Place:
 
 def classify(path: str) -> SourceFile | None:
     """Return the source that a change at this path concerns. For a WAL, that is its database."""
-    if not (place := locate(path)).id:
+    place = locate(path)
+    if not place.id:
         return None
     folder, _, name = path.rpartition("/")
     if name in _KINDS_BY_FILE_NAME and folder == place.logs:
@@ -121,7 +122,7 @@ def parse(name: str) -> FileName:
     match = _NAME.fullmatch(name)
     if not match:
         return FileName(name, "", as_log=entry("", kind_of(name)))
-    stem, extension = match[1], match[3]
+    stem, extension = match.group(1, 3)
     next_kind = _SUCCESSORS.get(_KINDS_BY_EXTENSION[extension])
     successor = stem + _EXTENSIONS[next_kind] if next_kind else ""
     return FileName(stem, extension, as_log=name, is_log=True, successor=successor)
@@ -129,7 +130,10 @@ def parse(name: str) -> FileName:
 
 def session_of(name: str) -> str:
     """Return the conversation's ID that is in the name of a raw copy, or "" if there is none."""
-    return (match[2] or "") if (match := _NAME.fullmatch(name)) else ""
+    match = _NAME.fullmatch(name)
+    if not match:
+        return ""
+    return match[2] or ""
 
 
 def kind_of(name: str) -> LogKind:

@@ -54,7 +54,8 @@ class AntigravityMetadata:
 
     @optional(Metadata)
     def project(self, source: str, hashed: str = "") -> Metadata:
-        if not (place := layout.locate(source)).id:
+        place = layout.locate(source)
+        if not place.id:
             return Metadata()
         noted = notes.of(place)
         project = noted.project or _guess(place)
@@ -91,7 +92,8 @@ class AntigravityMetadata:
         """Return what Antigravity states about one conversation, without asking its parent."""
         if not place.id:
             return Metadata()
-        noted, path = notes.of(place), snapshot or place.database
+        noted = notes.of(place)
+        path = snapshot or place.database
         metadata = _blob(database.rows, path, "trajectory_metadata_blob")
         if not string_at(metadata, 7) and database.size(path) < _YOUNG_BYTES:
             metadata = _blob(database.latest_rows, path, "trajectory_metadata_blob")
@@ -113,19 +115,24 @@ class AntigravityMetadata:
         `named` is the parent that Antigravity's records give. A fork has one too, but it is no
         subagent, and it is recognised by a log that begins after step 0.
         """
-        if not (first := _first_step(place)) or first.number:
+        first = _first_step(place)
+        if not first or first.number:
             return ""
         if named:
             return named
         if first.kind is StepKind.MESSAGE:  # A subagent gets its task as a message.
             return next((sender for sender, _ in first.messages() if sender != "system"), "")
-        # A prompt that chooses a model was typed by a person.
-        if first.prompt()[1] or not (time := parse_time(first.time)):
+        _, chosen_model = first.prompt()
+        time = parse_time(first.time)
+        if chosen_model or not time:  # A prompt that chooses a model was typed by a person.
             return ""
+        return self._creator(place, time.timestamp())
+
+    def _creator(self, place: Place, started: float) -> str:
+        """Return the ID of the conversation whose log says that it created this one, or ""."""
         for other, log, status in self._logs(place.folder):
-            if status.st_mtime + 5 > time.timestamp() and place.id in _created(
-                log, files.stamp(status)
-            ):
+            was_active = status.st_mtime + 5 > started
+            if was_active and place.id in _created(log, files.stamp(status)):
                 return other
         return ""
 
@@ -140,9 +147,11 @@ def _typed_in(place: Place) -> str:
     """Return the workspace in which the first prompt's words were typed at about that time."""
     prompts = notes.prompts(place.folder)
     first = _first_step(place) if prompts.by_text else None
-    if first and first.kind is StepKind.PROMPT and (time := parse_time(first.time)):
-        return prompts.find(first.prompt()[0], time.timestamp())
-    return ""
+    if not first or first.kind is not StepKind.PROMPT:
+        return ""
+    text, _ = first.prompt()
+    time = parse_time(first.time)
+    return prompts.find(text, time.timestamp()) if time else ""
 
 
 @optional(str)
@@ -151,7 +160,8 @@ def _worked_in(place: Place) -> str:
     home = os.path.dirname(os.path.dirname(place.folder))
     for step in _steps(walk.log_of(place)):
         hints = [arguments.get("Cwd") for _, arguments in step.calls()]
-        hints += _WORKSPACE.findall(step.text) if SUBAGENTS in step.text[:200] else ()
+        if SUBAGENTS in step.text[:200]:
+            hints += _WORKSPACE.findall(step.text)
         for folder in map(notes.path_of, hints):
             if folder.startswith("/") and folder != home and not _NO_PROJECT.fullmatch(folder):
                 return folder
@@ -187,7 +197,8 @@ def _logs(folder: str) -> list[tuple[str, str, os.stat_result]]:
     for place in walk.conversations(folder):
         for log in map(place.log, LogKind):
             with suppress(OSError):
-                if (status := os.lstat(log)).st_size:
+                status = os.lstat(log)
+                if status.st_size:
                     found.append((place.id, log, status))
                     break
     return found

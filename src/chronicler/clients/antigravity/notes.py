@@ -47,7 +47,9 @@ def of_home(home: str) -> dict[str, Metadata]:
     """Return what the notes say about each conversation that still exists, by its ID."""
     found = {}
     for folder in walk.programs(home):
-        parents, typed, summarised = linked_parents(folder), prompts(folder), summaries(folder)
+        parents = linked_parents(folder)
+        typed = prompts(folder)
+        summarised = summaries(folder)
         annotated = {name.removesuffix(".pbtxt") for name in walk.listed(f"{folder}/annotations")}
         # The notes of a deleted conversation go one by one, and the outdated ones go last.
         existing = {name.removesuffix(".db") for name in walk.listed(f"{folder}/conversations")}
@@ -75,13 +77,15 @@ def _combine(summary: Metadata | None, typed_in: tuple[str, ...], title: str) ->
 
 @optional(lambda: Prompts({}, {}))
 def prompts(folder: str) -> Prompts:
-    return _prompts(path := f"{folder}/history.jsonl", files.stamp_of(path))
+    path = f"{folder}/history.jsonl"
+    return _prompts(path, files.stamp_of(path))
 
 
 @optional(dict)
 def summaries(folder: str) -> dict[str, Metadata]:
     """Return the workspaces, parent and title in each conversation's summary, by its ID."""
-    return _summaries(path := f"{folder}/conversation_summaries.db", database.stamp(path))
+    path = f"{folder}/conversation_summaries.db"
+    return _summaries(path, database.stamp(path))
 
 
 @optional(dict)
@@ -106,7 +110,8 @@ def last_workspace(place: Place) -> str:
 @optional(str)
 def path_of(workspace: object) -> str:
     """Return the path of a workspace that is given as a path or a URI, or "" if it is neither."""
-    if (path := string(workspace)).startswith("file://"):
+    path = string(workspace)
+    if path.startswith("file://"):
         path = unquote(path[path.find("/", 7) :], errors="surrogateescape")
     return "" if "\0" in path else sys.intern(path.rstrip("/") or path)
 
@@ -124,11 +129,16 @@ def records(path: str, limit: int = sys.maxsize) -> Iterator[dict[str, object]]:
 def _prompts(path: str, stamp: str) -> Prompts:
     found = Prompts({}, {})
     for record in records(path):
-        workspace, time = path_of(record.get("workspace")), record.get("timestamp")
-        if workspace and (identifier := string(record.get("conversationId"))):
-            if workspace not in (earlier := found.by_id.get(identifier, ())):
+        workspace = path_of(record.get("workspace"))
+        if not workspace:
+            continue
+        identifier = string(record.get("conversationId"))
+        time = record.get("timestamp")
+        if identifier:
+            earlier = found.by_id.get(identifier, ())
+            if workspace not in earlier:
                 found.by_id[identifier] = (*earlier, workspace)
-        elif workspace and isinstance(time, int) and abs(time) < 1 << 60:
+        elif isinstance(time, int) and abs(time) < 1 << 60:
             text = string(record.get("display")).strip()
             found.by_text.setdefault(hash(text), []).append((time / 1000, workspace))
     return found

@@ -21,7 +21,8 @@ def string_at(message: object, *path: int) -> str:
 
 def integer_at(message: object, *path: int) -> int:
     """Return the integer at a path of field numbers, or 0 if there is none."""
-    return value if isinstance(value := _value_at(message, path), int) else 0
+    value = _value_at(message, path)
+    return value if isinstance(value, int) else 0
 
 
 def bytes_at(message: object, *path: int) -> bytes:

@@ -32,21 +32,11 @@ def restore(
     that wrote them, even if they were archived from another machine. No file is overwritten.
     `archive` is the archive's path. `project`, unless it is empty, is the folder to resume in.
     """
-    origins = [side.origin for side in conversation.sides if side.origin.endswith(".db")]
-    origin = layout.locate(origins[0] if origins else latest(conversation.raws, "origin"))
-    program = os.path.basename(origin.folder) or _DEFAULT_PROGRAM
-    place = Place(str(Path.home() / HOME / program), latest(conversation.raws, "session"))
-    snapshot = next(
-        (
-            file
-            for file, target in _files_with_targets(conversation, place)
-            if target == place.database
-        ),
-        None,
-    )
+    place = _local_place(conversation)
+    snapshot = _snapshot(conversation, place, archive)
     was_there = os.path.lexists(place.database)
     if snapshot:
-        _refuse_conflicting_database(place.database, f"{archive}/{snapshot.path}")
+        _refuse_conflicting_database(place.database, snapshot)
     elif not was_there:
         raise ChroniclerError(
             f"the archive has no copy of the database of {conversation.name}, and "
@@ -56,19 +46,37 @@ def restore(
             "A damaged side file is not restored.",
         )
     for each in (*subagents, conversation):
-        own_place = place._replace(id=latest(each.raws, "session"))
-        # Some releases of Antigravity hang if the conversation's folder under brain/ is missing.
-        Path(own_place.brain).mkdir(parents=True, exist_ok=True)
-        for file, target in _files_with_targets(each, own_place):
-            if not any(os.path.lexists(target + suffix) for suffix in ("", database.WAL)):
-                with files.opened(f"{archive}/{file.path}") as copy:
-                    files.create(Path(target), files.chunks(copy, 0, file.size))
+        _write_missing_files(each, place._replace(id=latest(each.raws, "session")), archive)
     command = "agy", "--conversation", place.id
     project = project or latest(conversation.raws, "project")
-    caveats = [*_caveats(conversation, f"{archive}/{snapshot.path}", archive)] if snapshot else []
-    return Restored(
-        place.database, project, command, {}, was_there=was_there, caveats=caveats * (not was_there)
-    )
+    caveats = [] if was_there else list(_caveats(conversation, snapshot, archive))
+    return Restored(place.database, project, command, {}, was_there=was_there, caveats=caveats)
+
+
+def _local_place(conversation: ArchivedConversation) -> Place:
+    """Return a conversation's place in this machine's folder for the program that wrote it."""
+    origins = [side.origin for side in conversation.sides if side.origin.endswith(".db")]
+    origin = layout.locate(origins[0] if origins else latest(conversation.raws, "origin"))
+    program = os.path.basename(origin.folder) or _DEFAULT_PROGRAM
+    return Place(str(Path.home() / HOME / program), latest(conversation.raws, "session"))
+
+
+def _snapshot(conversation: ArchivedConversation, place: Place, archive: str) -> str:
+    """Return the path of the archived copy of a conversation's database, or "" if there is none."""
+    for file, target in _files_with_targets(conversation, place):
+        if target == place.database:
+            return f"{archive}/{file.path}"
+    return ""
+
+
+def _write_missing_files(conversation: ArchivedConversation, place: Place, archive: str) -> None:
+    # Some releases of Antigravity hang if the conversation's folder under brain/ is missing.
+    Path(place.brain).mkdir(parents=True, exist_ok=True)
+    for file, target in _files_with_targets(conversation, place):
+        if os.path.lexists(target) or os.path.lexists(target + database.WAL):
+            continue
+        with files.opened(f"{archive}/{file.path}") as copy:
+            files.create(Path(target), files.chunks(copy, 0, file.size))
 
 
 def _caveats(conversation: ArchivedConversation, snapshot: str, archive: str) -> Iterator[str]:
@@ -82,7 +90,8 @@ def _caveats(conversation: ArchivedConversation, snapshot: str, archive: str) ->
             "turns. The transcript keeps those turns, and marks them as rewound once you continue "
             "the conversation."
         )
-    if (database.count(fuller := snapshot + database.FULLER, layout.STEPS) or 0) > step_count:
+    fuller = snapshot + database.FULLER
+    if (database.count(fuller, layout.STEPS) or 0) > step_count:
         yield (
             "The archive also has an earlier database with more steps than the restored one, "
             f"which happens after a rewind. That side file is {fuller}"
@@ -100,7 +109,8 @@ def _files_with_targets(
         if raw.is_copy and raw.size:
             yield raw, place.log(layout.kind_of(raw.entry))
     for side in sorted(conversation.sides, key=lambda side: side.relative):
-        if layout.classify(target := f"{place.folder}/{side.relative}"):
+        target = f"{place.folder}/{side.relative}"
+        if layout.classify(target):
             yield side, target
 
 

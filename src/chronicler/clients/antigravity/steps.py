@@ -87,12 +87,16 @@ class Step(NamedTuple):
     @classmethod
     def of(cls, record: object, log: LogKind = LogKind.FULL) -> "Step | None":
         """Build a Step from a log record, or return None if the record has no step number."""
-        if not isinstance(record, dict) or type(number := record.get("step_index")) is not int:
+        if not isinstance(record, dict):
+            return None
+        number = record.get("step_index")
+        if type(number) is not int:
             return None
         name = string(record.get("type"))
         is_result = name in _RESULT_TYPES and record.get("source") == "MODEL"
         kind = StepKind.RESULT if is_result else _KINDS.get(name, StepKind.UNKNOWN)
-        text, error = string(record.get("content")), string(record.get("error"))
+        text = string(record.get("content"))
+        error = string(record.get("error"))
         if error and not text and kind is StepKind.REPLY and not record.get("tool_calls"):
             kind = StepKind.ERROR
         if error.strip() not in text:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from chronicler.clients.antigravity.steps import Json, Step, objects, string
@@ -61,7 +61,8 @@ def new_call(name: str, arguments: Json) -> ToolCall:
     arguments = {
         k: v for k, v in arguments.items() if v is not None and k not in _DISPLAY_ONLY_ARGUMENTS
     }
-    if name == "call_mcp_tool" and isinstance(inner := arguments.get("Arguments") or {}, dict):
+    inner = arguments.get("Arguments") or {}
+    if name == "call_mcp_tool" and isinstance(inner, dict):
         name = f"mcp_{string(arguments.get('ServerName'))}_{string(arguments.get('ToolName'))}"
         return _with_arguments(ToolCall("", name, {}), inner)
     call = ToolCall("", name, {}, _as_text(arguments.pop("CommandLine", "")))
@@ -74,16 +75,23 @@ def new_call(name: str, arguments: Json) -> ToolCall:
         del arguments["ReplacementChunks"]
     elif subagents := objects(arguments.get("Subagents")):
         del arguments["Subagents"]
-        for number, each in enumerate(subagents, 1):
-            role = string(each.get("Role")) or "Subagent"
-            arguments[f"{role} {number}" if role in arguments else role] = each.get("Prompt", "")
+        _add_subagent_prompts(arguments, subagents)
     return _with_arguments(call, arguments)
+
+
+def _add_subagent_prompts(arguments: Json, subagents: Sequence[Json]) -> None:
+    """Add each subagent's prompt as an argument that is named after the subagent's role."""
+    for number, each in enumerate(subagents, 1):
+        role = string(each.get("Role")) or "Subagent"
+        key = f"{role} {number}" if role in arguments else role
+        arguments[key] = each.get("Prompt", "")
 
 
 def changed_files(call: ToolCall) -> tuple[str, ...]:
     """Return a tuple with the file that the call writes or edits, or () for any other call."""
     is_writer = call.name == "write_to_file" or call.name.endswith("replace_file_content")
-    return (path,) if is_writer and (path := call.arguments.get("TargetFile")) else ()
+    path = call.arguments.get("TargetFile")
+    return (path,) if is_writer and path else ()
 
 
 def _with_arguments(call: ToolCall, arguments: Json) -> ToolCall:
@@ -95,7 +103,8 @@ def _with_arguments(call: ToolCall, arguments: Json) -> ToolCall:
 
 def result_of(step: Step, condense: Callable[[str], str]) -> Result:
     """Parse a result step. The tool's output is unwrapped and then passed through `condense`."""
-    text, status = without_times(step.text), step.field("status")
+    text = without_times(step.text)
+    status = step.field("status")
     status = "error" if step.field("type") == "ERROR_MESSAGE" else _STATUSES.get(status, status)
     result = Result("", status.lower(), step.time, media=tuple(step.media))
     if task := _TASK.match(text):
@@ -116,7 +125,8 @@ def task_output(message: str) -> tuple[str, bool]:
 
 def without_times(text: str) -> str:
     """Remove the "Created At" and "Completed At" lines from the start of a result."""
-    return text[times.end() :] if (times := _TIMES.match(text)) else text
+    times = _TIMES.match(text)
+    return text[times.end() :] if times else text
 
 
 def without_advice(text: str) -> str:
@@ -147,9 +157,9 @@ def _unwrap(text: str) -> str:
 
 def _pop_replacement_diff(arguments: Json) -> str:
     """Remove the old and new text of an edit from `arguments`, and return their diff."""
-    return diff(
-        *(_as_text(arguments.pop(key, "")) for key in ("TargetContent", "ReplacementContent"))
-    )
+    old = _as_text(arguments.pop("TargetContent", ""))
+    new = _as_text(arguments.pop("ReplacementContent", ""))
+    return diff(old, new)
 
 
 def _as_text(value: object) -> str:

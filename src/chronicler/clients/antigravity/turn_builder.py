@@ -112,26 +112,27 @@ class TurnBuilder:
         turn.thoughts = (thoughts,) if thoughts else ()
         # Calls that the turn already has may be from the short log, with truncated arguments.
         for known, call in zip(turn.calls, calls, strict=False):
-            known.arguments, known.command, known.paths = call.arguments, call.command, call.paths
-            known.diff = known.diff if known.diff.startswith("@@") else call.diff
-        # Each new call waits for the step with its result's number, unless that came first.
+            _update_arguments(known, call)
         for position in range(len(turn.calls), len(calls)):
             turn.calls.append(calls[position])
-            number = step.number + 1 + position
-            target = self._calls_by_result_number[number] = turn, calls[position]
-            if (early := self.history.live_slot(number)) and early in self._unmatched_results:
-                self.history.set_turn(early, None)
-                self.unknown.pop(early, None)
-                self._pair_result(early, target, self._unmatched_results.pop(early))
+            self._await_result(step.number + 1 + position, (turn, calls[position]))
+
+    def _await_result(self, number: int, target: _TurnAndCall) -> None:
+        """Let a new call wait for the step with this number, or take it if it came first."""
+        self._calls_by_result_number[number] = target
+        early = self.history.live_slot(number)
+        if early and early in self._unmatched_results:
+            self.history.set_turn(early, None)
+            self.unknown.pop(early, None)
+            self._pair_result(early, target, self._unmatched_results.pop(early))
 
     def _apply_result(self, slot: Slot, step: Step) -> None:
         """Give a result to its call, or keep it until the call is seen.
 
         Meanwhile an error or a result gets a turn of its own, and a step of unknown type is noted.
         """
-        result, target = tools.result_of(step, self._condense), self._calls_by_result_slot.get(slot)
-        if not target and (waiting := self._calls_by_result_number.pop(step.number, None)):
-            target = None if waiting[0].rewound else waiting
+        result = tools.result_of(step, self._condense)
+        target = self._calls_by_result_slot.get(slot) or self._take_waiting_call(step.number)
         if target:
             self._pair_result(slot, target, result)
             return
@@ -142,10 +143,19 @@ class TurnBuilder:
         elif step.kind is StepKind.RESULT:
             # The result's call comes later, or is not in the log.
             call = ToolCall("", step.field("type").lower().replace("generic", "tool"), {})
-            self.history.set_turn(slot, turn := Turn(Role.MODEL, step.time, calls=[call]))
+            turn = Turn(Role.MODEL, step.time, calls=[call])
+            self.history.set_turn(slot, turn)
             self._store_result((turn, call), result)
         else:
             self.unknown[slot] = step.field("type")
+
+    def _take_waiting_call(self, number: int) -> _TurnAndCall | None:
+        """Return the call that waits for the step with this number, unless it has been rewound."""
+        waiting = self._calls_by_result_number.pop(number, None)
+        if not waiting:
+            return None
+        turn, _ = waiting
+        return None if turn.rewound else waiting
 
     def _pair_result(self, slot: Slot, target: _TurnAndCall, result: Result) -> None:
         """Record that the step in `slot` answers the call in `target`, and store its result."""
@@ -159,8 +169,10 @@ class TurnBuilder:
         if result.task:
             self._tasks[result.task] = target
         if call not in self._task_reports:
-            call.result, call.status = result.text, result.status
-        call.diff, call.media = result.diff or call.diff, result.media
+            call.result = result.text
+            call.status = result.status
+        call.diff = result.diff or call.diff
+        call.media = result.media
         # This is set only once there is a result, since a failed call may have none.
         call.changed_files = tools.changed_files(call)
         turn.last_call_time = max(turn.last_call_time, result.time)
@@ -185,10 +197,13 @@ class TurnBuilder:
 
     def _apply_task_report(self, slot: Slot, target: _TurnAndCall, message: str) -> None:
         """Add a background task's output to the result of the call that started the task."""
-        (turn, call), (output, is_finished) = target, tools.task_output(message)
+        turn, call = target
+        output, is_finished = tools.task_output(message)
         reports = self._task_reports.setdefault(call, {})
         reports[slot] = self._condense(output)
-        call.result, call.status = "\n".join(reports.values()), "" if is_finished else call.status
+        call.result = "\n".join(reports.values())
+        if is_finished:
+            call.status = ""
         turn.revision += 1
 
     def _apply_checkpoint(self, slot: Slot, step: Step) -> None:
@@ -198,17 +213,31 @@ class TurnBuilder:
         """
         if not step.text.startswith(_TITLE_CHECKPOINT):
             self._set_text(slot, step, Role.COMPRESSION, step.text)
-        elif title := _TITLE.search(step.text):
+            return
+        title = _TITLE.search(step.text)
+        if title:
             self.conversation.summary = title[1].rstrip(" *")
 
     def _set_text(self, slot: Slot, step: Step, role: Role, text: str) -> Turn:
         """Set the text and media of a slot's turn, creating it if necessary, and return it."""
-        if not (turn := slot.turn):
-            self.history.set_turn(slot, turn := Turn(role, step.time, id=self._id(slot, step)))
-        turn.texts, turn.attachments = [text] if text.strip() else [], step.media
+        turn = slot.turn
+        if not turn:
+            turn = Turn(role, step.time, id=self._id(slot, step))
+            self.history.set_turn(slot, turn)
+        turn.texts = [text] if text.strip() else []
+        turn.attachments = step.media
         turn.revision += 1
         return turn
 
     def _id(self, slot: Slot, step: Step) -> str:
         """Return a step's id, which is unique in the archive even if its number is reused."""
         return f"{self.conversation.session} {slot.rewinds} {step.number}"
+
+
+def _update_arguments(known: ToolCall, call: ToolCall) -> None:
+    """Give a call the arguments of a better record. A diff that came with the result stays."""
+    known.arguments = call.arguments
+    known.command = call.command
+    known.paths = call.paths
+    if not known.diff.startswith("@@"):
+        known.diff = call.diff

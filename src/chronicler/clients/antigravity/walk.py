@@ -46,10 +46,9 @@ def watch_folders(home: str, archive: str, active: str = "") -> Sequence[Folder]
     """
     if not active:
         paths = [top + each for top in programs(home) for each in ("", "/brain", "/conversations")]
-    elif (place := layout.locate(active)).id:
-        paths = [place.brain, f"{place.brain}/{layout.GENERATED}", place.logs]
     else:
-        paths = []
+        place = layout.locate(active)
+        paths = [place.brain, f"{place.brain}/{layout.GENERATED}", place.logs] if place.id else []
     return [Folder(path, is_recursive=False) for path in paths]
 
 
@@ -114,7 +113,8 @@ def _statuses(paths: Sequence[str], on_error: OnError) -> dict[str, os.stat_resu
 
 def is_short_log_redundant(place: Place) -> bool:
     """Return True if a conversation's full log has all that its short log has."""
-    full, short = place.log(LogKind.FULL), place.log(LogKind.SHORT)
+    full = place.log(LogKind.FULL)
+    short = place.log(LogKind.SHORT)
     return _is_short_log_redundant(full, short, _statuses([full, short], lambda *_: None))
 
 
@@ -145,7 +145,8 @@ def first_step(log: str) -> int | None:
             os.close(descriptor)
     if not start:
         return None
-    return int(found[1]) if (found := _STEP.search(start)) else 0
+    found = _STEP.search(start)
+    return int(found[1]) if found else 0
 
 
 def listed(folder: str, on_error: OnError = lambda *_: None) -> list[str]:
