@@ -11,7 +11,7 @@ from chronicler import clients
 from chronicler.api.times import parse_period
 from chronicler.conversation import format_time
 from chronicler.errors import UsageError
-from chronicler.projects import project_hash
+from chronicler.projects import matching, project_hash
 from chronicler.search.selection import Selection
 from chronicler.settings.config import absolute
 
@@ -104,8 +104,7 @@ def _project_keys(project: StrPath | None) -> tuple[str, ...]:
     if not project:
         return ()
     given = os.fspath(project)
-    paths = _absolute_paths(given)
-    return tuple({given, *paths, *map(project_hash, paths)})
+    return matching.search_keys(given, _absolute_paths(given))
 
 
 def _folders(under: StrPath | None) -> tuple[tuple[str, str], ...]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from chronicler.projects import matching
 from chronicler.text import printable
 
 _T = TypeVar("_T")
@@ -86,9 +87,7 @@ def _any_of(test_for: Callable[[_T], _Test], choices: Iterable[_T]) -> _Test:
 
 def _is_project(key: str) -> _Test:
     """Test whether a path, a hash or a printed label is that of the conversation's project."""
-    path_or_hash = "coalesce(nullif(project, ''), project_hash)"
-    sql = f"? IN ({path_or_hash}, substr(project_hash, 1, 8), project_label)"
-    return _Test(sql, [printable(key)])
+    return _Test(matching.HAS_KEY_SQL, [printable(key)])
 
 
 def _is_under(folder: tuple[str, str]) -> _Test:

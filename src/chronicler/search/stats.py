@@ -9,6 +9,7 @@ from datetime import datetime, tzinfo
 from functools import cache, partial
 
 from chronicler import codec
+from chronicler.projects import matching
 from chronicler.search.cost import Cost, FindTariff, Tariff
 from chronicler.search.index import POSITION_BITS, read_summary
 from chronicler.search.models import plain_name
@@ -18,7 +19,7 @@ from chronicler.search.usage import FIGURES, seconds
 PERIODS = {"day": len("2026-12-24"), "month": len("2026-12")}
 """Each period by which usage can be grouped maps to the length of its prefix of an ISO date."""
 COLUMNS = {
-    "project": "coalesce(nullif(project, ''), substr(project_hash, 1, 8))",
+    "project": matching.GROUP_SQL,
     "model": "NULL",  # The model belongs to each message, not to the conversation.
     "client": "client",
 }

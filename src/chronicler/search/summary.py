@@ -6,6 +6,7 @@ from enum import StrEnum
 import msgspec
 
 from chronicler.conversation import kind
+from chronicler.projects import matching
 
 
 class Skip(StrEnum):
@@ -86,7 +87,7 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     @property
     def project_label(self) -> str:
         """The short name of the project that `list` prints."""
-        return os.path.basename(self.project) or self.project or self.project_hash[:8] or "-"
+        return matching.label(self)
 
     @property
     def is_deleted(self) -> bool:
