@@ -285,3 +285,17 @@ def test_show_brief_gives_each_call_one_line(world):
     world.sync()
     shown = world.run("show", "0c85", "--brief").stdout
     assert FILLER in world.text() and FILLER not in shown and "cart.py" in shown and "So." in shown
+
+
+def test_a_subagent_is_listed_under_the_session_that_forget_would_erase_it_with(world):
+    def write(name, session_id, project, day):
+        when = f"2026-05-{day}T12:00:00.000Z"
+        prompt = user(f"{project} {day}", f"{project} {day}. {FILLER}", timestamp=when)
+        world.write(log(header(session_id, f"/projects/{project}", when), prompt), name, project)
+
+    write("session-a.jsonl", "nightly", "shop", "01")
+    write("nightly/sub.jsonl", "sub", "shop", "02")
+    write("session-b.jsonl", "nightly", "garden", "03")
+    world.sync()
+    rows = [(each.title.split(".")[0], each.depth) for each in world.chronicle.list()]
+    assert rows == [("garden 03", 0), ("shop 01", 0), ("shop 02", 1)]

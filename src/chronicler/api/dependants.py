@@ -1,59 +1,122 @@
-"""Find what belongs to a session: its subagents, and the empty files that resuming it has left.
+"""Decides which session owns a dependant: a subagent, or an empty file that resuming has left.
 
 The session ID does not settle that alone, because a user may choose one ID again, in any project.
 """
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from chronicler import clients
+from chronicler.projects.matching import is_other_folder
 from chronicler.search.summary import Summary
 
 
-def with_dependants(
-    summary: Summary, summaries: Sequence[Summary], *, shared: bool
-) -> list[Summary]:
-    """Return a conversation with its subagents and its empty or unparsed files, from `summaries`.
+class Families:
+    """Relates the sessions among some conversations to their dependants."""
 
-    With `shared`, also return those that may equally belong to another session with the same ID.
-    """
-    return all_with_dependants([summary], summaries, shared=shared)
+    def __init__(self, summaries: Sequence[Summary]) -> None:
+        self._summaries = summaries
+        self._by_session: defaultdict[str, list[Summary]] = defaultdict(list)
+        self._by_parent: defaultdict[str, list[Summary]] = defaultdict(list)
+        self._claimants: dict[str, tuple[_Claimants, _Claimants]] = {}
+        for each in summaries:
+            self._by_session[each.session].append(each)
+            self._by_parent[each.parent].append(each)
+
+    def with_dependants(self, chosen: Sequence[Summary], *, shared: bool) -> list[Summary]:
+        """Return the chosen conversations with their subagents and their empty or unparsed files.
+
+        With `shared`, also return those that may equally belong to another session with that ID.
+        """
+        found = {each.name: each for each in chosen}
+        sessions = list(dict.fromkeys(each.session for each in chosen if each.session))
+        for session in sessions:  # The list grows, as a subagent may have run others.
+            for other in (*self._empty_files(session), *self._by_parent[session]):
+                if other.name in found or not self._is_owned(other, session, found, shared=shared):
+                    continue
+                found[other.name] = other
+                if other.session not in ("", session):
+                    sessions.append(other.session)
+        for other in self._unparsed_files(found.values()):
+            found.setdefault(other.name, other)
+        return list(found.values())
+
+    def nested(self) -> list[tuple[Summary, int]]:
+        """Return each conversation with its depth, moving subagents to just after their parent."""
+        children = defaultdict(list)
+        for each in self._summaries:
+            parent = self._likeliest_parent(each)
+            children[parent.name if parent else ""].append(each)
+
+        def below(name: str, depth: int) -> Iterator[tuple[Summary, int]]:
+            for child in children.pop(name, []):
+                yield child, depth
+                yield from below(child.name, depth + 1)
+
+        rows = list(below("", 0))
+        # What is left are subagents that name each other as their parents.
+        return rows + [(each, 0) for left in children.values() for each in left]
+
+    def _owners(self, dependant: Summary, session: str) -> list[Summary]:
+        """Return the conversations with this session ID that are likeliest to own a dependant."""
+        if session not in self._claimants:
+            spoken = [each for each in self._with_id(session) if not _is_empty(each)]
+            self._claimants[session] = _Claimants(spoken), _Claimants(self._empty_files(session))
+        spoken_claimants, empty_claimants = self._claimants[session]
+        return spoken_claimants.of(dependant) or empty_claimants.of(dependant)
+
+    def _is_owned(
+        self, dependant: Summary, session: str, names: Container[str], *, shared: bool
+    ) -> bool:
+        """Return True if all of a dependant's owners have these names, or with `shared` any has."""
+        claims = [owner.name in names for owner in self._owners(dependant, session)]
+        return any(claims) and (shared or all(claims))
+
+    def _likeliest_parent(self, summary: Summary) -> Summary | None:
+        """Return the one conversation under which to show a subagent, or None."""
+        if summary.kind != "subagent":
+            return None
+        if summary.parent:
+            owners = self._owners(summary, summary.parent) or self._with_id(summary.parent)
+            return next((each for each in owners if each.turns), None)
+        if not summary.session:
+            return None
+        # A subagent that names no parent may share its parent's ID.
+        same_id = self._by_session[summary.session]
+        return next((each for each in same_id if each.kind == "session" and each.turns), None)
+
+    def _with_id(self, session: str) -> list[Summary]:
+        """Return the conversations with a session ID, but for subagents that share it."""
+        return [each for each in self._by_session[session] if each.parent != session]
+
+    def _empty_files(self, session: str) -> list[Summary]:
+        return list(filter(_is_empty, self._with_id(session)))
+
+    def _unparsed_files(self, owners: Iterable[Summary]) -> list[Summary]:
+        """Return the owners' files that could not be parsed, and have an ID only in their names."""
+        folders_by_stem: defaultdict[str, set[str]] = defaultdict(set)
+        for each in owners:
+            for stem in _stems(each):
+                folders_by_stem[stem] |= _folders(each)
+        found = []
+        for other in self._by_session[""]:
+            if other.turns or other.checkpoint:
+                continue
+            stems = _stems(other) & folders_by_stem.keys()
+            if any(_folders(other) <= folders_by_stem[stem] for stem in stems):
+                found.append(other)
+        return found
 
 
 def all_with_dependants(
     chosen: Sequence[Summary], summaries: Sequence[Summary], *, shared: bool
 ) -> list[Summary]:
-    """Return what `with_dependants` does, for several conversations in one pass."""
-    by_session, by_parent = defaultdict(list), defaultdict(list)
-    for each in summaries:
-        by_session[each.session].append(each)
-        by_parent[each.parent].append(each)
-    found = {each.name: each for each in chosen}
-    sessions = list(dict.fromkeys(each.session for each in chosen if each.session))
-    for session in sessions:
-        same_id = [each for each in by_session[session] if each.parent != session]
-        empty = [each for each in same_id if not each.turns and not each.error]
-        spoken_owners = _Claimants([each for each in same_id if each.turns or each.error])
-        empty_owners = _Claimants(empty)
-        for other in (*empty, *by_parent[session]):
-            if other.name in found:
-                continue
-            owners = spoken_owners.of(other) or empty_owners.of(other)
-            claims = [owner.name in found for owner in owners]
-            if any(claims) and (shared or all(claims)):
-                found[other.name] = other
-                if other.session not in ("", session):
-                    sessions.append(other.session)
-    folders_by_stem: defaultdict[str, set[str]] = defaultdict(set)
-    for each in found.values():
-        for stem in _stems(each):
-            folders_by_stem[stem] |= _folders(each)
-    for other in by_session[""]:  # A file that could not be parsed has its ID only in its name.
-        stems = set() if other.turns or other.checkpoint else _stems(other) & folders_by_stem.keys()
-        if any(_folders(other) <= folders_by_stem[stem] for stem in stems):
-            found.setdefault(other.name, other)
-    return list(found.values())
+    return Families(summaries).with_dependants(chosen, shared=shared)
+
+
+def _is_empty(summary: Summary) -> bool:
+    return not summary.turns and not summary.error
 
 
 def _stems(summary: Summary) -> set[str]:
@@ -77,7 +140,7 @@ class _Claimants:
             for folder in _folders(dependant)
             for each in _last_before(self._by_folder[folder], dependant)
         ]
-        candidates = near or [each for each in self._all if not _is_elsewhere(each, dependant)]
+        candidates = near or [each for each in self._all if not is_other_folder(each, dependant)]
         return _last_before(sorted(candidates, key=_started), dependant)
 
 
@@ -91,12 +154,6 @@ def _last_before(ordered: list[Summary], dependant: Summary) -> list[Summary]:
 
 def _started(summary: Summary) -> str:
     return summary.started
-
-
-def _is_elsewhere(first: Summary, second: Summary) -> bool:
-    """Return True if all that is known of both projects shows that they differ."""
-    known = [(first.project, second.project), (first.project_hash, second.project_hash)]
-    return {mine == theirs for mine, theirs in known if mine and theirs} == {False}
 
 
 def _folders(summary: Summary) -> set[str]:

@@ -1,11 +1,11 @@
 """List the conversations in the archive."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from chronicler.api.dependants import Families
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.errors import UsageError
@@ -63,7 +63,8 @@ def listings(
     if sort == "size":
         found = [listing(each, view.root) for each in summaries]
         return sorted(found, key=lambda each: each.bytes, reverse=True)[:limit]
-    return [listing(each, view.root, depth) for each, depth in _nested(summaries)[:limit]]
+    rows = Families(summaries).nested()[:limit]
+    return [listing(each, view.root, depth) for each, depth in rows]
 
 
 def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
@@ -100,24 +101,3 @@ def completions(view: ArchiveView, start: str) -> list[Listing]:
         if index.version(db) == index.VERSION:
             return [listing(s, view.root) for s in index.summaries(db) if s.id.startswith(start)]
     return []
-
-
-def _nested(summaries: Sequence[Summary]) -> list[tuple[Summary, int]]:
-    """Return each conversation with its depth, moving subagents to just after their parent."""
-    sessions = {summary.session for summary in summaries if summary.session}
-    children: dict[str, list[Summary]] = {}
-    own_sessions = {each.session for each in summaries if each.kind == "session" and each.turns}
-    for each in summaries:
-        parent = each.parent if each.parent in sessions else ""
-        if each.kind == "subagent" and not each.parent and each.session in own_sessions:
-            parent = each.session  # A subagent that names no parent may share its parent's ID.
-        children.setdefault(parent, []).append(each)
-
-    def below(parent: str, depth: int) -> Iterator[tuple[Summary, int]]:
-        for summary in children.pop(parent, []):
-            yield summary, depth
-            if summary.session and summary.turns:
-                yield from below(summary.session, depth + 1)
-
-    rows = list(below("", 0))
-    return rows + [(summary, 0) for orphans in children.values() for summary in orphans]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from chronicler import clients
-from chronicler.api.dependants import with_dependants
+from chronicler.api.dependants import Families
 from chronicler.api.view import ArchiveView
 from chronicler.archive import last_state
 from chronicler.archive.contents import Archive
@@ -42,7 +42,8 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
         )
     if tag and not summary.checkpoint:
         raise UsageError(f"{identifier} is a session, and --tag applies only to a checkpoint")
-    subagents = [each for each in with_dependants(summary, summaries, shared=True) if each.parent]
+    family = Families(summaries).with_dependants([summary], shared=True)
+    subagents = [each for each in family if each.parent]
     all_inputs = view.render_inputs([each.name for each in (summary, *subagents)], wait=True)
     damage = [problem for inputs in all_inputs for problem in _check_damage(inputs, view.root)]
     archive.refresh()
