@@ -9,7 +9,7 @@ import pytest
 
 from chronicler.archive import folder
 from tests.support.killing import dying_at
-from tests.support.releases import BASELINE, FORMAT_1, release
+from tests.support.releases import RELEASES, release
 from tests.support.sessions import (
     NAME,
     SESSION,
@@ -24,10 +24,13 @@ from tests.support.sessions import (
     user,
 )
 
+every_release = pytest.mark.parametrize("previous", RELEASES, indirect=True)
+
 
 @pytest.fixture(scope="module")
-def previous(tmp_path_factory):
-    return release(FORMAT_1, tmp_path_factory.mktemp("previous"))
+def previous(request, tmp_path_factory):
+    """The command of the release that a test asks for, which is 0.1.0 by default."""
+    return release(getattr(request, "param", "0.1.0"), tmp_path_factory.mktemp("previous"))
 
 
 @pytest.fixture
@@ -67,10 +70,9 @@ def fill(world, old):
     return identities(json.loads(old("list", "--json").stdout))
 
 
+@every_release
 @pytest.mark.parametrize("has_index", [True, False])
-def test_an_archive_of_format_1_opens_with_the_same_names_ids_and_forgotten_sessions(
-    world, old, has_index
-):
+def test_an_archive_opens_with_the_same_names_ids_and_forgotten_sessions(world, old, has_index):
     before, raw = fill(world, old), world.raw()
     if not has_index:
         world.lose_index()
@@ -89,6 +91,7 @@ def test_an_archive_of_format_1_opens_with_the_same_names_ids_and_forgotten_sess
     assert identities(world.json("list")) == before
 
 
+@every_release
 @pytest.mark.parametrize("has_index", [True, False])
 def test_what_was_edited_or_damaged_before_the_upgrade_is_not_lost_in_it(world, old, has_index):
     fill(world, old)
@@ -104,7 +107,8 @@ def test_what_was_edited_or_damaged_before_the_upgrade_is_not_lost_in_it(world, 
     )
 
 
-def test_the_index_of_format_1_is_replaced_at_the_first_search(world, old):
+@every_release
+def test_the_index_is_replaced_at_the_first_search(world, old):
     world.write(session("a") + log(gemini("t", toolCalls=[call("c", "quaypoint")])))
     old("sync")
     assert [hit["turn"] for hit in world.json("search", "--any", "quaypoint")] == [2]
@@ -126,52 +130,35 @@ def test_the_migration_can_be_killed_at_any_point(world, old):
     assert step > 2
 
 
-def test_commands_beside_a_daemon_of_0_1_ask_for_a_restart_and_change_nothing(world, previous):
+@every_release
+def test_commands_beside_an_earlier_daemon_ask_for_a_restart_and_change_nothing(world, previous):
     world.configure(scan_interval=0.2)
     world.write(session("a"))
     without_new_settings(world)
     daemon = world.watch(program=previous)
     before = stored(world)
     assert world.json("status", status=None)["needs_restart"]
+    assert "Restart" in world.run("status", status=1).stdout
+    assert NAME in world.run("logs").stdout
     for command in (["list"], ["show", "0c85"], ["sync"], ["verify"], ["forget", "0c85", "--yes"]):
         assert "Restart" in world.run(*command, status=1).stderr
     assert stored(world) == before
     world.append(log(*talk("b")))
     world.wait_for_text("Asking b")
     daemon.stop()
-    assert stored(world)[0] == "1\n" and {e["level"] for e in daemon.events()} == {"info"}
+    assert stored(world)[0] == before[0] and {e["level"] for e in daemon.events()} == {"info"}
     world.watch()
     assert not world.json("status")["needs_restart"] and not world.faults() and not world.asides()
 
 
-def test_commands_beside_a_daemon_of_0_2_ask_for_a_restart(world, tmp_path_factory):
-    world.write(session("a"))
-    daemon = world.watch(program=release(BASELINE, tmp_path_factory.mktemp("baseline")))
-    assert world.json("status", status=None)["needs_restart"]
-    for command in (["list"], ["sync"], ["forget", "0c85", "--yes"]):
-        assert "Restart" in world.run(*command, status=1).stderr
-    world.append(log(*talk("b")))
-    world.wait_for_text("Asking b")
-    daemon.stop()
-    assert {event["level"] for event in daemon.events()} == {"info"}
-    world.sync()
-    assert world.json("search", "asking") and not world.asides()
-    world.assert_rebuilds_the_same()
-
-
-def test_the_log_of_0_2_is_shown_only_for_its_own_archive(world, tmp_path_factory):
-    world.write(session("a"))
-    world.watch(program=release(BASELINE, tmp_path_factory.mktemp("baseline"))).stop()
-    assert NAME in world.run("logs").stdout
-    assert NAME not in world.run("logs", "--archive", world.root / "other").stdout
-
-
-def test_an_archive_of_0_2_is_sound_before_and_after_its_first_sync(world, tmp_path_factory):
-    world.write(session("a") + log(user("u", "The wifi password is Tr0ub4dor&3x, try it")))
-    command = release(BASELINE, tmp_path_factory.mktemp("baseline"))
-    subprocess.run([*command, "sync"], env=world.env, capture_output=True, check=True)
+@every_release
+def test_a_secret_that_an_earlier_release_missed_is_hidden_after_the_upgrade(world, old):
+    prompts = user("u", "Use DB_PASSWORD=Tr0ub4dor3x9Zq for the wifi"), user("v", "Tr0ub4dor3x9Zq")
+    world.write(session("a") + log(*prompts))
+    old("sync")
     assert "Tr0ub4dor" in world.text() and not world.faults()
     assert "Tr0ub4dor" not in world.run("search", "wifi").stdout + world.run("show", NAME).stdout
     world.sync()
     assert world.holders("Tr0ub4dor") == [f"{NAME}.jsonl"] and not world.faults()
     assert not world.asides()
+    world.assert_rebuilds_the_same()

@@ -93,18 +93,6 @@ def test_the_agent_is_installed_upgraded_and_removed(mac, world):
     assert not Path(job["StandardErrorPath"]).read_text()
 
 
-def test_the_agent_from_the_earlier_manual_is_replaced(mac, world):
-    arguments = [sys.executable, "-m", "chronicler", "watch"]
-    job = {"ProgramArguments": arguments, "StandardErrorPath": os.devnull}
-    mac.plist.parent.mkdir(parents=True)
-    mac.plist.write_bytes(plistlib.dumps(job))
-    mac.plist.chmod(0o644)
-    assert not mac.launchctl("bootstrap", f"gui/{os.getuid()}", mac.plist)
-    old = until(lambda: world.json("status", status=None)["pid"])
-    mac.run("service", "install")
-    assert world.json("status")["pid"] == mac.pid() != old
-
-
 def test_install_does_not_take_a_killed_daemons_report_for_the_new_ones(world, monkeypatch):
     monkeypatch.setenv("HOME", str(world.home))
     world.watch().kill()

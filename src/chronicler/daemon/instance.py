@@ -34,8 +34,9 @@ class InstanceLock:
         self._identity = {
             "pid": os.getpid(),
             "since": format_time(datetime.now(UTC)),
+            "version": __version__,
             "writes": _WRITES,
-            **({"launchd": True} if is_launchd_agent() else {}),
+            "launchd": is_launchd_agent(),
         }
         self._held: list[int] = []
         self._report: Mapping[str, Any] = {}
@@ -69,7 +70,8 @@ class InstanceLock:
     def _claim(self) -> None:
         path = _lock_path(self._root)
         for _ in range(10):  # `status` holds the lock for an instant.
-            if (descriptor := _lock(path, create=True)) is not None:
+            descriptor = _lock(path, create=True)
+            if descriptor is not None:
                 break
             time.sleep(0.02)
         else:
@@ -87,7 +89,8 @@ class InstanceLock:
 
 def daemon_report(root: str) -> dict[str, Any] | None:
     """Return what the daemon of this archive says about itself, or None if none is running."""
-    report, lock = _report_path(root), _lock_path(root)
+    report = _report_path(root)
+    lock = _lock_path(root)
     if _is_locked(report.with_suffix(".lock")):
         return _read(report) | _read(lock)
     return _read(lock) if _is_locked(lock) else None
@@ -114,21 +117,14 @@ def report_of_config(path: Path) -> dict[str, Any] | None:
 
 def needs_restart(report: Mapping[str, Any] | None) -> bool:
     """Return True if the daemon that wrote this report runs another release than this one."""
-    return report is not None and (
-        report.get("writes") != _WRITES or report.get("version", __version__) != __version__
-    )
+    if report is None:
+        return False
+    return report.get("version") != __version__ or report.get("writes") != _WRITES
 
 
-def refuse_beside_incompatible_daemon(root: str, *, replaces_transcripts: bool) -> None:
-    """Raise ChroniclerError if a daemon is running whose work this command would undo.
-
-    This is the only check for other releases. Release 0.1.0 has another format and index, so no
-    command may write beside it. Release 0.2.0 has the same and respects our lock, but its
-    transcripts differ, so it and a command that replaces transcripts would take turns at that.
-    """
-    compared = slice(None if replaces_transcripts else -1)
-    report = daemon_report(root)
-    if report is not None and report.get("writes", [])[compared] != _WRITES[compared]:
+def refuse_beside_incompatible_daemon(root: str) -> None:
+    """Raise ChroniclerError if a daemon of another release is running, whose work we would undo."""
+    if needs_restart(daemon_report(root)):
         raise ChroniclerError(
             "the running daemon belongs to another release of chronicler", RESTART
         )

@@ -33,9 +33,7 @@ def open_writer(settings: Settings, scope: Scope, options: Options | None = None
 
     With `options`, the writer obeys what is added to the config file while it works or waits.
     """
-    refuse_beside_incompatible_daemon(
-        settings.archive, replaces_transcripts=scope is Scope.EVERYTHING
-    )
+    refuse_beside_incompatible_daemon(settings.archive)
     in_force = LiveSettings(options, settings).current if options else None
     return Writer(settings, scope, in_force)
 
