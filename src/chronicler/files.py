@@ -16,6 +16,7 @@ from pathlib import Path
 
 CHUNK = 256 * 1024
 _MANY_FILES = 8
+_SHORT_NAME = 60  # A name of this many characters can take a prefix and a suffix on any disk.
 _F_FULLFSYNC = 51
 
 
@@ -165,9 +166,11 @@ def discard(temporary: str | Path) -> None:
 
 def replace(path: Path, data: bytes, mask: int | None = None, *, durable: bool = True) -> None:
     """Replace a file's contents atomically. If `durable`, also flush the change to the disk."""
-    temporary = path.with_name(f".{path.name}.new")
+    name = path.name if len(path.name) <= _SHORT_NAME else short_hash(path.name)
+    temporary = path.with_name(f".{name}.new")
+    discard(temporary)  # A crash may have left it, with other permissions.
     try:
-        with created(temporary, os.O_WRONLY | os.O_TRUNC, mask) as file:
+        with created(temporary, os.O_WRONLY | os.O_EXCL, mask) as file:
             write(file, data)
             if durable:
                 sync(file)

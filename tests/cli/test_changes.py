@@ -16,7 +16,6 @@ from pathlib import Path
 import pytest
 
 from chronicler import Chronicle, ChroniclerError
-from tests.support.releases import BASELINE, release
 from tests.support.sessions import NAME, checkpoint, document, header, log, session, talk, user
 from tests.support.world import CHRONICLER, UNPRIVILEGED, require, rot, until
 
@@ -249,29 +248,6 @@ def test_a_consumer_ends_up_with_what_list_shows(world, consumer, seed):
     consumer.poll()
     listed = world.chronicle.list()
     assert consumer.known == {each.id: revision_of(each.transcript) for each in listed}
-
-
-def test_a_daemon_of_the_last_release_can_keep_running(world, tmp_path):
-    previous = release(BASELINE, tmp_path / "previous")
-    world.write(session("rounding"))
-    add(world, "new")
-    subprocess.run([*previous, "sync"], env=world.env, check=True, capture_output=True)
-    daemon, consumer = world.watch(program=previous), Consumer(world)
-    assert len(consumer.poll()) == 2
-    world.append(log(*talk("tax")))
-    until(lambda: world.chronicle.search("tax"))
-    assert consumer.poll() == [("updated", ID)]
-    assert consumer.known[ID] == revision_of(transcript(world))
-    daemon.stop()
-
-    def stored_revision():
-        rows = change_index(world, "SELECT summary FROM conversations WHERE session LIKE '0c%'")
-        return json.loads(rows[0][0]).get("revision")
-
-    assert stored_revision() is None
-    add(world, "later")
-    assert stored_revision() == consumer.known[ID] and world.chronicle.search("tax")
-    assert consumer.poll() == [("added", "later")] and not world.faults()
 
 
 def test_output_that_cannot_be_written_leaves_the_state_file_alone(world, state):

@@ -6,9 +6,8 @@ replaced, because a mistyped path must not destroy anything.
 
 import os
 import stat
-import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -70,17 +69,14 @@ class StateFile:
             else:
                 self.revisions[change.id] = change.revision
         contents = _Contents("chronicler-changes-1", self.revisions)
-        descriptor, temporary = tempfile.mkstemp(prefix=".chronicler-", dir=self._folder)
+        files.replace(Path(self._path), codec.dumps(contents) + b"\n", self._mask())
+
+    def _mask(self) -> int:
+        """Return the permissions that the file withholds, or would withhold if it were new."""
         try:
-            with suppress(OSError):  # The file may be new, or its disk may have no permissions.
-                os.chmod(descriptor, stat.S_IMODE(os.stat(self._path).st_mode))
-            files.write(descriptor, codec.dumps(contents) + b"\n")
-            files.sync(descriptor)
-            os.replace(temporary, self._path)
-        finally:
-            os.close(descriptor)
-            files.discard(temporary)
-        files.fsync(self._folder)
+            return ~os.stat(self._path).st_mode & 0o777
+        except FileNotFoundError:
+            return 0o077
 
     def _read(self) -> dict[str, str | None]:
         try:
