@@ -1,6 +1,6 @@
 """Measure chronicler against its performance targets.
 
-    python -m tests.benchmarks [--scale FRACTION] [--baseline PROGRAM] [MEASUREMENT ...]
+    python -m tests.benchmarks [--scale FRACTION] [MEASUREMENT ...]
 
 The benchmark runs on Linux only, and needs about 7 GB in the temporary folder. It exits with
 status 1 if a target is missed.
@@ -11,6 +11,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,14 +21,13 @@ from statistics import median
 
 from tests.benchmarks import antigravity, workload
 from tests.benchmarks.harness import (
-    CHRONICLER,
     Installation,
     ends_with_word,
     seconds_to_arrive,
     wait_until,
 )
-from tests.support import releases
 
+FLOOR = Path(__file__).with_name("floor.py")
 MEASUREMENTS = [
     *("latency", "backlog", "sync", "idle", "idle-antigravity", "delete", "queries"),
     *("changes", "show", "forget"),
@@ -37,9 +37,9 @@ MEASUREMENTS = [
 class Benchmark:
     """The measurements. Each is a method that writes its own data into an empty folder."""
 
-    def __init__(self, folder, scale, baseline):
+    def __init__(self, folder, scale):
         self._folder, self._home = folder, folder / "home"
-        self._scale, self._baseline = scale, baseline
+        self._scale = scale
         self.has_missed_a_target = False
 
     def latency(self):
@@ -92,30 +92,32 @@ class Benchmark:
         self._report(f"Live file copied, importing {sessions:,}", max(delays), "s", 0.5, note)
 
     def sync(self):
-        """Compare the time of a first `sync` with that of the baseline release."""
-        if self._baseline:
-            baseline = ["env", "-u", "PYTHONPATH", self._baseline]
-        else:
-            baseline = releases.unpack(releases.BASELINE, self._folder / "baseline")
-        if not baseline:
-            raise SystemExit(f"git cannot find commit {releases.BASELINE}. Give --baseline.")
-        for suffix in (".jsonl", ".json"):
+        """Compare the time of a first `sync` with that of only copying and parsing the sessions."""
+        for suffix, target in (".jsonl", 8), (".json", 8):
             shutil.rmtree(self._home, ignore_errors=True)
             sessions = self._write_sessions(1000, legacy=suffix == ".json")
-            ours, theirs, transcript_counts = [], [], set()
-            programs = [(CHRONICLER, ours), (baseline, theirs)]
+            sync_times = []
+            floor_times = []
             for _ in range(1 + self._scaled(5)):
-                for program, times in programs:
-                    installation = self._install(program)
-                    times.append(installation.time("sync"))
-                    transcript_counts.add(installation.count_transcripts())
-                programs.reverse()
-            if len(transcript_counts) > 1:
-                raise SystemExit(f"The numbers of transcripts differ: {transcript_counts}.")
+                floor_times.append(self._time_floor())
+                installation = self._install()
+                sync_times.append(installation.time("sync"))
+            if installation.count_transcripts() != sessions:
+                raise SystemExit(f"`sync` did not write {sessions} transcripts.")
             # The first round is left out: it compiles the bytecode and fills the caches.
-            now, before = median(ours[1:]), median(theirs[1:])
-            note = f"{now:.2f} s against {before:.2f} s; medians of {len(ours) - 1}"
-            self._report(f"First sync of {sessions:,} {suffix}", now / before, "times", 1.5, note)
+            seconds = median(sync_times[1:])
+            floor = median(floor_times[1:])
+            label = f"First sync of {sessions:,} {suffix} against copying and parsing"
+            note = f"{seconds:.2f} s against {floor:.2f} s; medians of {len(sync_times) - 1}"
+            self._report(label, seconds / floor, "times", target, note)
+
+    def _time_floor(self):
+        out = self._folder / "floor"
+        shutil.rmtree(out, ignore_errors=True)
+        os.sync()
+        start = time.perf_counter()
+        subprocess.run([sys.executable, FLOOR, self._home, out], check=True)
+        return time.perf_counter() - start
 
     def idle(self):
         """Measure the idle daemon after it has imported Gemini CLI sessions."""
@@ -275,8 +277,8 @@ class Benchmark:
         workload.write_home(self._home, count, legacy=legacy)
         return count
 
-    def _install(self, program=CHRONICLER):
-        return Installation(self._home, self._folder / "installation", program)
+    def _install(self):
+        return Installation(self._home, self._folder / "installation")
 
     def _report(self, label, value, unit, target=None, note=""):
         line = f"{label}: {value:.3g} {unit}" + (f" ({note})" if note else "")
@@ -303,13 +305,6 @@ def main():
         help="Shrink the data, the repeats and the waits, to check that the benchmark works.",
     )
     parser.add_argument(
-        "--baseline",
-        type=os.path.abspath,
-        metavar="PROGRAM",
-        help="Compare `sync` with this installed chronicler. The default is commit "
-        f"{releases.BASELINE}, taken from git and run with this Python.",
-    )
-    parser.add_argument(
         "names",
         nargs="*",
         metavar="MEASUREMENT",
@@ -323,7 +318,7 @@ def main():
     has_missed_a_target = False
     for name in args.names or MEASUREMENTS:
         with tempfile.TemporaryDirectory(prefix="chronicler-benchmark-") as folder:
-            benchmark = Benchmark(Path(folder), args.scale, args.baseline)
+            benchmark = Benchmark(Path(folder), args.scale)
             getattr(benchmark, name.replace("-", "_"))()
             has_missed_a_target |= benchmark.has_missed_a_target
     return int(has_missed_a_target)

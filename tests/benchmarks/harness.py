@@ -1,7 +1,7 @@
 """Runs the `chronicler` command on a throw-away home folder, and observes it from outside.
 
 Nothing in the benchmark imports `chronicler`. It relies only on the commands, the log events and
-the layout of the archive, so it measures any release in the same way.
+the layout of the archive.
 """
 
 import json
@@ -45,14 +45,14 @@ def seconds_to_arrive(path, word, start):
 
 
 class Installation:
-    """A chronicler program with one home folder as its root, and a new, empty archive."""
+    """chronicler with one home folder as its root, and a new, empty archive."""
 
-    def __init__(self, home, folder, program=CHRONICLER):
+    def __init__(self, home, folder):
         """Keep the archive, the config file and the log in `folder`, which is emptied first."""
         shutil.rmtree(folder, ignore_errors=True)
         (folder / "tmp").mkdir(parents=True)
         self.archive = folder / "archive"
-        self._program, self._log = program, folder / "log.jsonl"
+        self._log = folder / "log.jsonl"
         config = folder / "config.toml"
         # The root is set in the file, because `--root` would turn off the search for sandboxes.
         config.write_text(f'roots = ["{home}"]\narchive = "{self.archive}"\n')
@@ -77,7 +77,7 @@ class Installation:
 
     def run(self, *args):
         """Run a command that must succeed, and return its standard output."""
-        done = subprocess.run([*self._program, *args], env=self._env, capture_output=True)
+        done = subprocess.run([*CHRONICLER, *args], env=self._env, capture_output=True)
         if done.returncode:
             raise SystemExit(f"`chronicler {' '.join(args)}` failed:\n{done.stderr.decode()}")
         return done.stdout
@@ -94,7 +94,7 @@ class Installation:
         with (
             self._log.open("wb") as output,
             self._log.open("rb") as log,
-            subprocess.Popen([*self._program, "watch"], env=self._env, stderr=output) as process,
+            subprocess.Popen([*CHRONICLER, "watch"], env=self._env, stderr=output) as process,
         ):
             try:
                 daemon = Daemon(process, log)
