@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from datetime import tzinfo
-from typing import Any
+from typing import Any, TextIO
 
 from chronicler.conversation import parse_time
 from chronicler.errors import explain_skip
@@ -45,6 +45,11 @@ _SENTENCES = {
 """This gives the sentence for each event. `{}` stands for the event's file or folder."""
 
 
+def has_colour(stream: TextIO) -> bool:
+    """Return True if a stream is a terminal that shows colour, and the user has not refused it."""
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
 def for_pipe(event: Mapping[str, Any]) -> str:
     """Format all of an event's fields. Scripts read this format, and structlog cannot write it."""
     fields = dict(event)
@@ -62,7 +67,8 @@ def for_terminal(event: Mapping[str, Any], colour: bool, zone: tzinfo | None) ->
     def paint(text: str, code: str) -> str:
         return f"\x1b[{code}m{text}\x1b[0m" if colour else text
 
-    level, time = str(event.get("level")), parse_time(str(event.get("timestamp", "")))
+    level = str(event.get("level"))
+    time = parse_time(str(event.get("timestamp", "")))
     when = paint(time.astimezone(zone).strftime("%m-%d %H:%M:%S %Z") if time else "", "2")
     sentence = printable(_sentence(event))
     if level not in _COLOURS:
@@ -75,13 +81,16 @@ def describe_counts(counts: Mapping[str, int]) -> str:
     """Say in a sentence how many of a scan's files were archived, unchanged, skipped or failed."""
     clauses = []
     for status in ("archived", "unchanged", "skipped", "failed"):
-        if number := counts.get(status):
+        number = counts.get(status)
+        if number:
             verb = "was" if number == 1 else "were"
             outcome = "could not be read" if status == "failed" else f"{verb} {status}"
             clauses.append(f"{count(number, 'file')} {outcome}")
+    if not clauses:
+        return "There was nothing to archive."
     if len(clauses) > 1:
         clauses[-2:] = [" and ".join(clauses[-2:])]
-    return f"{', '.join(clauses) or 'There was nothing to archive'}."
+    return ", ".join(clauses) + "."
 
 
 def describe_encrypted(number: int) -> str:
@@ -95,11 +104,14 @@ def describe_encrypted(number: int) -> str:
 def with_tilde(path: object) -> str:
     """Write the home directory at the start of a path as `~`."""
     home = os.path.expanduser("~").rstrip("/")
-    return f"~{str(path)[len(home) :]}" if home and f"{path}/".startswith(f"{home}/") else str(path)
+    if home and f"{path}/".startswith(f"{home}/"):
+        return "~" + str(path).removeprefix(home)
+    return str(path)
 
 
 def _sentence(event: Mapping[str, Any]) -> str:
-    name, subject = str(event.get("event", "")), _subject(event)
+    name = str(event.get("event", ""))
+    subject = _subject(event)
     if name == "scan.finished":
         return f"Finished a scan. {describe_counts(event)}"
     if name == "scan.encrypted":
@@ -107,21 +119,28 @@ def _sentence(event: Mapping[str, Any]) -> str:
     if name == "file.skipped":
         return explain_skip(subject, str(event.get("reason")))
     key = f"{name} {event.get('copy')}" if name == "file.archived" else name
-    # A log file may hold an unknown event that another release has written.
-    return _SENTENCES[key].format(subject) if key in _SENTENCES else f"{name} {subject}"
+    if key in _SENTENCES:
+        return _SENTENCES[key].format(subject)
+    return f"{name} {subject}"
 
 
 def _details(event: Mapping[str, Any]) -> list[str]:
     """Return the lines that give the cause and the remedy of a warning or an error."""
-    line = f" (line {event['line']})" if event.get("line") else ""
-    details = [f"Cause: {event['error']}{line}"] if event.get("error") else []
-    details += [f"It was moved to {with_tilde(event['kept'])}."] if event.get("kept") else []
-    return [*details, str(event["remedy"])] if event.get("remedy") else details
+    details = []
+    if event.get("error"):
+        place = f" (line {event['line']})" if event.get("line") else ""
+        details.append(f"Cause: {event['error']}{place}")
+    if event.get("kept"):
+        details.append(f"It was moved to {with_tilde(event['kept'])}.")
+    if event.get("remedy"):
+        details.append(str(event["remedy"]))
+    return details
 
 
 def _subject(event: Mapping[str, Any]) -> str:
     """Return the name of the file, or the path of the folder, that an event is about."""
-    if file := event.get("name") or event.get("source") or event.get("markdown"):
+    file = event.get("name") or event.get("source") or event.get("markdown")
+    if file:
         # A link or a folder has no raw copy, so the user needs its whole path to find it.
         needs_path = event.get("reason") in ("not_regular", "unknown_log")
         return with_tilde(file) if needs_path else os.path.basename(str(file))

@@ -9,7 +9,7 @@ import logging
 import os
 import sys
 import traceback
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -27,19 +27,22 @@ from chronicler.text import for_json
 Event = Mapping[str, Any]
 
 
-def _add_time_and_level(
-    _: object, level: str, event: MutableMapping[str, Any]
-) -> tuple[tuple[Event], Any]:
+def _completed(event: Event, level: str) -> Event:
+    """Return an event with its time and its level in front, in a form that JSON can hold."""
     now = format_time(datetime.now(UTC), timespec="milliseconds")
-    first = {"timestamp": now, "level": level, "event": event.pop("event")}
-    return (for_json(first | dict(event)),), {}
+    first = {"timestamp": now, "level": level, "event": event["event"]}
+    completed: Event = for_json(first | dict(event))
+    return completed
+
+
+def _as_message(_: object, level: str, event: Event) -> tuple[tuple[Event], Any]:
+    """Hand an event from structlog to the standard logger, as the message of a record."""
+    return (_completed(event, level),), {}
 
 
 _logger = logging.getLogger("chronicler")
 _logger.addHandler(logging.NullHandler())
-log = structlog.stdlib.BoundLogger(
-    _logger, [structlog.stdlib.filter_by_level, _add_time_and_level], {}
-)
+log = structlog.stdlib.BoundLogger(_logger, [structlog.stdlib.filter_by_level, _as_message], {})
 standard_error_filters: list[Any] = []
 """These logging filters apply to standard error, but not the log file. `configure` keeps them."""
 
@@ -49,13 +52,16 @@ def configure(settings: Settings, *, to_file: bool = False, knows_archive: bool 
 
     All archives share that file, so each line names its archive, unless that is not known yet.
     """
-    handlers: list[logging.Handler] = [logging.StreamHandler()]
-    handlers[0].setFormatter(_Formatter(_for_standard_error(settings)))
-    handlers[0].filters = standard_error_filters
+    standard_error = logging.StreamHandler()
+    standard_error.setFormatter(_Formatter(_for_standard_error(settings)))
+    standard_error.filters = standard_error_filters
+    handlers: list[logging.Handler] = [standard_error]
     if to_file:
         tag = {log_lines.ARCHIVE_KEY: os.path.realpath(settings.archive)} if knows_archive else {}
-        handlers.append(_file_handler(*log_files(), int(settings.log_file_mb * 1e6 / 2)))
-        handlers[1].setFormatter(_Formatter(lambda event: json.dumps({**event, **tag})))
+        half_size = int(settings.log_file_mb * 1e6 / 2)
+        log_file = _file_handler(*log_files(), half_size)
+        log_file.setFormatter(_Formatter(lambda event: json.dumps({**event, **tag})))
+        handlers.append(log_file)
     logging.raiseExceptions = False  # A full disk or a closed stream must not stop the work.
     # The handlers go on the root logger, so that the warnings of libraries become events too.
     # Any line that is not JSON would break a pipe from the journal to jq.
@@ -83,18 +89,18 @@ class _Formatter(logging.Formatter):
         if record.name == _logger.name and isinstance(record.msg, dict):
             return self._render(record.msg)
         event = {"event": "library.warning", "logger": record.name, "error": record.getMessage()}
-        return self._render(_add_time_and_level(None, "warning", event)[0][0])
+        return self._render(_completed(event, "warning"))
 
 
 def _for_standard_error(settings: Settings) -> Callable[[Event], str]:
     """Choose the format for standard error. Under journald each line starts with its priority."""
-    terminal, stream = sys.stderr.isatty(), os.fstat(2)
     render: Callable[[Event], str] = json.dumps
-    if terminal and settings.log_format != "json":
-        colour = not os.environ.get("NO_COLOR")
+    if sys.stderr.isatty() and settings.log_format != "json":
+        colour = log_lines.has_colour(sys.stderr)
         render = partial(log_lines.for_terminal, colour=colour, zone=settings.local_zone)
     elif settings.log_format == "console":
         render = log_lines.for_pipe
+    stream = os.fstat(2)
     if os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}":
         return lambda event: f"<{log_lines.PRIORITIES[event['level']]}>{render(event)}"
     return render

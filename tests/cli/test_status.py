@@ -22,14 +22,14 @@ def test_status_says_what_is_held_skipped_and_only_in_the_archive(world):
     assert [status[key] for key in ("conversations", "transcripts", "only_in_archive")] == [3, 2, 1]
     assert [each["source"] for each in status["skipped"]] == [str(short)]
     printed = world.run("status").stdout
-    assert "1 file too_short" in printed and short.name not in printed
+    assert "1 file is archived, but too short" in printed and short.name not in printed
 
 
 def test_status_exits_1_while_the_daemon_is_down_or_a_file_has_failed(world):
     assert "not running" in world.run("status", status=1).stdout
     torn = world.write(b'{"messages": [', "session-torn.json")
     daemon = world.watch()
-    assert f"{torn}: not valid JSON" in world.run("status", status=1).stdout
+    assert f"{torn} could not be read: not valid JSON" in world.run("status", status=1).stdout
     torn.unlink()
     world.run("status")
     daemon.kill()

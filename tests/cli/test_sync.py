@@ -20,10 +20,10 @@ def test_sync_prints_a_summary_and_exits_1_if_a_file_failed(world):
     world.write(log(user("1", "hi")), "session-short.jsonl")
     world.write(b'{"messages": [', "session-torn.json")
     result = world.run("sync", status=1)
-    assert result.stdout.startswith("1 archived, 0 unchanged, 1 skipped, 1 failed")
+    assert "1 file was archived, 1 file was skipped and 1 file could not be read." in result.stdout
     assert "line 1" in events_in(result.stderr, "file.failed")[0]["error"]
     again = world.run("sync")
-    assert again.stdout.startswith("0 archived, 3 unchanged")
+    assert "Result    3 files were unchanged." in again.stdout
     assert [event["event"] for event in events_in(again.stderr)] == ["scan.finished"]
 
 
@@ -31,7 +31,7 @@ def test_a_large_sync_gives_the_same_transcripts_in_its_pool_as_one_file_at_a_ti
     padding = log({"$set": {"memoryScratchpad": "x" * 600_000}})
     for number in range(40):
         world.write(session(f"w{number}", session=str(number)) + padding, f"session-{number}.jsonl")
-    assert world.run("sync").stdout.startswith("40 archived")
+    assert "40 files were archived." in world.run("sync").stdout
     assert len(world.transcripts()) == 40 and not world.faults()
 
 
@@ -90,7 +90,10 @@ def test_a_dry_run_writes_nothing(world):
     source = world.write(session("a"))
     token = world.write(b"{}", "session-token.json")
     lines = world.run("sync", "--dry-run").stdout.splitlines()
-    assert lines[:2] == [f"would archive {source}", f"would skip {token} (not_conversation)"]
+    assert lines[:2] == [
+        f"{source} would be archived.",
+        f"{token} is not archived, because it is not a conversation.",
+    ]
     assert not world.archive.exists()
 
 

@@ -1,4 +1,4 @@
-"""Test what a person sees on a terminal, and that a pipe still gets its fixed text."""
+"""Test what a person sees on a terminal, and that a pipe gets the same prose."""
 
 import os
 import pty
@@ -116,7 +116,7 @@ def test_the_suggested_command_opens_the_archive_that_was_named(world):
     assert f"  chronicler list --archive '{world.root}/my chats'\n" in shown
 
 
-@pytest.mark.parametrize("command", [["list"], ["search", "asking"], ["status"]])
+@pytest.mark.parametrize("command", [["list"], ["search", "asking"]])
 @pytest.mark.parametrize(("zone", "name"), [("UTC", "UTC"), ("Asia/Tokyo", "JST")])
 def test_a_time_carries_its_zone_on_a_terminal_but_not_in_a_pipe(world, command, zone, name):
     world.configure(timezone=zone)
@@ -135,14 +135,28 @@ def test_status_says_what_each_size_covers(world):
     assert f"The archive takes {kilobytes * 1024 / 1e6:.1f} MB on disk:" in shown
 
 
-@pytest.mark.parametrize(
-    "command", [["status"], ["list", "--all"], ["search", "--all", "hi"], ["sync", "--dry-run"]]
-)
-def test_a_terminal_gets_the_reason_for_a_skip_in_words_and_a_pipe_gets_its_code(world, command):
+def test_a_terminal_gets_the_reason_for_a_skip_in_words_and_a_piped_list_gets_its_code(world):
     world.write(log(user("1", "hi")))
     world.sync()
+    for command in ["status"], ["list", "--all"], ["search", "--all", "hi"]:
+        shown = on_a_terminal(world, *command, **PLAIN)
+        assert "too short" in shown and "too_short" not in shown
+    assert "too_short" in world.run("list", "--all").stdout
+
+
+@pytest.mark.parametrize(
+    "command", [["status"], ["sync"], ["gather", "~"], ["sync", "--dry-run"], ["verify"]]
+)
+def test_prose_is_the_same_on_a_terminal_and_in_a_pipe(world, command):
+    world.write(session("a"))
     world.write(b"{}", "session-token.json")
-    codes = "too_short|not_conversation"
-    shown = on_a_terminal(world, *command, **PLAIN)
-    assert re.search("too short|not a conversation", shown) and not re.search(codes, shown)
-    assert re.search(codes, world.run(*command, status=None).stdout)
+    world.sync()
+    shown = screen(on_a_terminal(world, *command, **PLAIN))
+    piped = world.run(*command, status=None).stdout
+    assert shown.replace(str(world.home), "~") == piped.replace(str(world.home), "~") != ""
+
+
+def test_a_dumb_terminal_gets_no_colour_in_the_log(world):
+    world.write(session("a") + b"torn\n")
+    shown = on_a_terminal(world, "sync", TERM="dumb")
+    assert "warning:" in shown and "\x1b" not in shown

@@ -40,7 +40,7 @@ def test_links_in_a_loop_or_to_what_is_met_anyway_bring_nothing_twice(world):
     ]
     for number, target in enumerate(targets):
         (world.gemini / f"tmp/{number}").symlink_to(target)
-    assert world.run("sync").stdout.startswith("0 archived, 1 unchanged")
+    assert "Result    1 file was unchanged and" in world.run("sync").stdout
     assert list(world.copies()) == [f"{NAME}.jsonl"]
 
 
@@ -54,7 +54,7 @@ def test_a_link_that_is_passed_over_is_logged_once_and_shown(world, name):
     (world.gemini / "commands").symlink_to(world.root / "commands")
     logged = [events_in(world.run("sync").stderr, "file.skipped") for _ in range(2)]
     assert [[event["source"] for event in events] for events in logged] == [[str(link)], []]
-    assert f"{link}: not_regular" in world.run("status", status=1).stdout
+    assert f"{link} is not archived, because it is a link" in world.run("status", status=1).stdout
     if "unmounted" in name:
         (target / "no").mkdir()
         world.sync()

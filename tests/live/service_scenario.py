@@ -48,7 +48,7 @@ def until(condition):
 os.environ["TMPDIR"] = str(temporary)
 config.parent.mkdir(parents=True)
 config.write_text("# Mine.\nthoughts = true\n")
-assert "Lingering is off" in run(
+assert "loginctl enable-linger" in run(
     chronicler, "service", "install", "--root", home, "--archive", archive
 )
 assert (show("ActiveState"), show("UnitFileState")) == ("active", "enabled")

@@ -71,7 +71,7 @@ def test_the_latest_whole_one_is_kept_and_nothing_else_of_the_folder(world):
         write(world, OUTPUT, output), write(world, PLAN, plan)
         world.sync()
     assert held(world) == {f"{NAME}/{OUTPUT}": WHOLE, f"{NAME}/{PLAN}": "one"}
-    assert not world.faults() and world.run("sync").stdout.startswith("0 archived, 2 unchanged")
+    assert not world.faults() and "Result    2 files were unchanged." in world.run("sync").stdout
 
 
 @pytest.mark.parametrize("first", ["before the start", "while it runs", "session"])

@@ -7,6 +7,7 @@ through `api` and `daemon`, and never opens its files itself.
 import io
 import os
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Annotated
 
@@ -57,6 +58,13 @@ def _root(
     """
 
 
+def _commands_to_load() -> Iterable[str]:
+    """Return the command that was typed, or else all of them, for the help and for completion."""
+    if len(sys.argv) > 1 and sys.argv[1] in _MODULES:
+        return [sys.argv[1]]
+    return _MODULES.keys()
+
+
 def main() -> None:
     os.umask(0o077)  # New files are private until the settings have been read.
     for stream in (sys.stdout, sys.stderr):
@@ -67,7 +75,7 @@ def main() -> None:
     app = typer.Typer(
         callback=_root, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
     )
-    for name in [name for name in sys.argv[1:2] if name in _MODULES] or _MODULES:
+    for name in _commands_to_load():
         module = import_module(f"{__name__}.{_MODULES[name]}")
         command = getattr(module, f"{name}_command")
         if isinstance(command, typer.Typer):

@@ -26,7 +26,8 @@ def _announce_index_update() -> None:
 
 def _complete_id(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
     """Return the IDs that start with `incomplete`, and their titles, for shell completion."""
-    archive, config = context.params.get("archive"), context.params.get("config")
+    archive = context.params.get("archive")
+    config = context.params.get("config")
     with suppress(UsageError):
         chronicle = Chronicle(archive or None, config=config and Path(config))
         return [(each.id, printable(each.title)) for each in chronicle.completions(incomplete)]

@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Annotated
@@ -73,19 +72,27 @@ def forget_command(
       chronicler forget --containing -
       chronicler forget --under ~/clients/acme --until 2026-06 --dry-run
     """
-    folder, time = _single("--under", under), _single("--until", until)
-    text, chronicle = _single("--containing", containing), open_chronicle(options)
-    is_input_used_up = text == "-" and not (sys.stdin and sys.stdin.isatty())
-    text = _read_text() if text == "-" else text
+    folder = _single("--under", under)
+    time = _single("--until", until)
+    text = _single("--containing", containing)
+    chronicle = open_chronicle(options)
+    is_input_used_up = text == "-" and not _is_input_a_terminal()
+    if text == "-":
+        text = _read_text()
     is_single = len(identifiers or ()) == 1
     report = _Report(output.zone(chronicle.settings), text or "", is_single)
 
     def confirm(chosen: Sequence[Listing], paths: Sequence[str]) -> bool:
-        if dry_run or not (yes and is_single):
-            for line in report.proposal(chosen, paths, "would" if dry_run else "will"):
-                (output.say if dry_run else output.note)(line)
+        if dry_run:
+            for line in report.proposal(chosen, paths, "would"):
+                output.say(line)
+            return False
+        if yes and is_single:
+            return True
+        for line in report.proposal(chosen, paths, "will"):
+            output.note(line)
         subject = "this conversation" if is_single else count(len(chosen), "conversation")
-        return not dry_run and (yes or _ask(f"Erase {subject}?", on_terminal=is_input_used_up))
+        return yes or _ask(f"Erase {subject}?", on_terminal=is_input_used_up)
 
     try:
         forgot = chronicle.forget(
@@ -104,22 +111,17 @@ def forget_command(
         raise
     except (ChroniclerError, OSError) as error:
         raise report.problem(as_problem(error)) from None
-    if forgot and dry_run:
-        report.outside(forgot)
-    elif forgot:
-        report.result(forgot)
-        if folder:
-            report.how_to_exclude(
-                absolute(folder),
-                options,
-                chronicle.settings.exclude_projects,
-                forgot.unknown_projects,
-            )
-    else:
+    if not forgot:
         subject = "conversation" if is_single else "conversations"
-        raise ChroniclerError(
-            "nothing was erased", f"To erase the {subject}, answer y or add --yes."
-        )
+        remedy = f"To erase the {subject}, answer y or add --yes."
+        raise ChroniclerError("nothing was erased", remedy)
+    if dry_run:
+        report.outside(forgot)
+        return
+    report.result(forgot)
+    if folder:
+        excluded = chronicle.settings.exclude_projects
+        report.how_to_exclude(absolute(folder), options, excluded, forgot.unknown_projects)
 
 
 def _single(flag: str, values: Sequence[str] | None) -> str | None:
@@ -129,13 +131,20 @@ def _single(flag: str, values: Sequence[str] | None) -> str | None:
     return values[0] if values else None
 
 
+def _is_input_a_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
 def _read_text() -> str:
     """Read one line from a terminal without echo, or all of a pipe without its last line breaks."""
-    if sys.stdin and not sys.stdin.isatty():
+    if not sys.stdin:
+        return ""
+    if not sys.stdin.isatty():
         return os.fsdecode(sys.stdin.buffer.read()).rstrip("\r\n")
-    with suppress(EOFError):
-        return getpass.getpass("Type or paste the text, which is not shown: ") if sys.stdin else ""
-    return ""
+    try:
+        return getpass.getpass("Type or paste the text, which is not shown: ")
+    except EOFError:
+        return ""
 
 
 def _ask(question: str, *, on_terminal: bool) -> bool:
@@ -170,7 +179,7 @@ class _Report:
     secret: str
     """This is the text of --containing, or "" if that flag was not given."""
     is_single: bool
-    """True if one ID was given. Scripts may parse what that form prints to a pipe."""
+    """True if one ID was given."""
 
     def proposal(self, chosen: Sequence[Listing], paths: Sequence[str], verb: str) -> Iterator[str]:
         """Yield the lines that say what "will" or "would" be erased."""
@@ -197,11 +206,7 @@ class _Report:
         """Print what was erased, and where any of it remains."""
         freed = f"That freed {decimal(forgot.freed)}."
         if self.is_single:
-            summary = output.wording(
-                terminal=f"Erased {forgot.name} from the archive.",
-                pipe=f"Forgot {forgot.name}: {count(forgot.raw_files, 'raw file')} erased.",
-            )
-            output.say(summary)
+            output.say(f"Erased {forgot.name} from the archive.")
             output.note(freed)
             if not forgot.sources:
                 output.say(f"{forgot.product} no longer has it.")
@@ -270,7 +275,8 @@ class _Report:
     def problem(self, error: ChroniclerError) -> ChroniclerError:
         """Return an error with the text hidden in its message and in the paths that it lists."""
         hidden = ChroniclerError(self._hide(str(error)), self._hide(error.remedy))
-        hidden.exit_status, hidden.details = error.exit_status, [*map(self._hide, error.details)]
+        hidden.exit_status = error.exit_status
+        hidden.details = [self._hide(line) for line in error.details]
         return hidden
 
     def _hide(self, line: str) -> str:

@@ -9,18 +9,20 @@ from contextlib import suppress
 from datetime import tzinfo
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 import typer
 
 from chronicler.cli import output
 from chronicler.cli.common import AsJson, command
 from chronicler.errors import ChroniclerError, UsageError
-from chronicler.log_lines import ARCHIVE_KEY, PRIORITIES, for_pipe, for_terminal
+from chronicler.log_lines import ARCHIVE_KEY, PRIORITIES, for_pipe, for_terminal, has_colour
 from chronicler.settings import LogLevel
 from chronicler.settings.config import Options, log_files
 
 _POLL_SECONDS = 0.1
+_DAMAGE_ERRORS = (ValueError, LookupError, TypeError, AttributeError)
+"""A line that is not a whole event raises one of these. A full disk may cut a line short."""
 
 
 @command
@@ -51,27 +53,29 @@ def logs_command(
             "Start the daemon with `chronicler service install` or `chronicler watch`.",
         )
     archive, zone = _archive_and_zone(options)
-    shown: Callable[[Any], str] = json.dumps if as_json else for_pipe
-    if sys.stdout.isatty() and not as_json:
-        shown = partial(for_terminal, colour=output.has_colour(sys.stdout), zone=zone)
-    has_events, last_named = False, archive
+    format_event = _formatter(zone, as_json=as_json)
+    has_events = False
     for line in _lines(older, current, follow):
-        with suppress(
-            ValueError, LookupError, TypeError, AttributeError
-        ):  # A full disk may cut a line short.
+        with suppress(*_DAMAGE_ERRORS):
             event = dict(json.loads(line))
-            # Earlier releases named the archive only when the daemon started, reloaded or stopped.
-            if ARCHIVE_KEY not in event and "archive" in event:
-                last_named = os.path.realpath(event["archive"])
-            owner = event.pop(ARCHIVE_KEY, last_named)
-            last_named = archive if event["event"] == "daemon.stopped" else last_named
+            # A daemon that could not load its settings has named no archive.
+            owner = event.pop(ARCHIVE_KEY, archive)
             if archive and owner != archive:
                 continue
             has_events = True
             if PRIORITIES[event["level"]] <= PRIORITIES[level]:
-                print(shown(event), flush=follow)
+                print(format_event(event), flush=follow)
     if archive and not has_events:
         output.note(f"The log has no events for {archive}. Name another archive with --archive.")
+
+
+def _formatter(zone: tzinfo | None, *, as_json: bool) -> Callable[[Any], str]:
+    """Return the function that turns an event into text for standard output."""
+    if as_json:
+        return json.dumps
+    if sys.stdout.isatty():
+        return partial(for_terminal, colour=has_colour(sys.stdout), zone=zone)
+    return for_pipe
 
 
 def _archive_and_zone(options: Options) -> tuple[str, tzinfo | None]:
@@ -90,13 +94,23 @@ def _lines(older: Path, current: Path, follow: bool) -> Iterator[bytes]:
         yield from file
     while True:
         with suppress(FileNotFoundError), current.open("rb") as file:
-            is_last_read, start = False, b""
-            while not is_last_read:
-                is_last_read = not follow or _was_rotated(file.fileno(), current)
-                *lines, start = (start + file.read()).split(b"\n")
-                yield from lines
-                time.sleep(0 if is_last_read else _POLL_SECONDS)
+            if follow:
+                yield from _lines_until_rotated(file, current)
+            else:
+                yield from file
         if not follow:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+def _lines_until_rotated(file: BinaryIO, path: Path) -> Iterator[bytes]:
+    """Yield the whole lines of a growing file, for as long as it is the file at `path`."""
+    unfinished = b""
+    while True:
+        was_rotated = _was_rotated(file.fileno(), path)
+        *lines, unfinished = (unfinished + file.read()).split(b"\n")
+        yield from lines
+        if was_rotated:
             return
         time.sleep(_POLL_SECONDS)
 

@@ -1,6 +1,5 @@
 """The `mcp` command starts the MCP server, through which an agent reads the archive."""
 
-import os
 import shlex
 import sys
 from functools import partial
@@ -57,5 +56,5 @@ def mcp_command(
             "`pipx install --force '.[mcp]'` or `uv tool install '.[mcp]'`.",
         ) from None
     open_chronicle(options)  # This reports a wrong setting now, and not at the first tool call.
-    folder = None if all_projects else absolute(project) if project else os.getcwd()
+    folder = None if all_projects else absolute(project or ".")
     serve(partial(open_chronicle, options), folder)

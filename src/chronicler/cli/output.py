@@ -9,18 +9,23 @@ import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from itertools import groupby
 from typing import NamedTuple, TextIO
 
 from chronicler.conversation import parse_time
 from chronicler.errors import ChroniclerError
-from chronicler.log_lines import with_tilde
+from chronicler.log_lines import has_colour, with_tilde
 from chronicler.settings import Settings
 from chronicler.text import for_json, printable
 
-BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
+BOLD = "1"
+DIM = "2"
+RED = "31"
+GREEN = "32"
+YELLOW = "33"
+CYAN = "36"
 _LABEL_WIDTH = 10
 
 
@@ -32,14 +37,12 @@ class Row(NamedTuple):
     colour: str = ""
 
 
-def has_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-
-
 def paint(text: str, colour: str = "", stream: TextIO | None = None) -> str:
     """Escape a text's control characters, and colour it if the stream shows colour."""
     shown = printable(text)
-    return f"\x1b[{colour}m{shown}\x1b[0m" if colour and has_colour(stream or sys.stdout) else shown
+    if colour and has_colour(stream or sys.stdout):
+        return f"\x1b[{colour}m{shown}\x1b[0m"
+    return shown
 
 
 def say(text: str) -> None:
@@ -54,8 +57,10 @@ def note(text: str) -> None:
 
 def error(problem: ChroniclerError) -> None:
     print(paint("error:", RED, sys.stderr), printable(str(problem)), file=sys.stderr)
-    for line in filter(None, (problem.remedy, *(f"  {line}" for line in problem.details))):
-        note(line)
+    if problem.remedy:
+        note(problem.remedy)
+    for line in problem.details:
+        note(f"  {line}")
 
 
 def print_rows(rows: Iterable[Row], stream: TextIO) -> None:
@@ -63,20 +68,18 @@ def print_rows(rows: Iterable[Row], stream: TextIO) -> None:
 
     A terminal gets sentences word-wrapped. Paths and commands stay whole, so they can be copied.
     """
-    previous, width = "", max(20, shutil.get_terminal_size().columns - _LABEL_WIDTH)
-    for label, text, colour in rows:
-        lines = [text := printable(text)]
+    width = max(20, shutil.get_terminal_size().columns - _LABEL_WIDTH)
+    previous = ""
+    for row in rows:
+        text = printable(row.text)
+        lines = [text]
         if stream.isatty() and text.endswith((".", ":")):
             lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
         for line in lines:
-            margin = paint(f"{label if label != previous else '':{_LABEL_WIDTH}}", BOLD, stream)
-            print(margin + paint(line, colour, stream), file=stream)
-            previous = label
-
-
-def wording(*, terminal: str, pipe: str) -> str:
-    """Choose the text for standard output. The `pipe` text is fixed, as scripts may parse it."""
-    return terminal if sys.stdout.isatty() else pipe
+            label = "" if row.label == previous else row.label
+            margin = paint(label.ljust(_LABEL_WIDTH), BOLD, stream)
+            print(margin + paint(line, row.colour, stream), file=stream)
+            previous = row.label
 
 
 def as_json(value: object) -> None:
@@ -90,10 +93,12 @@ def zone(settings: Settings) -> tzinfo | None:
 
 def when(time: str, zone: tzinfo | None, *, with_zone: bool = True) -> str:
     """Format an ISO time to the minute in a time zone, or return "" if it is not a valid time."""
-    if not (parsed := parse_time(time)):
+    parsed = parse_time(time)
+    if not parsed:
         return ""
     local = parsed.astimezone(zone)
-    return local.isoformat(" ")[:16] + (f" {local.tzname()}" if with_zone else "")
+    minute = local.isoformat(" ")[:16]
+    return f"{minute} {local.tzname()}" if with_zone else minute
 
 
 def home_relative(path: str) -> str:
@@ -123,18 +128,36 @@ def indented(pieces: Iterable[tuple[str, str]]) -> str:
     """Join pairs of text and colour into an indented line, which a terminal gets word-wrapped."""
     if not sys.stdout.isatty():
         return "  " + "".join(printable(text) for text, _ in pieces)
+    letters = [(letter, colour) for text, colour in pieces for letter in printable(text)]
+    lines = []
+    start = 0
+    for line in _wrapped("".join(letter for letter, _ in letters)):
+        end = start + len(line)
+        lines.append("  " + _paint_letters(letters[start:end]))
+        start = end
+    return "\n".join(lines)
+
+
+def _wrapped(text: str) -> Iterator[str]:
+    """Split a text into lines for the terminal, after a space if a line's second half has one."""
     from rich.cells import chop_cells
 
-    letters = [(letter, colour) for text, colour in pieces for letter in printable(text)]
-    rest, lines = "".join(letter for letter, _ in letters), []
-    while rest:
-        line = chop_cells(rest, max(20, shutil.get_terminal_size().columns - 2))[0]
-        if line != rest and " " in line[len(line) // 2 :]:
+    width = max(20, shutil.get_terminal_size().columns - 2)
+    while text:
+        line = chop_cells(text, width)[0]
+        if line != text and " " in line[len(line) // 2 :]:
             line = line[: line.rindex(" ") + 1]
-        runs = groupby(letters[: len(line)], key=lambda pair: pair[1])
-        lines.append("  " + "".join(paint("".join(a for a, _ in run), c) for c, run in runs))
-        rest, letters = rest[len(line) :], letters[len(line) :]
-    return "\n".join(lines)
+        yield line
+        text = text[len(line) :]
+
+
+def _paint_letters(letters: Iterable[tuple[str, str]]) -> str:
+    """Join pairs of letter and colour, and paint each run of one colour as a whole."""
+    painted = []
+    for colour, run in groupby(letters, key=lambda pair: pair[1]):
+        text = "".join(letter for letter, _ in run)
+        painted.append(paint(text, colour))
+    return "".join(painted)
 
 
 def table(
@@ -152,19 +175,41 @@ def table(
     if not sys.stdout.isatty():
         yield from map("\t".join, cells)
         return
-    from rich.cells import cell_len, set_cell_size
+    *padded, last = _used_columns(headings, cells)
+    widths = {column: _width(column, [headings, *cells]) for column in padded}
+    yield _table_line(headings, [BOLD] * len(headings), widths, last, numbers)
+    for row in cells:
+        yield _table_line(row, colours, widths, last, numbers)
 
-    *shown, last = [
-        n for n in range(len(headings)) if not headings[n] or any(row[n] for row in cells)
-    ]
-    widths = {n: max(cell_len(row[n]) for row in (headings, *cells)) for n in shown}
-    taken = " " * (sum(widths.values()) + 2 * len(widths))
-    for line, paints in ((headings, [BOLD] * len(headings)), *((row, colours) for row in cells)):
-        padded = [
-            paint(
-                line[n].rjust(width) if n in numbers else set_cell_size(line[n], width), paints[n]
-            )
-            for n, width in widths.items()
-        ]
-        end = paint(fitted(line[last], taken), paints[last]) if line[last] else ""
-        yield "  ".join([*padded, end]).rstrip(" ")
+
+def _used_columns(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[int]:
+    """Yield the index of each column, unless it has a heading with nothing under it."""
+    for column, heading in enumerate(headings):
+        if not heading or any(row[column] for row in rows):
+            yield column
+
+
+def _width(column: int, rows: Iterable[Sequence[str]]) -> int:
+    from rich.cells import cell_len
+
+    return max(cell_len(row[column]) for row in rows)
+
+
+def _table_line(
+    row: Sequence[str],
+    colours: Sequence[str],
+    widths: Mapping[int, int],
+    last: int,
+    numbers: Container[int],
+) -> str:
+    """Pad the columns that are in `widths`, and give the rest of the line to the column `last`."""
+    from rich.cells import set_cell_size
+
+    fields = []
+    for column, width in widths.items():
+        text = row[column].rjust(width) if column in numbers else set_cell_size(row[column], width)
+        fields.append(paint(text, colours[column]))
+    if row[last]:
+        taken = " " * (sum(widths.values()) + 2 * len(widths))
+        fields.append(paint(fitted(row[last], taken), colours[last]))
+    return "  ".join(fields).rstrip(" ")

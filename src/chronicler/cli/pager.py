@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from chronicler.cli import output
 from chronicler.conversation import parse_time
+from chronicler.log_lines import has_colour
 from chronicler.settings import Settings
 from chronicler.text import clean
 
@@ -32,7 +32,7 @@ def show_transcript(markdown: str, settings: Settings) -> None:
     if not settings.timezone:
         front = _FIELD_TIME.sub(lambda field: f"{field[1]}: {_local(field[2])}", front)
         _make_headings_local(document.parsed)
-    console = Console(color_system="auto" if output.has_colour(sys.stdout) else None)
+    console = Console(color_system="auto" if has_colour(sys.stdout) else None)
     with console.capture() as rendered:
         console.print(front + "\n", style="dim", markup=False, highlight=False, emoji=False)
         console.print(document)
@@ -68,9 +68,8 @@ def page(text: str) -> None:
     if not pager:
         print(text, end="")
         return
-    signal.signal(
-        signal.SIGINT, lambda *_: None
-    )  # The pager handles Ctrl-C, so it must not end us.
+    # The pager handles Ctrl-C, so it must not end us.
+    signal.signal(signal.SIGINT, lambda *_: None)
     environment = {"LESS": "FRX"} | os.environ
     command = "less -R" if pager == "less" else pager
     subprocess.run(command, shell=True, input=text.encode(), env=environment, check=False)

@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import Self
 
 from chronicler import logs
 from chronicler.cli import output
@@ -33,10 +34,11 @@ class ProgressBar:
     """
 
     def __init__(self) -> None:
-        self._line, self._share = "", 0.0
+        self._line = ""
+        self._share = 0.0
 
     @contextmanager
-    def shown(self) -> Iterator["ProgressBar"]:
+    def shown(self) -> Iterator[Self]:
         """Show the bar during the block, and pass the terminal's log records through `filter`."""
         logs.standard_error_filters.append(self)
         self._draw("Searching for conversations…")
@@ -48,7 +50,8 @@ class ProgressBar:
 
     def update(self, done: int, total: int) -> None:
         """Draw the bar. It never moves back, although a daemon's later scan may add to `total`."""
-        share = self._share = max(self._share, done / total if total else 1)
+        share = max(self._share, done / total if total else 1)
+        self._share = share
         bar = ("█" * int(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "░")
         self._draw(f"Archiving {bar} {int(share * 100):3}%")
 
@@ -60,9 +63,10 @@ class ProgressBar:
     def _draw(self, line: str) -> None:
         line = line[: shutil.get_terminal_size().columns - 1]
         if line != self._line and sys.stderr.isatty():
-            text, self._line = f"\r{line:{len(self._line)}}\r", line
+            padded = line.ljust(len(self._line))
+            self._line = line
             with suppress(OSError):  # A terminal that has closed must not stop the work.
-                print(text, end="", file=sys.stderr, flush=True)
+                print(f"\r{padded}\r", end="", file=sys.stderr, flush=True)
 
 
 class WatchProgress(ProgressBar):
@@ -150,11 +154,14 @@ def encrypted_rows(number: int) -> Iterator[Row]:
 
 def command_row(label: str, options: Options, command: str, roots: Sequence[str] = ()) -> Row:
     """Suggest a command, with the flags that make it use the same archive and config file."""
-    flags = [("--root", root) for root in roots]
-    flags += [("--archive", str(options.overrides.get("archive", "")))]
-    flags += [("--config", str(options.path) if options.file else "")]
-    words = [f"{flag} {_for_shell(path)}" for flag, path in flags if path]
-    return Row(label, "  " + " ".join(["chronicler", command, *words]), output.CYAN)
+    words = ["chronicler", command]
+    for root in roots:
+        words += ["--root", _for_shell(root)]
+    if "archive" in options.overrides:
+        words += ["--archive", _for_shell(str(options.overrides["archive"]))]
+    if options.file:
+        words += ["--config", _for_shell(str(options.path))]
+    return Row(label, "  " + " ".join(words), output.CYAN)
 
 
 def _for_shell(path: str) -> str:

@@ -1,6 +1,7 @@
 """The `restore` command restores a conversation and prints the command that resumes it."""
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import typer
@@ -53,9 +54,7 @@ def restore_command(
     for caveat in restored.caveats:
         output.note(caveat)
     output.say("To resume it, run:" if restored.project else "To resume it, run in its project:")
-    words = ["cd", output.quote(restored.project), "&&"] if restored.project else []
-    words += [f"{name}={output.quote(value)}" for name, value in restored.environment.items()]
-    output.say(f"  {' '.join([*words, *map(output.quote, restored.command)])}")
+    output.say(f"  {_shell_line(restored.project, restored.environment, restored.command)}")
     if restored.then_type:
         output.say("and then type:")
         output.say(f"  {restored.then_type}")
@@ -64,3 +63,14 @@ def restore_command(
             f"The project folder {restored.project} does not exist. "
             "If the project has moved, run this command again with --project DIR."
         )
+
+
+def _shell_line(folder: str, environment: Mapping[str, str], arguments: Sequence[str]) -> str:
+    """Return the line for a shell that runs a command, in a folder if one is given."""
+    words = []
+    if folder:
+        words += ["cd", output.quote(folder), "&&"]
+    for name, value in environment.items():
+        words.append(f"{name}={output.quote(value)}")
+    words += map(output.quote, arguments)
+    return " ".join(words)

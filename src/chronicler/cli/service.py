@@ -59,12 +59,7 @@ def install(options: Options) -> None:
         setting = f"CHRONICLER_CONFIG={output.quote(str(options.path))}"
         output.say(f"For the other commands to use these settings, export {setting}")
     if service.can_linger():
-        advice = output.wording(
-            terminal="It stops when you log out. To keep it running, run `loginctl enable-linger`.",
-            pipe="Lingering is off, so it stops when you log out: "
-            "`loginctl enable-linger` keeps it up.",
-        )
-        output.say(advice)
+        output.say("It stops when you log out. To keep it running, run `loginctl enable-linger`.")
     output.say("`chronicler status` shows how it is doing.")
 
 

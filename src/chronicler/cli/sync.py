@@ -1,7 +1,7 @@
 """The `sync` and `gather` commands archive everything once, and print a summary."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -65,8 +65,9 @@ def gather_command(
       chronicler gather /mnt/backup --archive ~/chats
     """
     chronicle = _open(options)
-    flagged = chronicle.settings.roots if "roots" in options.overrides else ()
-    roots = flagged if flagged and place is None else (existing_folder(place or "."), *flagged)
+    roots = chronicle.settings.roots if "roots" in options.overrides else ()
+    if place is not None or not roots:
+        roots = (existing_folder(place or "."), *roots)
     with progress.ProgressBar().shown() as bar:
         synced = chronicle.gather(roots, bar.update)
     searched = replace(chronicle.settings, roots=roots, sandboxes=())
@@ -82,19 +83,9 @@ def _open(options: Options) -> Chronicle:
     return chronicle
 
 
-def _say_if_nothing_found(folders: Sequence[str], roots: Sequence[str]) -> None:
-    if not folders:
-        output.say(f"No .gemini directory under {', '.join(roots)}; name another --root.")
-
-
 def _summarise(synced: Synced, options: Options, settings: Settings, name: str) -> int:
     """Print the result of the command called `name`, and return its exit status."""
-    if sys.stdout.isatty():
-        output.print_rows(_summary_rows(synced, options, settings, name), sys.stdout)
-    else:
-        _say_if_nothing_found(synced.homes, settings.roots)
-        summary = ", ".join(f"{number:,} {status}" for status, number in synced.counts.items())
-        output.say(f"{summary} in {settings.archive}")
+    output.print_rows(_summary_rows(synced, options, settings, name), sys.stdout)
     return 1 if synced.counts["failed"] or synced.unreadable else 0
 
 
@@ -113,17 +104,14 @@ def _summary_rows(synced: Synced, options: Options, settings: Settings, name: st
 
 def _dry_run(chronicle: Chronicle) -> int:
     folders, sources, unchanged = chronicle.preview()
-    wanted = count(sum(not reason for reason in sources.values()), "file")
-    if sys.stdout.isatty():
-        for source, reason in sources.items():
-            path = output.home_relative(source)
-            output.say(explain_skip(path, reason) if reason else f"{path} would be archived.")
-        result = f"A sync would archive {wanted} and leave {unchanged:,} unchanged."
-        rows = [*progress.place_rows(chronicle.settings, folders), Row("Result", result)]
-        output.print_rows([*rows, Row("Result", "This dry run has written nothing.")], sys.stdout)
-        return 0
-    _say_if_nothing_found(folders, chronicle.settings.roots)
     for source, reason in sources.items():
-        output.say(f"would skip {source} ({reason})" if reason else f"would archive {source}")
-    output.say(f"{wanted} to archive, {unchanged:,} unchanged; nothing written")
+        path = output.home_relative(source)
+        output.say(explain_skip(path, reason) if reason else f"{path} would be archived.")
+    wanted = count(sum(not reason for reason in sources.values()), "file")
+    rows = [
+        *progress.place_rows(chronicle.settings, folders),
+        Row("Result", f"A sync would archive {wanted} and leave {unchanged:,} unchanged."),
+        Row("Result", "This dry run has written nothing."),
+    ]
+    output.print_rows(rows, sys.stdout)
     return 0

@@ -13,6 +13,12 @@ from chronicler.cli.common import command
 from chronicler.settings.config import Options
 from chronicler.text import count
 
+_BEFORE_REPAIR = "Run `chronicler verify --repair` to repair as much as possible."
+_AFTER_REPAIR = (
+    "These files cannot be repaired, because their sources are gone. Copy them from a backup, or "
+    "erase their conversations with `chronicler forget`."
+)
+
 
 @command
 def verify_command(
@@ -41,35 +47,20 @@ def verify_command(
     raw_files, faults, repaired, is_partial = chronicle.verify(repair=repair)
     if is_partial:
         output.note(
-            "The transcripts were not checked, because an earlier release wrote this archive. "
-            "Run `chronicler sync` to bring the archive up to date."
+            "Some transcripts were not checked, because they are out of date. "
+            "Run `chronicler sync` first."
         )
     for path in repaired:
         print(output.paint("repaired", output.GREEN), output.paint(path))
     for fault in faults:
         print(output.paint(fault.path, output.RED), output.paint(fault.problem))
-    checked = output.wording(
-        terminal=f"Checked the raw copies and versions ({count(raw_files, 'file')})",
-        pipe=f"Checked {count(raw_files, 'raw file')}",
-    )
+    checked = f"the raw copies and versions ({count(raw_files, 'file')}) and their transcripts"
     verdict = count(len(faults), "fault") if faults else "all is well"
-    output.say(f"{checked} and their transcripts: {verdict}.")
+    output.say(f"Checked {checked}: {verdict}.")
+    if not faults and not raw_files:
+        output.say(f"The archive is empty. {EMPTY_REMEDY}")
     if any(fault.is_link for fault in faults):
         output.say("Move each link's target back into its place, or remove the link.")
-    has_other_faults = not all(fault.is_link for fault in faults)
-    if has_other_faults and repair:
-        advice = output.wording(
-            terminal="These files cannot be repaired, because their sources are gone. Copy them "
-            "from a backup, or erase their conversations with `chronicler forget`.",
-            pipe="No source has these any more. Copy them from a backup, or `forget` them.",
-        )
-        output.say(advice)
-    elif has_other_faults:
-        advice = output.wording(
-            terminal="Run `chronicler verify --repair` to repair as much as possible.",
-            pipe="`chronicler verify --repair` mends what it can.",
-        )
-        output.say(advice)
-    elif not faults and not raw_files:
-        output.say(f"The archive is empty. {EMPTY_REMEDY}")
+    if not all(fault.is_link for fault in faults):
+        output.say(_AFTER_REPAIR if repair else _BEFORE_REPAIR)
     return 1 if faults else 0

@@ -40,7 +40,7 @@ def test_only_the_full_log_the_artifacts_and_the_database_are_taken(world, chat)
     assert world.copies() == {f"{NAME}.jsonl": chat.full.read_bytes()} and not world.holders("hush")
     sides = {str(path.relative_to(world.archive)) for path in tree(world.archive / "files")}
     assert sides == {SNAPSHOT, f"files/{NAME}/brain/{ID}/task.md"}
-    assert world.run("sync").stdout.startswith("0 archived, 3 unchanged")
+    assert "Result    3 files were unchanged." in world.run("sync").stdout
     assert [listed(world)[ID][key] for key in ("id", "client")] == [ID[:8], "antigravity"]
     world.assert_rebuilds_the_same()
 
@@ -132,4 +132,4 @@ def test_clients_chooses_whose_are_archived(world, chat, client):
 
 def test_a_programs_folder_can_be_the_root(world, chat):
     chat.append(*talk("a")).save()
-    assert "2 files to archive" in world.run("sync", "--root", chat.folder, "--dry-run").stdout
+    assert "would archive 2 files" in world.run("sync", "--root", chat.folder, "--dry-run").stdout

@@ -21,7 +21,7 @@ def logged(world):
 def test_an_unknown_log_is_reported_once_and_never_copied(world, chat):
     unknown = chat.full.with_name("steps.v2")
     put(unknown, "zebra")
-    assert "unknown_log" in world.run("sync", "--dry-run").stdout
+    assert "no log that chronicler knows" in world.run("sync", "--dry-run").stdout
     assert logged(world) == ["unknown_log"]
     put(unknown, "zebra zebra")
     put(chat.full.with_name("another"), "zebra")
