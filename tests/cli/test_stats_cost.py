@@ -152,6 +152,7 @@ def test_an_own_price_covers_every_level_however_its_key_is_spelled(world):
     [
         ({"input": 200, "cached": 800, "output": 10, "total": 1010}, 1000),
         ({"input": 800, "cached": 200, "output": 4, "thoughts": 5, "tool": 1, "total": 1010}, 1000),
+        ({"input": 200, "cached": 800, "output": 10, "total": 0}, 1000),
         ({"input": 0, "cached": 1000, "output": 10, "total": 1010}, 1000),
         ({"input": 1000, "cached": 800, "output": 10, "total": 1010}, 1000),
         ({"input": 1000, "cached": 5, "output": 5, "thoughts": 5, "total": 1010}, 1000),

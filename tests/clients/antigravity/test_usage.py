@@ -118,3 +118,29 @@ def test_a_compaction_in_the_database_counts_but_the_title_does_not(world, chat,
         rows = [(2, title), (3, field(5, field(9, counts(900))))]
         db.executemany("INSERT INTO steps VALUES (?, 23, ?)", rows)
     assert total(world) == 911
+
+
+def test_a_fork_without_a_log_does_not_repeat_what_its_parents_log_counts(world, chat):
+    steps = talk("a", **logged(100))
+    inherited = request(1, 100, "response")
+    chat.append(*steps)
+    world.sync()
+    store(chat, steps, inherited)
+    store(Conversation(world.gemini, CHILD), steps, inherited, is_fork=True)
+    assert total(world) == 111
+
+
+@pytest.mark.parametrize("has_logged_counts", [False, True])
+def test_requests_count_for_the_model_that_was_in_use_at_the_time(world, chat, has_logged_counts):
+    summary = step(2, "CHECKPOINT", "SYSTEM", content="# Resuming")
+    steps = [*talk("a"), summary, *talk("b", first=3)]
+    if has_logged_counts:
+        steps[1] |= logged(100)
+        steps[2] |= logged(900)
+    earlier = request(1, 100).replace(b"3.1 Pro", b"3 Flash")
+    store(chat.append(*steps), steps, earlier, request(4, 200))
+    with closing(chat.open()) as db:
+        db.execute("REPLACE INTO steps VALUES (2, 23, ?)", [field(5, field(9, counts(900)))])
+    world.sync()
+    totals = {row.key: row.total for row in world.chronicle.stats("model")}
+    assert totals == {"gemini-3-flash": 111 + 911, "gemini-3.1-pro": 211}

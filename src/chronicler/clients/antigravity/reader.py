@@ -47,8 +47,9 @@ class Reader:
         """This has the turns and tokens of the logs, and those that only the database has."""
         logged = self._builder.conversation
         steps = self._builder.request_steps
-        if unlogged := self._stored.unlogged(logged.usage, steps, self._first_logged):
-            logged = replace(logged, usage=logged.usage | unlogged)
+        usage = self._stored.combined(logged.usage, steps, self._first_logged)
+        if usage is not logged.usage:
+            logged = replace(logged, usage=usage)
         recovered = self._recovered.history
         entries = merge(self._builder.history, recovered) if self.has_recovered else []
         places = [place for place, each in enumerate(entries) if not each.is_logged]

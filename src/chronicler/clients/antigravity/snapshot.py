@@ -5,7 +5,8 @@ payload is protobuf without a published schema, so the field numbers here come f
 """
 
 import re
-from collections.abc import Callable, Iterator
+from bisect import bisect
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -72,9 +73,10 @@ def steps(
 
 def requests(path: str) -> list[Request]:
     """Return the requests that have token counts: those for replies, and those for compactions."""
-    found = list(_reply_requests(path))
+    replies = list(_reply_requests(path))
+    found = list(replies)
     known = {(request.step, counts_of(request.usage)) for request in found}
-    for compaction in _compactions(path):
+    for compaction in _compactions(path, replies):
         # Google's runtime gives a compaction no row in `gen_metadata`, but another program may.
         counts = counts_of(compaction.usage)
         if known.isdisjoint([(compaction.step, counts), (None, counts)]):
@@ -97,8 +99,13 @@ def _reply_requests(path: str) -> Iterator[Request]:
         yield _request(f"request {row}", step, time, model, bytes_at(request, _COUNTS))
 
 
-def _compactions(path: str) -> Iterator[Request]:
-    """Yield the requests for summary steps, except the one that only gives the title."""
+def _compactions(path: str, replies: Sequence[Request]) -> Iterator[Request]:
+    """Yield the requests for summary steps, except the one that only gives the title.
+
+    Such a step names no model, so it gets that of the last reply before it.
+    """
+    models = {each.step: each.usage.model for each in replies if each.step is not None}
+    numbers = sorted(models)
     query = (
         f"SELECT idx, step_payload FROM {layout.STEPS} "
         f"WHERE step_type = {_SUMMARY} AND typeof(idx) = 'integer' ORDER BY idx"
@@ -106,7 +113,9 @@ def _compactions(path: str) -> Iterator[Request]:
     for position, (number, payload) in enumerate(database.stream(path, query)):
         if position or not string_at(payload, *_TITLE):
             counts = bytes_at(payload, *_SUMMARY_COUNTS)
-            yield _request(f"step {number}", number, _time(payload), "", counts)
+            earlier = bisect(numbers, number)
+            model = models[numbers[earlier - 1]] if earlier else ""
+            yield _request(f"step {number}", number, _time(payload), model, counts)
 
 
 def _request(row: str, step: int | None, time: str, model: str, counts: bytes) -> Request:

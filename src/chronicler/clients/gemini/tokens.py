@@ -33,4 +33,6 @@ def _lacks_cached(input: int, cached: int, output: int, others: int, total: int)
     """Return True if a request's total shows that its input was stored without the cached part."""
     beyond_output = total - input - cached - output
     # An input that is smaller than its cached part cannot include it, whatever else the total has.
-    return beyond_output == others or (cached > input and beyond_output >= 0)
+    if cached > input:
+        return not total or beyond_output >= 0
+    return beyond_output == others
