@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from chronicler import ChroniclerError
 from chronicler.settings import Settings
-from chronicler.transcript.html import from_code, from_markdown
+from chronicler.transcript.html import Converter
 from chronicler.transcript.messages import message
 from chronicler.transcript.render import Origin, Renderer
 from tests.support.browser import open_browser
@@ -217,7 +217,7 @@ texts = st.lists(st.sampled_from(PIECES)).map("".join)
 
 @given(texts)
 def test_no_markdown_gives_active_html(text):
-    page = Parsed(from_markdown(text, str))
+    page = Parsed(Converter(str).markdown(text))
     assert not page.tags & {"script", "img", "style", "details", "title"}
     for name, value in page.attributes:
         assert name in ("class", "title", "start") or (name, value[:8]) == ("href", "https://")
@@ -225,7 +225,7 @@ def test_no_markdown_gives_active_html(text):
 
 @given(texts, st.sampled_from(["html", "python", "diff", "console", "raw", "", '"><b>']))
 def test_highlighting_keeps_the_code_as_it_is(code, language):
-    page = Parsed(from_code(code, language))
+    page = Parsed(Converter(str).code(code, language))
     assert page.text.rstrip("\n") == code.rstrip("\n") and page.tags <= {"pre", "code", "span"}
 
 

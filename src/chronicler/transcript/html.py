@@ -6,20 +6,18 @@ HTML has no `style` attribute, because the page's Content-Security-Policy would 
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
 from html import escape
-from itertools import groupby, pairwise
+from itertools import pairwise
 from urllib.parse import unquote
 
-from markdown_it import MarkdownIt
+from markdown_it.common.utils import unescapeAll
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
-from pygments import token
-from pygments.lexer import Lexer
-from pygments.lexers import get_all_lexers, get_lexer_by_name
 
-from chronicler.transcript.tables import whole_table
-from chronicler.transcript.verbatim import split_at_fences
+from chronicler.transcript.backslashes import HAS_KEPT
+from chronicler.transcript.dialect import TooIntricate, parser
+from chronicler.transcript.highlight import Highlighter
+from chronicler.transcript.verbatim import split_at_fences, split_at_literal_text
 
 Redact = Callable[[str], str]
 
@@ -27,69 +25,115 @@ _BARE_URL = re.compile(r"""(https://(?:[^\s<>()\[\]"]|\([^\s<>()]*+\))+(?<![.,;:
 _TYPED_CODE = re.compile(r"(?<!`)`([^`\n]++)`(?!`)")
 _TASK_BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 _LIVE_SCHEMES = ("http://", "https://", "mailto:")
-_MAX_HIGHLIGHTED = 20_000
-"""Longer code is not highlighted, because some lexers take quadratic time."""
 _MAX_NARROW_CELL = 20
 """A table cell with more characters than this gets a minimum width on a phone."""
-_TOKEN_CLASSES = {
-    token.Comment: "comment",
-    token.Keyword: "keyword",
-    token.Operator.Word: "keyword",
-    token.String: "string",
-    token.Number: "constant",
-    token.Name.Attribute: "constant",
-    token.Name.Builtin: "constant",
-    token.Name.Variable: "constant",
-    token.Name.Class: "name",
-    token.Name.Decorator: "name",
-    token.Name.Function: "name",
-    token.Name.Tag: "name",
-}
-_DIFF_CLASSES = {"+": "added", "-": "removed", "@": "comment"}
+_LIST_ITEM = re.compile(r"\s*(?:[-*]|\d+[.)]) ")
+_COLUMN_GAP = re.compile(r"\S(?:\t|   )")
+_DISGUISE = re.compile(r"[*~`\\]|^[> ]+", re.MULTILINE)
 
 
-def from_markdown(markdown: str, redact: Redact) -> str:
-    """Return the HTML for a text in CommonMark, with GitHub's tables and strikethrough.
+class Converter:
+    """Converts the texts of one page."""
 
-    The parsed text goes through `redact`, because escapes, entities or emphasis can hide a secret
-    from the redaction of the source.
-    """
-    blocks = _parser().parse(markdown)
-    for index, block in enumerate(blocks):
-        if not block.children:
-            block.content = block.content and redact(block.content)
-            continue
-        block.children = _redacted(block.children, redact)
-        _mark_images(block.children)
-        first, box = block.children[0], _TASK_BOXES.get(block.content[:4])
-        if box and blocks[index - 2].type == "list_item_open":
-            first.content = first.content.replace(block.content[:4], box, 1)
-    return str(_parser().renderer.render(blocks, _parser().options, {}))
+    def __init__(self, redact: Redact) -> None:
+        self._redact = redact
+        self._highlighter = Highlighter()
+        self._renderer = _Renderer(self._highlighter)
 
+    def code(self, code: str, language: str = "") -> str:
+        """Return a `pre` element with the code, which is highlighted if its language is known."""
+        return self._highlighter.block(code, language)
 
-def from_typed(text: str, redact: Redact) -> str:
-    """Return the HTML for a text that reads as it was typed, apart from its code."""
-    parts = []
-    for typed, fence in split_at_fences(text):
-        if typed.strip():
-            words = _TYPED_CODE.sub(r"<code>\1</code>", escape(typed.strip("\n"), quote=False))
-            parts.append(f'<p class="typed">{words}</p>\n')
-        parts.append(from_markdown(fence, redact))
-    return "".join(parts)
+    def markdown(self, markdown: str, *, keeps_backslashes: bool = True) -> str:
+        """Return the HTML for a text in CommonMark, with GitHub's tables and strikethrough.
 
+        With `keeps_backslashes`, Windows paths and formulas are shown as they were written.
+        """
+        try:
+            blocks = self._parse(markdown, keeps_backslashes)
+        except TooIntricate:
+            return self.code(_redacted_source(markdown, self._redact))
+        for index, block in enumerate(blocks):
+            if not block.children:
+                continue
+            _mark_images(block.children)
+            box = _TASK_BOXES.get(block.content[:4])
+            if box and blocks[index - 2].type == "list_item_open":
+                first = block.children[0]
+                first.content = first.content.replace(block.content[:4], box, 1)
+        return self._renderer.render(blocks, parser(keeps_backslashes=False).options, {})
 
-def from_code(code: str, language: str = "") -> str:
-    """Return a `pre` element with the code, which is highlighted if its language is known."""
-    if language in ("diff", "patch"):
-        lines = (_span(_DIFF_CLASSES.get(line[:1], "same"), line) for line in code.splitlines(True))
-        return f'<pre class="diff"><code>{"".join(lines)}</code></pre>\n'
-    return f"<pre><code>{_highlighted(code, language)}</code></pre>\n"
+    def typed(self, text: str) -> str:
+        """Return the HTML for a text that reads as it was typed, apart from its code."""
+        parts = []
+        for stretch, fence in split_at_fences(text):
+            for paragraphs, is_literal in split_at_literal_text(stretch):
+                parts.append(_typed_paragraphs(paragraphs, is_literal))
+            parts.append(self.markdown(fence))
+        return "".join(parts)
+
+    def _parse(self, markdown: str, keeps_backslashes: bool) -> list[Token]:
+        """Parse a text and redact it again, because markup can hide a secret in the source."""
+        found: dict[str, object] = {}
+        blocks = parser(keeps_backslashes=keeps_backslashes).parse(markdown, found)
+        if HAS_KEPT in found:
+            # A backslash that is kept could go on hiding a secret.
+            unescaped = parser(keeps_backslashes=False).parse(markdown)
+            if _redact_blocks(unescaped, self._redact):
+                return unescaped
+        _redact_blocks(blocks, self._redact)
+        return blocks
 
 
 def without_markup(markdown: str) -> str:
     """Return the words of a Markdown text as plain text, which still has to be escaped."""
-    blocks = _parser().parse(markdown)
+    try:
+        blocks = parser(keeps_backslashes=False).parse(markdown)
+    except TooIntricate:
+        return markdown
     return "".join(each.content for block in blocks for each in block.children or [block])
+
+
+def _typed_paragraphs(text: str, is_literal: bool) -> str:
+    """Return the HTML for some paragraphs. `is_literal` says that the transcript fences them."""
+    escaped = escape(text, quote=False)
+    if is_literal and _COLUMN_GAP.search(text):
+        return f'<pre class="columns"><code>{escaped}</code></pre>\n'
+    if is_literal and not all(map(_is_prose, text.split("\n\n"))):
+        return f"<pre><code>{escaped}</code></pre>\n"
+    words = _TYPED_CODE.sub(r"<code>\1</code>", escaped)
+    return f'<p class="typed">{words}</p>\n'
+
+
+def _is_prose(paragraph: str) -> bool:
+    """Return True if a paragraph is one unindented line, a list, or such a line and a list."""
+    first, *others = paragraph.strip("\n").split("\n")
+    is_pasted = first.startswith((" ", "\t", "$ ")) and not _LIST_ITEM.match(first)
+    return not is_pasted and all(map(_LIST_ITEM.match, others))
+
+
+def _redacted_source(markdown: str, redact: Redact) -> str:
+    """Redact Markdown that is shown unparsed. Its markup is removed only if it hides a secret."""
+    revealed = unquote(_DISGUISE.sub("", unescapeAll(markdown)))
+    shown = redact(revealed)
+    return markdown if shown == revealed else shown
+
+
+def _redact_blocks(blocks: list[Token], redact: Redact) -> bool:
+    """Redact a parsed text in place. Return True if that has changed it."""
+    before = _texts(blocks)
+    for block in blocks:
+        if block.children:
+            block.children = _redacted(block.children, redact)
+        elif block.content:
+            block.content = redact(block.content)
+    return _texts(blocks) != before
+
+
+def _texts(blocks: list[Token]) -> list[tuple[object, ...]]:
+    """Return the content and the attributes of each token in a parsed text."""
+    tokens = (each for block in blocks for each in block.children or [block])
+    return [(each.content, *each.attrs.values()) for each in tokens]
 
 
 def _redacted(tokens: list[Token], redact: Redact) -> list[Token]:
@@ -127,47 +171,19 @@ def _mark_images(tokens: list[Token]) -> None:
             before.content, link.meta["is_image"] = before.content[:-1], True
 
 
-def _highlighted(code: str, language: str) -> str:
-    if language in _languages() and len(code) <= _MAX_HIGHLIGHTED:
-        # Some lexers need the last line to end in a line break.
-        tokens = list(_lexer(language).get_tokens(f"{code}\n"))
-        # A few lexers rewrite their input, and the page must show the code as it was written.
-        if "".join(text for _, text in tokens) == f"{code}\n":
-            runs = groupby(tokens, lambda pair: _token_class(pair[0]))
-            return "".join(_span(name, "".join(text for _, text in run)) for name, run in runs)
-    return escape(code, quote=False)
-
-
-def _span(css_class: str, text: str) -> str:
-    text = escape(text, quote=False)
-    return f'<span class="{css_class}">{text}</span>' if css_class else text
-
-
-@cache
-def _token_class(token_type: tuple[str, ...]) -> str:
-    """Return the CSS class for a type of Pygments token, or "" if it gets no colour."""
-    return next((name for kind, name in _TOKEN_CLASSES.items() if token_type in kind), "")
-
-
-@cache
-def _languages() -> frozenset[str]:
-    """Return the names of Pygments' own lexers. Looking for any other would load its plugins."""
-    return frozenset(name for _, names, _, _ in get_all_lexers(plugins=False) for name in names)
-
-
-@cache
-def _lexer(language: str) -> Lexer:
-    return get_lexer_by_name(language, stripnl=False)
-
-
 class _Renderer(RendererHTML):
     """Renders markdown-it's tokens. Each method handles the type of token that it is named for."""
+
+    def __init__(self, highlighter: Highlighter) -> None:
+        super().__init__()
+        self._highlighter = highlighter
 
     def fence(self, tokens: Sequence[Token], idx: int, options: object, env: object) -> str:
         """Render a code block. An opening line that has more than a language is shown above it."""
         info = tokens[idx].info
         words = info.lower().split()
-        code = from_code(tokens[idx].content.removesuffix("\n"), words[0] if words else "")
+        language = words[0] if words else ""
+        code = self._highlighter.block(tokens[idx].content.removesuffix("\n"), language)
         return f'<p class="info">{escape(info)}</p>\n{code}' if words[1:] else code
 
     def text(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
@@ -207,17 +223,3 @@ class _Renderer(RendererHTML):
         return f'<{cell.tag} class="{classes}">' if classes else f"<{cell.tag}>"
 
     th_open = td_open
-
-
-class _Parser(MarkdownIt):
-    """Parses Markdown, and leaves it to `_Renderer.link_open` to decide which links are live."""
-
-    def validateLink(self, url: str) -> bool:
-        return True
-
-
-@cache
-def _parser() -> MarkdownIt:
-    parser = _Parser("js-default", {"html": False, "breaks": True}, renderer_cls=_Renderer)
-    parser.block.ruler.at("table", whole_table, {"alt": ["paragraph", "reference"]})
-    return parser.disable("image")

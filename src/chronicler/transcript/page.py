@@ -13,7 +13,7 @@ from chronicler.conversation import Role
 from chronicler.text import count
 from chronicler.transcript.elements import Call, Section, Text
 from chronicler.transcript.filters import Filters
-from chronicler.transcript.html import Redact, from_code, from_markdown, from_typed, without_markup
+from chronicler.transcript.html import Converter, without_markup
 from chronicler.transcript.render import Transcript
 from chronicler.transcript.turns import one_line
 
@@ -53,6 +53,7 @@ def page(transcript: Transcript, sections: Sequence[Section], product: str, zone
     """
     style = resources.files("chronicler.transcript").joinpath("page.css").read_text("utf-8")
     facts = filter(None, (product, *_facts(transcript, sections, zone)))
+    converter = Converter(Filters(transcript.settings, transcript.known).safe)
     return _PAGE.format(
         style=style,
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
@@ -60,11 +61,7 @@ def page(transcript: Transcript, sections: Sequence[Section], product: str, zone
         facts=" ".join(f"<span>{escape(fact)}</span>" for fact in facts),
         note=transcript.note and f'<p class="facts">{escape(transcript.note)}</p>\n',
         prompts=_prompt_list(sections),
-        sections="".join(
-            _sections(
-                sections, transcript.project, Filters(transcript.settings, transcript.known).safe
-            )
-        ),
+        sections="".join(_sections(sections, transcript.project, converter)),
     )
 
 
@@ -101,7 +98,7 @@ def _prompt_line(prompt: Section) -> str:
     return one_line(typed or " ".join(without_markup(note.markdown) for note in texts[:2]))
 
 
-def _sections(sections: Sequence[Section], project: str, redact: Redact) -> Iterator[str]:
+def _sections(sections: Sequence[Section], project: str, converter: Converter) -> Iterator[str]:
     """Yield the HTML of each section. `project` is the path of the project's folder, or "".
 
     A notice shares its number with a turn, and the anchor for that number belongs to the turn.
@@ -121,9 +118,9 @@ def _sections(sections: Sequence[Section], project: str, redact: Redact) -> Iter
         yield f"<h2>{' '.join(filter(None, heading))}</h2>\n"
         for element in section.elements:
             if isinstance(element, Call):
-                yield _call(element, project, redact)
+                yield _call(element, project, converter)
             else:
-                yield _text(element, redact)
+                yield _text(element, converter)
         yield "</section>\n"
 
 
@@ -133,12 +130,16 @@ def _time(time: datetime, previous: datetime | None) -> str:
     return f'<time datetime="{time.isoformat(timespec="seconds")}">{day}{time:%H:%M}</time>'
 
 
-def _text(text: Text, redact: Redact) -> str:
-    html = from_typed(text.plain, redact) if text.is_typed else from_markdown(text.markdown, redact)
+def _text(text: Text, converter: Converter) -> str:
+    if text.is_typed:
+        html = converter.typed(text.plain)
+    else:
+        # A note is properly escaped, so each of its backslashes means what CommonMark says.
+        html = converter.markdown(text.markdown, keeps_backslashes=not text.is_note)
     return f'<div class="text" dir="auto">\n{html}</div>\n'
 
 
-def _call(call: Call, project: str, redact: Redact) -> str:
+def _call(call: Call, project: str, converter: Converter) -> str:
     """Return a tool call as one line, under which its arguments and its result are folded."""
     line = f"<b>{escape(call.name)}</b>"
     if call.status != "success":
@@ -146,12 +147,13 @@ def _call(call: Call, project: str, redact: Redact) -> str:
     if subject := _subject(call, project):
         line += f" <code>{escape(subject)}</code>"
     codes = (call.command, "sh"), (call.argument_lines, ""), (call.diff, "diff")
-    parts = [from_code(code, language) for code, language in codes if code]
+    parts = [converter.code(code, language) for code, language in codes if code]
     if call.todos:
-        parts.append(f'<div class="todos">{from_markdown(call.todos, redact)}</div>\n')
+        todos = converter.markdown(call.todos, keeps_backslashes=False)
+        parts.append(f'<div class="todos">{todos}</div>\n')
     if call.result:
-        parts.append(f'<div class="result">{from_code(call.result)}</div>\n')
-    parts += (_text(note, redact) for note in call.media)
+        parts.append(f'<div class="result">{converter.code(call.result)}</div>\n')
+    parts += (_text(note, converter) for note in call.media)
     if not parts:
         return f'<div class="call"><p class="line">{line}</p></div>\n'
     summary = f'<summary class="line">{line}</summary>'

@@ -88,6 +88,12 @@ def split_at_fences(text: str) -> Iterator[tuple[str, str]]:
     yield "\n".join(typed), ""
 
 
+def split_at_literal_text(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield each run of paragraphs in a text without fences, and whether `verbatim` fences it."""
+    for is_literal, group in groupby(_blocks(text), key=lambda block: block[0] is None):
+        yield "\n".join(line for _, lines in group for line in lines).rstrip(), is_literal
+
+
 def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
     """Split a text into paragraphs and code fences, and yield `(markdown, lines)` for each.
 
