@@ -91,9 +91,9 @@ class Search:
         query = terms.Query.parse(self._query, near_words.spellings)
         self._corrections = near_words.corrections
         ranking = Ranking(self._db, query, self._selection, hidden)
-        for rowids in ranking.best_first():
+        for ranked in ranking.best_first():
             turns = set()
-            for rowid in rowids:
+            for rowid in ranking.passages(ranked.number):
                 passage = index.passage(self._db, rowid)
                 turn, role, _, _, text = passage
                 if turn and turn in turns:

@@ -16,7 +16,7 @@ import re
 import sqlite3
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import add
@@ -53,6 +53,15 @@ class _Postings(NamedTuple):
     """The term adds this much to the score of each of these passages."""
 
 
+class Ranked(NamedTuple):
+    """A conversation that has some of the query's terms."""
+
+    number: int
+    has_all_words: bool
+    """True if one passage has all the terms, or a tool result has the query as a phrase."""
+    score: float
+
+
 class Ranking:
     """Scores the selected conversations and their passages against one query."""
 
@@ -85,6 +94,9 @@ class Ranking:
             self._in_named_month.update(conversation_id for (conversation_id,) in rows)
         self.exact = set(self._matching(query.exact, [MESSAGES]))
         """These are the rowids of the passages that a search without `--any` also finds."""
+        self._exact_by_conversation: dict[int, list[int]] = {}
+        for rowid in self.exact:
+            self._exact_by_conversation.setdefault(rowid >> POSITION_BITS, []).append(rowid)
         self._results_with_phrase = self._matching(query.as_phrase, [TOOL_RESULTS])
         total = sum(self._sizes.values())
         message_postings = []
@@ -98,62 +110,57 @@ class Ranking:
             result_postings.append(_Postings(result_rowids, _TOOL_RESULT_FACTOR, weight))
         self._weights = [postings.weight for postings in message_postings]
         self._postings = message_postings + result_postings
-
-    def best_first(self) -> Iterator[list[int]]:
-        """Yield a list of rowids for each matching conversation, with the best conversation first.
-
-        Each list has the conversation's matching passages, best first. Conversations with an exact
-        match come before all others. Next come those that have all the terms in one passage, or the
-        whole query as a phrase in a tool result. Ties go to the conversation that was updated last,
-        and then to the greater transcript name.
-        """
-        best_passage_scores = self._best_passage_scores()
-        conversation_scores = self._conversation_scores()
-        exact: defaultdict[int, list[int]] = defaultdict(list)
-        for rowid in self.exact:
-            exact[rowid >> POSITION_BITS].append(rowid)
-        best_passage_scores = dict.fromkeys(exact, 0.0) | best_passage_scores
         # This must round exactly as the passage scores do, because they are compared with it.
         # `sum` would not: since Python 3.12 it compensates for rounding errors.
-        full_score = reduce(add, self._weights, 0.0)
+        self._full_score = reduce(add, self._weights, 0.0)
+        self._reranked: dict[int, dict[int, float]] = {}
+
+    def best_first(self) -> list[Ranked]:
+        """Return the matching conversations, with the best first.
+
+        Conversations with an exact match come before all others. Next come those that have all the
+        terms in one passage, or the whole query as a phrase in a tool result. Ties go to the
+        conversation that was updated last, and then to the greater transcript name.
+        """
+        best_passage_scores = dict.fromkeys(self._exact_by_conversation, 0.0)
+        best_passage_scores |= self._best_passage_scores()
+        for rowid in self._results_with_phrase:
+            best_passage_scores[rowid >> POSITION_BITS] = self._full_score
+        conversation_scores = self._conversation_scores()
         top_conversation_score = max(conversation_scores.values(), default=1)
-        best_passage_scores |= {
-            rowid >> POSITION_BITS: full_score for rowid in self._results_with_phrase
-        }
 
-        def ordered(scores: Mapping[int, float]) -> list[int]:
-            top_passage_score = max(scores.values(), default=0) or 1
-
-            def sort_key(conversation_id: int) -> tuple[bool, bool, float, tuple[str, bytes]]:
-                score = (
-                    scores[conversation_id] / top_passage_score
-                    + conversation_scores[conversation_id] / top_conversation_score
-                )
-                if conversation_id in self._in_named_month:
+        def ordered(passage_scores: Mapping[int, float]) -> list[Ranked]:
+            top_passage_score = max(passage_scores.values(), default=0) or 1
+            ranked = []
+            for number, passage_score in passage_scores.items():
+                score = passage_score / top_passage_score
+                score += conversation_scores[number] / top_conversation_score
+                if number in self._in_named_month:
                     score += _MONTH_BONUS
-                return (
-                    conversation_id in exact,
-                    best_passage_scores[conversation_id] == full_score,
-                    score,
-                    self._tie_breaks[conversation_id],
-                )
+                is_exact = number in self._exact_by_conversation
+                has_all_words = is_exact or best_passage_scores[number] == self._full_score
+                ranked.append(Ranked(number, has_all_words, score))
+            return sorted(ranked, key=sort_key, reverse=True)
 
-            return sorted(scores, key=sort_key, reverse=True)
-
-        def passage_scores(conversation_id: int) -> dict[int, float]:
-            scores = dict.fromkeys(exact.get(conversation_id, ()), 0.0)
-            scores |= self._passage_scores(conversation_id)
-            with_phrase = _rowids_in(conversation_id, self._results_with_phrase)
-            return scores | dict.fromkeys(with_phrase, full_score)
+        def sort_key(each: Ranked) -> tuple[bool, bool, float, tuple[str, bytes]]:
+            return (
+                each.number in self._exact_by_conversation,
+                best_passage_scores[each.number] == self._full_score,
+                each.score,
+                self._tie_breaks[each.number],
+            )
 
         order = ordered(best_passage_scores)
-        leading = order[:_RERANKED_CONVERSATIONS]
-        reranked = self._rerank({each: passage_scores(each) for each in leading})
-        best_reranked_scores = {each: max(scores.values()) for each, scores in reranked.items()}
-        order[:_RERANKED_CONVERSATIONS] = ordered(best_reranked_scores)
-        for conversation_id in order:
-            scores = reranked.get(conversation_id) or passage_scores(conversation_id)
-            yield self._sorted_passages(scores)
+        leading = [each.number for each in order[:_RERANKED_CONVERSATIONS]]
+        self._reranked = self._rerank({each: self._passage_scores(each) for each in leading})
+        best_reranked = {each: max(scores.values()) for each, scores in self._reranked.items()}
+        order[:_RERANKED_CONVERSATIONS] = ordered(best_reranked)
+        return order
+
+    def passages(self, conversation_id: int) -> list[int]:
+        """Return the rowids of a conversation's matching passages, best first."""
+        scores = self._reranked.get(conversation_id) or self._passage_scores(conversation_id)
+        return self._sorted_passages(scores)
 
     def _matching(self, terms: Sequence[Term], tables: Collection[str]) -> list[int]:
         """Return the sorted rowids of the selected passages in `tables` that have all the terms."""
@@ -224,6 +231,10 @@ class Ranking:
         for rowids, _, weight in self._postings:
             for rowid in _rowids_in(conversation_id, rowids):
                 scores[rowid] += weight
+        for rowid in self._exact_by_conversation.get(conversation_id, ()):
+            scores.setdefault(rowid, 0.0)
+        for rowid in _rowids_in(conversation_id, self._results_with_phrase):
+            scores[rowid] = self._full_score
         return scores
 
     def _sorted_passages(self, scores: Mapping[int, float]) -> list[int]:
