@@ -301,3 +301,16 @@ def test_a_huge_limit_gives_every_result_in_python(sample_world):
         assert expected and chronicle.search("voucher", any=any_word, limit=10**30) == expected
     for by in ("day", "project"):
         assert chronicle.stats(by, limit=10**30) == chronicle.stats(by)
+
+
+@pytest.mark.parametrize(
+    "error", ["keydb_search_first failed", "Segmentation fault", "it may fail", "tide_table_v2"]
+)
+def test_a_tool_result_with_the_whole_query_outranks_messages_with_some_words(world, error):
+    some = "Search the keydb first", "A fault failed", "Segmentation of the tide table", "v2 may"
+    for number in range(6):
+        write_chat(world, f"n{number}", *some)
+    output = f"{FILLER} gpg: {error}: No such file"
+    write_chat(world, "pasted", "Run that", [call("c", output)])
+    ranked = sync_and_rank(world, error)
+    assert ranked[0] == "pasted"

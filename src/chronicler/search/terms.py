@@ -53,7 +53,7 @@ class Query(NamedTuple):
     as_phrase: list[Term]
     """This is the whole query as one phrase, which finds a pasted error message.
 
-    The list is empty if the query has fewer than three words.
+    The list is empty if the query is a single word. `tide_table` is two, as it is in the index.
     """
     months: list[str]
     """These are the months that the query names, as `2026-03`, or `____-03` for any year."""
@@ -61,9 +61,10 @@ class Query(NamedTuple):
     @classmethod
     def parse(cls, typed: str, spellings: Spellings) -> "Query":
         """Parse a typed query. Phrases and prefixes are not passed to `spellings`."""
+        is_phrase = len(list(words.find(typed))) > 1
+        as_phrase = [Term((clean(typed),))] if is_phrase else []
         # The word "may" names a month only when it has a capital letter.
         typed_words = re.findall(r"\w+", typed.replace("may", ""))
-        as_phrase = [Term((clean(typed),))] if len(typed_words) >= 3 else []
         return cls(exact(typed), _any_terms(typed, spellings), as_phrase, _months(typed_words))
 
 
