@@ -1,6 +1,7 @@
 """Check that imports follow the order of the layers in docs/development.md."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import chronicler
+from chronicler import writer
 
 SOURCE = Path(chronicler.__file__).parent
 LAYERS = [
@@ -63,6 +65,55 @@ def test_a_front_end_has_no_lock_sql_or_client(front_end):
 def test_only_the_writer_imports_the_code_that_writes_the_index():
     users = {position(p)[0] for p in MODULES for name in imports(p) if "index_writer" in name}
     assert users == {"writer"}
+
+
+def calls(path):
+    """Yield the text of each call in a module, such as `os.stat(path)`."""
+    nodes = ast.walk(ast.parse(path.read_bytes()))
+    return (ast.unparse(node) for node in nodes if isinstance(node, ast.Call))
+
+
+def test_other_packages_use_only_the_public_names_of_the_writer():
+    used = {
+        ".".join(name[2:])
+        for path in MODULES
+        for name in imports(path)
+        if position(path)[0] != "writer" and name[:2] == ["chronicler", "writer"]
+    }
+    assert used and used <= set(writer.__all__)
+
+
+def test_the_writer_keeps_its_store_and_lock_to_itself(world):
+    attributes = vars(writer.Writer(world.chronicle.settings))
+    assert {name for name in attributes if name[0] != "_"} == {"root", "scope", "settings"}
+    lock = ["chronicler", "archive", "lock"]
+    users = {position(p) for p in MODULES for name in imports(p) if name[:3] == lock}
+    assert users == {("writer", "store")}
+    outside = [path for path in MODULES if position(path)[0] != "writer"]
+    assert not [path for path in outside if re.search(r"\bwriter\._", path.read_text())]
+
+
+def test_only_the_writer_changes_the_ledger_or_the_tombstones():
+    change = re.compile(r"[\w.]*(ledger\.(put|commit|compact|blank_\w+)|tombstones\.add)\(")
+    assert {position(p)[0] for p in MODULES if any(map(change.match, calls(p)))} == {"writer"}
+
+
+def test_the_reader_never_writes():
+    write = re.compile(
+        r"os\.(open|write|rename|replace|remove|unlink|link|mkdir|makedirs|rmdir|utime|truncate)\("
+        r"|files\.(write|created|replace|remove|discard|set_permissions)\("
+        r"|shutil\.(copy|move|rmtree)|fcntl\.|.*\.(write_bytes|write_text|unlink|touch)\("
+        r"|(files\.opened|open)\(.*(O_WRONLY|O_RDWR|'[wax]b?'|'rb?\+)"
+    )
+    assert any(map(write.match, calls(SOURCE / "writer/store.py")))
+    modules = SOURCE.glob("reader/**/*.py")
+    assert not [call for path in modules for call in calls(path) if write.match(call)]
+
+
+def test_the_commands_that_only_read_do_not_load_the_writer():
+    modules = ", ".join(f"chronicler.api.{name}" for name in ("list", "read", "search", "stats"))
+    script = f"import sys, {modules}; print('chronicler.writer' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"
 
 
 def test_only_the_daemon_has_threads_or_processes():

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from chronicler import clients
@@ -93,7 +93,7 @@ def forget(
     archive = Archive(view.root)
     archive.refresh()  # The ledger is read after the index, so that it has all that the index has.
     if identifiers:
-        selected = _named(archive, identifiers, summaries)
+        selected = _named(archive, identifiers, summaries, view.settings.local_zone)
     elif finder:
         selected = _containing(view, writer, archive.ledger, finder, selected)
     if until:
@@ -162,12 +162,12 @@ def _check(identifiers: Sequence[str], selectors: Selectors) -> None:
 
 
 def _named(
-    archive: Archive, identifiers: Sequence[str], summaries: Sequence[Summary]
+    archive: Archive, identifiers: Sequence[str], summaries: Sequence[Summary], zone: tzinfo | None
 ) -> list[Summary]:
     """Return the conversations with these IDs. Raise ChroniclerError if any ID is bad."""
     if not summaries and not archive.tombstones.is_retired(identifiers[0]):
         raise empty(archive.root)
-    return resolve_all(identifiers, summaries, archive.tombstones.is_retired)
+    return resolve_all(identifiers, summaries, archive.tombstones.is_retired, zone)
 
 
 def _containing(

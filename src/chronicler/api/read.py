@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from chronicler import codec
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.clients.base import Reader, has_oversized
@@ -151,7 +150,7 @@ def _is_better_stored(inputs: RenderInputs, rendering: Rendering, path: str) -> 
 
 
 def _stored(path: str) -> str:
-    return codec.text(Path(path).read_bytes(), "replace")
+    return Path(path).read_bytes().decode(errors="replace")
 
 
 def _redacted_stored(view: ArchiveView, path: str) -> str:

@@ -69,7 +69,7 @@ class ArchiveView:
         # On a read-only or full disk, SQLite cannot create the files by which it shares a database.
         frozen = not folder.is_writable(self.root)
         with closing(index.reader(index.location(self.root), frozen=frozen)) as db:
-            if abs(index.stored_redaction(db)) != redaction_key(self.settings):
+            if index.stored_redaction(db) != redaction_key(self.settings):
                 db.redactor_for = partial(redactor_for, self.settings)
             yield db
 
@@ -116,11 +116,14 @@ class ArchiveView:
 
     def find(self, identifier: str) -> tuple[Summary, list[Summary]]:
         """Return the summary of the conversation with this ID, and the summaries of all."""
-        summaries, tombstones = self.query_index(index.summaries), Tombstones(self.root)
+        summaries = self.query_index(index.summaries)
+        tombstones = Tombstones(self.root)
         tombstones.refresh()
-        if not (is_retired := tombstones.is_retired(identifier)) and not summaries:
+        is_retired = tombstones.is_retired(identifier)
+        if not is_retired and not summaries:
             raise empty(self.root)
-        return resolve(identifier, summaries, is_retired=is_retired), summaries
+        zone = self.settings.local_zone
+        return resolve(identifier, summaries, is_retired=is_retired, zone=zone), summaries
 
     def render_inputs(self, names: Sequence[str], *, wait: bool = False) -> "list[RenderInputs]":
         """Return the records of these conversations' files. Files the ledger lacks are adopted.

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from chronicler import clients
 from chronicler.archive import last_state, names
+from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import RawRecord, State
 from chronicler.clients.base import File
 from chronicler.clients.sources import ConversationFile
@@ -52,7 +53,8 @@ def file_raw_copy(store: Store, settings: Settings, staged: str, raw: RawRecord)
 
 def require_usable(store: Store, copy: RawRecord) -> None:
     """Raise UnusableCopy if what has a raw copy's name is not a regular file that we can read."""
-    if not os.path.lexists(path := store.path(copy)):
+    path = store.path(copy)
+    if not os.path.lexists(path):
         return
     if not stat.S_ISREG(os.lstat(path).st_mode):
         problem = "has been replaced by something that is not a regular file"
@@ -89,10 +91,13 @@ class _Filing:
         self._new = raw
 
     def file(self) -> Filed:
-        store, entry = self._store, self._choose_entry()
+        store = self._store
+        entry = self._choose_entry()
         self._new = replace(self._new, path=entry, entry=entry, serial=self._ledger.next_serial())
-        if not (copy := self._ledger.raws.get(entry)):
-            store.place(self._staged, new := conversations.assign(store, self._new))
+        copy = self._ledger.raws.get(entry)
+        if not copy:
+            new = conversations.assign(store, self._new)
+            store.place(self._staged, new)
             return Filed(entry, Change.NEW, (new.conversation,))
         try:
             require_usable(store, copy)
@@ -100,25 +105,37 @@ class _Filing:
             if all(raw.sha256 != self._new.sha256 for raw in self._ledger.entries[entry]):
                 self._keep_the_copy(copy, Verdict.VERSION_THE_SOURCE)
             raise
-        if not os.path.exists(path := store.path(copy)):
+        path = store.path(copy)
+        if not os.path.exists(path):
             return self._replace_the_copy(copy, is_continuation=copy.is_start_of(self._staged))
         found = as_found(path, copy)
         return self._apply_rule(copy) if found.sha256 == copy.sha256 else self._mend(copy, found)
 
     def _choose_entry(self) -> str:
         """Return the name of the source's raw copy: the one it has, or else a free one."""
-        ledger, new = self._ledger, self._new
+        return self._earlier_entry() or self._free_entry()
+
+    def _earlier_entry(self) -> str:
+        """Return the name under which the source or its conversation was copied before, or ""."""
+        ledger = self._ledger
+        new = self._new
         same_named = self._store.by_base_name[new.base_name]
         earlier = [raw for raw in same_named if raw.origin == new.origin]
         earlier = earlier or list(filter(self._is_same_conversation, same_named))
         for entry in (ledger.source(new.origin).entry, *(raw.entry for raw in earlier)):
             if entry and self._is_ours_or_free(entry, even_broken=True):
                 return entry
-        source, name = clients.source_at(new.origin), clients.parse_name(new.base_name)
+        return ""
+
+    def _free_entry(self) -> str:
+        """Return a name that is unused, or that an adopted file of the same conversation has."""
+        new = self._new
+        source = clients.source_at(new.origin)
+        name = clients.parse_name(new.base_name)
         assert isinstance(source, ConversationFile)
         for entry in names.for_entry(name.stem, name.extension, source.label, new.origin):
             if self._is_ours_or_free(entry, even_broken=False):
-                found = ledger.raws.get(entry)
+                found = self._ledger.raws.get(entry)
                 if not found or (not found.origin and self._is_same_conversation(found)):
                     return entry
         raise AssertionError("the names never run out")
@@ -142,12 +159,9 @@ class _Filing:
             return new.first_message == other.first_message
         if new.state is other.state is State.PARSED:
             return conversations.start_alike(new, other)
-        return (
-            new.sha256 == other.sha256
-            or (new.project or None) == other.project
-            or (new.project_hash or None) == other.project_hash
-            or (not other.origin and not new.checkpoint and not other.checkpoint)
-        )
+        if new.sha256 == other.sha256 or _have_same_project(new, other):
+            return True
+        return not (other.origin or new.checkpoint or other.checkpoint)
 
     def _apply_rule(self, copy: RawRecord) -> Filed:
         """Archive the source by the overwrite rule, when its raw copy passes its checksum."""
@@ -163,7 +177,8 @@ class _Filing:
         source = self._new
         if source.sha256 == copy.sha256:
             return Verdict.KEEP
-        source_is_broken, copy_is_broken = source.state is State.BROKEN, copy.state is State.BROKEN
+        source_is_broken = source.state is State.BROKEN
+        copy_is_broken = copy.state is State.BROKEN
         if source_is_broken == copy_is_broken:
             source_wins = (source.mtime_ns, source.size) > (copy.mtime_ns, copy.size)
         else:
@@ -184,7 +199,8 @@ class _Filing:
 
         `copy` is the ledger's record of that raw copy, and `found` describes it as it is on disk.
         """
-        store, new, path = self._store, self._new, self._store.path(copy)
+        store = self._store
+        path = store.path(copy)
         has_grown = found.size > copy.size
         if copy.is_start_of(self._staged) and (not has_grown or self._contains(self._staged, path)):
             edited = edited_version(store, self._settings, copy, self._staged)
@@ -195,7 +211,7 @@ class _Filing:
             return self._replace_the_copy(copy, is_continuation=False, version=copy)
         if not adopt.adopt(store, self._settings, copy.path, even_broken=True):
             raise PermissionError(f"cannot read {path}")
-        self._new = replace(new, serial=self._ledger.next_serial())
+        self._new = replace(self._new, serial=self._ledger.next_serial())
         return self._apply_rule(self._ledger.raws[copy.path])
 
     def _supersedes_damage(self, copy: RawRecord, found: RawRecord) -> bool:
@@ -218,8 +234,9 @@ class _Filing:
         return client.contains(File(holder, entry), File(other, entry), self._settings)
 
     def _keep_the_copy(self, copy: RawRecord, verdict: Verdict) -> Filed:
-        store, new = self._store, self._new.with_missing_metadata_from(copy)
-        new = last_state.note(self._ledger, copy, new)
+        store = self._store
+        new = self._new.with_missing_metadata_from(copy)
+        new = _note_last_state(self._ledger, copy, new)
         if verdict is Verdict.VERSION_THE_SOURCE:
             version = conversations.assign(store, conversations.as_version(store, new))
             store.place(self._staged, version)
@@ -240,10 +257,12 @@ class _Filing:
 
         `is_continuation` says that the source contains all that the copy's record stands for.
         """
-        store, new = self._store, self._new.with_missing_metadata_from(copy)
+        store = self._store
+        new = self._new.with_missing_metadata_from(copy)
         had_text = copy.size and os.path.exists(store.path(copy))
         if version:
-            store.keep(copy, version := conversations.as_version(store, version))
+            version = conversations.as_version(store, version)
+            store.keep(copy, version)
         is_same = (new.session, new.first_message) == (copy.session, copy.first_message)
         new = replace(
             new,
@@ -253,8 +272,37 @@ class _Filing:
         )
         store.place(self._staged, new)
         if version and not is_continuation:
-            change, others = Change.VERSIONED, conversations.split_off(store, version)
+            change = Change.VERSIONED
+            others = conversations.split_off(store, version)
         else:
             change = Change.UPDATED if had_text else Change.NEW
             others = conversations.keep_record_of_replaced(store, copy)
         return Filed(copy.entry, change, (copy.conversation, *others))
+
+
+def _have_same_project(first: RawRecord, second: RawRecord) -> bool:
+    if first.project and first.project == second.project:
+        return True
+    return bool(first.project_hash) and first.project_hash == second.project_hash
+
+
+def _note_last_state(ledger: Ledger, copy: RawRecord, new: RawRecord) -> RawRecord:
+    """Take note of a source's new state, which does not replace `copy`. Return its marked record.
+
+    A source that never had the copy's state, such as an old backup, changes nothing.
+    """
+    if new.state is State.BROKEN or not _is_own_source(ledger, copy, new.origin):
+        return new
+    for raw in ledger.entries[copy.entry]:
+        if raw.later_than:
+            ledger.put(replace(raw, later_than=""))
+    return replace(new, later_than=copy.sha256)
+
+
+def _is_own_source(ledger: Ledger, copy: RawRecord, source: str) -> bool:
+    """Return True if the copy, or the version that follows it, has been this source's state."""
+    if copy.origin in ("", source):
+        return True
+    marked = last_state.marked_version(ledger, copy)
+    states = [copy.sha256, marked.sha256] if marked else [copy.sha256]
+    return ledger.source(source).sha256 in states or bool(marked and marked.origin == source)

@@ -185,7 +185,8 @@ class _Index(DerivedStore):
         is_name_reused = any(name in self._store.ledger.conversations for name in names)
         try:
             self._index.erase(names, is_complete=not is_name_reused)
-            self._index.scrub()
+            with folder.only_scrubbing(self._store.root):
+                self._index.scrub()
         except OSError as error:
             self._index.discard()  # This erases the text just as well. If it fails too, so do we.
             remedy = "The index was deleted instead. It is rebuilt when the disk has room for it."

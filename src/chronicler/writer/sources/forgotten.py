@@ -76,7 +76,7 @@ def archived_sessions(store: Store, session: str, raw: RawRecord) -> list[RawRec
 
 def pass_on(store: Store, raw: RawRecord) -> None:
     """Mark the ID of a session that stays out, so that its subagents and side files do too."""
-    if raw.session and not is_id_forgotten(store, raw.session, raw):
+    if _stands_for_session(store, raw) and not is_id_forgotten(store, raw.session, raw):
         store.tombstones.add(map(hashed, _session_keys(raw.session, raw)), store.mask)
 
 
@@ -86,7 +86,7 @@ def keys_to_store(store: Store, raw: RawRecord) -> Iterator[str]:
     for each in (raw, *(replace(raw, origin=s.path, sha256=s.sha256) for s in sources)):
         yield from _keys(each)
         yield from _keys(replace(each, session=""))
-        if raw.session:
+        if _stands_for_session(store, raw):
             yield from _session_keys(raw.session, each)
     if raw.first_message:
         yield _opening_key(raw)
@@ -94,6 +94,16 @@ def keys_to_store(store: Store, raw: RawRecord) -> Iterator[str]:
 
 def side_file_key(relative: str, sha256: str) -> str:
     return f"side {relative} {sha256}"
+
+
+def _stands_for_session(store: Store, raw: RawRecord) -> bool:
+    """Return True if forgetting this file forgets its session's ID too.
+
+    An empty file does not, if the session in which something was said is in the archive.
+    """
+    if is_empty(raw):
+        return not archived_sessions(store, raw.session, raw)
+    return bool(raw.session)
 
 
 def _keys(raw: RawRecord) -> Iterator[str]:

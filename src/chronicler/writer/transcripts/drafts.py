@@ -55,6 +55,9 @@ class Action(Enum):
     REMOVE = auto()
 
 
+_Decision = tuple[Action, SetAsideReason | None]
+
+
 class Draft(NamedTuple):
     """All that `publish.py` needs to bring one conversation up to date."""
 
@@ -104,20 +107,25 @@ def _prepare(
     except Exception as error:
         update = update_after_failure(inputs, error, settings)
         return Draft(inputs, update, remedy=getattr(error, "remedy", "Run `chronicler verify`."))
-    summary, transcript = summary_of(inputs, cache.reader, rendering), rendering.transcript
-    update = Update(summary, transcript.passages, cache.usage(inputs), cache.previous)
-    cache.previous, parts = (inputs.fingerprint, transcript.passages), transcript.parts
+    summary = summary_of(inputs, cache.reader, rendering)
+    parts = rendering.transcript.parts
+    passages = rendering.transcript.passages
+    update = Update(summary, passages, cache.usage(inputs), cache.previous)
+    cache.previous = (inputs.fingerprint, passages)
     action, reason = _decide(inputs, rendering, path, is_wanted=not summary.skipped)
     if action is Action.LEAVE and rendering.fault and transcript_files.front_matter(path):
         # The raw files may now be too short, but the transcript is not.
         summary.skipped = Skip.NONE
-        passages = [*transcript.passages, *only_in_transcript(path, parts, settings)]
-        update, cache.previous = Update(summary, passages, update.usage), None
+        passages = [*passages, *only_in_transcript(path, parts, settings)]
+        update = Update(summary, passages, update.usage)
+        cache.previous = None
     if action in (Action.WRITE, Action.REMOVE) and os.path.lexists(path) and not may_replace:
         action = Action.POSTPONE
-    staged, record = "", None
+    staged = ""
     if action is Action.WRITE:
-        markdown_files.write(staged := temporary_path(settings.archive), parts, settings.mask)
+        staged = temporary_path(settings.archive)
+        markdown_files.write(staged, parts, settings.mask)
+    record = None
     if action in (Action.WRITE, Action.CONFIRM):
         record = replace(inputs.transcript, basis=rendering.basis, inputs=inputs.checksums)
         record = replace(record, crc32=transcript_files.crc32(parts))
@@ -146,25 +154,47 @@ def _with_redaction(draft: Draft, settings: Settings, may_replace: bool) -> Draf
     return draft._replace(action=Action.REDACT, staged=staged, record=record)
 
 
-def _decide(
-    inputs: RenderInputs, rendering: Rendering, path: str, *, is_wanted: bool
-) -> tuple[Action, SetAsideReason | None]:
+def _decide(inputs: RenderInputs, rendering: Rendering, path: str, *, is_wanted: bool) -> _Decision:
     """Decide what becomes of the file at `path`. `is_wanted` is False if a filter skips it."""
-    record, parts = inputs.transcript, rendering.transcript.parts if is_wanted else []
-    action = Action.WRITE if is_wanted else Action.REMOVE
+    if is_wanted:
+        return _decide_on_replacing(inputs, rendering, path)
+    return _decide_on_removing(inputs, rendering, path)
+
+
+def _decide_on_replacing(inputs: RenderInputs, rendering: Rendering, path: str) -> _Decision:
+    parts = rendering.transcript.parts
+    if os.path.isdir(path):
+        return Action.WRITE, SetAsideReason.FOREIGN
     if not os.path.isfile(path):
-        return action, SetAsideReason.FOREIGN if is_wanted and os.path.isdir(path) else None
-    if is_wanted and transcript_files.equals(path, parts):
+        return Action.WRITE, None
+    if transcript_files.equals(path, parts):
         return Action.CONFIRM, None
-    if rendering.is_superset and transcript_files.is_as_written(path, record):
-        return action, None
-    if not record.basis and transcript_files.is_foreign(path):
-        return (action, SetAsideReason.FOREIGN) if is_wanted else (Action.LEAVE, None)
+    reason = _doubt(inputs.transcript, rendering, path)
+    if reason is SetAsideReason.UNVERIFIED and transcript_files.is_within(path, parts):
+        return Action.WRITE, None
+    # If nothing has been said since, a transcript from damaged files could only be worse.
+    may_be_worse = reason is SetAsideReason.RAW_DAMAGED and not inputs.has_new_raw_bytes
+    if may_be_worse and not transcript_files.is_within(path, parts):
+        return Action.LEAVE, None
+    return Action.WRITE, reason
+
+
+def _decide_on_removing(inputs: RenderInputs, rendering: Rendering, path: str) -> _Decision:
+    if not os.path.isfile(path):
+        return Action.REMOVE, None
+    reason = _doubt(inputs.transcript, rendering, path)
+    is_empty = not os.path.getsize(path)
+    if reason is SetAsideReason.UNVERIFIED and is_empty:
+        return Action.REMOVE, None
+    if reason is SetAsideReason.FOREIGN or (reason is SetAsideReason.RAW_DAMAGED and not is_empty):
+        return Action.LEAVE, None
+    return Action.REMOVE, reason
+
+
+def _doubt(record: TranscriptRecord, rendering: Rendering, path: str) -> SetAsideReason | None:
+    """Return why the file at `path` may have text that the raw files do not give, if it may."""
     if rendering.is_superset:
-        return action, SetAsideReason.EDITED
-    is_within = transcript_files.is_within(path, parts)
-    if not rendering.fault:
-        return action, None if is_within else SetAsideReason.UNVERIFIED
-    if not is_within and (record.inputs == inputs.checksums or not is_wanted):
-        return Action.LEAVE, None  # Nothing has been said since, so a new one could only be worse.
-    return action, SetAsideReason.RAW_DAMAGED
+        return None if transcript_files.is_as_written(path, record) else SetAsideReason.EDITED
+    if not record.basis and transcript_files.is_foreign(path):
+        return SetAsideReason.FOREIGN
+    return SetAsideReason.RAW_DAMAGED if rendering.fault else SetAsideReason.UNVERIFIED

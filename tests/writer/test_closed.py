@@ -1,0 +1,100 @@
+"""Commands that wait for the lock get all of the writer's checks, and it overlooks no store."""
+
+import fcntl
+import json
+import subprocess
+
+import pytest
+
+from chronicler import errors
+from chronicler.archive import folder
+from chronicler.writer.maintenance import derived
+from tests.support.releases import BASELINE, release
+from tests.support.sessions import NAME, log, session, user
+from tests.support.world import CHRONICLER, until, waits_for_a_lock
+
+
+@pytest.fixture
+def source(world):
+    """Archive a session, and return the path at which the client has deleted it."""
+    path = world.write(session("a"))
+    world.sync()
+    path.unlink()
+    return path
+
+
+def test_restore_refuses_beside_a_daemon_of_another_release(world, source):
+    with open(world.archive / ".chronicler/watch.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        print(json.dumps({"pid": 1, "writes": [0, 0, 0]}), file=lock, flush=True)
+        assert errors.RESTART in world.run("restore", NAME, status=1).stderr
+    assert not source.exists()
+
+
+def test_restore_migrates_the_archive_first(world, source):
+    (world.archive / ".chronicler/format").write_text("1\n")
+    world.run("restore", NAME)
+    assert folder.stored_format(str(world.archive)) == folder.FORMAT
+
+
+def test_restore_does_not_bring_back_what_a_killed_forget_was_to_erase(world, source):
+    private = world.archive / ".chronicler"
+    paths = [f"md/{NAME}.md", f"{NAME}.jsonl"]
+    intent = {"names": [NAME], "paths": paths, "sources": [], "hashes": []}
+    with open(private / "write.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        restore = subprocess.Popen([*CHRONICLER, "restore", NAME], env=world.env)
+        until(lambda: waits_for_a_lock(restore))
+        (private / folder.ERASING).write_text(json.dumps(intent))
+    assert restore.wait() == 1
+    assert not list(source.parent.iterdir())
+    assert not world.holders("Asking a")
+
+
+def test_a_store_in_the_list_is_erased_and_redacted(world, source, monkeypatch):
+    shared = world.archive / ".chronicler/shared"
+    own = world.archive / ".chronicler/own"
+
+    class Notes(derived.DerivedStore):
+        def files_of(self, names):
+            return {NAME: [".chronicler/own"]}
+
+        def erase(self, names):
+            if NAME in names:
+                shared.write_text("")
+
+        def make_room(self, names):
+            shared.unlink()
+
+        def has_old_redaction(self):
+            return any(each in shared.read_text() for each in self._settings.redact_patterns)
+
+        def redact(self):
+            shared.write_text(shared.read_text().replace(self._settings.redact_patterns[0], ""))
+
+    usual = derived.all_stores
+    monkeypatch.setattr(derived, "all_stores", lambda *args: [*usual(*args), Notes(*args[:2])])
+    shared.write_text(f"{NAME}quaypoint")
+    own.touch()
+    world.configure(redact_patterns=["quaypoint"])
+    world.sync()
+    assert shared.read_text() == NAME
+    world.forget(NAME)
+    assert shared.read_text() == ""
+    assert not own.exists()
+
+
+@pytest.mark.parametrize("commit", [BASELINE, "9e925dd"])
+def test_verify_finds_only_real_damage_before_the_first_sync_of_an_upgrade(world, commit):
+    world.write(session("a") + log(user("u", "The wifi password is Tr0ub4dor&3x, try it")))
+    command = release(commit, world.root / "release")
+    subprocess.run([*command, "sync"], env=world.env, capture_output=True, check=True)
+    world.configure(timezone="Asia/Tokyo")  # Now either release's transcript is outdated.
+    for _ in ("with the old index", "with a new one"):
+        assert "chronicler sync" in world.run("verify").stderr
+        world.run("list")
+    transcript = world.archive / f"md/{NAME}.md"
+    transcript.write_text(transcript.read_text().replace("wifi", "wife"))
+    assert "does not match" in world.run("verify", status=1).stdout
+    world.sync()
+    assert not world.run("verify").stderr
