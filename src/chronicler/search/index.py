@@ -192,13 +192,6 @@ def projects(db: sqlite3.Connection, selection: Selection) -> list[str]:
     return [project for (project,) in db.execute(query, selection.values)]
 
 
-def summaries_without_revision(db: sqlite3.Connection) -> list[Summary]:
-    """Return the summaries that describe a transcript but lack its revision."""
-    query = """SELECT summary FROM conversations
-        WHERE skipped = '' AND stamp != '' AND NOT instr(CAST(summary AS TEXT), '"revision":')"""
-    return [read_summary(data) for (data,) in db.execute(query)]
-
-
 def summary_of(db: sqlite3.Connection, number: int) -> Summary:
     (data,) = db.execute("SELECT summary FROM conversations WHERE id = ?", [number]).fetchone()
     return _redacted(db, number, read_summary(data))

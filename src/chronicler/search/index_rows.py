@@ -23,8 +23,8 @@ class Update(NamedTuple):
     """All the rows that the index is to have for one conversation."""
 
     summary: Summary
-    passages: Sequence[Passage] | None
-    """The texts for search. With None, only the summary's fields without a column are updated."""
+    passages: Sequence[Passage]
+    """The texts for search."""
     usage: Sequence[Block] = ()
     previous: tuple[str, Sequence[Passage]] | None = None
     """An earlier fingerprint and its passages, which saves reading them back from the index."""
@@ -55,10 +55,6 @@ def put(db: sqlite3.Connection, updates: Iterable[Update]) -> bool:
     usage = _Changes()
     for summary, passages, blocks, previous in updates:
         known, fingerprint = _find(db, summary.name)
-        if passages is None:
-            query = "UPDATE conversations SET summary = ? WHERE id = ?"
-            db.execute(query, [codec.dumps(summary), known])
-            continue
         stored = previous[1] if previous and previous[0] == fingerprint else None
         number = _put_summary(db, known, summary, len(passages))
         if stored is None:
