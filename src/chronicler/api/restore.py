@@ -35,16 +35,8 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
     if summary.checkpoint and identifier not in summary.ids:
         summary = _last_save(summary, summaries, archive.ledger)
     client = clients.named(summary.client)
-    if summary.parent:
-        raise ChroniclerError(
-            f"{identifier} is a subagent's log, which {client.product} cannot resume",
-            f"Restore its parent session, {summary.parent}. That restores this log too.",
-        )
-    if tag and not summary.checkpoint:
-        raise UsageError(f"{identifier} is a session, and --tag applies only to a checkpoint")
-    family = Families(summaries).with_dependants([summary], shared=True)
-    subagents = [each for each in family if each.parent]
-    all_inputs = view.render_inputs([each.name for each in (summary, *subagents)], wait=True)
+    _require_resumable(summary, identifier, client.product, tag)
+    all_inputs = _family_inputs(view, summary, summaries)
     damage = [problem for inputs in all_inputs for problem in _check_damage(inputs, view.root)]
     archive.refresh()
     conversation, *archived_subagents = (
@@ -72,6 +64,25 @@ def restore(view: ArchiveView, identifier: str, *, project: str, tag: str) -> tu
     return client.product, restored._replace(caveats=[*restored.caveats, *warnings])
 
 
+def _require_resumable(summary: Summary, identifier: str, product: str, tag: str) -> None:
+    if summary.parent:
+        raise ChroniclerError(
+            f"{identifier} is a subagent's log, which {product} cannot resume",
+            f"Restore its parent session, {summary.parent}. That restores this log too.",
+        )
+    if tag and not summary.checkpoint:
+        raise UsageError(f"{identifier} is a session, and --tag applies only to a checkpoint")
+
+
+def _family_inputs(
+    view: ArchiveView, summary: Summary, summaries: Sequence[Summary]
+) -> list[RenderInputs]:
+    """Return the files of a conversation, and then those of each subagent that it may have run."""
+    family = Families(summaries).with_dependants([summary], shared=True)
+    subagents = [each.name for each in family if each.parent]
+    return view.render_inputs([summary.name, *subagents], wait=True)
+
+
 def _last_save(checkpoint: Summary, summaries: Sequence[Summary], ledger: Ledger) -> Summary:
     """Return the conversation that was last saved under the tag that a checkpoint's file has."""
     copy = ledger.raws.get(checkpoint.files[-1])
@@ -95,7 +106,8 @@ def _check_damage(inputs: RenderInputs, root: str) -> Iterator[str]:
             problem = f"{path} is damaged"
         else:
             continue
-        if source := _source_that_repairs(raw, inputs.sources):
+        source = _source_that_repairs(raw, inputs.sources)
+        if source:
             raise ChroniclerError(f"{problem}, and can be repaired from {source}", REPAIR)
         yield problem
 
