@@ -9,8 +9,10 @@ from contextlib import contextmanager
 
 import pytest
 
+from chronicler.daemon import live_settings
 from chronicler.daemon.live_settings import LiveSettings
 from chronicler.settings.config import Options
+from chronicler.settings.protection import confirmed_patterns
 from tests.support.sessions import NAME, log, session, talk, user
 from tests.support.world import CHRONICLER, UNPRIVILEGED, until, waits_for_a_lock
 
@@ -232,3 +234,38 @@ def test_a_failed_cleaning_is_logged_once_shown_and_cleared(world):
     until(lambda: world.json("status", status=None)["healthy"])
     assert len(daemon.events("archive.cleaning_failed")) == 1
     assert world.holders(SECRET) == [COPY]
+
+
+def test_a_pattern_is_provisional_until_it_has_stayed_in_the_file(config, monkeypatch):
+    live = following(config)
+    live.current()
+    for pattern in ("e", "employee-1"):
+        config.write_text(f"redact_patterns = ['old', '{pattern}']")
+        assert pattern in live.current().redact_patterns
+        assert confirmed_patterns(live.current()) == ("old",)
+    monkeypatch.setattr(live_settings, "PROVISIONAL_SECONDS", 0)
+    assert confirmed_patterns(live.current()) == ("old", "employee-1")
+
+
+def test_a_half_typed_pattern_changes_no_transcript_that_is_the_only_copy(world):
+    script = (
+        "from chronicler.cli import main; from chronicler.daemon import live_settings\n"
+        "live_settings.PROVISIONAL_SECONDS = 4\nmain()"
+    )
+    source = world.write(with_secret())
+    world.write(session("other", session="other"), "session-other.jsonl")
+    world.sync()
+    source.unlink()
+    (world.archive / COPY).unlink()
+    kept = world.archive / f"md/{NAME}.md"
+    aside = world.archive / "versions/md/old.md"
+    aside.parent.mkdir(parents=True)
+    aside.write_bytes(kept.read_bytes())
+    expected = kept.read_text().replace(SECRET, "[redacted: pattern]")
+    daemon = world.watch(program=[sys.executable, "-c", script])
+
+    world.configure(redact_patterns=["king"])
+    until(lambda: "As[redacted: pattern] other" in world.text(), daemon.log)
+    world.configure(redact_patterns=[SECRET])
+    until(lambda: SECRET not in kept.read_text() + aside.read_text(), daemon.log)
+    assert kept.read_text() == aside.read_text() == expected

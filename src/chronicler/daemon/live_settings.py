@@ -4,12 +4,16 @@
 """
 
 import threading
+import time
 from typing import Any
 
 from chronicler.errors import UsageError
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
-from chronicler.settings.protection import differing_keys, with_additions
+from chronicler.settings.protection import differing_keys, with_additions, with_provisional
+
+PROVISIONAL_SECONDS = 60.0
+"""A new pattern is provisional until the file has had it for this long without a break."""
 
 
 class LiveSettings:
@@ -28,6 +32,8 @@ class LiveSettings:
         with self._lock:
             self._settings = settings
             self._seen: bytes | str | None = None
+            self._provisional: set[str] = set()
+            self._in_file_since: dict[str, float] = {}  # The time for each pattern in the file.
             self._awaiting_reload: list[str] = []
             self._error: str | None = None
 
@@ -36,10 +42,13 @@ class LiveSettings:
         with self._lock:
             contents = self._contents()
             if contents != self._seen:
+                self._take_additions(is_first_look=self._seen is None)
                 self._seen = contents
-                self._take_additions()
                 self._compare_with_file()
-            return self._settings
+            for pattern, since in self._in_file_since.items():
+                if time.monotonic() - since >= PROVISIONAL_SECONDS:
+                    self._provisional.discard(pattern)
+            return with_provisional(self._settings, self._provisional)
 
     def report(self) -> dict[str, Any]:
         """Return the field `config` of `status`, as of the last call of `current`."""
@@ -63,10 +72,18 @@ class LiveSettings:
         except OSError as error:
             return str(error)
 
-    def _take_additions(self) -> None:
+    def _take_additions(self, *, is_first_look: bool) -> None:
+        """Take what the file adds. What it has at the first look counts as loaded."""
         in_file = self._options.load_valid_part()
-        if in_file is not None:
-            self._settings = with_additions(self._settings, in_file)
+        if in_file is None:
+            self._in_file_since = {}
+            return
+        patterns = in_file.redact_patterns
+        if not is_first_look:
+            self._provisional |= set(patterns) - set(self._settings.redact_patterns)
+        now = time.monotonic()
+        self._in_file_since = {each: self._in_file_since.get(each, now) for each in patterns}
+        self._settings = with_additions(self._settings, in_file)
 
     def _compare_with_file(self) -> None:
         try:

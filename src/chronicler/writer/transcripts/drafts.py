@@ -27,6 +27,7 @@ from chronicler.search import revision
 from chronicler.search.index_rows import Update
 from chronicler.search.summary import Skip
 from chronicler.settings import Settings
+from chronicler.settings.protection import confirmed_patterns
 from chronicler.writer.store import temporary_path
 from chronicler.writer.transcripts import kept, markdown_files
 
@@ -46,7 +47,7 @@ class Action(Enum):
     LEAVE = auto()
     """The file stays, and so does its record, because it is better than the new transcript."""
     POSTPONE = auto()
-    """The transcript is outdated, but a read-only command must not replace it."""
+    """The transcript is outdated, but a read-only command or a new pattern must not change it."""
     CONFIRM = auto()
     """The file is the same as the new transcript, so only its record is updated."""
     REDACT = auto()
@@ -141,6 +142,10 @@ def _with_redaction(draft: Draft, settings: Settings, may_replace: bool) -> Draf
     old = draft.inputs.transcript
     if not os.path.isfile(path) or (not old.basis and transcript_files.is_foreign(path)):
         return draft
+    if confirmed_patterns(settings) != settings.redact_patterns:
+        # Each scan comes back to this transcript, until the other patterns are confirmed too.
+        draft.update.summary.fingerprint = ""
+        draft = draft._replace(action=Action.POSTPONE)
     staged = kept.stage_redacted(path, settings)
     if not staged:
         return draft

@@ -1,7 +1,8 @@
 """Apply `redact_patterns` to the transcripts that no rendering will replace.
 
 Those are the ones in `versions/md/`, and those in `md/` whose raw files are damaged or gone. Such a
-file may be the only copy of its text, so it is only ever replaced whole, by a flushed file.
+file may be the only copy of its text, so it is only ever replaced whole, by a flushed file, and
+never because of a pattern that is still provisional.
 """
 
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 from chronicler import files
 from chronicler.archive import folder
 from chronicler.settings import Settings
+from chronicler.settings.protection import confirmed_patterns
 from chronicler.transcript.stored import redact_stored
 from chronicler.writer.store import Store, temporary_path
 from chronicler.writer.transcripts import markdown_files
@@ -23,10 +25,11 @@ def stage_redacted(path: str, settings: Settings) -> str:
 
     Return "" if nothing matches. A link is left alone, because its target is not the archive's.
     """
-    if not settings.redact_patterns or not stat.S_ISREG(os.lstat(path).st_mode):
+    patterns = confirmed_patterns(settings)
+    if not patterns or not stat.S_ISREG(os.lstat(path).st_mode):
         return ""
     data = Path(path).read_bytes()
-    redacted = redact_stored(data, settings.redact_patterns)
+    redacted = redact_stored(data, patterns)
     if redacted == data:
         return ""
     staged = temporary_path(settings.archive)
