@@ -113,11 +113,12 @@ def _block_formula(state: StateBlock, start: int, end: int, silent: bool) -> boo
 
 def _closing_line(state: StateBlock, start: int, end: int, closer: str) -> int | None:
     """Return the number of the line that closes a formula, or None if its paragraph has none."""
+    opener = _line(state, start)
     for number in range(start + 1, min(end, start + _MOST_FORMULA_LINES)):
         line = _line(state, number)
         if line == closer:
             return number
-        if not line or state.sCount[number] < state.blkIndent:
+        if line in ("", opener) or state.sCount[number] < state.blkIndent:
             return None
     return None
 
