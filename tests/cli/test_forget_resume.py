@@ -109,13 +109,15 @@ def test_a_namesake_does_not_let_in_the_subagents_of_the_resumed_session(world):
     assert not world.holders(WORD) and "Re namesake." in world.text()
 
 
-def test_forgetting_only_the_empty_file_keeps_the_sessions_subagents_coming(world):
+def test_forgetting_only_the_empty_file_keeps_the_sessions_subagents_and_side_files_coming(world):
     world.write(session("kept")), world.write(EMPTY, TWIN)
     world.sync()
     world.forget(TWIN)
+    world.sync()
     run_subagents(world, word="kept")
     world.sync()
     assert "Re kept2." in world.text()
+    assert len(list(world.archive.glob("files/**/call.txt"))) == 3
 
 
 def test_the_nested_subagents_of_a_resumed_antigravity_conversation_stay_out(world):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from chronicler import ChroniclerError
+from chronicler.archive import reserve
 from chronicler.search import scrub
 from chronicler.search.index_rows import Update
 from chronicler.search.index_writer import Index
@@ -207,7 +208,11 @@ def test_a_clients_open_database_is_not_copied_to_the_temporary_folder(world):
     assert temporary.stat().st_mtime == 0
 
 
-def test_a_scrub_removes_the_bytes_that_moved_rows_have_left_behind(tmp_path):
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_scrub_removes_the_bytes_that_moved_rows_have_left_behind(
+    tmp_path, monkeypatch, has_room
+):
+    monkeypatch.setattr(reserve, "is_short_of_space", lambda *_, **__: not has_room)
     (tmp_path / ".chronicler").mkdir()
     index, dice = Index(str(tmp_path), 0o077), random.Random(0)
     names = [f"zz{n}zz" for n in range(40)]
@@ -241,3 +246,22 @@ def test_a_failed_scrub_is_raised_and_leaves_no_text(world, monkeypatch):
     with pytest.raises((OSError, ChroniclerError), match="no_such_table"):
         world.sync()
     assert len(world.holders("zzsecretzz")) == 1
+
+
+def test_readers_do_not_wait_for_a_scrub_and_a_kill_does_not_cost_the_index(world):
+    world.write(session("zz1zz"))
+    world.write(session("kept", session="2"), "session-2.jsonl")
+    world.sync()
+    script = "import sys; from chronicler.cli import main; from chronicler.search import scrub; "
+    script += "scrub.identifiers.add = lambda *_: (print(flush=True), sys.stdin.read()); main()"
+    command = [CHRONICLER[0], "-c", script, "forget", "0c85ff30", "--yes"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=world.env, **pipes) as scrubbing:
+        scrubbing.stdout.readline()
+        assert [each["session"] for each in world.json("list", timeout=20)] == ["2"]
+        assert "Re kept." in world.run("show", "2").stdout
+        assert len(world.json("search", "asking")) == 1
+        scrubbing.kill()
+    with (world.archive / INDEX).open("rb") as index:
+        assert len(world.json("list")) == 1 and not world.holders("zz1zz")
+        assert os.fstat(index.fileno()).st_nlink == 1
