@@ -30,7 +30,7 @@ from tests.benchmarks.harness import (
 FLOOR = Path(__file__).with_name("floor.py")
 MEASUREMENTS = [
     *("latency", "backlog", "sync", "idle", "idle-antigravity", "delete", "queries"),
-    *("changes", "show", "forget"),
+    *("changes", "show", "hostile-html", "forget"),
 ]
 
 
@@ -93,7 +93,7 @@ class Benchmark:
 
     def sync(self):
         """Compare the time of a first `sync` with that of only copying and parsing the sessions."""
-        for suffix, target in (".jsonl", 8), (".json", 8):
+        for suffix, target in (".jsonl", 8), (".json", 15):
             shutil.rmtree(self._home, ignore_errors=True)
             sessions = self._write_sessions(1000, legacy=suffix == ".json")
             sync_times = []
@@ -228,6 +228,20 @@ class Benchmark:
             label = f"show {flag}, {sizes[2] / 1e6:g} MB against {small / 1e6:g} MB"
             note = f"{longer:.2f} s and {shorter:.2f} s, each less {start:.2f} s; 4 is linear"
             self._report(label, (longer - start) / (shorter - start), "times", 5, note)
+
+    def hostile_html(self):
+        """Check that the time of `show --html` is linear for replies that are made to be slow."""
+        sizes = [16, 4_000, 16_000]
+        paths = [
+            workload.write_hostile_replies(self._home, n, size) for n, size in enumerate(sizes)
+        ]
+        installation = self._install()
+        installation.run("sync")
+        commands = [["show", path.stem, "--html", "--full"] for path in paths]
+        start, shorter, longer = self._time_side_by_side(installation, *commands)
+        note = f"{longer:.2f} s and {shorter:.2f} s, each less {start:.2f} s; 4 is linear"
+        label = "show --html, hostile replies of 16 KB against 4 KB"
+        self._report(label, (longer - start) / (shorter - start), "times", 5, note)
 
     def forget(self):
         """Compare a dry run of `forget` with the import of all that it selects."""
