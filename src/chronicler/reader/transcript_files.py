@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from chronicler import codec, files
+from chronicler import files
 from chronicler.archive import folder
 from chronicler.archive.contents import Archive
 from chronicler.archive.records import TranscriptRecord
@@ -81,7 +81,8 @@ def text_beyond(path: str, parts: Sequence[bytes], patterns: Sequence[str]) -> s
     """
     known = {line for part in parts for line in part.splitlines()}
     body = redact_stored(Path(path).read_bytes(), patterns).partition(b"\n---\n")[2].splitlines()
-    return codec.text(b"\n".join(line for line in body if line not in known), "replace").strip()
+    lacking = b"\n".join(line for line in body if line not in known)
+    return lacking.decode(errors="replace").strip()
 
 
 def crc32(parts: Sequence[bytes]) -> int:

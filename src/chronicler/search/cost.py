@@ -56,7 +56,8 @@ class Cost:
 
 def _units(tariff: Tariff, requests: Iterable[Sequence[int]]) -> int:
     """Price each request at its own tier. Tool use is billed as input, and thoughts as output."""
-    units, highest_first = 0, tariff[::-1]
+    highest_first = tariff[::-1]
+    units = 0
     for _, input, cached, output, thoughts, tool, _ in requests:
         if cached > input:
             cached = input
