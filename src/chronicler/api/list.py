@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from chronicler.api.dependants import Families
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.errors import UsageError
+from chronicler.reader.dependants import Families
 from chronicler.reader.disk import conversation_size
 from chronicler.search import index, revision
 from chronicler.search.selection import Selection

@@ -7,7 +7,6 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from chronicler import clients
-from chronicler.api.dependants import Families
 from chronicler.api.view import ArchiveView
 from chronicler.archive import last_state
 from chronicler.archive.contents import Archive
@@ -17,6 +16,7 @@ from chronicler.clients.base import ArchivedConversation, Restored, Unparsable
 from chronicler.clients.database import copies_within
 from chronicler.errors import REPAIR, ChroniclerError, UsageError
 from chronicler.reader import raw_files
+from chronicler.reader.dependants import Families
 from chronicler.reader.render import RenderInputs
 from chronicler.search.summary import Summary
 
