@@ -60,6 +60,19 @@ def test_filters_and_stats_use_the_machines_zone_unless_the_setting_names_one(wo
     assert [row["key"] for row in world.json("stats")] == ["2026-02-28"]
 
 
+def test_an_ambiguous_id_is_explained_with_the_days_that_filters_use(world):
+    world.env["TZ"] = "Australia/Sydney"
+    when = "2026-02-28T22:30:00.000Z"
+    for name in ("same-1", "same-2"):
+        prompt = user(name, FILLER, timestamp=when)
+        world.write(log(header(name, time=when), prompt), f"session-{name}.jsonl")
+    world.sync()
+    for setting, day in [("", "2026-03-01 AEDT"), ("Pacific/Honolulu", "2026-02-28 HST")]:
+        world.configure(timezone=setting)
+        for command in (["show"], ["forget", "--dry-run"]):
+            assert world.run(*command, "same", status=1).stderr.count(f"  {day}  ") == 2
+
+
 def test_a_terminal_shows_the_machines_zone(world):
     world.env["TZ"] = "Australia/Sydney"
     quoted = "## Gemini · 2026-01-01 00:00:00"
