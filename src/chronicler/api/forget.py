@@ -8,17 +8,17 @@ from chronicler import clients
 from chronicler.api import client_files
 from chronicler.api.client_files import ClientFiles
 from chronicler.api.containing import TextFinder
-from chronicler.api.filters import select
-from chronicler.api.forget_choice import Selectors, _check, _containing, _has_gone_on, _named
+from chronicler.api.forget_choice import Choice, choose
+from chronicler.api.forget_choice import Selectors as Selectors
 from chronicler.api.list import Listing, listing
 from chronicler.api.view import ArchiveView
-from chronicler.archive.contents import Archive
 from chronicler.archive.ledger import Ledger
 from chronicler.errors import ChroniclerError
-from chronicler.reader.dependants import all_with_dependants
+from chronicler.reader.dependants import Families
 from chronicler.reader.remains import Linked, linked
-from chronicler.search import index, shared_prompts
+from chronicler.search import shared_prompts
 from chronicler.search.summary import Summary
+from chronicler.writer import Writer
 
 Confirm = Callable[[Sequence[Listing], Sequence[str]], bool]
 """This function gets the conversations and the paths of their files, and says whether to erase."""
@@ -69,51 +69,42 @@ def forget(
 
     A dry run shows the conversations to `confirm`, ignores its answer, and erases nothing.
     """
-    _check(identifiers, selectors)
-    under, until, text = selectors
-    selection = select({"under": under, "until": until, "all": True}, view.settings.local_zone)
-    finder = TextFinder(view.root, text) if text else None
-    view.require_archive()
-    writer = view.catch_up()  # A file that the ledger does not know would be left behind.
-    summaries, selected = view.query_index(
-        lambda db: (index.summaries(db), [] if identifiers else index.summaries(db, selection))
-    )
-    archive = Archive(view.root)
-    archive.refresh()  # The ledger is read after the index, so that it has all that the index has.
-    if identifiers:
-        selected = _named(archive, identifiers, summaries, view.settings.local_zone)
-    elif finder:
-        selected = _containing(view, writer, archive.ledger, finder, selected)
-    if until:
-        ledger = archive.ledger
-        selected = [each for each in selected if not _has_gone_on(ledger, each, selection.until)]
-    if not selected:
-        if finder and not is_dry_run and finder.holders():
-            writer.scrub()  # The text may be in a title that has been changed since.
-        raise _no_match(finder, _in_client_files(view, archive, finder))
+    choice = choose(view, identifiers, selectors)
+    if not choice.selected:
+        if choice.finder and not is_dry_run and choice.finder.holders():
+            choice.writer.scrub()  # The text may be in a title that has been changed since.
+        raise _no_match(choice.finder, _in_client_files(view, choice))
 
-    chosen = all_with_dependants(selected, summaries, shared=False)
-    names = {each.name for each in chosen}
-    files = writer.files_of([each.name for each in chosen])
-    paths = [path for own_paths in files.values() for path in own_paths]
+    chosen = Families(choice.summaries).with_dependants(choice.selected, shared=False)
+    paths = _paths(choice.writer, chosen)
     present = [path for path in paths if os.path.lexists(f"{view.root}/{path}")]
-    listed = _checksums(archive.ledger, selected) if until else {}
     is_confirmed = confirm([listing(each, view.root) for each in chosen], present)
     if is_dry_run:
-        return Forgot(linked(view.root, paths), _in_client_files(view, archive, finder))
+        return Forgot(linked(view.root, paths), _in_client_files(view, choice))
     if not is_confirmed:
         return None
+    return _erase(view, choice, chosen, selectors)
 
+
+def _erase(
+    view: ArchiveView, choice: Choice, chosen: Sequence[Summary], selectors: Selectors
+) -> Forgot:
+    """Erase `chosen`, which is the choice with its dependants, and report what remains of them."""
+    ledger = choice.archive.ledger  # It is still as it was when the user was asked.
+    finder = choice.finder
+    names = {each.name for each in chosen}
     sharing = view.query_index(lambda db: shared_prompts.conversations_repeating(db, names))
-    sources = _sources(archive.ledger, chosen)
-    same_tag = _with_same_tag(archive.ledger, names)
-    erased = writer.forget(chosen, {each.name for each in summaries}, if_unchanged=listed)
-    archive.refresh()
-    shared = {each.name for each in all_with_dependants(selected, summaries, shared=True)}
-    unknown = [each for each in summaries if not each.project and each.name not in names]
+    sources = _sources(ledger, chosen)
+    same_tag = _with_same_tag(ledger, names)
+    listed = _checksums(ledger, choice.selected) if selectors.until else {}
+    considered = {each.name for each in choice.summaries}
+
+    erased = choice.writer.forget(chosen, considered, if_unchanged=listed)
+
+    choice.archive.refresh()
     return Forgot(
         linked=erased.linked,
-        client_files=_in_client_files(view, archive, finder),
+        client_files=_in_client_files(view, choice),
         conversations=len({raw.conversation for raw in erased.raws}),
         raw_files=len(erased.raws),
         freed=erased.freed,
@@ -122,11 +113,26 @@ def forget(
         sources=sources,
         same_prompts=sorted(sharing - erased.names),
         same_tag=sorted(same_tag - sharing - names),
-        shared=sorted(shared - names),
+        shared=sorted(_with_shared_dependants(choice) - names),
         holders=finder.holders() if finder else [],
         unreadable=sorted(finder.unreadable) if finder else [],
-        unknown_projects=len(unknown) if under else 0,
+        unknown_projects=len(_without_project(choice) - names) if selectors.under else 0,
     )
+
+
+def _paths(writer: Writer, chosen: Sequence[Summary]) -> list[str]:
+    files = writer.files_of([each.name for each in chosen])
+    return [path for own_paths in files.values() for path in own_paths]
+
+
+def _with_shared_dependants(choice: Choice) -> set[str]:
+    """Return the names of the selected conversations, and of all that may belong to them."""
+    family = Families(choice.summaries).with_dependants(choice.selected, shared=True)
+    return {each.name for each in family}
+
+
+def _without_project(choice: Choice) -> set[str]:
+    return {each.name for each in choice.summaries if not each.project}
 
 
 def _checksums(ledger: Ledger, summaries: Sequence[Summary]) -> dict[str, set[str]]:
@@ -135,10 +141,10 @@ def _checksums(ledger: Ledger, summaries: Sequence[Summary]) -> dict[str, set[st
     return {name: {raw.sha256 for raw in ledger.conversations[name]} for name in names}
 
 
-def _in_client_files(view: ArchiveView, archive: Archive, finder: TextFinder | None) -> ClientFiles:
-    if not finder:
+def _in_client_files(view: ArchiveView, choice: Choice) -> ClientFiles:
+    if not choice.finder:
         return ClientFiles()
-    return client_files.search(view.settings, archive.ledger, finder.text)
+    return client_files.search(view.settings, choice.archive.ledger, choice.finder.text)
 
 
 def _no_match(finder: TextFinder | None, outside: ClientFiles) -> ChroniclerError:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from chronicler.api.containing import TextFinder
+from chronicler.api.filters import select
 from chronicler.api.resolve_id import resolve_all
 from chronicler.api.view import ArchiveView, empty
 from chronicler.archive.contents import Archive
@@ -24,6 +25,43 @@ class Selectors(NamedTuple):
     under: str | None
     until: str | None
     containing: str | None
+
+
+class Choice(NamedTuple):
+    """The conversations that the user's IDs or selectors name, and what they were found with."""
+
+    selected: list[Summary]
+    """The named conversations, without their subagents."""
+    summaries: list[Summary]
+    """All conversations of the archive."""
+    archive: Archive
+    writer: Writer
+    finder: TextFinder | None
+    """The search for the text of `containing`, or None if no text was given."""
+
+
+def choose(view: ArchiveView, identifiers: Sequence[str], selectors: Selectors) -> Choice:
+    """Bring the archive's records up to date, and find what the IDs or the selectors name."""
+    _check(identifiers, selectors)
+    under, until, text = selectors
+    zone = view.settings.local_zone
+    selection = select({"under": under, "until": until, "all": True}, zone)
+    finder = TextFinder(view.root, text) if text else None
+    view.require_archive()
+    writer = view.catch_up()  # A file that the ledger does not know would be left behind.
+    summaries, selected = view.query_index(
+        lambda db: (index.summaries(db), [] if identifiers else index.summaries(db, selection))
+    )
+    archive = Archive(view.root)
+    archive.refresh()  # The ledger is read after the index, so that it has all that the index has.
+    if identifiers:
+        selected = _named(archive, identifiers, summaries, zone)
+    if finder:
+        selected = _containing(view, writer, archive.ledger, finder, selected)
+    if until:
+        ledger = archive.ledger
+        selected = [each for each in selected if not _has_gone_on(ledger, each, selection.until)]
+    return Choice(selected, summaries, archive, writer, finder)
 
 
 def _check(identifiers: Sequence[str], selectors: Selectors) -> None:

@@ -1,14 +1,17 @@
 """Decides which session owns a dependant: a subagent, or an empty file that resuming has left.
 
 The session ID does not settle that alone, because a user may choose one ID again, in any project.
+`Families` answers from the index's summaries. The functions answer from the ledger's records, for
+files that the index may not have yet. Those have no start time, so only the project tells.
 """
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from chronicler import clients
-from chronicler.projects.matching import is_other_folder
+from chronicler.archive.records import RawRecord
+from chronicler.projects.matching import folder_keys, is_other_folder
 from chronicler.search.summary import Summary
 
 
@@ -61,7 +64,7 @@ class Families:
     def _owners(self, dependant: Summary, session: str) -> list[Summary]:
         """Return the conversations with this session ID that are likeliest to own a dependant."""
         if session not in self._claimants:
-            spoken = [each for each in self._with_id(session) if not _is_empty(each)]
+            spoken = [each for each in self._with_id(session) if not _says_nothing(each)]
             self._claimants[session] = _Claimants(spoken), _Claimants(self._empty_files(session))
         spoken_claimants, empty_claimants = self._claimants[session]
         return spoken_claimants.of(dependant) or empty_claimants.of(dependant)
@@ -91,7 +94,7 @@ class Families:
         return [each for each in self._by_session[session] if each.parent != session]
 
     def _empty_files(self, session: str) -> list[Summary]:
-        return list(filter(_is_empty, self._with_id(session)))
+        return list(filter(_says_nothing, self._with_id(session)))
 
     def _unparsed_files(self, owners: Iterable[Summary]) -> list[Summary]:
         """Return the owners' files that could not be parsed, and have an ID only in their names."""
@@ -109,13 +112,44 @@ class Families:
         return found
 
 
-def all_with_dependants(
-    chosen: Sequence[Summary], summaries: Sequence[Summary], *, shared: bool
-) -> list[Summary]:
-    return Families(summaries).with_dependants(chosen, shared=shared)
+def is_empty(raw: RawRecord) -> bool:
+    """Return True for a file that has a session's header, and in which nothing is said."""
+    return bool(raw.session) and not raw.first_message and not raw.turn_hashes
 
 
-def _is_empty(summary: Summary) -> bool:
+def possible_owners(dependant: RawRecord, with_id: Iterable[RawRecord]) -> list[RawRecord]:
+    """Return those of the files with the owner's session ID that may own a dependant."""
+    keys = project_keys(dependant)
+    return [each for each in with_id if not is_empty(each) and keys & project_keys(each)]
+
+
+def project_keys(raw: RawRecord) -> set[str]:
+    """Return all that identifies a file's project, because two projects may use one session ID."""
+    return folder_keys(raw, clients.folder_of(raw.origin))
+
+
+def with_late_dependants(
+    chosen: set[str],
+    new_files: Iterable[RawRecord],
+    files_with_id: Callable[[str], Iterable[RawRecord]],
+) -> set[str]:
+    """Return the names in `chosen`, and those of the new files that can only belong to them."""
+    owners = {}
+    for raw in new_files:
+        if raw.parent or is_empty(raw):
+            candidates = files_with_id(raw.parent or raw.session)
+            owners[raw.conversation] = {
+                each.conversation for each in possible_owners(raw, candidates)
+            }
+    found = set(chosen)
+    while True:  # A subagent may have run others.
+        owned = {name for name, own in owners.items() if own and own <= found}
+        if owned <= found:
+            return found
+        found |= owned
+
+
+def _says_nothing(summary: Summary) -> bool:
     return not summary.turns and not summary.error
 
 

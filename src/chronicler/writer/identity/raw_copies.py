@@ -17,6 +17,7 @@ from chronicler.archive.records import RawRecord, State
 from chronicler.clients.base import File
 from chronicler.clients.sources import ConversationFile
 from chronicler.errors import ChroniclerError
+from chronicler.projects.matching import is_same_folder
 from chronicler.reader.raw_files import as_found
 from chronicler.settings import Settings
 from chronicler.writer.identity import adopt, conversations
@@ -159,7 +160,7 @@ class _Filing:
             return new.first_message == other.first_message
         if new.state is other.state is State.PARSED:
             return conversations.start_alike(new, other)
-        if new.sha256 == other.sha256 or _have_same_project(new, other):
+        if new.sha256 == other.sha256 or is_same_folder(new, other):
             return True
         return not (other.origin or new.checkpoint or other.checkpoint)
 
@@ -278,12 +279,6 @@ class _Filing:
             change = Change.UPDATED if had_text else Change.NEW
             others = conversations.keep_record_of_replaced(store, copy)
         return Filed(copy.entry, change, (copy.conversation, *others))
-
-
-def _have_same_project(first: RawRecord, second: RawRecord) -> bool:
-    if first.project and first.project == second.project:
-        return True
-    return bool(first.project_hash) and first.project_hash == second.project_hash
 
 
 def _note_last_state(ledger: Ledger, copy: RawRecord, new: RawRecord) -> RawRecord:

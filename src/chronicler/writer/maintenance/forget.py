@@ -12,6 +12,7 @@ from chronicler.archive.records import RawRecord, SideRecord
 from chronicler.archive.tombstones import hashed, retirement
 from chronicler.errors import ChroniclerError
 from chronicler.reader import disk
+from chronicler.reader.dependants import with_late_dependants
 from chronicler.reader.remains import Linked, linked
 from chronicler.search.summary import Summary
 from chronicler.writer.maintenance import erase
@@ -101,7 +102,8 @@ def _names_to_erase(
     # have been saved over. Either passes the conversation's name on to a new one.
     chosen = [s for s in chosen if s.id in ledger.ids or not store.tombstones.is_retired(s.id)]
     found = {ledger.ids.get(each.id, each.name) for each in chosen}
-    found = _with_late_dependants(store, found, considered)
+    new_files = [raw for raw in ledger.raws.values() if raw.conversation not in considered]
+    found = with_late_dependants(found, new_files, lambda session: store.by_session[session])
     raws = [raw for name in found for raw in ledger.conversations[name]]
     return found | _former_names(store, raws)
 
@@ -126,20 +128,6 @@ def _tombstones(store: Store, found: Sequence[str]) -> list[str]:
             keys.append(forgotten.side_file_key(side.relative, side.sha256))
         keys += map(retirement, _identifiers(store, name))
     return [hashed(key) for key in keys]
-
-
-def _with_late_dependants(store: Store, chosen: set[str], considered: Container[str]) -> set[str]:
-    """Return `chosen`, with the new subagents and empty files that can only belong to those."""
-    found = set(chosen)
-    owners = {}
-    for raw in store.ledger.raws.values():
-        session = raw.parent or (raw.session if forgotten.is_empty(raw) else "")
-        if session and raw.conversation not in considered:
-            sessions = forgotten.archived_sessions(store, session, raw)
-            owners[raw.conversation] = {each.conversation for each in sessions}
-    while more := {name for name, own in owners.items() if own and own <= found} - found:
-        found |= more
-    return found
 
 
 def _former_names(store: Store, raws: Sequence[RawRecord]) -> set[str]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from chronicler import clients
 from chronicler.archive.records import RawRecord
 from chronicler.archive.tombstones import hashed
-from chronicler.projects import project_hash
+from chronicler.reader.dependants import is_empty, possible_owners, project_keys
 from chronicler.writer.sources import side_files
 from chronicler.writer.store import Store
 
@@ -43,11 +43,6 @@ def has_tombstone(store: Store, raw: RawRecord, opening_ids: Sequence[str]) -> b
     return store.tombstones.holds_any(keys)
 
 
-def is_empty(raw: RawRecord) -> bool:
-    """Return True for a file that has a session's header, and in which nothing is said."""
-    return bool(raw.session) and not raw.first_message and not raw.turn_hashes
-
-
 def is_left_by_resume(store: Store, raw: RawRecord) -> bool:
     """Return True for an empty file with a forgotten session's ID, such as resuming it leaves.
 
@@ -66,12 +61,7 @@ def is_id_forgotten(store: Store, session: str, raw: RawRecord) -> bool:
 
 def archived_sessions(store: Store, session: str, raw: RawRecord) -> list[RawRecord]:
     """Return the archived files with this session ID in `raw`'s project, except the empty ones."""
-    projects = _project_keys(raw)
-    return [
-        each
-        for each in store.by_session[session]
-        if not is_empty(each) and projects & _project_keys(each)
-    ]
+    return possible_owners(raw, store.by_session[session])
 
 
 def pass_on(store: Store, raw: RawRecord) -> None:
@@ -125,13 +115,7 @@ def _opening_key(raw: RawRecord) -> str:
 
 
 def _session_keys(session: str, raw: RawRecord) -> list[str]:
-    return [side_files.forgotten_session_key(session, key) for key in _project_keys(raw)]
-
-
-def _project_keys(raw: RawRecord) -> set[str]:
-    """Return all that identifies a file's project, because two projects may use one session ID."""
-    of_path = raw.project and project_hash(raw.project)
-    return {raw.project_hash, of_path, clients.folder_of(raw.origin)} - {""}
+    return [side_files.forgotten_session_key(session, key) for key in project_keys(raw)]
 
 
 def _stem(raw: RawRecord) -> str:
