@@ -9,7 +9,7 @@ import pytest
 from chronicler import errors
 from chronicler.archive import folder
 from chronicler.writer.maintenance import derived
-from tests.support.releases import BASELINE, release
+from tests.support.releases import release
 from tests.support.sessions import NAME, log, session, user
 from tests.support.world import CHRONICLER, until, waits_for_a_lock
 
@@ -84,10 +84,10 @@ def test_a_store_in_the_list_is_erased_and_redacted(world, source, monkeypatch):
     assert not own.exists()
 
 
-@pytest.mark.parametrize("commit", [BASELINE, "9e925dd"])
-def test_verify_finds_only_real_damage_before_the_first_sync_of_an_upgrade(world, commit):
+@pytest.mark.parametrize("version", ["0.2.0", "0.3.0"])
+def test_verify_finds_only_real_damage_before_the_first_sync_of_an_upgrade(world, version):
     world.write(session("a") + log(user("u", "The wifi password is Tr0ub4dor&3x, try it")))
-    command = release(commit, world.root / "release")
+    command = release(version, world.root / "release")
     subprocess.run([*command, "sync"], env=world.env, capture_output=True, check=True)
     world.configure(timezone="Asia/Tokyo")  # Now either release's transcript is outdated.
     for _ in ("with the old index", "with a new one"):

@@ -47,7 +47,8 @@ class Daemon:
         self._live = LiveSettings(options, settings)
         self._settings = settings  # These were in force at the last tick.
         self._inbox: SimpleQueue[int | BaseException] = SimpleQueue()
-        self._is_ready = self._has_seen_forget = False
+        self._is_ready = False
+        self._has_seen_forget = False
         self._last_lock_wait = -math.inf
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._inbox.put(number))
@@ -69,7 +70,10 @@ class Daemon:
         """Run until SIGTERM or SIGINT. Raise ChroniclerError if a thread fails."""
         try:
             timeout = min(systemd.heartbeat_interval(), _TICK)
-            while (message := self._tick(timeout)) not in (signal.SIGTERM, signal.SIGINT):
+            while True:
+                message = self._tick(timeout)
+                if message in (signal.SIGTERM, signal.SIGINT):
+                    break
                 if message == signal.SIGHUP:
                     self._reload()
             self._stop()
@@ -102,7 +106,8 @@ class Daemon:
         if isinstance(message, ChroniclerError):
             raise message
         # A restart would not end another process's hold on the lock, and would close our files.
-        if is_waiting := self._worker.is_waiting_for_lock():
+        is_waiting = self._worker.is_waiting_for_lock()
+        if is_waiting:
             self._last_lock_wait = time.monotonic()
         is_long = time.monotonic() - self._worker.busy_since > _LONG_WAIT
         self._worker.note_long_wait(is_waiting and is_long)

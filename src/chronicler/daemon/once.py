@@ -20,7 +20,9 @@ from chronicler.settings import Settings
 from chronicler.settings.config import Options
 from chronicler.writer import DiskFull, Job, Outcome, Plan, RenderJob, Scope, Status, Writer
 
-_BATCH_BYTES, _BATCH_JOBS = 16_000_000, 200  # A daemon may have to wait for one such batch.
+# A daemon may have to wait for one such batch.
+_BATCH_BYTES = 16_000_000
+_BATCH_JOBS = 200
 _FACTOR_WITHOUT_DAEMON = 8
 _MOST_PROCESSES = 4  # The one process that writes the index cannot keep up with more.
 
@@ -54,7 +56,8 @@ def run_once(
             writer.scrub_old_redaction()
     finally:
         writer.close_idle()
-    if blocked := run.blocked:
+    blocked = run.blocked
+    if blocked:
         log.error("archive.unavailable", error=blocked.error, remedy=blocked.remedy)
         kind = DiskFull if blocked.is_disk_full else ChroniclerError
         raise kind(
@@ -78,35 +81,50 @@ class _Pass:
         self._retries = Retries(writer.settings.retry_attempts)
         self._left: dict[Job, int] = {}  # The bytes of each job that the progress has yet to show.
         self._left.update([*plan.copies.items(), *plan.renderings.items()])
-        self._done, self._total = 0, sum(self._left.values())
+        self._done = 0
+        self._total = sum(self._left.values())
         totals.expect(self._left)
 
     def work(self) -> None:
-        writer, plan = self._writer, self._plan
-        copies, renderings = plan.copies | dict.fromkeys(plan.deletions, 0), dict(plan.renderings)
-        for tries_left in reversed(range(writer.settings.retry_attempts)):
+        """Copy and render, and then do the same for the sources that have to be tried again."""
+        copies = self._plan.copies | dict.fromkeys(self._plan.deletions, 0)
+        renderings = self._plan.renderings
+        for tries_left in reversed(range(self._writer.settings.retry_attempts)):
             # The pass must end, even if a client rewrites a file badly for ever.
             is_last_try = self._retries.is_last if tries_left else lambda *_: True
-            waits = {}
-            for paths in in_batches(copies.items(), _BATCH_BYTES, _BATCH_JOBS):
-                outcomes, jobs = writer.copy(paths, {}, is_last_try)
-                for outcome in outcomes:
-                    self._count(outcome)
-                    if (wait := self._retries.wait_after(outcome)) is not None:
-                        waits[str(outcome.job)] = wait
-                for job in jobs:
-                    assert job.copied
-                    renderings[job] = copies[str(job.copied.job)]
-                    # Copying a file takes about a quarter of the time that it needs in all.
-                    self._advance(job.copied.job, renderings[job] // 4)
-            with _pool(writer, renderings) as pool:
-                for batch in _render_batches(writer.root, renderings):
-                    for outcome in writer.render(batch, pool):
-                        self._count(outcome)
+            copied, waits = self._copy(copies, is_last_try)
+            self._render(renderings | copied)
             if not waits:
                 return
-            copies, renderings = {path: copies[path] for path in waits}, {}
+            copies = {path: copies[path] for path in waits}
+            renderings = {}
             time.sleep(max(waits.values()))
+
+    def _copy(
+        self, sizes: Mapping[str, int], is_last_try: Callable[[str, str], bool]
+    ) -> tuple[dict[RenderJob, int], dict[str, float]]:
+        """Copy these sources. Return the renderings that follow, and the wait for each retry."""
+        renderings = {}
+        waits = {}
+        for paths in in_batches(sizes.items(), _BATCH_BYTES, _BATCH_JOBS):
+            outcomes, jobs = self._writer.copy(paths, {}, is_last_try)
+            for outcome in outcomes:
+                self._count(outcome)
+                wait = self._retries.wait_after(outcome)
+                if wait is not None:
+                    waits[str(outcome.job)] = wait
+            for job in jobs:
+                assert job.copied
+                renderings[job] = sizes[str(job.copied.job)]
+                # Copying a file takes about a quarter of the time that it needs in all.
+                self._advance(job.copied.job, renderings[job] // 4)
+        return renderings, waits
+
+    def _render(self, sizes: Mapping[RenderJob, int]) -> None:
+        with _pool(self._writer, sizes) as pool:
+            for batch in _render_batches(self._writer.root, sizes):
+                for outcome in self._writer.render(batch, pool):
+                    self._count(outcome)
 
     def _count(self, outcome: Outcome) -> None:
         self.totals.count(outcome)
@@ -130,7 +148,8 @@ def _render_batches(root: str, sizes: Mapping[RenderJob, int]) -> Iterator[list[
     left = dict(sizes)
     while left:
         factor = _FACTOR_WITHOUT_DAEMON if daemon_report(root) is None else 1
-        yield (batch := next(in_batches(left.items(), factor * _BATCH_BYTES, factor * _BATCH_JOBS)))
+        batch = next(in_batches(left.items(), factor * _BATCH_BYTES, factor * _BATCH_JOBS))
+        yield batch
         for job in batch:
             del left[job]
 
@@ -170,7 +189,8 @@ def _start_child() -> None:
     import multiprocessing
 
     def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
+        parent = multiprocessing.parent_process()
+        if parent:
             parent.join()
             os._exit(1)
 

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -21,7 +21,7 @@ from chronicler.errors import as_problem, explain
 from chronicler.logs import log
 from chronicler.reader.render import RenderCache
 from chronicler.settings import Settings
-from chronicler.writer import Job, Outcome, RenderJob, Status, Writer
+from chronicler.writer import Job, OpenFile, Outcome, RenderJob, Status, Writer
 
 _RECENT = 5.0  # A file that a scan finds this many seconds after its last write counts as live.
 _CACHES = 6  # No more conversations are kept in memory.
@@ -29,6 +29,7 @@ _CACHE_SECONDS = 300.0
 _CLOSE_INDEX_AFTER = 1.0
 _IDLE_TICK = 30.0
 _SCAN = "scan"  # This stands for the job that turns a scan into a plan.
+_UNFINISHED = (Status.RETRY, Status.BLOCKED, Status.WAITING)
 _LOCK_IS_TAKEN = Outcome(
     "lock",
     error="another process has held the archive's lock for several minutes",
@@ -70,7 +71,9 @@ class Worker:
         self._scan_due = 0.0
         self._totals: ScanTotals | None = None
         self._is_first_scan = True
-        self._is_draining = self._has_caught_up = self._is_scrub_due = False
+        self._is_draining = False
+        self._has_caught_up = False
+        self._is_scrub_due = False
         self._last_job = math.inf  # This is infinite while the index is closed.
         self.replace_writer(writer)
         self._use(writer)
@@ -83,14 +86,17 @@ class Worker:
             # A daemon that is stopping leaves a file to its next start, unless it is deleted.
             if not self._is_draining or not os.path.lexists(source.path):
                 self._queue_live(source)
-                if database := _silent_database(source):
+                database = _silent_database(source)
+                if database:
                     self._queue_live(database)
                 self._changed.notify_all()
 
     def replace_writer(self, writer: Writer) -> None:
         """Use new settings from the next job on. The caller must ask for a scan with them."""
         with self._changed:
-            self.writer, self._scan, self._totals = writer, None, None
+            self.writer = writer
+            self._scan = None
+            self._totals = None
             self.open_files.has_exclusions = bool(writer.settings.exclude_projects)
             self._is_scrub_due = False
             self._queue.drop_copies()
@@ -126,7 +132,8 @@ class Worker:
     def drain(self, timeout: float) -> bool:
         """Give each queued job one more try. Return True if that is over within the timeout."""
         with self._changed:
-            self._is_draining, self._scan_due = True, 0
+            self._is_draining = True
+            self._scan_due = 0
             self._queue.hurry()
             self._changed.notify_all()
             return self._changed.wait_for(
@@ -136,15 +143,15 @@ class Worker:
     def run(self) -> None:
         while True:
             with self._changed:
-                while not (work := self._take()):
-                    self._changed.wait(self._tidy_up())
+                work = self._wait_for_work()
                 self.busy_since = time.monotonic()
                 self._last_job = min(self._last_job, self.busy_since)
             work()
             with self._changed:
                 if self._in_progress:  # Frequent scans must not keep the index open.
                     self._last_job = time.monotonic()
-                self._in_progress, self.busy_since = (), math.inf
+                self._in_progress = ()
+                self.busy_since = math.inf
                 self._report_scan()
             self._on_progress()
 
@@ -158,21 +165,33 @@ class Worker:
         self._waiting: dict[str, SideFile] = {}  # These side files have come before their session.
         writer.on_new_index(lambda: self.request_scan())
 
+    def _wait_for_work(self) -> Callable[[], None]:
+        while True:
+            work = self._take()
+            if work:
+                return work
+            self._changed.wait(self._tidy_up())
+
     def _take(self) -> Callable[[], None] | None:
         """Take the most urgent work from the queue, or return None if nothing is due."""
         if self._writer is not self.writer:
             self._writer.close_idle()
             self._use(self.writer)
-        if path := self._queue.take_live(now := time.monotonic()):
+        now = time.monotonic()
+        path = self._queue.take_live(now)
+        if path:
             self._in_progress = [path]
             return partial(self._copy, [path], is_live=True)
         if self._scan and now >= self._scan_due:
-            (found, started), self._scan = self._scan, None
+            found, started = self._scan
+            self._scan = None
             return partial(self._plan, found, started)
-        if paths := self._queue.take_copies():
+        paths = self._queue.take_copies()
+        if paths:
             self._in_progress = paths
             return partial(self._copy, paths, is_live=False)
-        if jobs := self._queue.take_renderings():
+        jobs = self._queue.take_renderings()
+        if jobs:
             self._in_progress = jobs
             return partial(self._render, jobs)
         if self._is_scrub_due:
@@ -198,37 +217,50 @@ class Worker:
         return min(*times, self._scan_due if self._scan else math.inf) - now
 
     def _copy(self, paths: Sequence[str], *, is_live: bool) -> None:
-        writer, is_last_try, finished = self._writer, self._retries.is_last, set[str]()
-        renderings: list[RenderJob] = []
+        finished: set[str] = set()
         with self.open_files.lend(paths, finished) as held:
-            if is_live:
-                outcomes = writer.archive_live(paths[0], held, is_last_try, self._caches)
-                self._caches_used |= dict.fromkeys(list(self._caches)[-1:], time.monotonic())
-                self._drop_caches(-math.inf)
-            else:
-                outcomes, renderings = writer.copy(paths, held, is_last_try)
+            outcomes, renderings = self._run_copy_job(paths, held, is_live=is_live)
+            sizes = {job: job.copied.size for job in renderings if job.copied}
             copied = [*outcomes, *(job.copied for job in renderings if job.copied)]
-            unfinished = (Status.RETRY, Status.BLOCKED, Status.WAITING)
-            finished.update(str(each.job) for each in copied if each.status not in unfinished)
-            replaced = [p for p in finished & held.keys() if _is_replaced(p, held[p].descriptor)]
+            finished.update(str(each.job) for each in copied if each.status not in _UNFINISHED)
+            replaced = _replaced(finished, held)
         with self._changed:
             now = time.monotonic()
             if is_live:
                 self._queue.note_duration(paths[0], now, now - self.busy_since)
-            for path in replaced:  # The job read a file whose path has named a newer one since.
-                if path in self.open_files or os.path.lexists(path):
-                    self._queue.set_due(path, now)
-            self._queue.add({job: job.copied.size for job in renderings if job.copied})
+            self._queue_again(replaced, now)
+            self._queue.add(sizes)
             if self._totals:
                 self._totals.copied.update(finished)
             self._follow_up(copied)
             self._count(outcomes)
             self._pair_side_files(copied)
 
+    def _run_copy_job(
+        self, paths: Sequence[str], held: Mapping[str, OpenFile], *, is_live: bool
+    ) -> tuple[list[Outcome], list[RenderJob]]:
+        """Return the final outcomes, and the renderings that are left. A live job leaves none."""
+        is_last_try = self._retries.is_last
+        if not is_live:
+            return self._writer.copy(paths, held, is_last_try)
+        outcomes = self._writer.archive_live(paths[0], held, is_last_try, self._caches)
+        if self._caches:
+            newest = next(reversed(self._caches))
+            self._caches_used[newest] = time.monotonic()
+        self._drop_caches(-math.inf)
+        return outcomes, []
+
+    def _queue_again(self, replaced: Sequence[str], now: float) -> None:
+        """Queue the paths that name a newer file than the one which the job has read."""
+        for path in replaced:
+            if path in self.open_files or os.path.lexists(path):
+                self._queue.set_due(path, now)
+
     def _render(self, jobs: Sequence[RenderJob]) -> None:
         outcomes = self._writer.render(jobs)
         with self._changed:
-            self._follow_up(blocked := [each for each in outcomes if each.status is Status.BLOCKED])
+            blocked = [each for each in outcomes if each.status is Status.BLOCKED]
+            self._follow_up(blocked)
             for job in set(jobs) - {each.job for each in blocked}:
                 self.outage.passes(job)
             self._count(outcomes)
@@ -255,7 +287,10 @@ class Worker:
             if plan.error:
                 blocked = Outcome.blocked(_SCAN, plan.error)
                 self._scan_due = self.outage.blocks(blocked, time.monotonic())
-                self._scan = None if self._is_draining else self._scan or (found, started)
+                if self._is_draining:
+                    self._scan = None
+                elif not self._scan:
+                    self._scan = found, started
             else:
                 self.outage.passes(_SCAN)
             copies = self._queue_copies(plan.copies, found)
@@ -279,29 +314,38 @@ class Worker:
 
     def _queue_copies(self, sizes: dict[str, int], found: Scan) -> list[str]:
         """Queue the changed sources of a scan, and return those that its report is to wait for."""
-        due, recent = {}, []
+        due = {}
+        recent = []
         for path, size in sizes.items():
             source = clients.source_at(path)
             if isinstance(source, Database):
-                # A database that is in use waits until it is quiet, except for its first snapshot.
-                is_in_use = abs(time.time() - source.mtime()) < _RECENT
-                is_known = self._writer.knows_source(path)
-                if is_in_use and is_known and path not in self._queue and not self._is_draining:
+                if self._should_wait_until_quiet(source):
                     self._queue_live(source)
                 if path not in self._queue:
                     due[path] = size
             elif path not in self._waiting:
                 due[path] = size
-                if abs(time.time() - found.sources[path].st_mtime) < _RECENT:
+                if _is_recent(found.sources[path].st_mtime):
                     recent.append(source)
         self._queue.add(due)
-        if len(recent) > FLOOD:
-            recent.sort(key=lambda source: -found.sources[source.path].st_mtime)
-            self._queue.bring_forward(source.path for source in recent)
-        else:
-            for source in recent:
-                self._queue_live(source)
+        self._put_first(recent, found)
         return list(due)
+
+    def _should_wait_until_quiet(self, database: Database) -> bool:
+        """Return True for a database that is in use and not queued, unless it has no snapshot."""
+        if self._is_draining or database.path in self._queue:
+            return False
+        return _is_recent(database.mtime()) and self._writer.knows_source(database.path)
+
+    def _put_first(self, recent: Sequence[SourceFile], found: Scan) -> None:
+        """Treat sources that were just written as live. A flood of them only leads the backlog."""
+        if len(recent) > FLOOD:
+            paths = [source.path for source in recent]
+            paths.sort(key=lambda path: found.sources[path].st_mtime, reverse=True)
+            self._queue.bring_forward(paths)
+            return
+        for source in recent:
+            self._queue_live(source)
 
     def _follow_up(self, outcomes: Sequence[Outcome]) -> None:
         """Queue the jobs again that were blocked or have tries left."""
@@ -320,12 +364,14 @@ class Worker:
     def _pair_side_files(self, outcomes: Sequence[Outcome]) -> None:
         """Remember the side files that have to wait, and queue those whose session has come."""
         sessions = {outcome.session for outcome in outcomes} - {""}
-        for path, side in list(self._waiting.items()) if sessions else ():
-            if not sessions.isdisjoint((side.session, side.session_prefix)):
-                del self._waiting[path]
-                self._queue.set_due(path, time.monotonic())
+        if sessions:
+            for path, side in list(self._waiting.items()):
+                if side.session in sessions or side.session_prefix in sessions:
+                    del self._waiting[path]
+                    self._queue.set_due(path, time.monotonic())
         for outcome in outcomes:
-            self._waiting.pop(path := str(outcome.job), None)
+            path = str(outcome.job)
+            self._waiting.pop(path, None)
             if outcome.status is Status.WAITING:
                 source = clients.source_at(path)
                 assert isinstance(source, SideFile)
@@ -347,7 +393,8 @@ class Worker:
         if self._totals and not self._totals.pending:
             self._totals.report(is_first=self._is_first_scan)
             self._has_caught_up |= self._totals.found_work
-            self._totals, self._is_first_scan = None, False
+            self._totals = None
+            self._is_first_scan = False
             self._is_scrub_due = not self.outage.problem and time.monotonic() >= self._next_scrub
         elif self._totals and self._is_first_scan:
             self._on_first_scan(*self._totals.progress())
@@ -370,6 +417,15 @@ def _silent_database(source: SourceFile) -> SourceFile | None:
     if is_macos and isinstance(source, Log) and os.path.lexists(source.database):
         return clients.classify(source.database)
     return None
+
+
+def _is_recent(mtime: float) -> bool:
+    return abs(time.time() - mtime) < _RECENT
+
+
+def _replaced(paths: set[str], held: Mapping[str, OpenFile]) -> list[str]:
+    """Return those of the paths that no longer name the file that is held open for them."""
+    return [path for path in paths & held.keys() if _is_replaced(path, held[path].descriptor)]
 
 
 def _is_replaced(path: str, descriptor: int) -> bool:
