@@ -13,6 +13,7 @@ from typing import Self
 from chronicler import logs
 from chronicler.cli import output
 from chronicler.cli.output import Row
+from chronicler.daemon.first_scan import FirstScanListener
 from chronicler.log_lines import describe_counts, describe_encrypted, with_tilde
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
@@ -69,35 +70,29 @@ class ProgressBar:
                 print(f"\r{padded}\r", end="", file=sys.stderr, flush=True)
 
 
-class WatchProgress(ProgressBar):
-    """Replaces the routine log lines of the daemon's first scan with the bar and a summary."""
-
-    _ROUTINE = ("file.archived", "file.skipped", "file.retrying", "source.deleted")
+class WatchProgress(ProgressBar, FirstScanListener):
+    """Shows the daemon's first scan as the bar and a summary, in place of its routine log lines."""
 
     def __init__(self, options: Options, settings: Settings) -> None:
         super().__init__()
-        self._options, self._settings = options, settings
-        self._folders: list[str] = []
+        self._options = options
+        self._settings = settings
         self._encrypted = 0
-        self._is_ready = self._is_finished = False
+        self._is_finished = False
+
+    def start(self, homes: Sequence[str], encrypted: int) -> None:
+        self._encrypted = encrypted
+        self._print(place_rows(self._settings, homes))
+
+    def finish(self, counts: Mapping[str, int]) -> None:
+        self._is_finished = True
+        self._print(self._closing_rows(counts))
 
     def filter(self, record: logging.LogRecord) -> bool:
-        """Return False to hide a record. Two of the hidden events print the summary instead."""
-        event = record.msg if isinstance(record.msg, dict) else {}
-        name = event.get("event") if record.levelno == logging.INFO else None
-        if name == "watch.added" and not self._is_ready:
-            self._folders.append(event["path"])
-        elif name == "scan.encrypted":
-            self._encrypted = event["count"]
-        elif name == "daemon.ready":
-            self._is_ready = True
-            self._print(place_rows(self._settings, self._folders))
-        elif name == "scan.finished" and not self._is_finished:
-            self._is_finished = True
-            self._print(self._closing_rows(event))
-        elif self._is_finished or name not in self._ROUTINE:
-            return super().filter(record)
-        return False
+        """Let only warnings and errors reach the terminal until the first scan has finished."""
+        if record.levelno < logging.WARNING and not self._is_finished:
+            return False
+        return super().filter(record)
 
     def _closing_rows(self, counts: Mapping[str, int]) -> Iterator[Row]:
         yield from result_rows(self._options, counts, "watch")

@@ -5,6 +5,7 @@ from msgspec import convert
 from chronicler import logs
 from chronicler.cli import progress
 from chronicler.cli.common import command, load
+from chronicler.daemon.first_scan import FirstScanListener
 from chronicler.daemon.main import Daemon
 from chronicler.errors import ChroniclerError, UsageError, as_problem
 from chronicler.service.notify import is_launchd_agent
@@ -34,9 +35,9 @@ def watch_command(options: Options) -> int:
         logs.configure(settings, to_file=True)
         if progress.replaces_log_lines(options, settings):
             with progress.WatchProgress(options, settings).shown() as bar:
-                Daemon(options, settings, bar.update).run()
+                Daemon(options, settings, bar).run()
         else:
-            Daemon(options, settings).run()
+            Daemon(options, settings, FirstScanListener()).run()
     except (ChroniclerError, OSError) as error:
         problem = as_problem(error)
         logs.log.error("daemon.failed", error=str(problem), remedy=problem.remedy)

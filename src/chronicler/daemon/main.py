@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 from chronicler import __version__, logs
 from chronicler.archive import folder
 from chronicler.clients import encrypted
+from chronicler.daemon.first_scan import FirstScanListener
 from chronicler.daemon.instance import InstanceLock
 from chronicler.daemon.live_settings import LiveSettings
 from chronicler.daemon.scanner import Scanner
@@ -36,13 +36,8 @@ _PROGRESS = 0  # This message in the inbox says that the report may have changed
 class Daemon:
     """The running `watch` command. Creating it starts the threads, and `run` waits for the end."""
 
-    def __init__(
-        self,
-        options: Options,
-        settings: Settings,
-        on_first_scan: Callable[[int, int], object] = lambda *_: None,
-    ) -> None:
-        """The worker thread tells `on_first_scan` how many of the first scan's steps are done."""
+    def __init__(self, options: Options, settings: Settings, first_scan: FirstScanListener) -> None:
+        self._first_scan = first_scan
         self._options = options
         self._live = LiveSettings(options, settings)
         self._settings = settings  # These were in force at the last tick.
@@ -58,7 +53,7 @@ class Daemon:
         )
         self._instance = _claim(settings)
         writer = _writer(settings, self._live)
-        self._worker = Worker(writer, self._note_progress, on_first_scan)
+        self._worker = Worker(writer, self._note_progress, first_scan)
         self._scanner = Scanner(self._worker, self._announce, self._note_progress)
         self._worker.request_scan = self._scanner.request
         self._threads: dict[str, threading.Thread] = {"observer": self._scanner.watcher.observer}
@@ -189,7 +184,8 @@ class Daemon:
     def _announce(self, writer: Writer) -> None:
         if not self._is_ready:
             self._instance.report(self._report())
-            encrypted.report(self._scanner.homes, writer.settings)
+            left_out = encrypted.report(self._scanner.homes, writer.settings)
+            self._first_scan.start(self._scanner.homes, left_out)
         event = "daemon.reloaded" if self._is_ready else "daemon.ready"
         log.info(event, **_identity(writer.settings))
         systemd.notify("READY=1")

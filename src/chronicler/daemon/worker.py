@@ -13,6 +13,7 @@ from chronicler import clients
 from chronicler.clients.database import copies_within
 from chronicler.clients.scan import Scan
 from chronicler.clients.sources import Database, Log, SideFile, SourceFile
+from chronicler.daemon.first_scan import FirstScanListener
 from chronicler.daemon.open_files import OpenFiles
 from chronicler.daemon.queue import FLOOD, QUIET, JobQueue
 from chronicler.daemon.retries import Outage, Retries
@@ -47,13 +48,9 @@ class Worker:
         self,
         writer: Writer,
         on_progress: Callable[[], None],
-        on_first_scan: Callable[[int, int], object] = lambda *_: None,
+        first_scan: FirstScanListener | None = None,
     ) -> None:
-        """`on_progress` is called after each job.
-
-        Until the first scan's jobs are finished, `on_first_scan` is called after each job too, with
-        the number of steps that are done and the number of all steps.
-        """
+        """`on_progress` is called after each job. `first_scan` is told how the first scan goes."""
         self.writer = writer
         """The writer for the next job. After a reload, the running job still has `_writer`."""
         self.request_scan: Callable[[], None] = lambda: None
@@ -63,7 +60,7 @@ class Worker:
         """The error and remedy that `status` shows while old matches cannot be removed."""
         self.busy_since = math.inf
         self._on_progress = on_progress
-        self._on_first_scan = on_first_scan
+        self._first_scan = first_scan or FirstScanListener()
         self._changed = threading.Condition()
         self._queue = JobQueue()
         self._in_progress: Sequence[Job] = ()
@@ -392,12 +389,14 @@ class Worker:
     def _report_scan(self) -> None:
         if self._totals and not self._totals.pending:
             self._totals.report(is_first=self._is_first_scan)
+            if self._is_first_scan:
+                self._first_scan.finish(self._totals.by_status())
             self._has_caught_up |= self._totals.found_work
             self._totals = None
             self._is_first_scan = False
             self._is_scrub_due = not self.outage.problem and time.monotonic() >= self._next_scrub
         elif self._totals and self._is_first_scan:
-            self._on_first_scan(*self._totals.progress())
+            self._first_scan.update(*self._totals.progress())
 
 
 def database_waits(size: int) -> tuple[float, float]:
