@@ -15,6 +15,7 @@ smbclient -U ann //files/share § -c ls
 neo4j-admin dbms set-initial-password §
 grafana-cli admin reset-admin-password §
 wp config create --dbname=shop --dbpass=§
+ngrok config add-authtoken §
 wp user update ann --user_pass=§
 dotnet user-secrets set Db:Password §
 aws configure set aws_secret_access_key §
@@ -235,6 +236,12 @@ kubectl create configmap a --from-literal=mode=fast
 )
 def test_a_command_without_a_password_stays(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("command", ["wandb login --relogin §", "cargo login §"])
+def test_a_login_loses_its_token(command):
+    hides_only(command, "3fa9c07be" * 4)
+    assert "redacted" not in redact(command.replace("§", "first"))
 
 
 def test_a_password_that_is_typed_twice_is_found_as_one_value():

@@ -91,9 +91,23 @@ EXAMPLES = {
     "Feishu webhook": "open.feishu.cn/open-apis/bot/v2/hook/|<h8>-<h4>-<h4>-<h4>-<h12>",
     "URL signature": "a?sv=1&sig=|<a43>%3D a?X-Amz-Signature=|<h64>",
     "cookie": "JSESSIONID=|<u32> a;jsessionid=|<u32> PHPSESSID=|<l26> ASP.NET_SessionId=|<l24> "
-    "sessionid=|<l32> connect.sid=|s%3A<a32>.<a43>",
+    "sessionid=|<l32> _gitlab_session=|<h32> connect.sid=|s%3A<a32>.<a43>",
+    "Vercel token": "vcp_<a56>",
+    "Render key": "rnd_<a28>",
+    "Docker Swarm token": "SWMTKN-1-<l50>-<l25>",
+    "Tavily key": "tvly-<a32> tvly-dev-<a32>",
+    "Mapbox token": "sk.eyJ<a60>.<a22>",
+    "Resend key": "re_<a8>_<a24>",
+    "Mattermost webhook": "https://chat.a.example/hooks/|<l26>",
     "JWT": "eyJ<a20>.eyJ<a40>.<a43>",
 }
+AFTER_OTHER_TEXT = [
+    ("git clone https://§@git.a.example/b.git", "<h40>"),
+    ("https://§:x-oauth-basic@git.a.example/b.git", "<h40>"),
+    ('{"auths": {"a.example": {"auth": "§"}}}', "<a38>=="),
+    ("//npm.a.example/:_auth=§", "<a30>=="),
+    ("    client-key-data: §\n", "LS0tLS1CRUdJTi<a200>="),
+]
 
 
 def made_up(template):
@@ -111,14 +125,20 @@ def test_a_token_is_replaced_by_its_kind(kind):
 
 
 def test_each_row_has_an_example():
+    in_context = " ".join(form.replace("§", template) for form, template in AFTER_OTHER_TEXT)
     for kind, _, pattern in TOKENS:
-        assert re.search(pattern, made_up(EXAMPLES[kind].replace("|", ""))), pattern
+        examples = EXAMPLES.get(kind, in_context).replace("|", "")
+        assert re.search(pattern, made_up(examples)), pattern
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "hf_hub_download_with_a_very_long_name npm_config_registry_of_the_current_project",
+        "re_compiled_patternsforallthelanguages src/hooks/usedebouncedwindowsizestat",
+        "ssh://averylongnameofadeploymentaccount@a.example pk.<a22> sha256:<h64>@a",
+        "self._auth = defaultOAuth2Settings; use_auth=enableOAuth2Everywhere",
+        '"auth": "RequiresAuthenticatedUser"',
         "hvs.some_long_attribute_name_of_an_object",
         "MyApplicationServiceName.Models.CustomerOrderHistoryRepository",
         "cache-key-<h32> sha256:<h64> <h32>-us-east-1",
@@ -127,3 +147,11 @@ def test_each_row_has_an_example():
 )
 def test_a_name_that_resembles_a_token_stays(text):
     assert redact(made_up(text)) == made_up(text)
+
+
+@pytest.mark.parametrize(("form", "template"), AFTER_OTHER_TEXT)
+def test_a_credential_is_known_by_the_text_before_it(form, template):
+    secret = made_up(template)
+    shown = redact(form.replace("§", secret))
+    assert secret[-12:] not in shown and shown.startswith(form.partition("§")[0] + "[redacted: ")
+    assert redact(shown) == shown

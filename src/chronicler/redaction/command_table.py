@@ -180,6 +180,8 @@ COMMANDS = [
     Command("mc", [_operand(4)], "alias set", "secret"),
     # Applications
     Command("dotnet", [f" {_Q}[\\w:]{{0,99}}?{_SECRET_NAME}{_Q} ++({_WORD})"], "user-secrets set"),
+    Command("ngrok", [_operand(1)], "config add-authtoken|authtoken", "token"),
+    Command("wandb cargo", [_operand(1, r"(?=[\w-]{32})")], "login", "token"),
     Command("grafana-cli", [_operand(1)], "admin reset-admin-password"),
     Command("wp", [_separate("--(?:db|user_)pass|--admin_password")]),
     Command("ansible ansible-playbook", [rf"ansible_[a-z]{{3,9}}_pass(?:word)?=({_ANY})"]),

@@ -16,9 +16,9 @@ _OPTION = re.compile(r"""-(?<=[\s"']-)(?<![(\[]["']-)-?\w""")
 """This pattern matches the start of an option, in a command line or in a list of arguments."""
 _CONTINUATION = re.compile(r"""\n(?:(?<=[\\`^]\n)|(?<=["'],\n))""")
 """This pattern matches the end of a line after which a command or a list of arguments goes on."""
-_HINTS = ["|", "sqlplus", "pdp", "vault", "net use", "rabbitmqctl"]
+_HINTS = ["|", "sqlplus", "pdp", "vault", " login ", "net use", "rabbitmqctl"]
 """A command that has a secret but no option has one of these, or one of `_HINTS_WITH_NAMES`."""
-_HINTS_WITH_NAMES = ["pass", "secret", "<<<", "/p:", "/p ", "alias set", "config set"]
+_HINTS_WITH_NAMES = ["pass", "secret", "authtoken", "<<<", "/p:", "/p ", "alias set", "config set"]
 """These are searched for only in a text that may have the name of a secret."""
 
 # A name may follow an escape such as \n, and may be the first string of an argument list.

@@ -79,6 +79,13 @@ _CONNECT = [
     ),
 ]
 
+# Docker and npm store `user:password` in Base64, which has a digit or padding, unlike a name.
+_ENCODED_LOGIN = Place(
+    re.compile("auth"),
+    r"""(?:"auth\\?": ?\\?"|(?<![\w.])_auth ?= ?"?)"""
+    r"(?=[A-Za-z+/]*+[\d=])([A-Za-z0-9+/]{14,}+=*)(?![\w.(-])",
+)
+
 _REDIS_PROMPT = r":6379(?:\[\d\d?\])?> "
 _INNER_COLON = re.compile(r":\S")
 _WITH_INNER_COLON = [
@@ -176,6 +183,8 @@ def find(text: str, *, has_names: bool) -> list[Span]:
         places += _SQL
     if "onn" in text or ("N" in text and "CONN" in text):
         places += _CONNECT
+    if "auth" in text:
+        places.append(_ENCODED_LOGIN)
     if _LATER_STRING.search(text):
         places += _CALLS
     if has_names:

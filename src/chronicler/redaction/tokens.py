@@ -74,6 +74,10 @@ TOKENS = [
     _prefixed("Fly.io token", "fo1_", f"{_KEY}{{43,}}"),
     _prefixed("Fly.io token", "fm2_", f"{_BASE64}{{100,}}=*"),
     _prefixed("Netlify token", "nfp_", f"{_ALNUM}{{36,}}"),
+    _prefixed("Vercel token", "vc", f"[pik]_{_ALNUM}{{50,}}"),
+    _prefixed("Render key", "rnd_", f"{_UNLIKE_WORDS}{_ALNUM}{{28,}}"),
+    _prefixed("Mapbox token", "sk.eyJ", rf"{_KEY}{{30,}}+\.{_KEY}{{20,}}"),
+    _prefixed("Docker Swarm token", "SWMTKN-", f"{_KEY}{{60,}}"),
     _prefixed("Tailscale key", "tskey-", f"[a-z]{{3,9}}-{_ALNUM}{{6,30}}-{_ALNUM}{{20,}}"),
     _prefixed("OpenShift token", "sha256~", f"{_KEY}{{43,}}"),
     _prefixed("Pulumi token", "pul-", f"{_HEX}{{40,}}"),
@@ -114,6 +118,7 @@ TOKENS = [
     _prefixed("Replicate token", "r8_", f"{_ALNUM}{{37,}}"),
     _prefixed("NVIDIA key", "nvapi-", f"{_UNLIKE_WORDS}{_KEY}{{60,}}"),
     _prefixed("LangSmith key", "lsv2_", rf"(?:pt|sk)_{_HEX}{{32}}_{_HEX}{{10,}}"),
+    _prefixed("Tavily key", "tvly-", f"(?:dev-|prod-)?{_ALNUM}{{32,}}"),
     _prefixed("Pinecone key", "pcsk_", r"\w{50,}"),
     # Databases, monitoring and stores of secrets
     _prefixed("Databricks token", "dapi", rf"{_HEX}{{32,}}(?:-\d)?"),
@@ -145,6 +150,7 @@ TOKENS = [
     _prefixed("SendGrid key", "SG.", rf"{_KEY}{{20,24}}\.{_KEY}{{39,}}"),
     _prefixed("Mailgun key", "key-", f"(?<![_-]key-){_HEX}{{32}}(?!{_KEY})"),
     Token("Mailchimp key", "-us", rf"(?<!{_ALNUM}){_HEX}{{32}}-us\d\d?(?![\w-])"),
+    _prefixed("Resend key", "re_", rf"{_UNLIKE_WORDS}{_ALNUM}{{8,9}}_{_ALNUM}{{24}}(?!\w)"),
     _prefixed("Brevo key", "xkeysib-", f"{_HEX}{{64}}-{_ALNUM}{{16}}"),
     _prefixed("Meta token", "EAA", f"[B-Z](?<![+/]EAA.){_ALNUM}{{100,}}+(?![+/=])"),
     _prefixed("Notion token", "ntn_", f"{_ALNUM}{{40,}}"),
@@ -160,6 +166,7 @@ TOKENS = [
     _after("Teams webhook", ".office.com", "/webhook(?:b2)?/", r"[\w@/\\-]{60,}(?<!\\)"),
     _after("IFTTT webhook", "maker.ifttt.com", r"/[\w/-]{1,99}?/key/", f"{_KEY}{{20,}}"),
     _after("Make webhook", ".make.com", "/", f"[a-z0-9]{{32}}(?!{_KEY})"),
+    _after("Mattermost webhook", "/hooks/", r"(?=[a-z]{0,25}\d)", r"[a-z0-9]{26}(?![\w.-])"),
     _after("Feishu webhook", "open-apis", "/bot/v2/hook/", "[0-9a-f-]{36}"),
     _after("URL signature", "sig=", r"(?:(?<![^?&;]sig=)|(?<=u0026sig=))", r"[\w%+/-]{40,}=?"),
     _after("URL signature", "Signature=", r"(?<![^?&;-]Signature=)", r"[\w%+/~-]{28,}=?"),
@@ -169,7 +176,11 @@ TOKENS = [
     _after("cookie", "sessionid=", "", f"{_UNLIKE_WORDS}{_ALNUM}{{24,}}"),
     _after("cookie", "PHPSESSID=", "", r"\w{16,}"),
     _after("cookie", "ASP.NET_SessionId=", "", r"\w{16,}"),
+    _after("cookie", "_session=", "", f"{_UNLIKE_WORDS}{_HEX}{{32,}}"),
     _after("cookie", "connect.sid=", "", r"s[:%][\w%.+/-]{16,}"),
+    # Credentials that are known by the text before them
+    _after("token", "://", "", rf"{_UNLIKE_WORDS}{_ALNUM}{{32,}}+(?=(?::x-oauth-basic|:)?@\w)"),
+    Token("private key", "LS0tLS1CRUdJTi", f"(?:key-data|tls\\.key): ({_BASE64}{{100,}}=*)"),
     # This pattern consumes a first segment even if no others follow, so no text is read twice.
     Token(
         "JWT",
