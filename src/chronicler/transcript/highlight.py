@@ -5,7 +5,6 @@ No limit on the input rules that out for every lexer, so the lexers get an allow
 """
 
 import signal
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,9 +69,6 @@ class Highlighter:
         """Return the tokens of the code, or [] if it cannot be lexed within the allowance."""
         if language not in _languages() or len(code) > _MAX_CHARACTERS:
             return []
-        # Only a signal can interrupt a match, and Python handles signals in the main thread alone.
-        if threading.current_thread() is not threading.main_thread():
-            return []
         earned = len(code) * _SECONDS_PER_CHARACTER
         self._allowance = min(self._allowance + earned, _MAX_ALLOWANCE)
         if self._allowance <= 0:
@@ -90,14 +86,21 @@ class Highlighter:
 
 @contextmanager
 def _cpu_limit(seconds: float) -> Iterator[None]:
-    """Raise `_OutOfTime` in the block once it has used this much CPU time."""
+    """Raise `_OutOfTime` in the block once it has used this much CPU time.
+
+    Outside the main thread, it is raised at once.
+    """
     is_running = True
 
     def interrupt(*_: object) -> None:
         if is_running:
             raise _OutOfTime
 
-    previous_handler = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        previous_handler = signal.signal(signal.SIGVTALRM, interrupt)
+    except ValueError:
+        # Only a signal can interrupt a match, and Python handles signals in the main thread alone.
+        raise _OutOfTime from None
     previous_timer = signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
     try:
         yield
