@@ -269,3 +269,4 @@ def test_a_half_typed_pattern_changes_no_transcript_that_is_the_only_copy(world)
     world.configure(redact_patterns=[SECRET])
     until(lambda: SECRET not in kept.read_text() + aside.read_text(), daemon.log)
     assert kept.read_text() == aside.read_text() == expected
+    assert all(each["keys"] for each in daemon.events("daemon.settings_added"))

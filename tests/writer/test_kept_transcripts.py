@@ -193,3 +193,14 @@ def test_a_distinctive_match_goes_wherever_it_recurs():
     result = redacted(text, r"(?<=door: )\w+")
     assert "4dor" not in result
     assert result.count(f"Try {MARKER} on the blue one") == 3
+
+
+def test_a_kept_transcript_and_its_rows_in_the_index_lose_the_repeats_of_a_match(world):
+    records = user("u", f"Try {SECRET} there"), *talk("a"), user("v", f"door: {SECRET}")
+    world.write(session() + log(*records))
+    world.sync()
+    world.path().unlink()
+    (world.archive / COPY).unlink()
+    world.configure(redact_patterns=[r"(?<=door: )\w+"])
+    world.sync()
+    assert f"Try {MARKER} there" in world.text() and not world.holders(SECRET)

@@ -126,7 +126,9 @@ class Daemon:
         settings = self._live.current()
         if settings == self._settings:
             return
-        log.info("daemon.settings_added", keys=differing_keys(self._settings, settings))
+        keys = differing_keys(self._settings, settings)
+        if keys:  # Otherwise a provisional pattern has been confirmed.
+            log.info("daemon.settings_added", keys=keys)
         self._settings = settings
         self._worker.note_additions(settings)
         self._scanner.request()
