@@ -19,6 +19,7 @@ def count(homes: Iterable[str], settings: Settings) -> int:
 
 def report(homes: Iterable[str], settings: Settings) -> int:
     """Count the encrypted conversations, and log `scan.encrypted` if there are any."""
-    if number := count(homes, settings):
+    number = count(homes, settings)
+    if number:
         log.info("scan.encrypted", count=number)
     return number

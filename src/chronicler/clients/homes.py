@@ -47,12 +47,14 @@ class Discovery:
         """
         wanted = self._unnamed_projects(archived)
         self._walk(wanted, pause)
-        if more := self._unnamed_projects(archived) - wanted:  # A new home has named these hashes.
+        more = self._unnamed_projects(archived) - wanted
+        if more:  # A new home has named these hashes.
             self._walk(more, pause)
         return self.homes()
 
     def _usual_homes(self, root: str) -> list[str]:
-        if home := self._enclosing_home(root):
+        home = self._enclosing_home(root)
+        if home:
             return [home]
         homes = filter(os.path.isdir, (os.path.join(root, each) for each in _USUAL))
         return [root, *homes] if is_sandbox(root) else list(homes)
@@ -60,26 +62,29 @@ class Discovery:
     def _enclosing_home(self, root: str) -> str:
         """Return the home if a root is one or lies among its sources, or else ""."""
         above, is_inside, below = f"{root}/".rpartition(f"/{HOME}/")
-        home, archive = f"{above}/{HOME}", self._settings.archive
+        home = f"{above}/{HOME}"
+        archive = self._settings.archive
         folders = (each for client in clients.ALL for each in client.watch_folders(home, archive))
         if is_inside and (not below or any(f"{root}/".startswith(f"{f.path}/") for f in folders)):
             return home
         return ""
 
     def _walk(self, wanted: set[str], pause: Callable[[], None]) -> None:
-        settings, found = self._settings, []
+        settings = self._settings
+        found = []
         avoided = [os.path.realpath(settings.archive)]
         if sys.platform == "darwin":
             avoided += [os.path.join(os.path.realpath(Path.home()), name) for name in _PRIVATE]
         for root in (root for root in settings.roots if not self._enclosing_home(root)):
-            real, below = os.path.realpath(root), []
+            real = os.path.realpath(root)
+            below = []
             skipped = {os.path.join(root, os.path.relpath(path, real)) for path in avoided}
             for folder, homes in _folders(root, frozenset(settings.prune), skipped):
                 pause()
                 below += homes
                 path = real.rstrip("/") + folder[len(root.rstrip("/")) :]
-                if wanted and (hashed := project_hash(path)) in wanted:
-                    self.projects[hashed] = path
+                if wanted and project_hash(path) in wanted:
+                    self.projects[project_hash(path)] = path
             found += sorted(below)
         self._searched = found
 
@@ -102,8 +107,9 @@ def sandboxes(settings: Settings) -> list[str]:
     for folder in settings.sandboxes:
         with suppress(OSError):
             for name in sorted(name for name in os.listdir(folder) if name.startswith(_SANDBOXES)):
+                path = os.path.join(folder, name)
                 with suppress(OSError):
-                    status = os.lstat(path := os.path.join(folder, name))
+                    status = os.lstat(path)
                     if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid():
                         found.append(path)
     return found
@@ -115,7 +121,9 @@ def _folders(
     """Yield each folder under a root with the homes in it. Virtual environments are left out."""
     folders = [root]
     while folders:
-        folder, below, homes = folders.pop(), [], []
+        folder = folders.pop()
+        below = []
+        homes = []
         is_environment = False
         try:
             with os.scandir(folder) as entries:

@@ -30,7 +30,8 @@ def _resolved(patterns: Collection[str]) -> set[str]:
 
 
 def _matches(pattern: str, project: str) -> bool:
-    folder, path = pattern.rstrip("/") + "/", f"{project}/"
+    folder = pattern.rstrip("/") + "/"
+    path = f"{project}/"
     return path.startswith(folder) or fnmatchcase(path, f"{folder}*")
 
 
@@ -58,7 +59,8 @@ def _ignores_case(folder: str) -> bool:
     """
     with suppress(OSError, ValueError):
         names = set(os.listdir(folder))
-        if others := {name.swapcase() for name in names if name.isascii()} - names:
+        others = {name.swapcase() for name in names if name.isascii()} - names
+        if others:
             return any(os.path.lexists(os.path.join(folder, name)) for name in others)
     above = os.path.dirname(folder)
     return above != folder and _ignores_case(above)
@@ -72,6 +74,7 @@ def _as_stored(path: str) -> str:
     folder = _as_stored(folder)
     if all(os.path.lexists(os.path.join(folder, each)) for each in (name, name.swapcase())):
         with suppress(OSError):
-            if name not in (names := os.listdir(folder)):
+            names = os.listdir(folder)
+            if name not in names:
                 name = next((each for each in names if each.casefold() == name.casefold()), name)
     return os.path.join(folder, name)

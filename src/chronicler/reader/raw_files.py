@@ -18,6 +18,8 @@ from chronicler.errors import REPAIR
 from chronicler.logs import log
 from chronicler.settings import Settings
 
+VERSION_NAME = re.compile(r"(.*)\.[0-9a-f]{8,64}", re.DOTALL)
+"""Matches the stem of a version's name, and captures the stem of its raw copy's name."""
 _FileRecord = TypeVar("_FileRecord", RawRecord, SideRecord)
 
 
@@ -55,9 +57,6 @@ def on_disk(root: str, below: str = SideRecord.FOLDER) -> Iterator[str]:
                 yield from on_disk(root, f"{below}/{entry.name}")
             elif entry.is_file(follow_symlinks=False):
                 yield f"{below}/{entry.name}"
-
-
-VERSION_NAME = re.compile(r"(.*)\.[0-9a-f]{8,64}", re.DOTALL)
 
 
 def identify(path: str, raw: RawRecord, settings: Settings) -> Identity | None:
@@ -111,7 +110,8 @@ def undescribed(archive: Archive, present: Mapping[str, os.stat_result]) -> list
         if SideRecord.is_side_path(path):
             side = archive.ledger.sides.get(path)
             return status.st_size > side.size if side else path.count("/") > 1
-        if not (raw := raws.get(path)):
+        raw = raws.get(path)
+        if not raw:
             return bool(clients.parse_name(path).extension)
         return status.st_size > raw.size or (path in replaced and not raw.looks_like(status))
 
@@ -131,17 +131,26 @@ def examine(
     A file that does not parse counts as a conversation if `even_broken` is set, or if it is new to
     the ledger and is named like a source or a version.
     """
-    location, known = f"{archive.root}/{path}", archive.ledger.raws.get(path)
-    if os.path.islink(location) or not os.path.isfile(location) or not os.access(location, os.R_OK):
+    location = f"{archive.root}/{path}"
+    known = archive.ledger.raws.get(path)
+    if not is_readable_file(location):
         return None
     raw = known or RawRecord(path=path, entry=_entry(path))
     identity = identify(location, raw, settings)
-    if even_broken:
-        identity = identity or Identity(State.BROKEN)
-    elif identity and identity.error:
-        is_ours = raw.entry != os.path.basename(path) or clients.classify(path)
-        identity = identity if is_ours and not known and os.path.getsize(location) else None
-    return with_identity(as_found(location, raw), identity) if identity else None
+    if not identity and even_broken:
+        identity = Identity(State.BROKEN)
+    if not identity:
+        return None
+    if identity.error and not even_broken:
+        has_our_name = raw.entry != os.path.basename(path) or clients.classify(path)
+        if known or not has_our_name or not os.path.getsize(location):
+            return None
+    return with_identity(as_found(location, raw), identity)
+
+
+def is_readable_file(path: str) -> bool:
+    """Return True for a regular file that we may read, and False for a link to one."""
+    return not os.path.islink(path) and os.path.isfile(path) and os.access(path, os.R_OK)
 
 
 def _entry(path: str) -> str:

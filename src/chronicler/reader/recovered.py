@@ -33,15 +33,18 @@ def is_lost(old_basis: Sequence[str], conversation: Conversation) -> bool:
 
 def _item(turns: Iterable[Turn], size: int) -> str:
     """Hash the first `size` bytes that were said. Counting bytes lets the last reply grow."""
-    sha, left = hashlib.sha256(), size
+    sha = hashlib.sha256()
+    left = size
     for text in _texts(turns):
         sha.update(text[:left])
-        if (left := left - len(text)) <= 0:
+        left -= len(text)
+        if left <= 0:
             break
     return f"{_PREFIX}{size}:{sha.hexdigest()[:16]}"
 
 
 def _texts(turns: Iterable[Turn]) -> Iterator[bytes]:
     for turn in turns:
-        if turn.role in (Role.USER, Role.MODEL) and (text := turn.text.strip()):
+        text = turn.text.strip()
+        if text and turn.role in (Role.USER, Role.MODEL):
             yield f"\0{text}".encode(errors="surrogatepass")

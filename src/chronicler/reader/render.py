@@ -58,7 +58,8 @@ class RenderInputs(NamedTuple):
         found = (side for side in sides if database.is_snapshot(side.path))
         snapshots = tuple(sorted(found, key=lambda side: side.path, reverse=True))
         hashed = recipe, inputs, sources, *(side.sha256 for side in snapshots)
-        fingerprint, transcript = files.short_hash(repr(hashed), 24), ledger.transcript(name)
+        fingerprint = files.short_hash(repr(hashed), 24)
+        transcript = ledger.transcript(name)
         return cls(name, raws, tuple(sources), fingerprint, transcript, sides, snapshots)
 
     @property
@@ -75,7 +76,8 @@ class RenderInputs(NamedTuple):
     def checksums(self) -> str:
         """A hash of the readable files' checksums, as `TranscriptRecord.inputs` stores it."""
         sums = [raw.sha256 for raw in self.readable]
-        sums += [] if self.has_log else [side.sha256 for side in self.snapshots]
+        if not self.has_log:
+            sums += [side.sha256 for side in self.snapshots]
         return files.short_hash(" ".join(sorted(sums)))
 
     @property
@@ -150,36 +152,52 @@ class RenderCache:
                 return rendering
 
     def _render_once(self, inputs: RenderInputs, with_sides: bool) -> Rendering:
-        if not (raws := inputs.readable):
-            raise Unparsable("the raw copy is not valid JSON")
-        is_outdated = self._snapshot_fault or self._snapshots not in (None, inputs.snapshots)
-        if is_outdated or not self._read_new_lines(raws):
-            self._read_all(raws)
-        if not (read := [raw for raw in raws if raw.path in self._checksums]):
-            raise ChroniclerError(f"{raws[-1].path} is missing or cannot be read", REPAIR)
+        read = self._read_logs(inputs)
         self._recover(inputs)
         self._read_usage(inputs.snapshots)
-        conversation, fault = self.reader.conversation, self._snapshot_fault
+        conversation = self.reader.conversation
+        if self._snapshot_fault and not conversation.turns:
+            raise ChroniclerError(self._snapshot_fault, REPAIR)
         end = self.reader.recovered_end if isinstance(self.reader, database.DatabaseReader) else 0
-        if fault and not conversation.turns:
-            raise ChroniclerError(fault, REPAIR)
-        self._read, last = raws, read[-1]
-        if time.time_ns() - last.mtime_ns > _SETTLED_NS:
-            self.reader.note_if_unfinished(last.size)
+        self._read = inputs.readable
+        if time.time_ns() - read[-1].mtime_ns > _SETTLED_NS:
+            self.reader.note_if_unfinished(read[-1].size)
         if with_sides:
             self.reader.complete([f"{self._root}/{SideRecord.path_of(inputs.name, '')}"])
         origin = origin_of(read, inputs.raws)._replace(has_gaps=end > conversation.recovered_turns)
         transcript = self._renderer.render(conversation, origin)
-        faulty = [raw for raw in raws if self._checksums.get(raw.path) != raw.sha256]
-        basis = tuple(
-            self._checksums[raw.path][:16] if raw in faulty else str(raw.lineage_id) for raw in read
-        )
-        if faulty:
-            fault = f"{faulty[0].path} is {'damaged' if faulty[0] in read else 'missing'}"
+        basis = tuple(map(self._item_of_basis, read))
         old = inputs.transcript.basis
         is_superset = bool(old) and set(old) <= {*basis, *recovered.still_held(old, conversation)}
         basis += tuple(recovered.basis(conversation.turns[:end]))
-        return Rendering(transcript, basis, fault, is_superset)
+        return Rendering(transcript, basis, self._first_fault(inputs.readable), is_superset)
+
+    def _read_logs(self, inputs: RenderInputs) -> list[RawRecord]:
+        """Bring the reader up to date with the raw files, and return those that it could read."""
+        raws = inputs.readable
+        if not raws:
+            raise Unparsable("the raw copy is not valid JSON")
+        is_outdated = self._snapshot_fault or self._snapshots not in (None, inputs.snapshots)
+        if is_outdated or not self._read_new_lines(raws):
+            self._read_all(raws)
+        read = [raw for raw in raws if raw.path in self._checksums]
+        if not read:
+            raise ChroniclerError(f"{raws[-1].path} is missing or cannot be read", REPAIR)
+        return read
+
+    def _item_of_basis(self, raw: RawRecord) -> str:
+        """Return what stands for a file that was read in `TranscriptRecord.basis`."""
+        checksum = self._checksums[raw.path]
+        return str(raw.lineage_id) if checksum == raw.sha256 else checksum[:16]
+
+    def _first_fault(self, raws: list[RawRecord]) -> str:
+        """Describe the first raw file that was missing or damaged, or else such a snapshot."""
+        for raw in raws:
+            if raw.path not in self._checksums:
+                return f"{raw.path} is missing"
+            if self._checksums[raw.path] != raw.sha256:
+                return f"{raw.path} is damaged"
+        return self._snapshot_fault
 
     def usage(self, inputs: RenderInputs) -> list[Block]:
         """Return the token usage of the conversation that was last rendered, for the index."""
@@ -187,14 +205,17 @@ class RenderCache:
 
     def _recover(self, inputs: RenderInputs) -> None:
         """Give the reader the snapshots if the logs start late, have stopped or would lose text."""
-        reader, snapshots = self.reader, inputs.snapshots
+        reader = self.reader
+        snapshots = inputs.snapshots
         if self._snapshots is None:
             reader.recover(lambda: self._sound_paths(snapshots))
         if not snapshots or not isinstance(reader, database.DatabaseReader) or reader.has_recovered:
             return
         is_needed = recovered.is_lost(inputs.transcript.basis, reader.conversation)
-        if not is_needed and (newest := snapshots[-1]) != self._probed:
-            self._probed, path = newest, f"{self._root}/{newest.path}"
+        newest = snapshots[-1]
+        if not is_needed and newest != self._probed:
+            self._probed = newest
+            path = f"{self._root}/{newest.path}"
             lead = newest.mtime_ns - max(raw.mtime_ns for raw in inputs.raws)
             is_needed = reader.has_stopped(path, is_much_newer=lead > _MUCH_NEWER_NS)
         if is_needed:
@@ -208,7 +229,8 @@ class RenderCache:
 
     def _read_new_lines(self, raws: list[RawRecord]) -> bool:
         """Read what the last file has gained. Return False if anything else has changed."""
-        before, last = self._read, raws[-1]
+        before = self._read
+        last = raws[-1]
         self._read = []  # If this fails half-way, the next rendering must start afresh.
         has_only_grown = (
             before
@@ -234,7 +256,10 @@ class RenderCache:
         )
         self._packer = Packer(Filters(self._settings).safe)
         self.reader = client.reader(self._settings, self._renderer.condense)
-        self._read, self._checksums, self._snapshots, self._snapshot_fault = [], {}, None, ""
+        self._read = []
+        self._checksums = {}
+        self._snapshots = None
+        self._snapshot_fault = ""
         self._probed = None
         self._counted = ()
         for raw in filter(self._is_readable, raws):
@@ -251,11 +276,13 @@ class RenderCache:
 
     def _sound_paths(self, snapshots: tuple[SideRecord, ...]) -> list[str]:
         """Return the paths of the snapshots that pass their checksums, and note any other."""
-        self._snapshots, paths = snapshots, []
+        self._snapshots = snapshots
+        paths = []
         for side in snapshots:
+            path = f"{self._root}/{side.path}"
             if not self._is_readable(side):
                 self._snapshot_fault = f"{side.path} is missing"
-            elif files.sha256(path := f"{self._root}/{side.path}") != side.sha256:
+            elif files.sha256(path) != side.sha256:
                 self._snapshot_fault = f"{side.path} is damaged"
             else:
                 paths.append(path)

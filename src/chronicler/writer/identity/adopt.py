@@ -9,7 +9,7 @@ import os
 from msgspec.structs import replace
 
 from chronicler.archive import folder
-from chronicler.archive.records import SideRecord, State
+from chronicler.archive.records import RawRecord, SideRecord, State
 from chronicler.reader import transcript_files
 from chronicler.reader.raw_files import (
     VERSION_NAME,
@@ -23,22 +23,40 @@ from chronicler.writer.store import Store
 
 def adopt(store: Store, settings: Settings, path: str, *, even_broken: bool = False) -> bool:
     """Record a file in the archive as it is now. Return False if it is not one of ours."""
-    ledger, location = store.ledger, f"{store.root}/{path}"
     if SideRecord.is_side_path(path):
-        if is_readable := os.path.isfile(location) and os.access(location, os.R_OK):
-            ledger.put(as_found(location, ledger.sides.get(path) or SideRecord(path=path)))
-        return is_readable
-    if not (raw := examine(store, settings, path, even_broken=even_broken)):
+        return _adopt_side_file(store, path)
+    raw = examine(store, settings, path, even_broken=even_broken)
+    if not raw:
         return False
-    if not (known := ledger.raws.get(path)):
-        raw = conversations.assign(store, replace(raw, serial=ledger.next_serial()))
-        # Only the transcript may still have what the client kept outside the file.
-        fields = transcript_files.front_matter(folder.transcript(store.root, raw.conversation))
-        raw = replace(raw, project=fields.get("project", ""), parent=fields.get("parent", ""))
-        if raw.logical_name:
-            raw = replace(raw, title=fields.get("title", ""), model=fields.get("models", ""))
-        ledger.put(raw)
-        return True
+    known = store.ledger.raws.get(path)
+    if known:
+        _adopt_changed(store, raw, known)
+    else:
+        _adopt_new(store, raw)
+    return True
+
+
+def _adopt_side_file(store: Store, path: str) -> bool:
+    location = f"{store.root}/{path}"
+    if not os.path.isfile(location) or not os.access(location, os.R_OK):
+        return False
+    store.ledger.put(as_found(location, store.ledger.sides.get(path) or SideRecord(path=path)))
+    return True
+
+
+def _adopt_new(store: Store, raw: RawRecord) -> None:
+    raw = conversations.assign(store, replace(raw, serial=store.ledger.next_serial()))
+    # Only the transcript may still have what the client kept outside the file.
+    fields = transcript_files.front_matter(folder.transcript(store.root, raw.conversation))
+    raw = replace(raw, project=fields.get("project", ""), parent=fields.get("parent", ""))
+    if raw.logical_name:
+        raw = replace(raw, title=fields.get("title", ""), model=fields.get("models", ""))
+    store.ledger.put(raw)
+
+
+def _adopt_changed(store: Store, raw: RawRecord, known: RawRecord) -> None:
+    """Replace the record `known` with `raw`, which describes the same file as it is now."""
+    ledger = store.ledger
     if known.checkpoint and (raw.state is State.BROKEN or raw.size == known.size):
         # The checkpoint was damaged, and not saved over with another conversation.
         raw = replace(raw, checkpoint=True, turn_hashes=known.turn_hashes)
@@ -48,7 +66,6 @@ def adopt(store: Store, settings: Settings, path: str, *, even_broken: bool = Fa
         ledger.put(replace(raw, lineage=ledger.next_serial(), needs_comparison=True))
     if known.is_copy:
         conversations.keep_record_of_replaced(store, known)
-    return True
 
 
 def claim_orphaned_transcripts(store: Store) -> None:

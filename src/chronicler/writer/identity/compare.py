@@ -4,7 +4,6 @@ Files that share a message are merged into one conversation, and a version is re
 file contains it.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,6 +11,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from chronicler import clients, files
+from chronicler.archive.ledger import Groups
 from chronicler.archive.records import RawRecord, State
 from chronicler.clients.base import File
 from chronicler.reader import raw_files
@@ -43,13 +43,16 @@ class _Comparison:
 
     def run(self, raws: list[RawRecord]) -> list[str]:
         """Each step changes records, so the next looks them up again by their paths."""
-        store, current, changed = self._store, self._ledger.raws, []
+        store = self._store
+        current = self._ledger.raws
+        changed = []
         raws = list(map(self._identified, raws))
         for raw in raws:
             if raw.checkpoint:  # This is done with the copy, unless a crash came in between.
                 changed += conversations.split_off(store, current[raw.path])
-        for pair in list(self._pairs_to_merge(raws)):
-            changed += conversations.merge(store, *(current[path].conversation for path in pair))
+        for first, second in list(self._pairs_to_merge(raws)):
+            names = current[first].conversation, current[second].conversation
+            changed += conversations.merge(store, *names)
         for raw in raws:
             if raw.path in current:
                 changed += self._drop_contained(current[raw.path])
@@ -65,7 +68,8 @@ class _Comparison:
             with suppress(OSError):  # A missing file is for `verify` to report.
                 identity = raw_files.identify(self._store.path(raw), raw, self._settings)
                 if identity and not identity.error:
-                    self._ledger.put(raw := raw_files.with_identity(raw, identity))
+                    raw = raw_files.with_identity(raw, identity)
+                    self._ledger.put(raw)
         return raw
 
     def _pairs_to_merge(self, raws: list[RawRecord]) -> Iterator[tuple[str, str]]:
@@ -87,13 +91,12 @@ class _Comparison:
 
     def _candidates(self, raws: list[RawRecord]) -> list[RawRecord]:
         """Return those of `raws` and their relatives that may belong in another conversation."""
-        store, candidates = self._store, set()
+        store = self._store
+        candidates = set()
         for groups in (store.by_session, store.by_session_prefix, store.by_first_message):
-            for key in {groups.key(raw) for raw in raws if _can_merge(raw)} - {""}:
-                members = list(filter(_can_merge, groups[key]))
+            for members in _mergeable_groups(groups, raws):
                 # Files that all have a header are related only by the session that it names.
-                is_related = groups is store.by_session or not all(raw.session for raw in members)
-                if is_related and len({raw.conversation for raw in members}) > 1:
+                if groups is store.by_session or not all(raw.session for raw in members):
                     candidates.update(members)
         if len({raw.conversation for raw in candidates if raw.first_message}) > 1:
             for raw in candidates:
@@ -102,11 +105,16 @@ class _Comparison:
 
     def _keys(self, raw: RawRecord) -> list[str]:
         """Return keys of which two files of one conversation share at least one."""
-        keys = [raw.sha256, *filter(None, [raw.first_message])]
+        keys = [raw.sha256]
+        if raw.first_message:
+            keys.append(raw.first_message)
         keys += self._message_ids.get(raw.sha256, ())
-        if successor := clients.parse_name(raw.entry).successor:
-            return keys if raw.session else [*keys, successor]
-        return [*keys, raw.entry]
+        successor = clients.parse_name(raw.entry).successor
+        if not successor:
+            keys.append(raw.entry)
+        elif not raw.session:
+            keys.append(successor)
+        return keys
 
     def _drop_contained(self, new: RawRecord) -> list[str]:
         """Remove a new version if another file contains it, or else the versions it contains."""
@@ -118,30 +126,44 @@ class _Comparison:
         if len(others) > 2:  # The IDs rule out most pairs more quickly than a comparison does.
             for raw in (new, *others):
                 self._read_message_ids(raw)
-        for holder in () if new.is_copy else sorted(others, key=lambda raw: not raw.is_copy):
-            if changed := self._drop(new, holder):
-                return changed
+        if not new.is_copy:
+            for holder in sorted(others, key=lambda raw: not raw.is_copy):
+                changed = self._drop(new, holder)
+                if changed:
+                    return changed
+        return self._drop_versions_within(new, others)
+
+    def _drop_versions_within(self, new: RawRecord, others: list[RawRecord]) -> list[str]:
+        versions = [raw for raw in others if not raw.is_copy]
         if new.is_copy and not new.checkpoint:  # The overwrite rule has compared it with the last.
-            others = [raw for raw in others if raw.state is State.BROKEN]
-        return [name for raw in others if not raw.is_copy for name in self._drop(raw, new)]
+            versions = [raw for raw in versions if raw.state is State.BROKEN]
+        changed = []
+        for version in versions:
+            changed += self._drop(version, new)
+        return changed
 
     def _read_message_ids(self, raw: RawRecord) -> None:
         if raw.first_message and raw.sha256 not in self._message_ids:
             with suppress(OSError):
-                client, file = clients.for_file(raw.entry), File(self._store.path(raw), raw.entry)
+                client = clients.for_file(raw.entry)
+                file = File(self._store.path(raw), raw.entry)
                 identity = client.identify(file, self._settings, with_message_ids=True)
                 self._message_ids[raw.sha256] = set(identity.message_ids if identity else ())
 
     def _drop(self, version: RawRecord, holder: RawRecord) -> list[str]:
         """Remove a version if `holder` contains it. Return the conversations that changed."""
-        store, ledger = self._store, self._ledger
+        store = self._store
+        ledger = self._ledger
         if not self._contains(holder, version):
             return []
-        holder, version = ledger.raws[holder.path], ledger.raws[version.path]
+        holder = ledger.raws[holder.path]
+        version = ledger.raws[version.path]
         names = conversations.merge(store, holder.conversation, version.conversation)
-        for name in (names := names or [version.conversation]):
+        names = names or [version.conversation]
+        for name in names:
             # The holder can now reproduce whatever a transcript had from the version.
-            if (transcript := ledger.transcript(name)).basis:
+            transcript = ledger.transcript(name)
+            if transcript.basis:
                 successors = {str(version.lineage_id): str(holder.lineage_id)}
                 basis = tuple(successors.get(each, each) for each in transcript.basis)
                 ledger.put(replace(transcript, basis=basis))
@@ -153,20 +175,32 @@ class _Comparison:
 
     def _contains(self, holder: RawRecord, version: RawRecord) -> bool:
         """Return True if `holder` has all that `version` has, and both pass their checksums."""
-        held_ids, own_ids = (self._message_ids.get(raw.sha256) for raw in (holder, version))
         if holder.state is not State.PARSED and version.state is State.PARSED:
             return False
+        held_ids = self._message_ids.get(holder.sha256)
+        own_ids = self._message_ids.get(version.sha256)
         if held_ids and own_ids and not own_ids <= held_ids:
             return False
-        paths = [self._store.path(raw) for raw in (holder, version)]
-        if any(os.path.islink(path) or not os.path.isfile(path) for path in paths):
+        outer = self._store.path(holder)
+        inner = self._store.path(version)
+        if not raw_files.is_readable_file(outer) or not raw_files.is_readable_file(inner):
             return False
-        if not all(os.access(path, os.R_OK) for path in paths):
+        entry = holder.entry
+        client = clients.for_file(entry)
+        if not client.contains(File(outer, entry), File(inner, entry), self._settings):
             return False
-        first, second = (File(path, holder.entry) for path in paths)
-        is_contained = clients.for_file(holder.entry).contains(first, second, self._settings)
-        return is_contained and [*map(files.sha256, paths)] == [holder.sha256, version.sha256]
+        return files.sha256(outer) == holder.sha256 and files.sha256(inner) == version.sha256
 
 
 def _can_merge(raw: RawRecord) -> bool:
     return not raw.checkpoint and raw.state is State.PARSED
+
+
+def _mergeable_groups(
+    groups: Groups[RawRecord], raws: list[RawRecord]
+) -> Iterator[list[RawRecord]]:
+    """Yield the files of each group that has one of `raws`, and spans several conversations."""
+    for key in {groups.key(raw) for raw in raws if _can_merge(raw)} - {""}:
+        members = list(filter(_can_merge, groups[key]))
+        if len({raw.conversation for raw in members}) > 1:
+            yield members

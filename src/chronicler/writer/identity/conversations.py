@@ -15,7 +15,8 @@ from chronicler.writer.transcripts import markdown_files
 
 def start_alike(first: RawRecord, second: RawRecord) -> bool:
     """Return True if one of two files begins with all that is said in the other."""
-    mine, theirs = first.turn_hashes or "", second.turn_hashes or ""
+    mine = first.turn_hashes or ""
+    theirs = second.turn_hashes or ""
     return mine.startswith(theirs) or theirs.startswith(mine)
 
 
@@ -61,7 +62,8 @@ def keep_record_of_replaced(store: Store, old: RawRecord) -> list[str]:
     ledger does not know. The old record becomes that version's. Returns the conversation's new name
     in a list, which is empty if the new file continues the old one.
     """
-    ledger, name = store.ledger, clients.parse_name(old.entry)
+    ledger = store.ledger
+    name = clients.parse_name(old.entry)
     if continues(ledger.raws[old.path], old):
         return []
     path = next(names.for_version(name.stem, name.extension, old.sha256))
@@ -111,10 +113,12 @@ def merge(store: Store, first: str, second: str) -> list[str]:
     survivor, other = sorted(members, key=precedence)
     markdown_files.move_set_aside(store, other, survivor)
     side_files.move_all(store, other, survivor)
-    if given := ledger.transcripts.get(other):
+    given = ledger.transcripts.get(other)
+    if given:
         kept = ledger.transcript(survivor)
         ledger.put(replace(given, ids=()))
-        ledger.put(replace(kept, ids=(*kept.ids, *(given.ids or [ids.for_name(other)]))))
+        inherited = given.ids or (ids.for_name(other),)
+        ledger.put(replace(kept, ids=kept.ids + inherited))
     _move(store, members[other], survivor)
     return [survivor, other]
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chronicler import clients, files
-from chronicler.archive.records import Metadata, RawRecord, Reason, SideRecord
+from chronicler.archive.records import Metadata, RawRecord, Reason, SideRecord, SourceRecord
 from chronicler.clients.base import Unparsable
 from chronicler.clients.sources import (
     ConversationFile,
@@ -27,7 +27,6 @@ from chronicler.clients.sources import (
 )
 from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
-from chronicler.reader import raw_files
 from chronicler.reader.raw_files import session_prefix
 from chronicler.settings import Settings
 from chronicler.writer.identity import compare, raw_copies
@@ -81,18 +80,23 @@ class Copier:
 
     def copy(self, paths: Sequence[str]) -> list[Outcome]:
         """Copy these sources. The side files go last, because each needs its session."""
-        sources = list(map(clients.source_at, paths))
+        sources = [clients.source_at(path) for path in paths]
         try:
             outcomes = self._copy_all([s for s in sources if not isinstance(s, SideFile)])
-            names = [name for outcome in outcomes for name in outcome.conversations]
-            if changed := compare.compare_new_files(self._store, self._settings, names):
-                first = next(n for n, outcome in enumerate(outcomes) if outcome.conversations)
-                conversations = (*outcomes[first].conversations, *changed)
-                outcomes[first] = outcomes[first]._replace(conversations=conversations)
+            self._compare(outcomes)
             return outcomes + self._copy_all([s for s in sources if isinstance(s, SideFile)])
         finally:
             for path in self._temporaries:
                 files.discard(path)
+
+    def _compare(self, outcomes: list[Outcome]) -> None:
+        """Compare the new raw files, and have one outcome render the conversations that change."""
+        names = [name for outcome in outcomes for name in outcome.conversations]
+        changed = compare.compare_new_files(self._store, self._settings, names)
+        if changed:
+            first = next(n for n, outcome in enumerate(outcomes) if outcome.conversations)
+            conversations = (*outcomes[first].conversations, *changed)
+            outcomes[first] = outcomes[first]._replace(conversations=conversations)
 
     def _copy_all(self, sources: Sequence[SourceFile]) -> list[Outcome]:
         """Read, flush and file. Whatever goes wrong with one source affects only its outcome."""
@@ -120,40 +124,72 @@ class Copier:
             return unknown_logs.report(self._ledger, source, names, reason)
         if isinstance(source, Log) and source.session:
             unknown_logs.withdraw_for_log(self._ledger, source)
-        path, held = source.path, self._open_files.get(source.path)
-        if not (at_path := source_bytes.status_of(path)):
-            self._deleted.add(path)
-        if not (status := os.fstat(held.descriptor) if held else at_path):
-            return Outcome(path, Status.GONE)
-        if at_path and not os.path.samestat(at_path, status):
-            self._replaced.add(path)
-        outcome = Outcome(path, stamp=source.stamp(status))
-        if self._is_ignored(source):
-            return Outcome(path)
+        status = self._status(source.path)
+        if not status:
+            return Outcome(source.path, Status.GONE)
+        outcome = Outcome(source.path, stamp=source.stamp(status))
+        if self._rules.is_ignored(source, is_deleted=source.path in self._deleted):
+            return Outcome(source.path)
         if not stat.S_ISREG(status.st_mode):
             return self._skipped(outcome, Reason.NOT_REGULAR)
-        if not isinstance(source, ConversationFile | SideFile):  # The scan saw a link here.
-            return Outcome(path)
         if isinstance(source, SideFile):
-            if not (owner := self._owner(source)):
-                return Outcome(path, Status.WAITING)
-            if reason := self._rules.reason_to_skip_side_file(source, owner, status.st_size):
-                return self._skipped(outcome, reason)
-            if isinstance(source, Database):
-                return self._read_database(source, owner, outcome)
-        elif at_path and path not in self._replaced:
-            # A source that was unwanted last time is judged where it lies, so that none of its text
-            # is written to the archive's disk, even for a moment.
-            was_unwanted = self._ledger.source(path).reason in _UNWANTED
-            if was_unwanted and (reason := self._rules.reason_to_skip(source)):
-                return self._skipped(outcome, reason, self._project_to_store(source))
+            return self._read_side_file(source, status.st_size, outcome)
+        if not isinstance(source, ConversationFile):  # The scan saw a link here.
+            return Outcome(source.path)
+        reason = self._reason_if_still_unwanted(source)
+        if reason:
+            return self._skipped(outcome, reason, self._rules.project_to_store(source))
+        return self._read_bytes(source)
+
+    def _status(self, path: str) -> os.stat_result | None:
+        """Return the status of the file to be read, and note if its path no longer names it."""
+        at_path = source_bytes.status_of(path)
+        if not at_path:
+            self._deleted.add(path)
+        held = self._open_files.get(path)
+        if not held:
+            return at_path
+        status = os.fstat(held.descriptor)
+        if at_path and not os.path.samestat(at_path, status):
+            self._replaced.add(path)
+        return status
+
+    def _reason_if_still_unwanted(self, source: ConversationFile) -> Reason:
+        """Judge a source that was unwanted last time where it lies.
+
+        That way none of its text is written to the archive's disk, even for a moment.
+        """
+        if source.path in self._deleted or source.path in self._replaced:
+            return Reason.NONE
+        if self._ledger.source(source.path).reason not in _UNWANTED:
+            return Reason.NONE
+        return self._rules.reason_to_skip(source)
+
+    def _read_side_file(self, source: SideFile, size: int, outcome: Outcome) -> _Staged | Outcome:
+        owner = self._owner(source)
+        if not owner:
+            return Outcome(source.path, Status.WAITING)
+        reason = self._rules.reason_to_skip_side_file(source, owner, size)
+        if reason:
+            return self._skipped(outcome, reason)
+        if isinstance(source, Database):
+            return self._read_database(source, owner, outcome)
+        return self._read_bytes(source)
+
+    def _read_bytes(self, source: ConversationFile | SideFile) -> _Staged | Outcome:
+        path = source.path
+        held = self._open_files.get(path)
         with nullcontext(held.descriptor) if held else source_bytes.opened(path) as file:
-            if file is None or not (status := os.fstat(file)).st_size:
+            if file is None:
+                return Outcome(path)
+            status = os.fstat(file)
+            if not status.st_size:
                 return Outcome(path)
             outcome = Outcome(path, stamp=files.stamp(status), size=status.st_size)
             if isinstance(source, ConversationFile):
                 return self._read_conversation(source, file, status, outcome)
-            contents = source_bytes.stage(self._store, file, status, staged := self._temporary())
+            staged = self._temporary()
+            contents = source_bytes.stage(self._store, file, status, staged)
             return _Staged(source, staged, SideRecord(**contents._asdict(), origin=path), outcome)
 
     def _owner(self, source: SideFile) -> RawRecord | None:
@@ -161,56 +197,50 @@ class Copier:
             return side_files.archived_owner(self._store, source)
         return self._rules.owner(source)
 
-    def _is_ignored(self, source: SourceFile) -> bool:
-        """Return True for a source that is passed over without a record or an event."""
-        if isinstance(source, SideFile):
-            return not self._settings.max_side_file_mb
-        if isinstance(source, Log) and source.fuller_log and source.path in self._deleted:
-            # The two logs can no longer be compared, so the choice that was made before stands.
-            copied = [self._ledger.source(path).entry for path in (source.fuller_log, source.path)]
-            return bool(copied[0]) and not copied[1]
-        return self._rules.metadata(source).is_redundant(source.path)
-
     def _read_conversation(
         self, source: ConversationFile, file: int, status: os.stat_result, outcome: Outcome
     ) -> _Staged | Outcome:
-        store, known, held = (
-            self._store,
-            self._ledger.source(source.path),
-            self._open_files.get(source.path),
-        )
+        held = self._open_files.get(source.path)
         noted = held.metadata if held else None
-        raw, excluded_project = self._rules.first_record(source, noted)
-        if excluded_project or self._rules.is_excluded(raw):
-            return self._skipped(outcome, Reason.EXCLUDED, self._project_to_store(source, noted))
-        copy = self._ledger.raws.get(known.entry)
-        if copy and known.reason and known.stamp == outcome.stamp:
-            raw_copies.require_usable(store, copy)  # Its bytes are in a version already.
-        if copy and forgotten.is_left_by_resume(store, copy):
-            copy = None  # The file is identified anew, instead of being appended to.
-        if copy and (gained := source_bytes.read_tail(store, file, status, copy)):
-            return self._append(copy.with_missing_metadata_from(raw), *gained, outcome)
-        contents = source_bytes.stage(store, file, status, staged := self._temporary())
-        if not (identity := raw_files.identify(staged, raw, self._settings)):
-            return self._skipped(outcome, Reason.NOT_CONVERSATION)
-        raw = self._rules.described(source, replace(raw, **contents._asdict()), identity)
-        if self._rules.is_excluded(raw):
-            return self._skipped(outcome, Reason.EXCLUDED)
-        if self._rules.is_forgotten(raw, identity.opening_ids):
-            forgotten.pass_on(store, raw)
-            return self._skipped(outcome, Reason.FORGOTTEN)
+        reason, raw, _ = self._rules.judge_unread(source, noted)
+        if reason:
+            return self._skipped(outcome, reason, self._rules.project_to_store(source, noted))
+        copy = self._copy_to_extend(source.path, outcome.stamp)
+        if copy:
+            gained = source_bytes.read_tail(self._store, file, status, copy)
+            if gained:
+                return self._append(copy.with_missing_metadata_from(raw), *gained, outcome)
+        staged = self._temporary()
+        contents = source_bytes.stage(self._store, file, status, staged)
+        raw = replace(raw, **contents._asdict())
+        reason, raw, error = self._rules.judge_contents(source, staged, raw)
+        if reason is Reason.FORGOTTEN:
+            forgotten.pass_on(self._store, raw)
+        if reason:
+            return self._skipped(outcome, reason)
         # A half-written file that has been replaced is kept like any other, but is no failure.
-        if identity.error and source.path not in self._replaced:
-            outcome = self._failure(source, Unparsable(identity.error), outcome)
+        if error and source.path not in self._replaced:
+            outcome = self._failure(source, Unparsable(error), outcome)
         return outcome if outcome.status is Status.RETRY else _Staged(source, staged, raw, outcome)
+
+    def _copy_to_extend(self, path: str, stamp: str) -> RawRecord | None:
+        """Return the raw copy to which a source's new lines may be appended, if it has one."""
+        known = self._ledger.source(path)
+        copy = self._ledger.raws.get(known.entry)
+        if not copy:
+            return None
+        if known.reason and known.stamp == stamp:
+            raw_copies.require_usable(self._store, copy)  # Its bytes are in a version already.
+        if forgotten.is_left_by_resume(self._store, copy):
+            return None  # The file has to be identified anew.
+        return copy
 
     def _append(
         self, copy: RawRecord, contents: source_bytes.Contents, tail: bytes, outcome: Outcome
     ) -> Outcome:
-        if self._rules.is_excluded(copy):
-            return self._skipped(outcome, Reason.EXCLUDED)
-        if self._rules.is_forgotten(replace(copy, origin=str(outcome.job))):
-            return self._skipped(outcome, Reason.FORGOTTEN)
+        reason = self._rules.reason_for_record(replace(copy, origin=str(outcome.job)))
+        if reason:
+            return self._skipped(outcome, reason)
         if tail or contents.mtime_ns > copy.mtime_ns:
             # A log that held no message yet could not be told apart from others of its session.
             needs_comparison = copy.needs_comparison or not copy.first_message
@@ -226,34 +256,35 @@ class Copier:
         is_unchanged = known.stamp == outcome.stamp and not known.reason
         if is_unchanged and side_files.has_whole_copy(self._store, known):
             return Outcome(source.path)
-        if not (contents := source_bytes.stage_database(source, staged := self._temporary())):
+        staged = self._temporary()
+        contents = source_bytes.stage_database(source, staged)
+        if not contents:
             return Outcome(source.path)
         files.set_permissions(staged, self._store.mask)
-        if not owner.size and source.rows_in(staged) is None:
-            return self._skipped(outcome, Reason.NOT_CONVERSATION)
-        about = self._rules.metadata(source).about(source.path, staged)
-        projects = [owner.updated_with(about).project, *about.workspaces]
-        if project := self._rules.first_excluded(projects):
+        reason, about, excluded_project = self._rules.judge_snapshot(source, owner, staged)
+        if excluded_project:
             # Only the database may name the project, so the log's record has to remember it.
             side_files.record_metadata(self._store, owner.conversation, about)
             if source.log and source.log.path in self._ledger.sources:
-                self._ledger.put(replace(self._ledger.source(source.log.path), project=project))
-            return self._skipped(outcome, Reason.EXCLUDED)
-        # A database that the client has only just created may yet name an excluded project.
-        may_be_excluded = self._settings.exclude_projects and not any(projects)
-        if may_be_excluded and not owner.path and not source.rows_in(staged):
-            return self._skipped(outcome, Reason.NOT_CONVERSATION)
+                log_record = self._ledger.source(source.log.path)
+                self._ledger.put(replace(log_record, project=excluded_project))
+        if reason:
+            return self._skipped(outcome, reason)
         side = SideRecord(**contents._asdict(), origin=source.path)
         return _Staged(source, staged, side, outcome._replace(size=contents.size), about)
 
     def _file(self, staged: _Staged) -> Outcome:
-        store, source, record, outcome = self._store, staged.source, staged.record, staged.outcome
+        store = self._store
+        source = staged.source
+        record = staged.record
+        outcome = staged.outcome
         if isinstance(record, RawRecord):
             filed = raw_copies.file_raw_copy(store, self._settings, staged.path, record)
             return self._filed(outcome, filed, record.sha256)
         assert isinstance(source, SideFile)
         # An earlier side file of this batch may have added the empty log that stands for the owner.
-        if not (owner := self._owner(source)):
+        owner = self._owner(source)
+        if not owner:
             return Outcome(source.path, Status.WAITING)
         if self._rules.is_side_file_forgotten(source, owner, record.sha256):
             return self._skipped(outcome, Reason.FORGOTTEN)
@@ -263,25 +294,38 @@ class Copier:
 
     def _record(self, outcome: Outcome) -> Outcome:
         """Note a source's final outcome in the ledger, and name the conversation to render."""
-        outcome, path = outcome._replace(started=self._started), str(outcome.job)
+        outcome = outcome._replace(started=self._started)
         if outcome.status in (Status.BLOCKED, Status.RETRY):
             return outcome
-        known = self._ledger.source(path)
-        if outcome.entry or outcome.reason:
-            known = replace(known, stamp=outcome.stamp, reason=outcome.reason, error=outcome.error)
-            is_still_deleted = known.deleted and path in self._deleted
-            known = replace(known, deleted=is_still_deleted, project=outcome.project)
-        if outcome.entry:
-            known = replace(known, entry=outcome.entry, sha256=outcome.sha256)
-            known = replace(known, archived_ns=time.time_ns()) if outcome.change else known
-        if path in self._deleted and known.entry and not known.deleted:
+        known = self._updated_record(outcome)
+        if known.path in self._deleted and known.entry and not known.deleted:
             known = replace(known, deleted=True)
             outcome = outcome._replace(deleted_entry=known.entry)
         if known.stamp or known.entry:
             self._ledger.put(known)
-        # A scan leaves a transcript to its source's job, even when that job copies nothing.
+        return outcome if outcome.entry else self._with_conversation(outcome, known)
+
+    def _updated_record(self, outcome: Outcome) -> SourceRecord:
+        known = self._ledger.source(str(outcome.job))
+        if not outcome.entry and not outcome.reason:
+            return known
+        known = replace(
+            known,
+            stamp=outcome.stamp,
+            reason=outcome.reason,
+            error=outcome.error,
+            project=outcome.project,
+            deleted=known.deleted and known.path in self._deleted,
+        )
+        if not outcome.entry:
+            return known
+        archived_ns = time.time_ns() if outcome.change else known.archived_ns
+        return replace(known, entry=outcome.entry, sha256=outcome.sha256, archived_ns=archived_ns)
+
+    def _with_conversation(self, outcome: Outcome, known: SourceRecord) -> Outcome:
+        """Name the conversation, which a scan leaves even to a job that copies nothing."""
         copy = self._ledger.file(known.entry)
-        if outcome.entry or not copy:
+        if not copy:
             return outcome
         has_log = any(raw.size for raw in self._ledger.conversations[copy.conversation])
         if isinstance(copy, RawRecord) or outcome.deleted_entry or not has_log:
@@ -290,7 +334,8 @@ class Copier:
 
     def _filed(self, outcome: Outcome, filed: Filed, sha256: str) -> Outcome:
         outcome = outcome._replace(entry=filed.entry, conversations=filed.conversations)
-        if raw := self._ledger.raws.get(filed.entry):
+        raw = self._ledger.raws.get(filed.entry)
+        if raw:
             outcome = outcome._replace(session=raw.session or session_prefix(raw))
         if filed.change is Change.KEPT and sha256 == self._ledger.source(str(outcome.job)).sha256:
             return outcome._replace(sha256=sha256)
@@ -301,12 +346,6 @@ class Copier:
         known = self._ledger.source(str(outcome.job))
         skipped = Outcome(outcome.job, Status.SKIPPED, outcome.stamp, reason=reason)
         return skipped._replace(project=project, is_news=reason != known.reason or not known.stamp)
-
-    def _project_to_store(self, source: SourceFile, noted: Metadata | None = None) -> str:
-        """Return the excluded project of a source whose path no other project can reuse, or ""."""
-        if isinstance(source, Log) and source.session:
-            return self._rules.first_record(source, noted)[1]
-        return ""
 
     def _failure(
         self, source: SourceFile, error: Exception, outcome: Outcome | None = None
@@ -323,7 +362,8 @@ class Copier:
         reason = Reason.BROKEN if isinstance(error, Unparsable) else Reason.UNREADABLE
         is_news = (known.reason, known.stamp) != (reason, outcome.stamp)
         if isinstance(error, UnusableCopy):  # Neither another try nor another event would help.
-            status, is_news = Status.FAILED, known.error != str(error)
+            status = Status.FAILED
+            is_news = known.error != str(error)
         else:
             is_final = not is_news or source.path in self._deleted
             is_final = is_final or self._is_last_try(source.path, outcome.stamp)

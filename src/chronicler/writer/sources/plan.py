@@ -78,7 +78,8 @@ class Planner:
 
         `present` has the files that the archive holds. Nothing is written.
         """
-        due, unchanged = [], 0
+        due = []
+        unchanged = 0
         for path, status in found.sources.items():
             known = self._ledger.sources.get(path)
             if known and _is_as_recorded(known, status) and self._is_settled(known, present):
@@ -98,7 +99,8 @@ class Planner:
             return False
         if not source.entry:
             return True
-        copy, status = self._ledger.file(source.entry), present.get(source.entry)
+        copy = self._ledger.file(source.entry)
+        status = present.get(source.entry)
         return bool(status and (source.reason or (copy and copy.size <= status.st_size)))
 
     def _adopt(self, present: Mapping[str, os.stat_result]) -> None:
@@ -107,7 +109,8 @@ class Planner:
             known = self._ledger.raws.get(path)
             # Adopting an earlier file may have given this one its record.
             is_described = known and known.looks_like(present[path])
-            if is_described or self._foreign.get(path) == (stamp := files.stamp(present[path])):
+            stamp = files.stamp(present[path])
+            if is_described or self._foreign.get(path) == stamp:
                 continue
             if adopt.adopt(self._store, self._settings, path):
                 has_adopted = True
@@ -119,13 +122,15 @@ class Planner:
     def _name_projects(self, homes: list[str]) -> None:
         """Give a project's path to the raw files that have only its hash, if the path is known."""
         raws = self._ledger.raws.values()
-        if not (unnamed := [raw for raw in raws if raw.project_hash and not raw.project]):
+        unnamed = [raw for raw in raws if raw.project_hash and not raw.project]
+        if not unnamed:
             return
         paths = dict(self._projects) | {project_hash(p): p for p in {raw.project for raw in raws}}
         for client, home in product(clients.ALL, homes):
             paths |= {key: path for key, path in client.metadata(home).projects().items() if path}
         for raw in unnamed:
-            if path := paths.get(raw.project_hash):
+            path = paths.get(raw.project_hash)
+            if path:
                 self._ledger.put(replace(raw, project=path))
 
     def _record_metadata(self, homes: list[str]) -> None:
@@ -142,7 +147,8 @@ class Planner:
         """Drop the records of skipped files that have gone or no longer count as sources."""
         homes = tuple(f"{home}/" for home in found.homes)
         for source in self._ledger.sources_by_entry[""]:
-            if (path := source.path) not in found.sources:
+            path = source.path
+            if path not in found.sources:
                 is_no_source = _is_log_folder(source) or not clients.classify(path)
                 if (is_no_source and path.startswith(homes)) or not os.path.lexists(path):
                     self._ledger.put(Removal(path))
@@ -153,7 +159,9 @@ class Planner:
 
     def _outdated(self, copies: Mapping[str, int]) -> dict[RenderJob, int]:
         """Return the conversations to render, oldest first, except those of the due `copies`."""
-        store, ledger, wanted = self._store, self._ledger, recipe(self._settings)
+        store = self._store
+        ledger = self._ledger
+        wanted = recipe(self._settings)
         states, is_complete = store.index.states()
         outdated = []
         for name in ledger.conversations:

@@ -4,6 +4,7 @@ The archive keeps the latest whole copy of each, in `files/<conversation>/`.
 """
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -30,17 +31,32 @@ def archived_owner(store: Store, source: SideFile) -> RawRecord | None:
     with suppress(OSError):
         mtime_ns = os.lstat(source.path).st_mtime_ns
     earlier = ledger.conversations[side.conversation] if side else []
-    logs = (each.path for raw in earlier for each in ledger.sources_by_entry[raw.entry])
-    if side and earlier and (side.mtime_ns == mtime_ns or any(map(os.path.exists, logs))):
+    if side and earlier and (side.mtime_ns == mtime_ns or _has_source(store, earlier)):
         return earlier[-1]
     # A file that is rewritten after its session has gone belongs to a later one with the same ID.
-    headerless = (raw for raw in store.by_session_prefix[source.session_prefix] if not raw.session)
-    candidates = [
-        raw
-        for raw in store.by_session[source.session] or headerless
-        if raw.is_copy and _is_in_folder(store, raw, source.folder)
-        if raw not in earlier or raw.mtime_ns >= mtime_ns
-    ]
+    candidates = _copies_of_session(store, source)
+    candidates = [raw for raw in candidates if raw not in earlier or raw.mtime_ns >= mtime_ns]
+    return _likeliest_owner(store, source, candidates, mtime_ns)
+
+
+def _has_source(store: Store, raws: Iterable[RawRecord]) -> bool:
+    """Return True if the client still has a source of one of these raw files."""
+    by_entry = store.ledger.sources_by_entry
+    return any(os.path.exists(source.path) for raw in raws for source in by_entry[raw.entry])
+
+
+def _copies_of_session(store: Store, source: SideFile) -> list[RawRecord]:
+    """Return the raw copies that have the side file's session ID, and came from its folder."""
+    raws = store.by_session[source.session]
+    if not raws:  # A log that has lost its header has the start of the ID in its name.
+        raws = [raw for raw in store.by_session_prefix[source.session_prefix] if not raw.session]
+    return [raw for raw in raws if raw.is_copy and _is_in_folder(store, raw, source.folder)]
+
+
+def _likeliest_owner(
+    store: Store, source: SideFile, candidates: list[RawRecord], mtime_ns: int
+) -> RawRecord | None:
+    """Choose among the sessions with one ID, for a side file that was written at `mtime_ns`."""
     if store.tombstones.holds_any([forgotten_session_key(source.session, source.folder)]):
         # The file may be the forgotten session's, unless another has gone on since it was written.
         candidates = [raw for raw in candidates if raw.first_message and raw.mtime_ns >= mtime_ns]
@@ -72,7 +88,8 @@ def file_side_file(
     side = replace(side, path=SideRecord.path_of(name, source.relative))
     old = store.ledger.sides.get(side.path)
     change = Change.UPDATED if old else Change.NEW
-    if old and os.path.isfile(path := store.path(old)):
+    path = store.path(side)
+    if old and os.path.isfile(path):
         if _adds_nothing(source, staged, side, path, old):
             return Filed(side.path, Change.KEPT, (name,))
         # A rewind takes rows from a database, but so does a fault in the client.
@@ -137,13 +154,13 @@ def _adds_nothing(
     with files.opened(archived) as old_file, files.opened(staged) as new_file:
         if files.same_start(old_file, new_file, new.size):
             # A user may delete the last lines of a plan, but only a crash cuts it within a line.
-            is_cut_short = source.is_written_once or b"\n" not in os.pread(
-                old_file, 2, new.size - 1
-            )
+            around_the_end = os.pread(old_file, 2, new.size - 1)
+            is_cut_short = source.is_written_once or b"\n" not in around_the_end
             return is_cut_short or os.fstat(old_file).st_size == new.size
         if files.same_start(old_file, new_file, os.fstat(old_file).st_size):
             return False
-    rows, rows_before = _rows(source, staged), _rows(source, archived)
+    rows = _rows(source, staged)
+    rows_before = _rows(source, archived)
     if new.origin != old.origin:
         return (rows, new.mtime_ns) < (rows_before, old.mtime_ns)
     return rows_before > rows == 0

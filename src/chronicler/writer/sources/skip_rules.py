@@ -1,16 +1,28 @@
-"""Find out what is known about a source, and whether that is a reason not to copy it."""
+"""Decide whether a source is skipped, and why. Every reason not to copy one is in this module.
+
+Exclusion is checked first, because it can often be decided before any text has been read. The
+tombstones come next, and `forgotten.py` knows their keys.
+"""
 
 import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive.records import Metadata, RawRecord, Reason
 from chronicler.clients.base import HomeMetadata, Identity
-from chronicler.clients.sources import ConversationFile, Log, LogFolder, SideFile, SourceFile
+from chronicler.clients.sources import (
+    ConversationFile,
+    Database,
+    Log,
+    LogFolder,
+    SideFile,
+    SourceFile,
+)
 from chronicler.projects import exclusion
 from chronicler.reader import raw_files
 from chronicler.settings import Settings
@@ -18,6 +30,26 @@ from chronicler.writer.sources import forgotten, side_files
 from chronicler.writer.store import Store
 
 _ANCESTORS = 8  # No longer chain of subagents is followed.
+
+
+class Judgement(NamedTuple):
+    """What the rules have found out about a conversation file."""
+
+    reason: Reason
+    """The reason to skip the file, or `Reason.NONE`."""
+    raw: RawRecord
+    """All that is known about the file so far."""
+    error: str = ""
+    """The reason why the file does not parse, if it does not."""
+
+
+class SnapshotJudgement(NamedTuple):
+    """What the rules have found out about a database."""
+
+    reason: Reason
+    about: Metadata = Metadata()
+    """The project, title and model that the database gives for its conversation."""
+    excluded_project: str = ""
 
 
 class SkipRules:
@@ -32,7 +64,8 @@ class SkipRules:
 
     def metadata(self, source: SourceFile) -> HomeMetadata:
         """Return the object that looks things up in the source's .gemini directory."""
-        if (key := (source.client, source.home)) not in self._homes:
+        key = (source.client, source.home)
+        if key not in self._homes:
             self._homes[key] = clients.named(source.client).metadata(source.home)
         return self._homes[key]
 
@@ -55,49 +88,104 @@ class SkipRules:
         return reasons
 
     def reason_to_skip(self, source: SourceFile) -> Reason:
-        """Return why a regular file would be skipped, or `Reason.NONE`. Nothing is copied."""
+        """Judge a regular file where it lies, by the same steps as one that is being copied."""
         if isinstance(source, LogFolder):
             return self._reason_to_skip_folder(source)
         try:
+            status = os.lstat(source.path)
             if isinstance(source, SideFile):
-                owner = self.owner(source)
-                return self.reason_to_skip_side_file(source, owner, os.path.getsize(source.path))
+                return self.reason_to_skip_side_file(source, self.owner(source), status.st_size)
             assert isinstance(source, ConversationFile)
-            raw, excluded_project = self.first_record(source)
-            if not (identity := raw_files.identify(source.path, raw, self._settings)):
-                return Reason.NOT_CONVERSATION
-            sha256 = "" if identity.session else files.sha256(source.path)
-            raw = replace(raw, mtime_ns=os.lstat(source.path).st_mtime_ns)
+            unread = self.judge_unread(source)
+            if unread.reason:
+                return unread.reason
+            raw = replace(unread.raw, mtime_ns=status.st_mtime_ns)
+            return self.judge_contents(source, source.path, raw).reason
         except OSError:
             return Reason.NONE
-        raw = self.described(source, replace(raw, sha256=sha256), identity)
-        if self.is_forgotten(raw, identity.opening_ids):
+
+    def judge_unread(self, source: ConversationFile, noted: Metadata | None = None) -> Judgement:
+        """Judge a source by what is known without reading it. `noted` is as for `_first_record`."""
+        raw, excluded_project = self._first_record(source, noted)
+        is_excluded = excluded_project or self._is_excluded(raw)
+        return Judgement(Reason.EXCLUDED if is_excluded else Reason.NONE, raw)
+
+    def judge_contents(self, source: ConversationFile, path: str, raw: RawRecord) -> Judgement:
+        """Judge a source that `judge_unread` has passed by its bytes, which are at `path`."""
+        identity = raw_files.identify(path, raw, self._settings)
+        if not identity:
+            return Judgement(Reason.NOT_CONVERSATION, raw)
+        if not identity.session and not raw.sha256:  # Its tombstone may be that of its bytes.
+            raw = replace(raw, sha256=files.sha256(path))
+        raw = self._described(source, raw, identity)
+        return Judgement(self.reason_for_record(raw, identity.opening_ids), raw, identity.error)
+
+    def reason_for_record(self, raw: RawRecord, opening_ids: Sequence[str] = ()) -> Reason:
+        """Return the reason to skip the conversation file that this record describes."""
+        if self._is_excluded(raw):
+            return Reason.EXCLUDED
+        if self._is_forgotten(raw, opening_ids):
             return Reason.FORGOTTEN
-        return Reason.EXCLUDED if excluded_project or self.is_excluded(raw) else Reason.NONE
+        return Reason.NONE
+
+    def judge_snapshot(self, source: Database, owner: RawRecord, path: str) -> SnapshotJudgement:
+        """Judge a database by its snapshot at `path`. Only that may name the project."""
+        if not owner.size and source.rows_in(path) is None:
+            return SnapshotJudgement(Reason.NOT_CONVERSATION)
+        about = self.metadata(source).about(source.path, path)
+        projects = [owner.updated_with(about).project, *about.workspaces]
+        excluded_project = self._first_excluded(projects)
+        if excluded_project:
+            return SnapshotJudgement(Reason.EXCLUDED, about, excluded_project)
+        # A database that the client has only just created may yet name an excluded project.
+        may_be_excluded = self._settings.exclude_projects and not any(projects)
+        if may_be_excluded and not owner.path and not source.rows_in(path):
+            return SnapshotJudgement(Reason.NOT_CONVERSATION)
+        return SnapshotJudgement(Reason.NONE, about)
+
+    def is_ignored(self, source: SourceFile, *, is_deleted: bool) -> bool:
+        """Return True for a source that is passed over without a record or an event."""
+        if isinstance(source, SideFile):
+            return not self._settings.max_side_file_mb
+        if isinstance(source, Log) and source.fuller_log and is_deleted:
+            # The two logs can no longer be compared, so the choice that was made before stands.
+            ledger = self._store.ledger
+            is_fuller_copied = bool(ledger.source(source.fuller_log).entry)
+            return is_fuller_copied and not ledger.source(source.path).entry
+        return self.metadata(source).is_redundant(source.path)
+
+    def project_to_store(self, source: SourceFile, noted: Metadata | None = None) -> str:
+        """Return the excluded project of a source whose path no other project can reuse, or ""."""
+        if isinstance(source, Log) and source.session:
+            return self._first_record(source, noted)[1]
+        return ""
 
     def _reason_to_skip_folder(self, folder: LogFolder) -> Reason:
         """Judge a folder that has only unknown files by the log that it should have."""
-        raw, excluded_project = self.first_record(folder.log)
+        raw, excluded_project = self._first_record(folder.log)
         archived = self._store.by_session[folder.log.session]
-        if excluded_project or any(map(self.is_excluded, archived)):
+        if excluded_project or any(map(self._is_excluded, archived)):
             return Reason.EXCLUDED
         identity = raw_files.identify(os.devnull, raw, self._settings)
-        if identity and self.is_forgotten(raw_files.with_identity(raw, identity)):
+        if identity and self._is_forgotten(raw_files.with_identity(raw, identity)):
             return Reason.FORGOTTEN
         return Reason.UNKNOWN_LOG
 
-    def first_record(
+    def _first_record(
         self, source: ConversationFile, noted: Metadata | None = None
     ) -> tuple[RawRecord, str]:
         """Return what is known without reading a source, and any excluded project that it is in.
 
         `noted` is what the daemon found when it opened the file, which may have been deleted since.
         """
-        known, metadata = self._store.ledger.source(source.path), self.metadata(source)
+        known = self._store.ledger.source(source.path)
+        metadata = self.metadata(source)
         copy = self._store.ledger.raws.get(known.entry) if isinstance(source, Log) else None
         # The full lookup is too slow for every append to a log, and its answer is in the record.
         found = [] if copy else [metadata.about(source.path)]
-        found += [Metadata(known.project), *filter(None, [noted])]
+        found.append(Metadata(known.project))
+        if noted:
+            found.append(noted)
         raw = RawRecord(
             entry=source.name,
             origin=source.path,
@@ -113,9 +201,9 @@ class SkipRules:
         if not raw.project:
             raw = raw.with_missing_metadata_from(found[-1])
         workspaces = [path for each in found for path in each.workspaces]
-        return raw, self.first_excluded([raw.project, known.project, *workspaces])
+        return raw, self._first_excluded([raw.project, known.project, *workspaces])
 
-    def described(self, source: SourceFile, raw: RawRecord, identity: Identity) -> RawRecord:
+    def _described(self, source: SourceFile, raw: RawRecord, identity: Identity) -> RawRecord:
         """Add a file's identity to its record, and the project that the hash in it stands for."""
         raw = raw_files.with_identity(raw, identity)
         if raw.project or not raw.project_hash:
@@ -132,7 +220,7 @@ class SkipRules:
         owner = side_files.archived_owner(self._store, source)
         if owner or not source.log or self.metadata(source).has_log(source.path):
             return owner
-        raw = replace(self.first_record(source.log)[0], origin="")
+        raw = replace(self._first_record(source.log)[0], origin="")
         identity = raw_files.identify(os.devnull, raw, self._settings)
         return raw_files.with_identity(raw, identity) if identity else None
 
@@ -142,9 +230,9 @@ class SkipRules:
         """Return the reason why a side file of this size would not be copied."""
         if size > self._settings.max_side_file_mb * 1e6:
             return Reason.TOO_LARGE
-        if owner and self.is_excluded(owner):
+        if owner and self._is_excluded(owner):
             return Reason.EXCLUDED
-        if source.log and self._settings.exclude_projects and self.first_record(source.log)[1]:
+        if source.log and self._settings.exclude_projects and self._first_record(source.log)[1]:
             return Reason.EXCLUDED
         sha256 = ""
         if self._store.ledger.source(source.path).reason is Reason.FORGOTTEN:
@@ -152,7 +240,9 @@ class SkipRules:
         is_forgotten = self.is_side_file_forgotten(source, owner, sha256)
         return Reason.FORGOTTEN if is_forgotten else Reason.NONE
 
-    def is_forgotten(self, raw: RawRecord, opening_ids: Sequence[str] = (), depth: int = 0) -> bool:
+    def _is_forgotten(
+        self, raw: RawRecord, opening_ids: Sequence[str] = (), depth: int = 0
+    ) -> bool:
         """Return True if a source is of a conversation that was erased, or of its subagent.
 
         `depth` counts the subagents that have led to this source.
@@ -169,7 +259,7 @@ class SkipRules:
     ) -> bool:
         """Return True if a side file with this checksum was erased, or its logless owner was."""
         if owner and not owner.path and source.log:
-            return self.is_forgotten(replace(owner, origin=source.log.path))
+            return self._is_forgotten(replace(owner, origin=source.log.path))
         return self._store.tombstones.holds_any([forgotten.side_file_key(source.relative, sha256)])
 
     def _has_forgotten_parent(self, raw: RawRecord, depth: int) -> bool:
@@ -183,7 +273,7 @@ class SkipRules:
             return False
         erased: list[int] = []
         for parent, opening_ids in self._parent_logs(raw):
-            times = erased if self.is_forgotten(parent, opening_ids, depth + 1) else kept
+            times = erased if self._is_forgotten(parent, opening_ids, depth + 1) else kept
             times.append(parent.mtime_ns)
         if not kept:
             return is_id_forgotten or bool(erased)
@@ -198,15 +288,15 @@ class SkipRules:
                 status = os.lstat(path)
                 if not isinstance(source, ConversationFile) or not stat.S_ISREG(status.st_mode):
                     continue
-                parent = replace(self.first_record(source)[0], mtime_ns=status.st_mtime_ns)
+                parent = replace(self._first_record(source)[0], mtime_ns=status.st_mtime_ns)
                 identity = raw_files.identify(path, parent, self._settings)
                 if identity and identity.first_message and identity.session in ("", raw.parent):
-                    yield self.described(source, parent, identity), identity.opening_ids
+                    yield self._described(source, parent, identity), identity.opening_ids
 
-    def is_excluded(self, raw: RawRecord) -> bool:
+    def _is_excluded(self, raw: RawRecord) -> bool:
         return exclusion.is_excluded(raw, self._settings.exclude_projects)
 
-    def first_excluded(self, projects: list[str]) -> str:
+    def _first_excluded(self, projects: list[str]) -> str:
         """Return the first of these project paths that the settings exclude, or ""."""
         patterns = self._settings.exclude_projects
         return next((path for path in projects if exclusion.covers(patterns, path)), "")

@@ -70,7 +70,8 @@ def read_tail(
         return None
     if not os.access(store.path(copy), os.W_OK):  # A read-only copy can still be replaced.
         return None
-    tail, sha = b"".join(_read(source, copy.size, status.st_size)), hashlib.sha256()
+    tail = b"".join(_read(source, copy.size, status.st_size))
+    sha = hashlib.sha256()
     try:
         with files.opened(store.path(copy), os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW) as file:
             if os.fstat(file).st_size != copy.size:

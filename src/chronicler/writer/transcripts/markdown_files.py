@@ -32,7 +32,8 @@ def write(path: str, parts: Sequence[bytes], mask: int) -> None:
 def set_aside(store: Store, name: str, owner: str) -> str:
     """Move the transcript `name` to `versions/md/`, as one of `owner`'s. Return its new path."""
     store.make_folder(folder.SET_ASIDE)
-    path, kept = folder.transcript(store.root, name), _free_path(store.root, owner)
+    path = folder.transcript(store.root, name)
+    kept = _free_path(store.root, owner)
     files.fsync(path)  # Someone else may have written the file and not flushed it.
     os.rename(path, kept)
     files.fsync(f"{store.root}/{folder.SET_ASIDE}")
@@ -41,7 +42,8 @@ def set_aside(store: Store, name: str, owner: str) -> str:
 
 def move_set_aside(store: Store, name: str, new_name: str) -> None:
     """Rename the transcripts that were set aside for one conversation, to be another's."""
-    for path in (paths := list(set_aside_paths(store.root, [name]))):
+    paths = list(set_aside_paths(store.root, [name]))
+    for path in paths:
         os.rename(f"{store.root}/{path}", _free_path(store.root, new_name))
     if paths:
         files.fsync(f"{store.root}/{folder.SET_ASIDE}")
@@ -50,7 +52,8 @@ def move_set_aside(store: Store, name: str, new_name: str) -> None:
 def rename(store: Store, name: str, new_name: str) -> None:
     """Give a conversation's transcript, its record and its set-aside transcripts a new name."""
     record = store.ledger.transcript(name)
-    path, target = (folder.transcript(store.root, each) for each in (name, new_name))
+    path = folder.transcript(store.root, name)
+    target = folder.transcript(store.root, new_name)
     # If the new name has a transcript, the files were renamed before, and the ledger has lost that.
     if not os.path.lexists(target):
         move_set_aside(store, name, new_name)

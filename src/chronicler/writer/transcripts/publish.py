@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive import folder, ids
-from chronicler.archive.records import Removal, TranscriptRecord
+from chronicler.archive.records import RawRecord, Removal, TranscriptRecord
 from chronicler.batches import in_batches
 from chronicler.clients.base import TOO_LARGE
 from chronicler.logs import log
@@ -24,7 +24,9 @@ from chronicler.writer.store import Store
 from chronicler.writer.transcripts import drafts, kept, markdown_files
 from chronicler.writer.transcripts.drafts import Action, Draft, SetAsideReason
 
-_TASK_BYTES, _TASK_CONVERSATIONS = 12_000_000, 100  # One flush and one commit serve this much.
+# One flush and one commit serve this much.
+_TASK_BYTES = 12_000_000
+_TASK_CONVERSATIONS = 100
 _FEWEST_POOL_TASKS = 4  # With fewer, a small batch would leave some of the pool's processes idle.
 
 
@@ -34,7 +36,7 @@ class Rendered(NamedTuple):
     summary: Summary | None = None
     """The conversation's summary, or None if it has no files or could not be written."""
     was_rendered: bool = False
-    """False if the transcript and the index were up to date already."""
+    """False if the transcript and the index were up to date already, or it was postponed."""
     is_newly_faulty: bool = False
     """True if a raw file is missing or damaged, and that was not known before."""
     error: OSError | None = None
@@ -56,11 +58,16 @@ class Transcripts:
         self, names: Iterable[str], caches: Mapping[str, RenderCache], pool: Executor | None
     ) -> dict[str, Rendered]:
         """Bring these conversations up to date, in this order, and return the result for each."""
-        results, due, merged = {}, [], []
+        results = {}
+        due = []
+        merged = []
         for name in dict.fromkeys(names):
-            if not (inputs := RenderInputs.of(name, self._ledger, self._recipe)).raws:
+            inputs = RenderInputs.of(name, self._ledger, self._recipe)
+            if not inputs.raws:
                 merged.append(name)
-            elif summary := self._summary_if_current(inputs):
+                continue
+            summary = self._summary_if_current(inputs)
+            if summary:
                 results[name] = Rendered(summary)
             else:
                 due.append((inputs, inputs.size))
@@ -74,7 +81,8 @@ class Transcripts:
         )
         share = sum(size for _, size in due) // (_FEWEST_POOL_TASKS if pool else 1)
         tasks = in_batches(due, min(share, _TASK_BYTES), _TASK_CONVERSATIONS)
-        for prepared in pool.map(prepare, tasks) if pool else map(prepare, tasks):
+        all_prepared = pool.map(prepare, tasks) if pool else map(prepare, tasks)
+        for prepared in all_prepared:
             results |= self._publish(prepared)
         results |= self._retire(merged)
         return results
@@ -90,41 +98,61 @@ class Transcripts:
 
     def _publish(self, prepared: Mapping[str, Draft | OSError]) -> dict[str, Rendered]:
         """Put drafts in place and then index them. A failure of the index stops no transcript."""
-        store, placed = self._store, []
-        ready = [each for each in prepared.values() if isinstance(each, Draft)]
-        results = {n: Rendered(error=e) for n, e in prepared.items() if isinstance(e, OSError)}
+        ready = []
+        results = {}
+        for name, each in prepared.items():
+            if isinstance(each, Draft):
+                ready.append(each)
+            else:
+                results[name] = Rendered(error=each)
         try:
-            files.flush([draft.staged for draft in ready if draft.staged])
+            results |= self._place_all(ready)
+        except OSError as error:
+            return dict.fromkeys(prepared, Rendered(error=error))
+        placed = [draft for draft in ready if draft.inputs.name not in results]
+        return results | self._index(placed)
+
+    def _place_all(self, ready: Sequence[Draft]) -> dict[str, Rendered]:
+        """Flush, place and record these drafts. Return the results of only those that failed."""
+        staged = [draft.staged for draft in ready if draft.staged]
+        failures = {}
+        try:
+            files.flush(staged)
             for draft in ready:
                 try:
                     self._place(draft)
-                    placed.append(draft)
                 except OSError as error:
-                    results[draft.inputs.name] = Rendered(error=error)
-            store.commit()
-        except OSError as error:
-            return dict.fromkeys(prepared, Rendered(error=error))
+                    failures[draft.inputs.name] = Rendered(error=error)
+            self._store.commit()
         finally:
-            for draft in ready:
-                if draft.staged:
-                    files.discard(draft.staged)
+            for path in staged:
+                files.discard(path)
+        return failures
+
+    def _index(self, placed: Sequence[Draft]) -> dict[str, Rendered]:
+        """Write these drafts' rows to the index, and log what each has newly left out."""
+        index = self._store.index
         try:
-            before = [store.index.get(draft.inputs.name) for draft in placed]
-            store.index.write([each.update for each in placed], [], len(self._ledger.conversations))
+            before = [index.get(draft.inputs.name) for draft in placed]
+            index.write([draft.update for draft in placed], [], len(self._ledger.conversations))
         except OSError as error:  # Nothing is logged, or it would be again when the index is back.
-            failed = {d.inputs.name: Rendered(d.update.summary, True, error=error) for d in placed}
-            return results | failed
+            return {d.inputs.name: Rendered(d.update.summary, True, error=error) for d in placed}
+        results = {}
         for draft, earlier in zip(placed, before, strict=True):
             summary = draft.update.summary
             is_faulty = bool(summary.error) and not (earlier and earlier.error == summary.error)
-            results[summary.name] = Rendered(summary, True, is_faulty)
+            is_news = is_faulty or draft.action is not Action.POSTPONE
+            results[summary.name] = Rendered(summary, is_news, is_faulty)
             self._log_omissions(draft, earlier)
         return results
 
     def _place(self, draft: Draft) -> None:
         """Carry out a draft's action, and put the IDs and the new stamp in its summary."""
-        store, inputs, summary = self._store, draft.inputs, draft.update.summary
-        path, record = folder.transcript(store.root, inputs.name), self._with_id(inputs, summary)
+        store = self._store
+        inputs = draft.inputs
+        summary = draft.update.summary
+        path = folder.transcript(store.root, inputs.name)
+        record = self._with_id(inputs, summary)
         if draft.set_aside_reason and draft.action in (Action.WRITE, Action.REMOVE):
             self._set_aside(inputs.name, inputs.name, draft.set_aside_reason)
         if draft.action is Action.REMOVE:
@@ -149,7 +177,9 @@ class Transcripts:
 
         An empty session gets none, so that the session which it resumed can have the short one.
         """
-        store, ledger, record = self._store, self._ledger, inputs.transcript
+        store = self._store
+        ledger = self._ledger
+        record = inputs.transcript
         if record.ids or not (summary.turns or summary.checkpoint):
             return record
 
@@ -173,8 +203,9 @@ class Transcripts:
     def _retire(self, names: Sequence[str]) -> dict[str, Rendered]:
         """Clear up after conversations that have no files left, usually because they merged."""
         try:
-            for name in names if self._may_replace else ():
-                self._remove_merged_transcript(name)
+            if self._may_replace:
+                for name in names:
+                    self._remove_merged_transcript(name)
             if names:
                 self._store.index.write([], names, len(self._ledger.conversations))
         except OSError as error:
@@ -183,25 +214,33 @@ class Transcripts:
 
     def _remove_merged_transcript(self, name: str) -> None:
         """Delete a transcript if the raw files can reproduce it, or else set it aside."""
-        store, record = self._store, self._ledger.transcript(name)
-        path, raws = folder.transcript(store.root, name), self._ledger.raws.values()
-        made_from = {
-            r.lineage_id: r for r in raws if record.basis and str(r.lineage_id) in record.basis
-        }
+        store = self._store
+        record = self._ledger.transcript(name)
+        path = folder.transcript(store.root, name)
+        raws = self._ledger.raws.values()
+        made_from = {}
+        if record.basis:
+            made_from = {raw.lineage_id: raw for raw in raws if str(raw.lineage_id) in record.basis}
         if made_from and os.path.lexists(path):
-            is_reproducible = (
-                os.path.isfile(path)
-                and len(made_from) == len(set(record.basis))
-                and transcript_files.is_as_written(path, record)
-                and all(os.path.isfile(store.path(raw)) for raw in made_from.values())
-                and all(raw.is_start_of(store.path(raw)) for raw in made_from.values())
-            )
-            if is_reproducible:
+            if self._is_reproducible(record, list(made_from.values())):
                 os.unlink(path)
             else:
                 owner = next(iter(made_from.values())).conversation
                 self._set_aside(name, owner, SetAsideReason.UNVERIFIED)
         self._ledger.put(Removal(record.path))
+
+    def _is_reproducible(self, record: TranscriptRecord, made_from: Sequence[RawRecord]) -> bool:
+        """Return True if a transcript is unedited, and all that it was made from is undamaged."""
+        path = folder.transcript(self._store.root, record.name)
+        if len(made_from) != len(set(record.basis)) or not os.path.isfile(path):
+            return False
+        if not transcript_files.is_as_written(path, record):
+            return False
+        for raw in made_from:
+            location = self._store.path(raw)
+            if not os.path.isfile(location) or not raw.is_start_of(location):
+                return False
+        return True
 
     def _set_aside(self, name: str, owner: str, reason: SetAsideReason) -> None:
         new_path = markdown_files.set_aside(self._store, name, owner)
@@ -213,26 +252,34 @@ class Transcripts:
 
     def _log_omissions(self, draft: Draft, before: Summary | None) -> None:
         """Log the damage, failure or skip of a conversation, unless its last summary had it too."""
-        inputs, summary = draft.inputs, draft.update.summary
+        inputs = draft.inputs
+        summary = draft.update.summary
         sources = {raw.entry: raw.origin or self._store.path(raw) for raw in inputs.raws}
         for (entry, kind), line in draft.damage:
-            if before and (entry, kind) in before.damage:
-                continue
-            source = sources[entry]
-            if kind == TOO_LARGE:
-                remedy = "It is copied. To have it parsed, raise max_document_mb or max_jsonl_mb."
-                log.warning("file.skipped", source=source, reason="too_large", remedy=remedy)
-            else:
-                remedy = "The raw copy keeps it. If the client's format is new, upgrade chronicler."
-                log.warning("file.damaged", source=source, error=kind, line=line, remedy=remedy)
-        if before and (before.skipped, before.error) == (summary.skipped, summary.error):
-            return
-        source = sources[inputs.raws[-1].entry]
-        # A source that does not parse was logged as a failure when it was copied.
-        if summary.error and not (summary.skipped is Skip.BROKEN and inputs.sources):
-            log.error("file.failed", source=source, error=summary.error, remedy=draft.remedy)
-        elif summary.skipped is Skip.META_SESSION:
-            marker, turn = summary.marker, summary.marker_turn
-            log.info("file.skipped", source=source, reason="meta_session", marker=marker, turn=turn)
-        elif summary.skipped in (Skip.TOO_SHORT, Skip.NO_LOG):
-            log.info("file.skipped", source=source, reason=summary.skipped.value)
+            if not before or (entry, kind) not in before.damage:
+                _log_damage(sources[entry], kind, line)
+        if not before or (before.skipped, before.error) != (summary.skipped, summary.error):
+            _log_failure_or_skip(sources[inputs.raws[-1].entry], draft)
+
+
+def _log_damage(source: str, kind: str, line: int | None) -> None:
+    if kind == TOO_LARGE:
+        remedy = "It is copied. To have it parsed, raise max_document_mb or max_jsonl_mb."
+        log.warning("file.skipped", source=source, reason="too_large", remedy=remedy)
+    else:
+        remedy = "The raw copy keeps it. If the client's format is new, upgrade chronicler."
+        log.warning("file.damaged", source=source, error=kind, line=line, remedy=remedy)
+
+
+def _log_failure_or_skip(source: str, draft: Draft) -> None:
+    summary = draft.update.summary
+    # A source that does not parse was logged as a failure when it was copied.
+    is_logged = summary.skipped is Skip.BROKEN and draft.inputs.sources
+    if summary.error and not is_logged:
+        log.error("file.failed", source=source, error=summary.error, remedy=draft.remedy)
+    elif summary.skipped is Skip.META_SESSION:
+        marker = summary.marker
+        turn = summary.marker_turn
+        log.info("file.skipped", source=source, reason="meta_session", marker=marker, turn=turn)
+    elif summary.skipped in (Skip.TOO_SHORT, Skip.NO_LOG):
+        log.info("file.skipped", source=source, reason=summary.skipped.value)
