@@ -13,8 +13,8 @@ from chronicler import writer
 
 SOURCE = Path(chronicler.__file__).parent
 LAYERS = [
-    *("cli", "mcp", "api", "daemon", "writer", "reader", "clients", "transcript", "search"),
-    *("projects", "archive", "redaction", "service", "logs", "log_lines", "settings"),
+    *("cli", "mcp", "browse", "api", "daemon", "writer", "reader", "clients", "transcript"),
+    *("search", "projects", "archive", "redaction", "service", "logs", "log_lines", "settings"),
 ]
 MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if not path.match("chronicler/__*")]
 
@@ -55,7 +55,7 @@ def test_only_the_registry_imports_a_client(client):
     assert users == {("clients", "__init__"), ("clients", client)}
 
 
-@pytest.mark.parametrize("front_end", ["cli", "mcp"])
+@pytest.mark.parametrize("front_end", ["cli", "mcp", "browse"])
 def test_a_front_end_has_no_lock_sql_or_client(front_end):
     modules = SOURCE.glob(f"{front_end}/*.py")
     used = {name[name[0] == "chronicler"] for path in modules for name in imports(path)}
@@ -116,10 +116,10 @@ def test_the_commands_that_only_read_do_not_load_the_writer():
     assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"
 
 
-def test_only_the_daemon_has_threads_or_processes():
+def test_only_the_daemon_and_the_browser_have_threads_or_processes():
     libraries = {"threading", "multiprocessing", "watchdog"}
     users = {position(p)[0] for p in MODULES for name in imports(p) if name[0] in libraries}
-    assert users == {"daemon"}
+    assert users == {"daemon", "browse"}
 
 
 def test_only_the_server_imports_its_sdk():
@@ -127,6 +127,21 @@ def test_only_the_server_imports_its_sdk():
         position(p)[0] for p in MODULES for name in imports(p) if name[0] in ("mcp", "pydantic")
     }
     assert users == {"mcp"}
+
+
+def test_the_browser_takes_only_the_chronicle_and_its_types_from_the_api():
+    names = [name for path in SOURCE.glob("browse/*.py") for name in imports(path)]
+    used = {name[-1] for name in names if name[:2] == ["chronicler", "api"]}
+    assert used == {"Chronicle", "Filters", "Hit", "Launch", "Listing", "Prompt", "ResumePlan"}
+
+
+def test_only_the_browser_imports_textual(world):
+    users = {position(p)[0] for p in MODULES for name in imports(p) if name[0] == "textual"}
+    assert users == {"browse"}
+    # `--help` and the shell's completion load the module of every command.
+    env = world.env | {"PYTHONPROFILEIMPORTTIME": "1"}
+    imported = world.run("--help", env=env, fresh=True).stderr
+    assert "chronicler.cli.filters" in imported and "textual" not in imported
 
 
 def test_the_package_alone_imports_nothing_of_ours():

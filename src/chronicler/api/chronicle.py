@@ -1,6 +1,7 @@
 """The `Chronicle` class. The command line and the MCP server each parse, call it, and print."""
 
 import builtins
+import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -20,13 +21,16 @@ from chronicler.settings.config import Options, absolute
 if TYPE_CHECKING:
     from chronicler.api.changes import Change
     from chronicler.api.forget import Confirm, Forgot
+    from chronicler.api.outline import Prompt
     from chronicler.api.recall import Recall
+    from chronicler.api.resume import Launch, ResumePlan
     from chronicler.api.stats import Totals
     from chronicler.api.status import StatusReport
     from chronicler.api.sync import Preview, Synced
     from chronicler.api.verify import Verified
     from chronicler.clients.base import Restored
     from chronicler.daemon.once import Progress
+    from chronicler.transcript.elements import Section
     from chronicler.transcript.messages import Message
 
 __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing"]
@@ -144,6 +148,23 @@ class Chronicle:
         summary, _, sections = read_structure(self._view, id, turns, full=full, brief=brief)
         return listing(summary, self._view.root), [message(section) for section in sections]
 
+    def outline(
+        self, id: str, *, full: bool = False, turns: int | str | None = None
+    ) -> "builtins.list[Prompt]":
+        """Return the turn number, the time and the first words of each prompt."""
+        from chronicler.api.outline import outline
+
+        return outline(self._view, id, turns, full=full)
+
+    def sections(
+        self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
+    ) -> "builtins.list[Section]":
+        """Return the texts and tool calls under each heading, in the order in which they came."""
+        from chronicler.api.read import read_structure
+
+        _, _, sections = read_structure(self._view, id, turns, full=full, brief=brief)
+        return sections
+
     def html(
         self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
     ) -> str:
@@ -168,6 +189,14 @@ class Chronicle:
         from chronicler.api.render import render
 
         return render(self.settings, os.fspath(file), full=full)
+
+    def cancellable(self, is_cancelled: Callable[[], bool]) -> "Chronicle":
+        """Return a copy whose queries of the index raise ChroniclerError once `is_cancelled()`."""
+        from chronicler.api.cancellable import CancellableView
+
+        chronicle = copy.copy(self)
+        chronicle._view = CancellableView(self._view, is_cancelled)
+        return chronicle
 
     def is_empty(self) -> bool:
         return self._view.query_index(index.is_empty)
@@ -202,6 +231,18 @@ class Chronicle:
         from chronicler.api.restore import restore
 
         return restore(self._view, id, project=project, tag=tag)
+
+    def plan_resume(self, id: str) -> "ResumePlan":
+        """Check that a conversation's client and folder are there, without writing anything."""
+        from chronicler.api.resume import plan
+
+        return plan(self._view, id)
+
+    def prepare_resume(self, plan: "ResumePlan") -> "Launch":
+        """Restore the planned conversation if need be, and return how to start its client."""
+        from chronicler.api.resume import prepare
+
+        return prepare(self._view, plan)
 
     def forget(
         self,

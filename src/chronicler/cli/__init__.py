@@ -20,6 +20,7 @@ _MODULES = {
     "sync": "sync",
     "gather": "sync",
     "status": "status",
+    "browse": "browse",
     "list": "list",
     "search": "search",
     "show": "read",
@@ -34,6 +35,8 @@ _MODULES = {
     "config": "config",
     "service": "service",
 }
+inherited_umask = 0o022
+"""The umask that the process was started with. A client that `browse` starts gets it back."""
 
 
 def _print_version(asked: bool) -> None:
@@ -54,6 +57,7 @@ def _root(
     Examples:
       chronicler service install       archive from now on, in the background
       chronicler search cart total     find a conversation
+      chronicler browse                find, read and resume on one screen
       chronicler restore 0c85ff30      hand it back to its client
     """
 
@@ -66,7 +70,8 @@ def _commands_to_load() -> Iterable[str]:
 
 
 def main() -> None:
-    os.umask(0o077)  # New files are private until the settings have been read.
+    global inherited_umask
+    inherited_umask = os.umask(0o077)  # Files are private until the settings have been read.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # An ASCII stream only means that no locale was set.

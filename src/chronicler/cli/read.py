@@ -1,8 +1,9 @@
 """The `show` and `render` commands print one conversation."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec.structs import replace
@@ -11,8 +12,12 @@ from chronicler import logs
 from chronicler.cli import output, pager
 from chronicler.cli.chronicle import Identifier, open_chronicle
 from chronicler.cli.common import Full, command
-from chronicler.errors import UsageError
+from chronicler.errors import ChroniclerError, UsageError
+from chronicler.settings import Settings
 from chronicler.settings.config import Options
+
+if TYPE_CHECKING:
+    from chronicler.api.outline import Prompt
 
 
 @command
@@ -22,6 +27,10 @@ def show_command(
     full: Full = False,
     brief: Annotated[
         bool, typer.Option("--brief", help="Show each tool call as one line.")
+    ] = False,
+    outline: Annotated[
+        bool,
+        typer.Option("--outline", help="Print each prompt's turn number, time and first words."),
     ] = False,
     turns: Annotated[
         str | None,
@@ -41,15 +50,18 @@ def show_command(
     \b
     Examples:
       chronicler show latest --brief
+      chronicler show 0c85ff30 --outline
       chronicler show 0c85ff30 --turns 7-12
       chronicler show checkpoint-wip --full > wip.md
       chronicler show latest --html > conversation.html
       chronicler show latest --json | jq -r '.messages[].text'
     """
-    if as_json and as_html:
-        raise UsageError("--json and --html cannot be combined", "Give only one of the two flags.")
+    _require_one_format({"--json": as_json, "--html": as_html, "--outline": outline})
     chronicle = open_chronicle(options)
     logs.configure(replace(chronicle.settings, log_level="warning"))
+    if outline:
+        _print_outline(chronicle.outline(identifier, full=full, turns=turns), chronicle.settings)
+        return
     if as_json:
         listing, messages = chronicle.listing_and_messages(
             identifier, full=full, brief=brief, turns=turns
@@ -62,6 +74,30 @@ def show_command(
         pager.show_transcript(text, chronicle.settings)
     else:
         sys.stdout.buffer.write(text.encode())
+
+
+def _require_one_format(flags: Mapping[str, bool]) -> None:
+    given = [flag for flag, is_given in flags.items() if is_given]
+    if len(given) > 1:
+        raise UsageError(
+            f"{given[0]} and {given[1]} cannot be combined", "Give only one of the two flags."
+        )
+
+
+def _print_outline(prompts: "Sequence[Prompt]", settings: Settings) -> None:
+    if not prompts:
+        raise ChroniclerError("there is no prompt to list", "Leave out --outline to read the rest.")
+    zone = output.zone(settings)
+    rows = [
+        [
+            str(prompt.turn),
+            output.when(prompt.time or "", zone, with_zone=sys.stdout.isatty()),
+            f"(rewound) {prompt.words}" if prompt.rewound else prompt.words,
+        ]
+        for prompt in prompts
+    ]
+    table = output.table(["TURN", "TIME", "PROMPT"], [output.CYAN, "", ""], rows, numbers=[0])
+    pager.page_if_long(table)
 
 
 @command

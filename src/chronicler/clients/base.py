@@ -182,6 +182,8 @@ class Client(Protocol):
     """The client's name in settings, flags and JSON."""
     product: str
     """The client's name in messages to the user."""
+    program: str
+    """The command that starts the client."""
     speaker: str
     """The model's name in the headings of a transcript."""
     homes: Sequence[str]

@@ -26,6 +26,7 @@ class Antigravity:
 
     name = layout.CLIENT
     product = speaker = "Antigravity"
+    program = "agy"
     homes: Sequence[str] = (HOME,)
     sandbox_prefix = ""
     error_reports: Sequence[str] = ()

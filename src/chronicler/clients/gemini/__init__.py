@@ -27,6 +27,7 @@ class GeminiCli:
 
     name = layout.CLIENT
     product = "Gemini CLI"
+    program = "gemini"
     speaker = "Gemini"
     homes: Sequence[str] = (HOME, layout.SEATBELT)
     sandbox_prefix = layout.SANDBOX

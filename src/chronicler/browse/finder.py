@@ -1,0 +1,203 @@
+"""The browser's first screen: a search field, the list of conversations, and a preview."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.widgets import Footer, Input, Static
+
+from chronicler.api.chronicle import Chronicle, Hit, Listing
+from chronicler.browse import finding, labels
+from chronicler.browse.actions import ACTION_KEYS, ConversationScreen
+from chronicler.browse.background import Background
+from chronicler.browse.bar import Bar
+from chronicler.browse.blocks import Block
+from chronicler.browse.conversations import ConversationList
+from chronicler.browse.finding import Question
+from chronicler.browse.pager import Pager
+from chronicler.browse.reader import Reader
+from chronicler.errors import ChroniclerError
+from chronicler.text import clean
+
+_GROWTH = 4
+"""Near the end of the list, this many times as many rows are fetched."""
+
+
+class SearchField(Input):
+    """An input that keeps terminal codes out of its text, whether pasted or given at the start."""
+
+    # A priority binding on the screen would overtake the letters that were typed just before.
+    BINDINGS: ClassVar = [Binding("enter", "screen.open", "Read", key_display="enter")]
+
+    def validate_value(self, value: str) -> str:
+        return clean(value).replace("\n", " ").replace("\t", " ")
+
+
+class Finder(ConversationScreen):
+    """The search field always has the focus, so each key here is one that typing does not need."""
+
+    BINDINGS: ClassVar = [
+        Binding("tab", "switch_projects", "This project/all", priority=True),
+        *ACTION_KEYS,
+        Binding("escape", "clear_or_quit", "Clear/quit"),
+        Binding("down,ctrl+n", "move(1)", show=False, priority=True),
+        Binding("up,ctrl+p", "move(-1)", show=False, priority=True),
+        Binding("pagedown", "page(1)", show=False, priority=True),
+        Binding("pageup", "page(-1)", show=False, priority=True),
+        Binding("shift+down", "move_preview(1)", show=False),
+        Binding("shift+up", "move_preview(-1)", show=False),
+    ]
+
+    def __init__(self, chronicle: Chronicle, question: Question) -> None:
+        super().__init__(chronicle)
+        self._question = question
+        self._opens_when_found = False
+        self._finding = Background(self, chronicle)
+        self._previewing = Background(self, chronicle)
+        self._list_bar = Bar()
+        self._list = ConversationList(chronicle.settings.local_zone)
+        self._preview_bar = Bar()
+        self._preview = Pager()
+
+    @property
+    def selected(self) -> Listing | None:
+        return self._list.selected
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="search"):
+            yield Static(labels.line(("Search: ", "bold")))
+            yield SearchField(
+                self._question.query, "type any words that you remember", select_on_focus=False
+            )
+        yield self._list_bar
+        yield self._list
+        yield self._preview_bar
+        yield self._preview
+        yield Footer(compact=True)
+
+    def on_mount(self) -> None:
+        self.query_one(SearchField).cursor_blink = False
+        self._find(self._question)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if event.value != self._question.query:
+            self._find(Question(event.value, self._question.filters, self._question.in_project))
+
+    def action_switch_projects(self) -> None:
+        query, filters, in_project, _ = self._question
+        self._find(Question(query, filters, not in_project))
+
+    def action_clear_or_quit(self) -> None:
+        if self._question.query:
+            self.query_one(SearchField).clear()
+        else:
+            self.app.exit()
+
+    def action_move(self, rows: int) -> None:
+        before = self.selected
+        self._list.move_to(self._list.cursor + rows)
+        if self.selected is not before:
+            self._start_preview()
+        is_near_end = self._list.cursor + 2 * self._list.size.height >= len(self._list.rows)
+        if is_near_end and self._has_more_rows() and not self._finding.is_busy:
+            self._question = self._question._replace(rows=self._question.rows * _GROWTH)
+            self._finding.start(self._question.ask, self._show_more_rows, self._show_problem)
+        self._show_place()
+
+    def action_page(self, direction: int) -> None:
+        self.action_move(direction * self._list.size.height)
+
+    def action_move_preview(self, lines: int) -> None:
+        self._preview.move(lines)
+
+    def action_open(self) -> None:
+        """Open the selected conversation. During a search, wait for its best hit."""
+        self._opens_when_found = self._finding.is_busy
+        if self.selected and not self._opens_when_found:
+            self.app.push_screen(Reader(self.chronicle, self.selected))
+
+    def _find(self, question: Question) -> None:
+        self._question = question
+        self._opens_when_found = False
+        self._finding.start(question.ask, self._show_rows, self._show_problem)
+        self._show_place()
+
+    def _show_rows(self, rows: Sequence[Listing], cursor: int = 0) -> None:
+        if rows:
+            self._list.show(rows, cursor, with_projects=not self._question.in_project)
+        else:
+            self._list.say(self._why_empty())
+        self._show_place()
+        if self._opens_when_found:
+            self.action_open()
+        self._start_preview()
+
+    def _show_more_rows(self, rows: Sequence[Listing]) -> None:
+        """Keep the cursor on its conversation, although newer ones may have been archived."""
+        selected_id = self.selected and self.selected.id
+        cursor = next((n for n, row in enumerate(rows) if row.id == selected_id), 0)
+        self._show_rows(rows, cursor)
+
+    def _show_problem(self, error: ChroniclerError) -> None:
+        self._list.say(labels.problem(error))
+        self._show_place()
+        self._start_preview()
+
+    def _has_more_rows(self) -> bool:
+        return len(self._list.rows) == self._question.rows
+
+    def _why_empty(self) -> Text:
+        if self._question.in_project:
+            remedy = "Press Tab to look in all projects."
+        elif self._question.query.strip():
+            remedy = "Try other words."
+        else:
+            remedy = "Start again with fewer filters, or with --all."
+        return labels.paragraph(f"  No conversation matches. {remedy}")
+
+    def _show_place(self) -> None:
+        """Say which projects are listed, which words were corrected, and where the cursor is."""
+        scope = "All projects"
+        if self._question.in_project:
+            named = self._question.filters.get("project")
+            scope = f"Project {os.fspath(named)}" if named else "This project"
+        heading = labels.line((scope, "bold"))
+        if isinstance(self.selected, Hit):
+            for typed, used in self.selected.corrections.items():
+                heading += labels.line(f" · “{typed}” read as {', '.join(used)}")
+        place = ""
+        if self._finding.is_busy:
+            place = "searching…"
+        elif self._list.rows:
+            more = "+" if self._has_more_rows() else ""
+            place = f"{self._list.cursor + 1:,} of {len(self._list.rows):,}{more}"
+        self._list_bar.show(heading, labels.line(place))
+
+    def _start_preview(self) -> None:
+        listing = self.selected
+        self._preview.show([])
+        if not listing:
+            self._previewing.cancel()
+            self._preview_bar.show(Text())
+            return
+        turn = finding.matching_turn(listing)
+        subject = f"match in turn {turn}" if turn else "prompts"
+        self._preview_bar.show(labels.facts(listing), labels.line(subject))
+        if isinstance(listing, Hit) and turn:
+            self._preview.say(labels.snippet(listing))
+        self._previewing.start(
+            partial(finding.preview, listing=listing),
+            partial(self._show_preview, listing),
+            lambda error: self._preview.say(labels.problem(error)),
+        )
+
+    def _show_preview(self, listing: Listing, blocks: list[Block]) -> None:
+        self._preview.show(blocks, finding.marks(listing))
+        turn = finding.matching_turn(listing)
+        if turn:
+            self._preview.go_to_turn(turn)
