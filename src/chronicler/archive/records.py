@@ -99,6 +99,8 @@ class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_o
     """True if the project was guessed. A project that the client reports replaces it."""
     project_hash: str = ""
     """The client's hash of the project's path, which may be all that is known of the project."""
+    searched: int = 0
+    """The number of bytes that have been searched for a path with that hash."""
     parent: str = ""
     """The ID of the session that ran this conversation as a subagent."""
     title: str = ""

@@ -12,6 +12,7 @@ from chronicler import clients
 from chronicler.archive.records import RawRecord
 from chronicler.clients.base import HOME
 from chronicler.projects import project_hash
+from chronicler.projects.hashes import KnownHashes
 from chronicler.settings import Settings
 
 _USUAL = list(dict.fromkeys(home for client in clients.ALL for home in client.homes))
@@ -24,8 +25,8 @@ class Discovery:
     """Finds the homes under the roots, and on the way the projects that only a hash names."""
 
     def __init__(self, settings: Settings) -> None:
-        self.projects: dict[str, str] = {}
-        """The path of each project that a search has found, by its hash."""
+        self.projects = KnownHashes()
+        """A search adds the path of each project that it finds here."""
         self._settings = settings
         self._searched: list[str] = []
 
@@ -84,7 +85,7 @@ class Discovery:
                 below += homes
                 path = real.rstrip("/") + folder[len(root.rstrip("/")) :]
                 if wanted and project_hash(path) in wanted:
-                    self.projects[project_hash(path)] = path
+                    self.projects.paths[project_hash(path)] = path
             found += sorted(below)
         self._searched = found
 
@@ -93,7 +94,8 @@ class Discovery:
         hashes = {raw.project_hash for raw in archived if not raw.project}
         for client, home in product(clients.ALL, self.homes()):
             hashes.update(key for key, path in client.metadata(home).projects().items() if not path)
-        return hashes - {"", *self.projects, *(raw.project_hash for raw in archived if raw.project)}
+        named = {raw.project_hash for raw in archived if raw.project}
+        return hashes - {"", *self.projects.paths, *named}
 
 
 def is_sandbox(home: str) -> bool:

@@ -84,6 +84,7 @@ class Copier:
         try:
             outcomes = self._copy_all([s for s in sources if not isinstance(s, SideFile)])
             self._compare(outcomes)
+            self._name_projects(outcomes)
             return outcomes + self._copy_all([s for s in sources if isinstance(s, SideFile)])
         finally:
             for path in self._temporaries:
@@ -97,6 +98,17 @@ class Copier:
             first = next(n for n, outcome in enumerate(outcomes) if outcome.conversations)
             conversations = (*outcomes[first].conversations, *changed)
             outcomes[first] = outcomes[first]._replace(conversations=conversations)
+
+    def _name_projects(self, outcomes: list[Outcome]) -> None:
+        """Pass on the paths that were found for hashes, and have one outcome render the result."""
+        changed = self._rules.hashed_projects.record_new_paths()
+        if not changed:
+            return
+        for number, outcome in enumerate(outcomes):
+            if outcome.conversations or outcome.status is Status.SKIPPED:
+                conversations = (*outcome.conversations, *changed)
+                outcomes[number] = outcome._replace(conversations=conversations)
+                return
 
     def _copy_all(self, sources: Sequence[SourceFile]) -> list[Outcome]:
         """Read, flush and file. Whatever goes wrong with one source affects only its outcome."""
@@ -209,13 +221,15 @@ class Copier:
         if copy:
             gained = source_bytes.read_tail(self._store, file, status, copy)
             if gained:
-                return self._append(copy.with_missing_metadata_from(raw), *gained, outcome)
+                return self._append(source, copy.with_missing_metadata_from(raw), *gained, outcome)
         staged = self._temporary()
         contents = source_bytes.stage(self._store, file, status, staged)
         raw = replace(raw, **contents._asdict())
         reason, raw, error = self._rules.judge_contents(source, staged, raw)
         if reason is Reason.FORGOTTEN:
             forgotten.pass_on(self._store, raw)
+        if reason is Reason.EXCLUDED:
+            return self._skipped(outcome, reason, self._rules.project_to_store(source, noted))
         if reason:
             return self._skipped(outcome, reason)
         # A half-written file that has been replaced is kept like any other, but is no failure.
@@ -236,9 +250,18 @@ class Copier:
         return copy
 
     def _append(
-        self, copy: RawRecord, contents: source_bytes.Contents, tail: bytes, outcome: Outcome
+        self,
+        source: SourceFile,
+        copy: RawRecord,
+        contents: source_bytes.Contents,
+        tail: bytes,
+        outcome: Outcome,
     ) -> Outcome:
-        reason = self._rules.reason_for_record(replace(copy, origin=str(outcome.job)))
+        named = self._rules.with_project_named(
+            source, replace(copy, size=contents.size), source.path
+        )
+        copy = replace(named, size=copy.size)
+        reason = self._rules.reason_for_record(replace(copy, origin=source.path))
         if reason:
             return self._skipped(outcome, reason)
         if tail or contents.mtime_ns > copy.mtime_ns:

@@ -6,19 +6,18 @@ from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from chronicler import clients, files
 from chronicler.archive.records import Metadata, RawRecord, Reason, Removal, SourceRecord
 from chronicler.clients.scan import Scan
 from chronicler.clients.sources import ConversationFile, LogFolder, SideFile
-from chronicler.projects import project_hash
+from chronicler.projects.hashes import KnownHashes
 from chronicler.reader import raw_files
 from chronicler.reader.render import RenderInputs
 from chronicler.settings import Settings
 from chronicler.transcript.render import recipe
 from chronicler.writer.identity import adopt
 from chronicler.writer.jobs import RenderJob
+from chronicler.writer.sources.hashed_projects import HashedProjects, is_unnamed
 from chronicler.writer.store import Store
 
 
@@ -39,12 +38,11 @@ class Plan(NamedTuple):
 class Planner:
     """Turns scans into plans, and puts the ledger right on the way."""
 
-    def __init__(self, store: Store, settings: Settings, projects: Mapping[str, str]) -> None:
-        """`projects` has the path of each project that a search of the roots found, by its hash."""
+    def __init__(self, store: Store, settings: Settings, hashes: KnownHashes) -> None:
         self._store = store
         self._ledger = store.ledger
         self._settings = settings
-        self._projects = projects
+        self._hashes = hashes
         self._foreign: dict[str, str] = {}  # The stamp of each file that could not be adopted.
         self._is_first_scan = True
 
@@ -121,17 +119,12 @@ class Planner:
 
     def _name_projects(self, homes: list[str]) -> None:
         """Give a project's path to the raw files that have only its hash, if the path is known."""
-        raws = self._ledger.raws.values()
-        unnamed = [raw for raw in raws if raw.project_hash and not raw.project]
-        if not unnamed:
+        if not any(map(is_unnamed, self._ledger.raws.values())):
             return
-        paths = dict(self._projects) | {project_hash(p): p for p in {raw.project for raw in raws}}
+        paths = {}
         for client, home in product(clients.ALL, homes):
             paths |= {key: path for key, path in client.metadata(home).projects().items() if path}
-        for raw in unnamed:
-            path = paths.get(raw.project_hash)
-            if path:
-                self._ledger.put(replace(raw, project=path))
+        HashedProjects(self._store, self._hashes).record_all(paths)
 
     def _record_metadata(self, homes: list[str]) -> None:
         """Record what the clients keep about their conversations, before they delete it."""

@@ -24,9 +24,11 @@ from chronicler.clients.sources import (
     SourceFile,
 )
 from chronicler.projects import exclusion
+from chronicler.projects.hashes import KnownHashes
 from chronicler.reader import raw_files
 from chronicler.settings import Settings
 from chronicler.writer.sources import forgotten, side_files
+from chronicler.writer.sources.hashed_projects import HashedProjects, is_unnamed
 from chronicler.writer.store import Store
 
 _ANCESTORS = 8  # No longer chain of subagents is followed.
@@ -55,11 +57,10 @@ class SnapshotJudgement(NamedTuple):
 class SkipRules:
     """Judges the sources of one batch. It only reads, so `sync --dry-run` uses it too."""
 
-    def __init__(self, store: Store, settings: Settings, projects: Mapping[str, str]) -> None:
-        """`projects` has the path of each project that a search of the roots found, by its hash."""
+    def __init__(self, store: Store, settings: Settings, hashes: KnownHashes) -> None:
         self._store = store
         self._settings = settings
-        self._projects = projects
+        self.hashed_projects = HashedProjects(store, hashes)
         self._homes: dict[tuple[str, str], HomeMetadata] = {}
 
     def metadata(self, source: SourceFile) -> HomeMetadata:
@@ -99,7 +100,7 @@ class SkipRules:
             unread = self.judge_unread(source)
             if unread.reason:
                 return unread.reason
-            raw = replace(unread.raw, mtime_ns=status.st_mtime_ns)
+            raw = replace(unread.raw, size=status.st_size, mtime_ns=status.st_mtime_ns)
             return self.judge_contents(source, source.path, raw).reason
         except OSError:
             return Reason.NONE
@@ -117,8 +118,17 @@ class SkipRules:
             return Judgement(Reason.NOT_CONVERSATION, raw)
         if not identity.session and not raw.sha256:  # Its tombstone may be that of its bytes.
             raw = replace(raw, sha256=files.sha256(path))
-        raw = self._described(source, raw, identity)
+        raw = self.with_project_named(source, self._described(source, raw, identity), path)
         return Judgement(self.reason_for_record(raw, identity.opening_ids), raw, identity.error)
+
+    def with_project_named(self, source: SourceFile, raw: RawRecord, path: str) -> RawRecord:
+        """Return the record with the path for its project's hash, if the bytes at `path` tell it.
+
+        An exclusion has to be known before the first copy, so the files beside it may tell it too.
+        """
+        if is_unnamed(raw) and source.folder and self._settings.exclude_projects:
+            self.hashed_projects.search_folder(source.folder, raw.project_hash)
+        return self.hashed_projects.named(raw, path)
 
     def reason_for_record(self, raw: RawRecord, opening_ids: Sequence[str] = ()) -> Reason:
         """Return the reason to skip the conversation file that this record describes."""
@@ -156,7 +166,9 @@ class SkipRules:
 
     def project_to_store(self, source: SourceFile, noted: Metadata | None = None) -> str:
         """Return the excluded project of a source whose path no other project can reuse, or ""."""
-        if isinstance(source, Log) and source.session:
+        if not isinstance(source, ConversationFile):
+            return ""
+        if source.project_hash or (isinstance(source, Log) and source.session):
             return self._first_record(source, noted)[1]
         return ""
 
@@ -200,16 +212,18 @@ class SkipRules:
             found.append(metadata.project(source.path))
         if not raw.project:
             raw = raw.with_missing_metadata_from(found[-1])
+        if is_unnamed(raw):
+            raw = replace(raw, project=self.hashed_projects.path_of(raw.project_hash))
         workspaces = [path for each in found for path in each.workspaces]
         return raw, self._first_excluded([raw.project, known.project, *workspaces])
 
     def _described(self, source: SourceFile, raw: RawRecord, identity: Identity) -> RawRecord:
         """Add a file's identity to its record, and the project that the hash in it stands for."""
         raw = raw_files.with_identity(raw, identity)
-        if raw.project or not raw.project_hash:
+        if not is_unnamed(raw):
             return raw
         project = self.metadata(source).project(source.path, raw.project_hash).project
-        return replace(raw, project=project or self._projects.get(raw.project_hash, ""))
+        return replace(raw, project=project or self.hashed_projects.path_of(raw.project_hash))
 
     def owner(self, source: SideFile) -> RawRecord | None:
         """Return a raw file of a side file's conversation, or None if that is not archived yet.
