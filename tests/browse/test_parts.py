@@ -68,6 +68,8 @@ def test_a_cancelled_search_stops_inside_sqlite_and_is_not_taken_for_a_broken_in
 ):
     world.write(session("carts"))
     world.sync()
+    with pytest.raises(ChroniclerError, match="was cancelled"):
+        world.chronicle.cancellable(lambda: True).outline("latest")
     monkeypatch.setattr("chronicler.api.cancellable._STEPS_BETWEEN_CHECKS", 1)
     with pytest.raises(ChroniclerError, match="was cancelled"):
         world.chronicle.cancellable(lambda: True).search("carts", any=True)

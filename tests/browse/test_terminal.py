@@ -80,7 +80,7 @@ def test_list_search_preview_read_and_copy(terminal, shop):
     assert set(COLOUR.findall(terminal.screen(with_styles=True))) <= {"32", "34", "35", "36"}
 
     terminal.press("q")
-    terminal.wait_for("Search: yubikay")
+    terminal.wait_for("Search: yubikay", "filler19")
     terminal.press("Escape")
     terminal.wait_for("1 of 3")
     terminal.press(*"quaypoint", "Enter")  # Enter waits for the search.

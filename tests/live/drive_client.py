@@ -9,6 +9,8 @@ SPEC is a JSON object with these keys:
 - `replies` are the parts with which the mock API answers, in order.
 - `keys`, unless it is empty, makes the run interactive. Each item is a line to type, paired with
   the text that appears on the screen once that line has taken effect.
+- `launcher`, if it is there, is a program to run instead, which starts `gemini` from the PATH. It
+  has a `command`, and `keys`: pairs of a text to wait for and the key to press then.
 """
 
 import json
@@ -35,7 +37,7 @@ SETTINGS = {
 }
 
 
-def interact(command, keys, **process_options):
+def interact(command, launcher_keys, keys, **process_options):
     """Run the command in tmux, type each line of `keys`, and wait for its expected text."""
     with tempfile.TemporaryDirectory() as folder:
 
@@ -61,6 +63,9 @@ def interact(command, keys, **process_options):
 
         tmux("new-session", "-d", "-x", "160", "-y", "60", "exec " + shlex.join(command))
         try:
+            for expected_text, key in launcher_keys:
+                wait_for(expected_text)
+                tmux("send-keys", key)
             wait_for(READY)
             for line, expected_text in keys:
                 # The trailing space closes the completion menu.
@@ -98,9 +103,15 @@ def main():
     }
     model = [] if spec["args"][:1] == ["mcp"] else ["--model", "gemini-2.5-pro"]
     command = [spec["gemini"], *model, *spec["args"]]
+    launcher = spec.get("launcher")
+    if launcher:
+        command = launcher["command"]
+        env["PATH"] = f"{Path(spec['gemini']).parent}:{env['PATH']}"
+        env["GEMINI_MODEL"] = "gemini-2.5-pro"
     process_options = {"cwd": spec["project"], "env": env}
     if spec["keys"]:
-        output = interact(command, spec["keys"], **process_options)
+        launcher_keys = launcher["keys"] if launcher else []
+        output = interact(command, launcher_keys, spec["keys"], **process_options)
     else:
         output = subprocess.check_output(
             command, input="", stderr=subprocess.STDOUT, text=True, timeout=120, **process_options

@@ -24,7 +24,7 @@ class Client:
         self.world, self.project = world, world.home / "Tide Tables"
         self.project.mkdir()
 
-    def run(self, *args, replies=(), keys=()):
+    def run(self, *args, replies=(), keys=(), launcher=None):
         spec = {
             "gemini": GEMINI,
             "home": str(self.world.home),
@@ -32,6 +32,7 @@ class Client:
             "args": args,
             "replies": [{"text": reply} if isinstance(reply, str) else reply for reply in replies],
             "keys": keys,
+            "launcher": launcher,
         }
         driver = Path(__file__).with_name("drive_client.py")
         command = ["unshare", "-n", sys.executable, driver, json.dumps(spec)]
@@ -82,6 +83,22 @@ def test_a_conversation_is_archived_live_found_after_its_deletion_and_resumed(wo
     daemon.stop()
     assert len(world.transcripts()) == 1 and world.text().count("noonish") == 1
     assert not daemon.events("file.damaged") and not daemon.events("file.failed")
+
+
+def test_a_deleted_conversation_is_found_and_resumed_through_the_browser(world, client):
+    require(shutil.which("tmux"), "needs tmux")
+    client.run("-p", "When is the springtide?", replies=[f"At noonish. {FILLER}"])
+    world.sync()
+    (source,) = client.sessions()
+    source.unlink()
+    launcher = {
+        "command": ["env", "--chdir", str(world.home), *CHRONICLER, "browse", "noonish"],
+        "keys": [("archive only", "C-r"), ("will be restored first", "Enter")],
+    }
+    keys = [("And the neaptide", "At duskish.")]
+    sent = client.run(launcher=launcher, keys=keys, replies=["At duskish."])["requests"]
+    assert "When is the springtide?" in sent and "At noonish." in sent
+    assert "neaptide" in source.read_text()
 
 
 def test_a_json_session_older_than_30_days_is_resumed_on_a_new_machine(world, client):

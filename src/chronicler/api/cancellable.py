@@ -1,11 +1,15 @@
 """A view of the archive whose queries stop as soon as the caller no longer wants their answer."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from chronicler.api.view import ArchiveView
 from chronicler.errors import ChroniclerError
+
+if TYPE_CHECKING:
+    from chronicler.reader.render import RenderInputs
 
 _STEPS_BETWEEN_CHECKS = 50_000
 """SQLite runs about this many instructions in a millisecond."""
@@ -23,6 +27,16 @@ class CancellableView(ArchiveView):
             try:
                 yield db
             except sqlite3.Error:
-                if self._is_cancelled():  # `query_index` would take the error for a broken index.
-                    raise ChroniclerError("the query was cancelled") from None
+                self._stop_if_cancelled()  # `query_index` would take this error for a broken index.
                 raise
+
+    def render_inputs(self, names: Sequence[str], *, wait: bool = False) -> "list[RenderInputs]":
+        """Stop before the ledger is read and before rendering, as neither can be interrupted."""
+        self._stop_if_cancelled()
+        inputs = super().render_inputs(names, wait=wait)
+        self._stop_if_cancelled()
+        return inputs
+
+    def _stop_if_cancelled(self) -> None:
+        if self._is_cancelled():
+            raise ChroniclerError("the query was cancelled")

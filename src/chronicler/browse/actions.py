@@ -1,19 +1,22 @@
 """The actions that both the list and the reader offer: resuming, and copying the ID."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual.binding import Binding
 from textual.screen import Screen
 
 from chronicler.api.chronicle import Chronicle, Listing
-from chronicler.api.resume import Launch, ResumePlan
 from chronicler.browse import clipboard, labels
 from chronicler.browse.background import Background
 from chronicler.browse.dialog import Dialog
 from chronicler.errors import ChroniclerError
 from chronicler.log_lines import with_tilde
 from chronicler.text import printable
+
+if TYPE_CHECKING:
+    from chronicler.api.resume import Launch, ResumePlan
 
 ACTION_KEYS = [
     Binding("ctrl+r", "resume", "Resume"),
@@ -57,7 +60,7 @@ class ConversationScreen(Screen[None]):
         identifier = self.selected.id
         self._resuming.start(lambda each: each.plan_resume(identifier), self._ask, self.report)
 
-    def _ask(self, plan: ResumePlan) -> None:
+    def _ask(self, plan: "ResumePlan") -> None:
         question = labels.line((f"Resume this conversation in {plan.product}?", "bold"))
         lines: list[Text | str] = [question, ""]
         if plan.is_parent:
@@ -69,13 +72,13 @@ class ConversationScreen(Screen[None]):
         dialog = Dialog(labels.paragraph(*lines), "Resume")
         self.app.push_screen(dialog, partial(self._restore, plan))
 
-    def _restore(self, plan: ResumePlan, has_agreed: bool | None) -> None:
+    def _restore(self, plan: "ResumePlan", has_agreed: bool | None) -> None:
         if not has_agreed:
             return
         self.notify(f"Preparing to start {plan.product}…", markup=False)
         self._resuming.start(lambda each: each.prepare_resume(plan), self._warn, self.report)
 
-    def _warn(self, launch: Launch) -> None:
+    def _warn(self, launch: "Launch") -> None:
         """Let the user read any notes now, because the client may clear the terminal."""
         if not launch.notes:
             self.app.exit(launch)
@@ -84,6 +87,6 @@ class ConversationScreen(Screen[None]):
         dialog = Dialog(labels.paragraph(*launch.notes), "Start")
         self.app.push_screen(dialog, partial(self._leave, launch))
 
-    def _leave(self, launch: Launch, has_agreed: bool | None) -> None:
+    def _leave(self, launch: "Launch", has_agreed: bool | None) -> None:
         if has_agreed:
             self.app.exit(launch)

@@ -1,18 +1,20 @@
 """The Textual application, with the look that all of its screens share."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import App
 from textual.binding import Binding
 
 from chronicler.api.chronicle import Chronicle
 from chronicler.api.filters import Filters
-from chronicler.api.resume import Launch
 from chronicler.browse.finder import Finder
 from chronicler.browse.finding import first_question
 
+if TYPE_CHECKING:
+    from chronicler.api.resume import Launch  # noqa: F401
 
-class Browser(App[Launch]):
+
+class Browser(App["Launch"]):
     """Runs until the user quits, or chooses to resume. The result is then the client to start."""
 
     ENABLE_COMMAND_PALETTE = False
@@ -41,7 +43,7 @@ class Browser(App[Launch]):
     }
     Dialog { align: center middle; }
     Dialog VerticalScroll {
-        width: 76; max-width: 100%; height: auto; max-height: 100%;
+        width: 80; max-width: 100%; height: auto; max-height: 100%;
         padding: 0 1; border: round ansi_default; background: ansi_default;
     }
     ToastRack Toast {

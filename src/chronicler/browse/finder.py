@@ -118,8 +118,10 @@ class Finder(ConversationScreen):
     def action_open(self) -> None:
         """Open the selected conversation. During a search, wait for its best hit."""
         self._opens_when_found = self._finding.is_busy
-        if self.selected and not self._opens_when_found:
-            self.app.push_screen(Reader(self.chronicle, self.selected))
+        if not self.selected or self._opens_when_found:
+            return
+        self._previewing.cancel()  # It would slow the reader down.
+        self.app.push_screen(Reader(self.chronicle, self.selected), lambda _: self._start_preview())
 
     def _find(self, question: Question) -> None:
         self._question = question
@@ -133,9 +135,9 @@ class Finder(ConversationScreen):
         else:
             self._list.say(self._why_empty())
         self._show_place()
+        self._start_preview()
         if self._opens_when_found:
             self.action_open()
-        self._start_preview()
 
     def _show_more_rows(self, rows: Sequence[Listing]) -> None:
         """Keep the cursor on its conversation, although newer ones may have been archived."""
@@ -180,9 +182,9 @@ class Finder(ConversationScreen):
 
     def _start_preview(self) -> None:
         listing = self.selected
+        self._previewing.cancel()
         self._preview.show([])
         if not listing:
-            self._previewing.cancel()
             self._preview_bar.show(Text())
             return
         turn = finding.matching_turn(listing)
@@ -190,6 +192,11 @@ class Finder(ConversationScreen):
         self._preview_bar.show(labels.facts(listing), labels.line(subject))
         if isinstance(listing, Hit) and turn:
             self._preview.say(labels.snippet(listing))
+        self.call_after_refresh(self._load_preview, listing)  # The list is drawn first.
+
+    def _load_preview(self, listing: Listing) -> None:
+        if listing is not self.selected or isinstance(self.app.screen, Reader):
+            return
         self._previewing.start(
             partial(finding.preview, listing=listing),
             partial(self._show_preview, listing),

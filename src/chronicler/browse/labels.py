@@ -5,15 +5,18 @@ The styles use only the terminal's own palette, and none relies on colour alone.
 
 from collections.abc import Iterator
 from datetime import tzinfo
+from typing import TYPE_CHECKING
 
 from rich.cells import set_cell_size
 from rich.text import Text
 
 from chronicler.api.chronicle import Hit, Listing
-from chronicler.api.outline import Prompt
 from chronicler.conversation import parse_time
 from chronicler.errors import ChroniclerError
 from chronicler.text import count, printable
+
+if TYPE_CHECKING:
+    from chronicler.api.outline import Prompt
 
 MATCH = "bold underline magenta"
 NOTE = "italic"
@@ -64,7 +67,7 @@ def facts(listing: Listing) -> Text:
     return line((listing.id, "bold"), *(f" · {piece}" for piece in pieces))
 
 
-def outline_entry(prompt: Prompt, zone: tzinfo | None) -> Text:
+def outline_entry(prompt: "Prompt", zone: tzinfo | None) -> Text:
     time = set_cell_size(when(prompt.time, zone), 16) + "  " if prompt.time else ""
     rewound = "(rewound) " if prompt.rewound else ""
     return line((f"{prompt.turn:4}  {time}{rewound}", "dim"), prompt.words)

@@ -23,7 +23,7 @@ class Reader(ConversationScreen):
         Binding("p,left", "prompt(-1)", "Previous"),
         Binding("t", "toggle_output", "Tool output"),
         *ACTION_KEYS,
-        Binding("escape,q", "app.pop_screen", "Back"),
+        Binding("escape,q", "dismiss", "Back"),
         Binding("down,j", "move(1)", show=False),
         Binding("up,k", "move(-1)", show=False),
         Binding("pagedown,space", "page(1)", show=False),
