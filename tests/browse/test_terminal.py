@@ -36,7 +36,7 @@ def shop(world):
     return world.home / "shop"
 
 
-def test_list_search_preview_read_and_copy(terminal, shop):
+def test_list_search_preview_read_and_copy(world, terminal, shop):
     terminal.browse(cwd=shop, TZ="Asia/Tokyo")
     screen = terminal.wait_for("This project", "1 of 2", "3  2026-03-03 18:00  Asking filler0")
     assert re.search(r"Asking vouchers +archive only", screen) and "harbours" not in screen
@@ -47,6 +47,7 @@ def test_list_search_preview_read_and_copy(terminal, shop):
     terminal.wait_for("No conversation matches. Press Tab")
     terminal.press("Tab")
     terminal.wait_for("All projects", "tides  Asking harbours", "1 of 1")
+    world.lose_index()
     terminal.press("Escape")
     terminal.wait_for("1 of 3")
     terminal.press("Down")
