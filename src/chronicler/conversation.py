@@ -93,6 +93,10 @@ class ToolCall(Struct, eq=False):
     """The images, sound or video that the tool returned."""
     answers: tuple[Answer, ...] = ()
     """The text that the user typed, if the tool opened a dialog."""
+    is_shell: bool = False
+    """True if this is the client's own shell tool. Other tools may have a `command` too."""
+    has_result: bool = False
+    """True once the tool has responded, even if its output is empty."""
 
 
 class Turn(Struct, eq=False):
@@ -115,11 +119,19 @@ class Turn(Struct, eq=False):
     model: str = ""
     rewound: bool = False
     """True if a rewind dropped this turn from the client's history."""
+    rewind_number: int = 0
+    """A number that rises with each rewind, and that the turns dropped by one rewind share."""
     id: str = ""
     """The key under which the usage statistics count a prompt once.
 
     Every copy of the prompt has the same id, and no other message in the archive has it. A prompt
     without an id is not counted.
+    """
+    anchor: str = ""
+    """What identifies a prompt within its session, or "" if the client recorded nothing that does.
+
+    It is the same whichever of the client's files the prompt is read from, and holds none of the
+    prompt's text. The key of an exchange is made from it.
     """
     revision: int = 0
     """A counter that rises whenever the turn changes, so that its rendering can be cached."""

@@ -191,6 +191,7 @@ class History:
             slot.is_rewound = slot not in before_prompt or slot.number == number
             if slot.turn and slot.is_rewound:
                 slot.turn.rewound = True
+                slot.turn.rewind_number = self._rewinds
                 slot.turn.revision += 1
 
 

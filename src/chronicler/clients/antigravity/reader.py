@@ -33,7 +33,7 @@ class Reader:
 
     def __init__(self, settings: Settings, condense: Callable[[str], str]) -> None:
         self._builder = TurnBuilder(condense, keeps_thoughts=settings.thoughts)
-        self._recovered = TurnBuilder(condense, keeps_thoughts=settings.thoughts)
+        self._recovered = TurnBuilder(condense, keeps_thoughts=settings.thoughts, is_database=True)
         self._first_logged: int | None = None  # This is the lowest step number that a log has.
         self._stored = StoredRequests()
         self.has_recovered = False
@@ -69,8 +69,7 @@ class Reader:
         self._lines = StepReader(self._max_line, partial(Reader._report, weakref.proxy(self)))
         self._name, session = name, layout.session_of(name)
         self._builder.conversation.session = session
-        # This keeps the ID of a recovered turn apart from that of a logged one with its number.
-        self._recovered.conversation.session = f"{session} database"
+        self._recovered.conversation.session = session
         self._builder.history.begin_file()
 
     def read_from(self, file: BinaryIO, size: int) -> None:

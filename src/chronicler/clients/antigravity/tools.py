@@ -66,6 +66,7 @@ def new_call(name: str, arguments: Json) -> ToolCall:
         name = f"mcp_{string(arguments.get('ServerName'))}_{string(arguments.get('ToolName'))}"
         return _with_arguments(ToolCall("", name, {}), inner)
     call = ToolCall("", name, {}, _as_text(arguments.pop("CommandLine", "")))
+    call.is_shell = name == "run_command"
     if "CodeContent" in arguments:
         call.diff = diff("", _as_text(arguments.pop("CodeContent")))
     elif "ReplacementContent" in arguments:

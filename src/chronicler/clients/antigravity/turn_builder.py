@@ -29,7 +29,9 @@ _TurnAndCall = tuple[Turn, ToolCall]
 class TurnBuilder:
     """Builds one conversation from its steps. Tool results pass through `condense`."""
 
-    def __init__(self, condense: Callable[[str], str], *, keeps_thoughts: bool) -> None:
+    def __init__(
+        self, condense: Callable[[str], str], *, keeps_thoughts: bool, is_database: bool = False
+    ) -> None:
         self.conversation = Conversation()
         self.history = History(self.conversation.turns)
         self.unknown: dict[Slot, str] = {}
@@ -37,6 +39,8 @@ class TurnBuilder:
         self.request_steps: dict[str, int] = {}
         """Maps the id of each step that a request produced, with tokens or not, to its number."""
         self._condense = condense
+        self._id_suffix = " database" if is_database else ""
+        """Keeps the id of a database's step apart from that of a logged step with its number."""
         self._keeps_thoughts = keeps_thoughts
         self._model = ""
         """The model that the user last selected."""
@@ -173,6 +177,7 @@ class TurnBuilder:
             call.status = result.status
         call.diff = result.diff or call.diff
         call.media = result.media
+        call.has_result = True
         # This is set only once there is a result, since a failed call may have none.
         call.changed_files = tools.changed_files(call)
         turn.last_call_time = max(turn.last_call_time, result.time)
@@ -223,6 +228,9 @@ class TurnBuilder:
         turn = slot.turn
         if not turn:
             turn = Turn(role, step.time, id=self._id(slot, step))
+            if role is Role.USER:
+                # A rewind uses a step's number again, but with a new time.
+                turn.anchor = f"{self.conversation.session} {step.number} {step.time}"
             self.history.set_turn(slot, turn)
         turn.texts = [text] if text.strip() else []
         turn.attachments = step.media
@@ -231,7 +239,7 @@ class TurnBuilder:
 
     def _id(self, slot: Slot, step: Step) -> str:
         """Return a step's id, which is unique in the archive even if its number is reused."""
-        return f"{self.conversation.session} {slot.rewinds} {step.number}"
+        return f"{self.conversation.session}{self._id_suffix} {slot.rewinds} {step.number}"
 
 
 def _update_arguments(known: ToolCall, call: ToolCall) -> None:

@@ -29,6 +29,7 @@ def new_call(record: Json) -> ToolCall:
     command = arguments.pop("command", "")
     call = ToolCall(string(record.get("id")), name, arguments, command)
     call.paths = tuple(paths)
+    call.is_shell = name == "run_shell_command"
     if name in _FILE_WRITING_TOOLS:
         path = string(raw_arguments.get("file_path"))
         call.changed_files = (path,) if path else ()

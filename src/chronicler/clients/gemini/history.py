@@ -57,6 +57,7 @@ class History:
         self._in_snapshot = False
         self._dropped_turns = DroppedTurns(self._builder.retries)
         self._last_found = 0
+        self._rewinds = 0
 
     def begin_file(self) -> None:
         """Prepare for the records of the conversation's next file."""
@@ -122,6 +123,9 @@ class History:
                 break
         turns = [turn for turn in _turns_of(reversed(dropped)) if not self._is_live(turn)]
         set_rewound(turns, rewound=True)
+        self._rewinds += 1
+        for turn in turns:
+            turn.rewind_number = self._rewinds
         self._dropped_turns.add(turns)
         self._builder.additions.clear()
 

@@ -151,6 +151,7 @@ class CallTracker:
     def apply_response(self, entry: CallEntry, response: Response) -> None:
         """Update a call's status, media and result from its response."""
         text = results.text_of(response)
+        entry.call.has_result = True
         if not entry.call.status:
             entry.call.status = results.status_of(response)
             if entry.call.status:
@@ -209,6 +210,7 @@ class CallTracker:
                 self._by_turn_and_id[original, call.id] = counterpart
             if counterpart is not entry:
                 entry.original = counterpart
+                counterpart.call.has_result |= call.has_result
                 self._attach(counterpart, call.media)
                 if entry.result_quality > counterpart.result_quality:
                     counterpart.call.result = call.result

@@ -319,7 +319,8 @@ class TurnBuilder:
         # Without a unique message id, the timestamp identifies the prompt. The copies in a
         # checkpoint have neither, and so are not counted.
         if role is _USER:
-            turn.id = message.key if message.has_identity(message.key) else turn.time
+            turn.anchor = message.key if message.has_identity(message.key) else ""
+            turn.id = turn.anchor or turn.time
         return turn
 
     def _new_turn(self, role: Role, record: Json) -> Turn:
