@@ -13,8 +13,9 @@ from chronicler import writer
 
 SOURCE = Path(chronicler.__file__).parent
 LAYERS = [
-    *("cli", "mcp", "browse", "api", "daemon", "writer", "reader", "clients", "transcript"),
-    *("search", "projects", "archive", "redaction", "service", "logs", "log_lines", "settings"),
+    *("cli", "mcp", "browse", "api", "daemon", "writer", "reader", "meaning", "clients"),
+    *("transcript", "search", "projects", "archive", "redaction", "service", "logs"),
+    *("log_lines", "settings"),
 ]
 MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if not path.match("chronicler/__*")]
 
@@ -147,3 +148,9 @@ def test_only_the_browser_imports_textual(world):
 def test_the_package_alone_imports_nothing_of_ours():
     script = "import sys, chronicler; print([m for m in sys.modules if 'chronicler.' in m])"
     assert subprocess.check_output([sys.executable, "-c", script]) == b"[]\n"
+
+
+def test_only_the_download_of_a_model_imports_a_client_for_the_network():
+    libraries = {"huggingface_hub", "http", "httpx", "requests", "ssl"}
+    users = {position(p) for p in MODULES for name in imports(p) if name[0] in libraries}
+    assert users == {("meaning", "download")}

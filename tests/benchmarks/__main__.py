@@ -28,9 +28,10 @@ from tests.benchmarks.harness import (
 )
 
 FLOOR = Path(__file__).with_name("floor.py")
+REUSE_VECTORS = [sys.executable, Path(__file__).with_name("reuse_vectors.py")]
 MEASUREMENTS = [
     *("latency", "backlog", "sync", "idle", "idle-antigravity", "delete", "queries"),
-    *("changes", "show", "hostile-html", "forget"),
+    *("changes", "show", "hostile-html", "forget", "meaning"),
 ]
 
 
@@ -268,6 +269,52 @@ class Benchmark:
             self._report(
                 f"Dry run of forget {label}, {subject}", seconds / importing, "times", 0.5, note
             )
+
+    def meaning(self):
+        """Measure embedding on a sample, and compare a search by meaning with one by words.
+
+        This needs the extra `meaning`, and the model's folder in CHRONICLER_TEST_MODEL.
+        """
+        model = os.environ.get("CHRONICLER_TEST_MODEL")
+        if not model:
+            print("Search by meaning is not measured, because CHRONICLER_TEST_MODEL is not set.")
+            return
+        enable = ["meaning", "enable", "--model", os.path.abspath(model)]
+        sample = self._write_sessions(40)
+        installation = self._install()
+        installation.run("sync")
+        usage = installation.usage(*enable)
+        minutes = (usage.ru_utime + usage.ru_stime) / 60 * 1000 / sample
+        self._report("CPU time to embed 1,000 sessions", minutes, "min", note=f"from {sample}")
+        shutil.rmtree(self._home)
+        sessions = self._write_sessions(10_000)
+        installation = self._install()
+        self._compare_searches(installation, enable, f"{sessions:,} sessions")
+        long_sessions = self._scaled(25)
+        for seed in range(long_sessions):
+            workload.write_session(self._home, sessions + seed, 20_000_000)
+        self._compare_searches(installation, enable, f"and {long_sessions} sessions of 20 MB")
+
+    def _compare_searches(self, installation, enable, subject):
+        """Compare the CPU time of a search before and after the archive is embedded."""
+        ranked = Counter(re.findall(r"[a-z]{2,}", workload.PROSE)).most_common()
+        search = ["search", "--any", *(ranked[rank][0] for rank in (50, 100, 200, 400, 800, 1600))]
+
+        def measure():
+            runs = [installation.usage(*search) for _ in range(self._scaled(9, 3))]
+            seconds = median(each.ru_utime + each.ru_stime for each in runs)
+            return seconds, max(each.ru_maxrss for each in runs) * 1024 / 1e6
+
+        installation.run("sync")
+        by_words, _ = measure()
+        installation.usage(*enable, program=REUSE_VECTORS)
+        by_meaning, memory = measure()
+        stored = sum(path.stat().st_size for path in installation.archive.glob("*/vectors/*"))
+        installation.run("meaning", "disable")
+        note = f"{by_meaning:.2f} s against {by_words:.2f} s; {stored / 1e6:.0f} MB of vectors"
+        label = f"search --any by meaning against by words, {subject}"
+        self._report(label, by_meaning / by_words, "times", 3, note)
+        self._report(f"Memory of that search, {subject}", memory, "MB", 250)
 
     def _report_ratio(self, label, installation, command, reference, *, target):
         """Report how many times as long one command takes as another."""

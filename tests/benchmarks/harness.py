@@ -1,7 +1,7 @@
 """Runs the `chronicler` command on a throw-away home folder, and observes it from outside.
 
-Nothing in the benchmark imports `chronicler`. It relies only on the commands, the log events and
-the layout of the archive.
+Apart from `reuse_vectors.py`, nothing in the benchmark imports `chronicler`. It relies only on the
+commands, the log events and the layout of the archive.
 """
 
 import json
@@ -87,6 +87,15 @@ class Installation:
         start = time.perf_counter()
         self.run(*args)
         return time.perf_counter() - start
+
+    def usage(self, *args, program=CHRONICLER):
+        """Run a command that must succeed, and return its use of the CPU and of memory."""
+        process = subprocess.Popen([*program, *args], env=self._env, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise SystemExit(f"`chronicler {' '.join(args)}` failed.")
+        return usage
 
     @contextmanager
     def watching(self, ready_event="scan.finished"):

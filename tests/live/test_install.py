@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from chronicler.service.unit import unit_text
-from tests.support.sessions import session
+from tests.support import meaning
+from tests.support.sessions import header, log, session
 from tests.support.world import can_unshare, require
 
 HERE = Path(__file__).parent
@@ -74,6 +75,19 @@ def test_the_service_under_a_real_user_manager(place):
     scenario = shutil.copy(HERE / "service_scenario.py", place)
     unit = place / "project/systemd/chronicler.service"
     arguments = [SYSTEM_PYTHON, scenario, chronicler, unit, session("a").decode()]
+    assert run("bash", HERE / "with-user-systemd", *arguments, cwd=place) == "all done\n"
+
+
+def test_the_service_embeds_new_text_under_a_real_user_manager(place):
+    require(os.path.exists("/lib/systemd/systemd"), "needs systemd")
+    require(can_unshare("-mpCnf"), "needs root and namespaces")
+    model = shutil.copytree(meaning.model_folder(), place / "model")
+    run("chmod", "-R", "a+rX", model)
+    chronicler = install(SYSTEM_PYTHON, place / "env", f"{wheel(place)}[meaning]")
+    scenario = shutil.copy(HERE / "meaning_scenario.py", place)
+    chats = {"bread": meaning.SOURDOUGH, "puppy": meaning.PUPPY}
+    sessions = [log(header(name), *meaning.messages(name, chats[name])).decode() for name in chats]
+    arguments = [SYSTEM_PYTHON, scenario, chronicler, model, *sessions, meaning.DOG]
     assert run("bash", HERE / "with-user-systemd", *arguments, cwd=place) == "all done\n"
 
 

@@ -91,12 +91,13 @@ def _redirect(descriptor, path, mode):
 
 
 def _modules():
-    """Return the package's modules except the MCP server, whose SDK takes seconds to import."""
+    """Return the package's modules, except those that import the heavy packages of an extra."""
     package = Path(chronicler.__file__).parent
     # The pattern leaves out each `__init__.py`, and `__main__.py`, which would run the program.
     paths = [path.relative_to(package.parent) for path in package.rglob("[a-z]*.py")]
     names = [".".join(path.with_suffix("").parts) for path in paths]
-    return sorted(name for name in names if not name.startswith("chronicler.mcp."))
+    heavy = ("mcp.", "meaning.download", "meaning.runtime", "meaning.similarity")
+    return sorted(name for name in names if not name.removeprefix("chronicler.").startswith(heavy))
 
 
 _SERVER = multiprocessing.get_context("forkserver")

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from chronicler import clients
 from chronicler.api.filters import Filters, StrPath, select
@@ -62,6 +62,11 @@ class Chronicle:
     def settings(self) -> Settings:
         return self._view.settings
 
+    @property
+    def meaning_problem(self) -> str | None:
+        """Why the last search could not use meaning in full, although that is enabled."""
+        return self._view.meaning_problem
+
     def list(
         self,
         *,
@@ -81,13 +86,18 @@ class Chronicle:
         *,
         any: bool = False,
         within: str | None = None,
+        meaning: bool = True,
         **filters: Unpack[Filters],
     ) -> builtins.list[Hit]:
-        """Return each matching conversation's best turn, or all matching turns `within` one."""
+        """Return each matching conversation's best turn, or all matching turns `within` one.
+
+        With `any`, it also searches by meaning if that is enabled, unless `meaning` is False.
+        """
         selection = select(filters, self.settings.local_zone)
         if within is not None:
             selection = selection._replace(name=self._view.find(within)[0].name)
-        return hits(self._view, query, selection, filters.get("limit", SEARCH_LIMIT), closest=any)
+        limit = filters.get("limit", SEARCH_LIMIT)
+        return hits(self._view, query, selection, limit, closest=any, by_meaning=meaning)
 
     def read(
         self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None
@@ -214,6 +224,30 @@ class Chronicle:
         from chronicler.api.sync import sync
 
         return sync(self.settings, self._options, progress)
+
+    def embed_new_text(self, progress: "Progress") -> None:
+        """Have another process embed what is new, if search by meaning is enabled."""
+        from chronicler.daemon.embedding_process import embed_and_wait
+
+        embed_and_wait(self.settings, self._options, progress)
+
+    def enable_meaning(
+        self, model: str | None, say: Callable[[str], None], progress: "Progress"
+    ) -> None:
+        from chronicler.api.meaning import enable
+
+        enable(self._view, model, say, progress)
+
+    def disable_meaning(self) -> bool:
+        from chronicler.api.meaning import disable
+
+        return disable(self._view)
+
+    def meaning(self) -> "dict[str, Any] | None":
+        """Return the model and how much it has embedded, or None if there is no model."""
+        from chronicler.api.meaning import report
+
+        return report(self._view)
 
     def gather(self, roots: Sequence[str], progress: "Progress") -> "Synced":
         from chronicler.api.sync import gather

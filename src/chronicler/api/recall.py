@@ -51,6 +51,11 @@ class Recall:
         self._filters = Filters(view.settings)
         self._is_excluded = cache(partial(covers, view.settings.exclude_projects))
 
+    @property
+    def meaning_problem(self) -> str | None:
+        """Why the last search could not use meaning in full, although that is enabled."""
+        return self._view.meaning_problem
+
     def is_empty(self) -> bool:
         """Return True if the agent can see no conversation, whatever filters it gives."""
         projects = self._view.query_index(lambda db: index.projects(db, self._select()))
@@ -70,7 +75,7 @@ class Recall:
         def run_query(db: sqlite3.Connection) -> list[Hit]:
             # An excluded project is left out here already, so that it supplies no correction.
             excluded = tuple(filter(self._is_excluded, index.projects(db, selection)))
-            search = Search(db, self._view.root, query, selection._replace(excluded=excluded))
+            search = Search(db, self._view, query, selection._replace(excluded=excluded))
             found = search.closest({*self._unanswered_passages(db)}, self._filter_text)
             return take(self._filter_listings(found), limit)
 

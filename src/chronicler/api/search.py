@@ -1,20 +1,30 @@
 """Answers `search`: finds the turns that match a query exactly, or that match it most closely."""
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from chronicler import clients
 from chronicler.api.filters import take
 from chronicler.api.list import FOR_DISPLAY, Listing, listing
 from chronicler.api.view import ArchiveView
 from chronicler.conversation import Passage
+from chronicler.errors import ChroniclerError
+from chronicler.meaning import choice, fusion, model
+from chronicler.meaning.pieces import find_piece
 from chronicler.search import index, matching, snippet, terms
 from chronicler.search.index import POSITION_BITS
 from chronicler.search.near_words import NearWords
 from chronicler.search.ranking import Ranking
 from chronicler.search.selection import Selection
+
+if TYPE_CHECKING:
+    from chronicler.meaning.similarity import Match, Similarity
+
+_TextFilter = Callable[[str, str], str]
 
 SEARCH_LIMIT = 20
 """A search gives this many hits, unless it is given another limit."""
@@ -29,25 +39,38 @@ class Hit(Listing):
 
     turn: int | None
     exact: bool
+    similar: bool = False
+    """True if the hit has none of the query's words, and was found by its meaning alone."""
     role: str
     time: str | None
     rewound: bool
     snippet: str
     corrections: dict[str, list[str]] = field(default_factory=dict, repr=False)
     """This maps each word of the query that was not found to the words that were used instead."""
+    doubtful: bool = field(default=False, repr=False, metadata=FOR_DISPLAY)
+    """True if a search by meaning found nothing close, so that all of its hits may be by chance."""
     speaker: str = field(repr=False, metadata=FOR_DISPLAY)
     pieces: list[str] = field(repr=False, metadata=FOR_DISPLAY)
     """This is the snippet split for highlighting: plain text and matches alternate."""
 
 
 def hits(
-    view: ArchiveView, query: str, selection: Selection, limit: int | None, *, closest: bool
+    view: ArchiveView,
+    query: str,
+    selection: Selection,
+    limit: int | None,
+    *,
+    closest: bool,
+    by_meaning: bool = True,
 ) -> list[Hit]:
-    """Return up to `limit` hits. With `closest`, a hit needs only some of the query's words."""
+    """Return up to `limit` hits. With `closest`, a hit needs only some of the query's words.
+
+    It then needs none of them if it is similar `by_meaning`, and the archive has that enabled.
+    """
 
     def run_query(db: sqlite3.Connection) -> list[Hit]:
-        search = Search(db, view.root, query, selection)
-        return take(search.closest() if closest else search.exact(), limit)
+        search = Search(db, view, query, selection)
+        return take(search.closest(by_meaning=by_meaning) if closest else search.exact(), limit)
 
     return view.query_index(run_query, needs_texts=True)
 
@@ -59,15 +82,19 @@ class Search:
     conversation, it gives one hit for each matching turn instead.
     """
 
-    def __init__(self, db: sqlite3.Connection, root: str, query: str, selection: Selection) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, view: ArchiveView, query: str, selection: Selection
+    ) -> None:
         self._db = db
+        self._view = view
         self._query = query
         self._selection = selection
         self._terms = terms.exact(query)
         # A passage is left out if all of its matches are in text that is redacted as it is read.
         self._is_redacting = index.is_redacting(db)
         self._corrections: dict[str, list[str]] = {}
-        self._listing = lru_cache(1)(partial(_listing, db, root))
+        self._is_doubtful = False
+        self._listing = lru_cache(1)(partial(_listing, db, view.root))
 
     def exact(self) -> Iterator[Hit]:
         """Yield the hits that have all the query's words in one prompt or reply."""
@@ -79,9 +106,13 @@ class Search:
                 yield self._hit(rowid, passage, pieces, is_exact=True)
 
     def closest(
-        self, hidden: Collection[int] = (), filter_text: Callable[[str, str], str] | None = None
+        self,
+        hidden: Collection[int] = (),
+        filter_text: _TextFilter | None = None,
+        *,
+        by_meaning: bool = True,
     ) -> Iterator[Hit]:
-        """Yield the hits that have any of the query's words, best first.
+        """Yield the hits that have any of the query's words or a similar meaning, best first.
 
         The passages whose rowids are in `hidden` are ignored. `filter_text` takes a passage's role
         and text, and returns the text that may be shown. A passage is skipped if that filter
@@ -91,20 +122,63 @@ class Search:
         query = terms.Query.parse(self._query, near_words.spellings)
         self._corrections = near_words.corrections
         ranking = Ranking(self._db, query, self._selection, hidden)
-        for ranked in ranking.best_first():
-            turns = set()
-            for rowid in ranking.passages(ranked.number):
-                passage = index.passage(self._db, rowid)
-                turn, role, _, _, text = passage
-                if turn and turn in turns:
-                    continue
-                shown = filter_text(role, text) if filter_text else text
-                pieces = snippet.pieces(shown, query.any_terms)
-                if len(pieces) > 1 or (shown == text and not self._is_redacting):
-                    yield self._hit(rowid, passage, pieces, is_exact=rowid in ranking.exact)
-                    turns.add(turn)
-                    if not self._selection.name:
-                        break
+        by_words = ranking.best_first()
+        order = [each.number for each in by_words]
+        similarity = self._similarity(hidden) if by_meaning else None
+        if similarity:
+            order = fusion.fuse(self._query, similarity.selected, by_words, similarity.best)
+            self._is_doubtful = fusion.is_doubtful(self._query, by_words, similarity.best)
+        for number in order:
+            found = self._hits_with_words(ranking, number, query, filter_text)
+            if similarity:
+                matches = similarity.matches(number, fusion.floor(by_words))
+                found = chain(found, self._similar_hits(matches, query, filter_text))
+            yield from _one_for_each_turn(found) if self._selection.name else islice(found, 1)
+
+    def _similarity(self, hidden: Collection[int]) -> "Similarity | None":
+        """Compare the query with the vectors, or return None if only words can be searched."""
+        root = self._view.root
+        self._view.meaning_problem = None
+        try:
+            chosen = choice.read(root)
+            if chosen is None or not fusion.has_meaning(self._query):
+                return None
+            running = model.load(chosen)
+        except ChroniclerError as error:
+            self._view.meaning_problem = f"Only words were searched: {error}. {error.remedy}"
+            return None
+        from chronicler.meaning.similarity import Similarity
+
+        vector = running.query_vector(self._query)
+        similarity = Similarity(self._db, root, chosen, vector, self._selection, hidden)
+        self._view.meaning_problem = similarity.problem()
+        return similarity
+
+    def _hits_with_words(
+        self, ranking: Ranking, number: int, query: terms.Query, filter_text: _TextFilter | None
+    ) -> Iterator[Hit]:
+        """Yield a hit for each passage of a conversation that has any of the words, best first."""
+        for rowid in ranking.passages(number):
+            passage = index.passage(self._db, rowid)
+            _, role, _, _, text = passage
+            shown = filter_text(role, text) if filter_text else text
+            pieces = snippet.pieces(shown, query.any_terms)
+            if len(pieces) > 1 or (shown == text and not self._is_redacting):
+                yield self._hit(rowid, passage, pieces, is_exact=rowid in ranking.exact)
+
+    def _similar_hits(
+        self, matches: "Iterable[Match]", query: terms.Query, filter_text: _TextFilter | None
+    ) -> Iterator[Hit]:
+        """Yield a hit for each matching piece whose text is still there, and may be shown."""
+        for rowid, digest in matches:
+            if not index.has_passage(self._db, rowid):
+                continue
+            passage = index.passage(self._db, rowid)
+            _, role, _, _, text = passage
+            piece = find_piece(filter_text(role, text) if filter_text else text, digest)
+            if piece:
+                pieces = snippet.pieces(piece, query.any_terms)
+                yield replace(self._hit(rowid, passage, pieces, is_exact=False), similar=True)
 
     def _hit(self, rowid: int, passage: Passage, pieces: list[str], *, is_exact: bool) -> Hit:
         turn, role, time, rewound, _ = passage
@@ -118,9 +192,18 @@ class Search:
             rewound=rewound,
             snippet="".join(pieces),
             corrections=self._corrections,
+            doubtful=self._is_doubtful,
             speaker=clients.named(conversation.client).speaker if role == "model" else role.title(),
             pieces=pieces,
         )
+
+
+def _one_for_each_turn(found: Iterable[Hit]) -> Iterator[Hit]:
+    turns = set()
+    for hit in found:
+        if hit.turn is None or hit.turn not in turns:
+            turns.add(hit.turn)
+            yield hit
 
 
 def _listing(db: sqlite3.Connection, root: str, number: int) -> Listing:

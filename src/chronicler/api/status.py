@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from chronicler import clients
+from chronicler.api import meaning
 from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.archive.contents import Archive
@@ -46,6 +47,7 @@ def status(view: ArchiveView) -> StatusReport:
         "last_archived": None,
         **dict.fromkeys(("conversations", "transcripts", "only_in_archive", "files", "bytes"), 0),
         "disk": dict.fromkeys(disk.PARTS, 0),
+        "meaning": None,
         "failed": [],
         "skipped": [],
     }
@@ -54,6 +56,7 @@ def status(view: ArchiveView) -> StatusReport:
         if daemon or folder.exists(view.root):
             archive = Archive(view.root)
             report |= _contents(view, archive)
+            report["meaning"] = meaning.report(view)
             homes |= {each.home for each in map(clients.classify, archive.ledger.sources) if each}
     except UsageError:
         raise

@@ -5,21 +5,21 @@ If the disk has no room for that, an index in memory stands in, so that `forget`
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 from chronicler.api.resolve_id import resolve
 from chronicler.archive import folder
 from chronicler.archive.tombstones import Tombstones
 from chronicler.errors import ChroniclerError
+from chronicler.reader import index_access
 from chronicler.search import index
 from chronicler.search.summary import Summary
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
-from chronicler.transcript.filters import redactor_for
-from chronicler.transcript.render import recipe, redaction_key
+from chronicler.transcript.render import recipe
 
 if TYPE_CHECKING:
     from chronicler.api.stand_in import StandIn
@@ -50,6 +50,8 @@ class ArchiveView:
         self.options = options
         """These name the config file, whose additions a writer obeys while it works or waits."""
         self.root = settings.archive
+        self.meaning_problem: str | None = None
+        """Why the last search could not use meaning in full, although that is enabled."""
         self._on_wait = on_wait
         self._stand_in: StandIn | None = None
 
@@ -60,18 +62,9 @@ class ArchiveView:
             raise ChroniclerError(f"there is no archive at {self.root} yet", remedy)
         folder.stored_format(self.root)
 
-    @contextmanager
-    def connect(self) -> Iterator[sqlite3.Connection]:
-        """Open the index for reading, in whatever state it is.
-
-        If the index predates the redaction settings, its texts are redacted as they are read.
-        """
-        # On a read-only or full disk, SQLite cannot create the files by which it shares a database.
-        frozen = not folder.is_writable(self.root)
-        with closing(index.reader(index.location(self.root), frozen=frozen)) as db:
-            if index.stored_redaction(db) != redaction_key(self.settings):
-                db.redactor_for = partial(redactor_for, self.settings)
-            yield db
+    def connect(self) -> AbstractContextManager[sqlite3.Connection]:
+        """Open the index for reading, in whatever state it is."""
+        return index_access.connect(self.settings)
 
     def query_index(
         self, query: Callable[[sqlite3.Connection], _T], *, needs_texts: bool = False

@@ -1,4 +1,7 @@
-"""The archive's one lock. A process holds it for the whole of each job that changes anything."""
+"""The archive's lock, which a process holds for the whole of each job that changes anything.
+
+A second lock guards no data. It only keeps two processes from embedding the same text.
+"""
 
 import fcntl
 import os
@@ -24,6 +27,14 @@ def exclusive(
             _acquire(turn, before_waiting)
             lock = held.enter_context(files.created(private / "write.lock", os.O_RDWR, mask))
             _acquire(lock, before_waiting)
+        yield
+
+
+@contextmanager
+def embedding(private: Path, mask: int, before_waiting: Callable[[], None]) -> Iterator[None]:
+    """Wait until no other process is embedding this archive, and keep the others from starting."""
+    with files.created(private / "embedding.lock", os.O_RDWR, mask) as lock:
+        _acquire(lock, before_waiting)
         yield
 
 

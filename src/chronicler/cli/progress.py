@@ -6,6 +6,7 @@ An import is the pass over all sources that `sync` and `gather` make, and that `
 import logging
 import shutil
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Self
@@ -17,8 +18,10 @@ from chronicler.daemon.first_scan import FirstScanListener
 from chronicler.log_lines import describe_counts, describe_encrypted, with_tilde
 from chronicler.settings import Settings
 from chronicler.settings.config import Options
+from chronicler.text import count
 
 _BAR_WIDTH = 30
+_SECONDS_BEFORE_ESTIMATE = 2
 _MOST_FOLDERS = 5  # The summary names this many .gemini directories, and counts the others.
 
 
@@ -39,10 +42,10 @@ class ProgressBar:
         self._share = 0.0
 
     @contextmanager
-    def shown(self) -> Iterator[Self]:
+    def shown(self, first_line: str = "Searching for conversations…") -> Iterator[Self]:
         """Show the bar during the block, and pass the terminal's log records through `filter`."""
         logs.standard_error_filters.append(self)
-        self._draw("Searching for conversations…")
+        self._draw(first_line)
         try:
             yield self
         finally:
@@ -54,12 +57,15 @@ class ProgressBar:
         share = max(self._share, done / total if total else 1)
         self._share = share
         bar = ("█" * int(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, "░")
-        self._draw(f"Archiving {bar} {int(share * 100):3}%")
+        self._draw(self._line_with(f"{bar} {int(share * 100):3}%"))
 
     def filter(self, record: logging.LogRecord) -> bool:
         """Erase the bar, so that a log record gets a clean line. The next update redraws it."""
         self._draw("")
         return True
+
+    def _line_with(self, bar: str) -> str:
+        return f"Archiving {bar}"
 
     def _draw(self, line: str) -> None:
         line = line[: shutil.get_terminal_size().columns - 1]
@@ -68,6 +74,31 @@ class ProgressBar:
             self._line = line
             with suppress(OSError):  # A terminal that has closed must not stop the work.
                 print(f"\r{padded}\r", end="", file=sys.stderr, flush=True)
+
+
+class EmbeddingBar(ProgressBar):
+    """Shows how much text has been embedded, and estimates the time for the rest."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started: float | None = None
+
+    def _line_with(self, bar: str) -> str:
+        now = time.monotonic()
+        self._started = self._started or now
+        elapsed = now - self._started
+        if elapsed < _SECONDS_BEFORE_ESTIMATE or not self._share:
+            return f"Embedding {bar}"
+        minutes = elapsed * (1 - self._share) / self._share / 60
+        return f"Embedding {bar}  {_duration(minutes)} left"
+
+
+def _duration(minutes: float) -> str:
+    if minutes < 1:
+        return "under a minute"
+    if minutes < 100:
+        return f"about {count(round(minutes), 'minute')}"
+    return f"about {minutes / 60:.1f} hours"
 
 
 class WatchProgress(ProgressBar, FirstScanListener):

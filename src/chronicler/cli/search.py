@@ -53,7 +53,8 @@ def search_command(
     All the words must be in one prompt or reply, or in its commands and paths. Case and accents do
     not matter. With --any, one of the words is enough, and titles, tool results and the code that
     the model wrote are searched too. It also corrects a misspelled word, and finds the parts of an
-    identifier such as applyVoucher.
+    identifier such as applyVoucher. After `chronicler meaning enable`, it also finds conversations
+    that have a similar meaning.
 
     \b
     Examples:
@@ -73,6 +74,10 @@ def search_command(
     if is_for_a_person and not any_word:
         closest = _closest(ask, len(hits), filters["limit"])
 
+    if chronicle.meaning_problem:
+        output.note(chronicle.meaning_problem)
+    if hits:
+        _note_doubts(hits)
     if hits or closest:
         _note_corrections((closest or hits)[-1])
     if as_json:
@@ -92,7 +97,7 @@ def _closest(ask: _Ask, exact_hits: int, limit: int | None) -> list[Hit]:
     spare = min(_MIN_HITS, limit or _MIN_HITS) - exact_hits
     if spare <= 0:
         return []
-    inexact = [hit for hit in ask(any=True, limit=_MIN_HITS) if not hit.exact]
+    inexact = [hit for hit in ask(any=True, meaning=False, limit=_MIN_HITS) if not hit.exact]
     return inexact[:spare]
 
 
@@ -133,6 +138,14 @@ def _print(hits: Sequence[Hit], closest: Sequence[Hit], layout: _Layout) -> None
     print(layout(closest))
 
 
+def _note_doubts(hits: Sequence[Hit]) -> None:
+    """Say on standard error if a search by meaning suggests that the archive has no answer."""
+    if hits[0].doubtful:
+        output.note("No turn has all the words or a close meaning, so the hits may be unrelated.")
+    elif all(hit.similar for hit in hits):
+        output.note("These hits have none of the words. They are similar, but may be unrelated.")
+
+
 def _note_corrections(hit: Hit) -> None:
     """Say on standard error which words were used in place of those that were not found."""
     for typed, used in hit.corrections.items():
@@ -170,6 +183,8 @@ def _heading(hit: Hit, time: str, zone: tzinfo | None) -> str:
 
 def _snippet(hit: Hit, *, has_turn: bool) -> str:
     label = hit.speaker
+    if hit.similar:
+        label += " (similar)"
     if hit.rewound:
         label += " (rewound)"
     if has_turn and hit.turn:

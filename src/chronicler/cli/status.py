@@ -91,6 +91,8 @@ def _rows(report: dict[str, Any], settings: Settings, options: Options) -> Itera
         yield Row("Problem", text, output.YELLOW)
     yield from _settings_rows(report)
     yield from _archive_rows(report)
+    if report["meaning"]:
+        yield from _meaning_rows(report["meaning"])
     last = report["last_archived"]
     if last:
         time = output.when(last["time"], zone)
@@ -137,7 +139,19 @@ def _archive_rows(report: dict[str, Any]) -> Iterator[Row]:
         yield Row("Contents", f"It keeps {deleted} that a client deleted.")
     yield Row("Disk", f"The archive takes {decimal(sum(report['disk'].values()))} on disk:")
     for part, size in report["disk"].items():
-        yield Row("Disk", f"{decimal(size):>11}  {part.replace('_', ' ')}")
+        if size or part != "vectors":
+            yield Row("Disk", f"{decimal(size):>11}  {part.replace('_', ' ')}")
+
+
+def _meaning_rows(meaning: dict[str, Any]) -> Iterator[Row]:
+    """Say how much of the archive can be searched by meaning."""
+    if meaning["model"]:
+        share = f"{meaning['embedded']:,} of {count(meaning['conversations'], 'conversation')}"
+        yield Row("Meaning", f"{output.home_relative(meaning['model'])} has embedded {share}.")
+    problem = meaning["problem"]
+    if problem:
+        text = f"Only words are searched: {problem['error']}. {problem['remedy']}"
+        yield Row("Meaning", text, output.YELLOW)
 
 
 def _failure_row(failure: dict[str, Any]) -> Row:

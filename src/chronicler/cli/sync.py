@@ -42,6 +42,8 @@ def sync_command(
         return _dry_run(chronicle)
     with progress.ProgressBar().shown() as bar:
         synced = chronicle.sync(bar.update)
+    with progress.EmbeddingBar().shown("") as embedding_bar:
+        chronicle.embed_new_text(embedding_bar.update)
     return _summarise(synced, options, chronicle.settings, "sync")
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from chronicler import __version__, logs
 from chronicler.archive import folder
 from chronicler.clients import encrypted
+from chronicler.daemon.embedding_process import EmbeddingSchedule
 from chronicler.daemon.first_scan import FirstScanListener
 from chronicler.daemon.instance import InstanceLock
 from chronicler.daemon.live_settings import LiveSettings
@@ -39,6 +40,7 @@ class Daemon:
     def __init__(self, options: Options, settings: Settings, first_scan: FirstScanListener) -> None:
         self._first_scan = first_scan
         self._options = options
+        self._embedding = EmbeddingSchedule(options)
         self._live = LiveSettings(options, settings)
         self._settings = settings  # These were in force at the last tick.
         self._inbox: SimpleQueue[int | BaseException] = SimpleQueue()
@@ -73,6 +75,7 @@ class Daemon:
                     self._reload()
             self._stop()
         finally:
+            self._embedding.stop()
             self._instance.release()
 
     def _tick(self, timeout: float) -> int | None:
@@ -89,6 +92,7 @@ class Daemon:
         self._follow_config_file()
         if self._is_ready:
             self._instance.report(self._report())
+            self._embedding.tick(self._settings)
         # Any job finishes what a killed `forget` has left, and a scan is the job that always comes.
         is_unfinished = folder.has_unfinished_forget(self._worker.writer.root)
         if is_unfinished and not self._has_seen_forget:

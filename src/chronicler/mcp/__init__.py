@@ -66,6 +66,7 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
     """
     scope = answers.scope(project)
     started = datetime.now(UTC)
+    warnings_given: set[str] = set()
 
     def respond(answer: Callable[[Recall], str]) -> CallToolResult:
         """Wrap the text from `answer` as a tool result. An expected error gives an error result."""
@@ -102,7 +103,11 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
                 return answers.no_conversations(project)
             limit = offset + _HITS_PER_PAGE + 1
             found = recall.hits(query, limit, within=id, since=since, until=until, file=file)
-            return answers.hits(found[offset:], offset, _HITS_PER_PAGE, scope)
+            warning = recall.meaning_problem or ""
+            if warning in warnings_given:
+                warning = ""
+            warnings_given.add(warning)
+            return answers.hits(found[offset:], offset, _HITS_PER_PAGE, scope, warning)
 
         return respond(answer)
 

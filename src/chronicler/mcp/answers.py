@@ -57,13 +57,15 @@ def problem(error: ChroniclerError) -> str:
     return f"{RECALL_MARKER}\nError: {_shorten(text, 1000)}. {_shorten(error.remedy, 1000)}"
 
 
-def hits(found: Sequence[Hit], offset: int, page_size: int, scope: str) -> str:
+def hits(found: Sequence[Hit], offset: int, page_size: int, scope: str, warning: str = "") -> str:
     """Format a page of search hits. `found` is what remains after skipping `offset` hits."""
+    warning = _shorten(warning, 500)
     if not found:
         nothing = "Nothing more" if offset else "Nothing"
-        return _answer(f"{nothing} matches {scope}. Try other words.")
+        return _answer(warning, f"{nothing} matches {scope}. Try other words.")
     corrections = _format_corrections(found[0])
-    room = _MAX_RECALLED_BYTES - len(corrections.encode())
+    doubts = _format_doubts(found[:page_size])
+    room = _MAX_RECALLED_BYTES - len(f"{warning}{corrections}{doubts}".encode())
     shown = _take_fitting(map(_format_hit, found[:page_size]), room)
     notes = [
         "Only excerpts are shown. For more, call `read` with a hit's id and turn, and the query.",
@@ -71,7 +73,7 @@ def hits(found: Sequence[Hit], offset: int, page_size: int, scope: str) -> str:
     ]
     if len(shown) < len(found):
         notes.append(f"Weaker hits were left out: search again with offset={offset + len(shown)}.")
-    return _answer(corrections, f"The best hits {scope}:", *shown, " ".join(notes))
+    return _answer(warning, corrections, doubts, f"The best hits {scope}:", *shown, " ".join(notes))
 
 
 def listings(found: Sequence[Listing], offset: int, scope: str) -> str:
@@ -210,13 +212,25 @@ def _format_corrections(hit: Hit) -> str:
     return "\n".join([heading, *_take_fitting(lines, _MAX_CORRECTION_BYTES)])
 
 
+def _format_doubts(found: Sequence[Hit]) -> str:
+    """Warn of hits that a search by meaning may have found by chance, or return "" for none."""
+    sentences = []
+    if found[0].doubtful:
+        sentences.append("No turn has all the words or a close meaning, so there may be no answer.")
+    if any(hit.similar for hit in found):
+        sentences.append("A hit marked similar has none of the words, and may be unrelated.")
+    return " ".join(sentences)
+
+
 def _format_hit(hit: Hit) -> str:
+    label = "similar, " if hit.similar else ""
     if hit.role == TITLE:  # The heading already has the title.
-        return _format_heading(hit)
-    turn_label = f"turn={hit.turn}, " if hit.turn else ""
+        return _format_heading(hit, label)
+    if hit.turn:
+        label = f"turn={hit.turn}, {label}"
     speaker = f"{hit.speaker} (rewound)" if hit.rewound else hit.speaker
     excerpt = f"{speaker}: {hit.snippet}"
-    heading = _format_heading(hit, turn_label)
+    heading = _format_heading(hit, label)
     if hit.snippet == hit.title:  # The title was made from this prompt, so its line is left out.
         heading = heading.partition("\n")[0]
     return f"{heading}\n> {_shorten(excerpt, 800)}"
@@ -237,7 +251,7 @@ def _format_listing(listing: Listing) -> str:
     return f"{_format_heading(listing)}\n> Changed: {changed}"
 
 
-def _format_heading(listing: Listing, turn_label: str = "") -> str:
+def _format_heading(listing: Listing, label: str = "") -> str:
     details = [
         listing.updated[:10],
         _shorten(listing.project_key, 60),
@@ -247,7 +261,7 @@ def _format_heading(listing: Listing, turn_label: str = "") -> str:
         details.append(listing.kind)
     title = _shorten(listing.title, 300)
     identifier = _shorten(listing.id, 150)
-    return f"id={identifier}, {turn_label}{', '.join(details)}\n> Title: {title}"
+    return f"id={identifier}, {label}{', '.join(details)}\n> Title: {title}"
 
 
 def _shorten(text: str, size: int) -> str:

@@ -7,10 +7,11 @@ from contextlib import suppress
 
 from chronicler.archive import folder
 from chronicler.archive.records import SideRecord
+from chronicler.meaning import vectors
 from chronicler.search import index
 from chronicler.search.summary import Summary
 
-PARTS = ("raw_copies", "versions", "side_files", "transcripts", "index", "other")
+PARTS = ("raw_copies", "versions", "side_files", "transcripts", "index", "vectors", "other")
 """`status --json` has these keys under `disk`."""
 _PART_OF_FOLDER = {"versions": "versions", SideRecord.FOLDER: "side_files", "md": "transcripts"}
 _BLOCK = 512
@@ -24,6 +25,7 @@ def usage(root: str, raw_copies: Container[str] = ()) -> dict[str, int]:
     parts = dict.fromkeys(PARTS, 0)
     inodes = set()
     index_path = index.location(root)
+    vectors_path = vectors.location(root)
     parts["other"] = os.stat(root).st_blocks * _BLOCK
     for path, status in walk(root):
         inode = status.st_dev, status.st_ino
@@ -35,6 +37,8 @@ def usage(root: str, raw_copies: Container[str] = ()) -> dict[str, int]:
             part = "raw_copies"
         elif path.startswith(index_path):
             part = "index"
+        elif path.startswith(vectors_path):
+            part = "vectors"
         else:
             part = _PART_OF_FOLDER.get(name.partition("/")[0], "other")
         parts[part] += status.st_blocks * _BLOCK

@@ -264,6 +264,10 @@ def passage(db: sqlite3.Connection, rowid: int) -> Passage:
     return turn, role, time, bool(rewound), text
 
 
+def has_passage(db: sqlite3.Connection, rowid: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM texts WHERE id = ?", [rowid]).fetchone())
+
+
 def passage_roles(db: sqlite3.Connection, number: int) -> list[tuple[int, int, str]]:
     """Return the rowid, turn number and role of each passage of a conversation."""
     query = "SELECT id, turn, role FROM texts WHERE id BETWEEN ? AND ?"

@@ -7,7 +7,7 @@ and releases the lock. Nothing can change in between, so nothing is checked twic
 import os
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from enum import Enum, auto
 
 from chronicler import clients
@@ -15,6 +15,7 @@ from chronicler.archive import folder
 from chronicler.archive.records import Reason
 from chronicler.clients.homes import Discovery
 from chronicler.clients.scan import Scan
+from chronicler.meaning.choice import Choice
 from chronicler.reader import raw_files
 from chronicler.reader.checks import Fault
 from chronicler.reader.render import RenderCache
@@ -32,6 +33,7 @@ from chronicler.writer.sources.plan import Plan, Planner
 from chronicler.writer.sources.skip_rules import SkipRules
 from chronicler.writer.store import Store
 from chronicler.writer.transcripts.publish import Rendered, Transcripts
+from chronicler.writer.vector_store import VectorStore
 
 
 class Scope(Enum):
@@ -173,6 +175,25 @@ class Writer:
     def close_idle(self) -> None:
         """Close the index, so that an idle process has nothing in the archive open for writing."""
         self._store.index.close()
+
+    # Search by meaning.
+
+    def choose_model(self, chosen: Choice | None) -> None:
+        """Record the embedding model, or that there is none. Delete any other model's vectors."""
+        with self._job():
+            VectorStore(self._store, self.settings).choose(chosen)
+
+    def sole_embedder(self, before_waiting: Callable[[], None]) -> AbstractContextManager[None]:
+        """Keep other processes from embedding during a block. Their jobs go on as usual."""
+        return self._store.embedding_lock(before_waiting)
+
+    def store_vectors(self, name: str, chosen: Choice, known: Mapping[bytes, bytes]) -> bool:
+        """Store a conversation's vectors, except those whose text has been erased or changed.
+
+        Returns False, and stores nothing, if the archive no longer uses this model.
+        """
+        with self._job():
+            return VectorStore(self._store, self.settings).put(name, chosen, known)
 
     # Maintenance.
 

@@ -7,7 +7,7 @@ next process to take the lock records the announced changes that a killed one ha
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -57,6 +57,9 @@ class Store(Archive):
                     self.commit()
         finally:
             self.is_waiting_for_lock = False
+
+    def embedding_lock(self, before_waiting: Callable[[], None]) -> AbstractContextManager[None]:
+        return lock.embedding(self.private, self.mask, before_waiting)
 
     def temporary(self) -> str:
         """Return a new path for a file that is to be renamed into the archive."""

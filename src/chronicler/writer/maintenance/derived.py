@@ -5,9 +5,11 @@
 """
 
 import os
+import sqlite3
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 
 from chronicler import files
 from chronicler.archive import folder
@@ -18,6 +20,7 @@ from chronicler.reader import transcript_files
 from chronicler.settings import Settings
 from chronicler.writer.store import Store
 from chronicler.writer.transcripts import kept
+from chronicler.writer.vector_store import VectorStore
 
 
 class DerivedStore(ABC):
@@ -63,12 +66,13 @@ class DerivedStore(ABC):
 def all_stores(
     store: Store, settings: Settings, render_outdated: Callable[[], None]
 ) -> list[DerivedStore]:
-    """Return the stores. One that is made from another comes after it.
+    """Return the stores, in the order in which they are cleaned.
 
     `render_outdated` brings every conversation's transcript and rows in the index up to date.
     """
     return [
         _Transcripts(store, settings),
+        _Vectors(store, settings, render_outdated),  # This reads a mark that the index clears.
         _Index(store, settings, render_outdated),
         _SetAsideTranscripts(store, settings),  # Rendering for the index may add to these.
     ]
@@ -202,3 +206,41 @@ class _Index(DerivedStore):
         self._render_outdated()
         self._index.scrub()
         self._index.mark_redacted()
+
+
+class _Vectors(DerivedStore):
+    """The vectors for search by meaning."""
+
+    def __init__(
+        self, store: Store, settings: Settings, render_outdated: Callable[[], None]
+    ) -> None:
+        super().__init__(store, settings)
+        self._vectors = VectorStore(store, settings)
+        self._render_outdated = render_outdated
+
+    def files_of(self, names: Collection[str]) -> Mapping[str, list[str]]:
+        return {}
+
+    def erase(self, names: Sequence[str]) -> None:
+        if self._vectors.is_empty():
+            return
+        self._vectors.erase(names)
+        with suppress(sqlite3.Error):  # The other conversations' vectors take hours to make again.
+            self._vectors.trim()
+
+    def make_room(self, names: Sequence[str]) -> None:
+        self._vectors.erase(names)
+
+    def has_old_redaction(self) -> bool:
+        if self._vectors.is_empty():
+            return False
+        return self._vectors.has_other_redaction() or self._store.index.may_hold_unredacted_text()
+
+    def redact(self) -> None:
+        try:
+            self._render_outdated()
+        finally:
+            try:
+                self._vectors.trim()
+            except sqlite3.Error:
+                self._vectors.remove_all()

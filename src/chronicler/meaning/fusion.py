@@ -1,0 +1,86 @@
+"""Merge the ranking by words with the similarities by meaning into one order."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from chronicler.search.ranking import Ranked
+
+_POSSIBLE = 0.2
+"""A conversation that is less similar than this is hardly ever the one that was meant."""
+_LIKELY = 0.32
+"""A query that has no answer seldom reaches this similarity. One in seven that have one miss it."""
+_PASTED = re.compile(
+    r"""
+    \w_\w | \b[a-z]{2,}[A-Z][a-z]  # snake_case or camelCase
+    | \w(Error|Exception)\b | \bE[A-Z]{4,}\b | \b[A-Z]+-?\d{3}  # KeyError, ENOSPC or TS2345
+    | \w:[ :] | \w\( | /\w+/ | ["“`]  # a message, a call, a path or a quotation
+    """,
+    re.VERBOSE,
+)
+
+
+def has_meaning(query: str) -> bool:
+    """Return False if a query has only phrases, prefixes and punctuation, which ask for letters."""
+    rest = re.sub(r'["“][^"“”]*["”]|\S*\*(?!\S)', "", query)
+    return any(map(str.isalpha, rest))
+
+
+def floor(by_words: Sequence[Ranked]) -> float:
+    """Return how similar a conversation must be to count as a hit without any of the words.
+
+    If the words find nothing at all, the archive probably has no answer, so more is asked.
+    """
+    return _POSSIBLE if by_words else _LIKELY
+
+
+def is_doubtful(query: str, by_words: Sequence[Ranked], by_meaning: Mapping[int, float]) -> bool:
+    """Return True if neither words nor meaning suggest that the archive has an answer."""
+    if not by_meaning or (by_words and _count_sure_hits(query, by_words)):
+        return False
+    return max(by_meaning.values()) < _LIKELY
+
+
+def fuse(
+    query: str,
+    selected: Sequence[int],
+    by_words: Sequence[Ranked],
+    by_meaning: Mapping[int, float],
+) -> list[int]:
+    """Return the numbers of the conversations that words or meaning have found, best first.
+
+    The surest hits of the words keep their places. The others are ordered by the sum of two
+    z-scores over the `selected` conversations: that of the words' score and that of the similarity.
+    A conversation that has no vectors yet counts its words twice.
+    """
+    word_scores = dict.fromkeys(selected, 0.0) | {each.number: each.score for each in by_words}
+    words = _z_scores(word_scores)
+    meaning = words | _z_scores(by_meaning)
+    lowest = floor(by_words)
+    similar = [number for number, similarity in by_meaning.items() if similarity >= lowest]
+    found = [each.number for each in by_words]
+    kept = found[: _count_sure_hits(query, by_words)]
+    others = sorted([*found, *similar], key=lambda number: -words[number] - meaning[number])
+    return list(dict.fromkeys([*kept, *others]))
+
+
+def _count_sure_hits(query: str, by_words: Sequence[Ranked]) -> int:
+    """Return how many of the first hits of the words stay first.
+
+    Those are the hits that have all the words. A model makes little of an identifier or a pasted
+    error, so for such a query the best hit stays too.
+    """
+    if len(query.split()) == 1 and query.isascii():
+        return len(by_words)
+    with_all_words = sum(each.has_all_words for each in by_words)
+    return max(with_all_words, 1) if _PASTED.search(query) else with_all_words
+
+
+def _z_scores(scores: Mapping[int, float]) -> dict[int, float]:
+    """Return by how many standard deviations each score is above the mean."""
+    if not scores:
+        return {}
+    mean = math.fsum(scores.values()) / len(scores)
+    variance = math.fsum((score - mean) ** 2 for score in scores.values()) / len(scores)
+    deviation = math.sqrt(variance) or 1
+    return {number: (score - mean) / deviation for number, score in scores.items()}

@@ -1,0 +1,122 @@
+"""Compare a query with the stored vectors of the selected conversations."""
+
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chronicler.meaning import vectors
+from chronicler.meaning.choice import ENABLE, Choice
+from chronicler.search import index
+from chronicler.search.selection import Selection
+from chronicler.text import count
+
+
+class Match(NamedTuple):
+    """A piece that is similar to the query. Its text may have changed since it was embedded."""
+
+    rowid: int
+    digest: bytes
+
+
+class Similarity:
+    """How similar each selected conversation is to one query.
+
+    A similarity is a cosine, scaled so that 0 is usual for unrelated texts whatever the model. The
+    files are read one at a time, so memory does not grow with the archive.
+    """
+
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        root: str,
+        chosen: Choice,
+        query: NDArray[np.float32],
+        selection: Selection,
+        hidden: Collection[int] = (),
+    ) -> None:
+        """`query` is the query's vector. The passages whose rowids are in `hidden` are ignored."""
+        self._root = root
+        self._chosen = chosen
+        self._query = query / vectors.LENGTH
+        self._hidden: defaultdict[int, list[int]] = defaultdict(list)
+        for rowid in hidden:
+            number, position = divmod(rowid, 1 << index.POSITION_BITS)
+            self._hidden[number].append(position)
+        self._files: dict[int, str] = {}
+        self._damaged = 0
+        self._missing = 0
+        self.selected: list[int] = []
+        """The numbers of the selected conversations, newest first."""
+        self.best: dict[int, float] = {}
+        """The similarity of the best piece of each conversation that has vectors."""
+        self._scan(db, selection)
+
+    def problem(self) -> str | None:
+        """Say what is wrong with the vectors. A few new conversations may be without any."""
+        if self._damaged:
+            number, state = self._damaged, "damaged"
+        elif self._missing > len(self.best):
+            number, state = self._missing, "missing"
+        else:
+            return None
+        conversations = count(number, "conversation")
+        return f"Only words were searched in {conversations}, whose vectors are {state}. {ENABLE}"
+
+    def matches(self, number: int, floor: float) -> Iterator[Match]:
+        """Yield a conversation's pieces that are at least as similar as `floor`, best first.
+
+        The title comes last, because the other pieces have a turn that the user can open.
+        """
+        stored = self._read(number) if self.best.get(number, 0) >= floor else None
+        if not stored:
+            return
+        scores = self._scaled(self._cosines(number, stored))
+        positions = _positions(stored)
+        similar = np.flatnonzero(scores >= floor).tolist()
+        similar.sort(key=lambda piece: (positions[piece] == 0, -scores[piece]))
+        first_rowid, _ = index.rowids(number)
+        for piece in similar:
+            yield Match(first_rowid + int(positions[piece]), stored.digest(piece))
+
+    def _scan(self, db: sqlite3.Connection, selection: Selection) -> None:
+        present = vectors.by_stem(self._root)
+        query = f"""SELECT id, name, skipped FROM conversations WHERE {selection.condition}
+            ORDER BY updated DESC, name DESC"""
+        for number, name, skipped in db.execute(query, selection.values):
+            self.selected.append(number)
+            file_name = present.get(vectors.stem(os.fsdecode(name)))
+            if file_name is None:
+                self._missing += not skipped
+                continue
+            self._files[number] = file_name
+            stored = self._read(number)
+            if stored:
+                self.best[number] = float(self._scaled(self._cosines(number, stored).max()))
+
+    def _read(self, number: int) -> vectors.Vectors | None:
+        try:
+            return vectors.read(self._root, self._files[number], self._chosen)
+        except ValueError:
+            self._damaged += 1
+            return None
+
+    def _cosines(self, number: int, stored: vectors.Vectors) -> NDArray[np.float32]:
+        matrix = np.frombuffer(stored.values, np.int8).reshape(len(stored), -1)
+        # Unlike `@`, this makes no copy of the matrix in floats, and starts no threads.
+        cosines: NDArray[np.float32] = np.einsum("ij,j", matrix, self._query)
+        if number in self._hidden:
+            cosines[np.isin(_positions(stored), self._hidden[number])] = self._chosen.baseline
+        return cosines
+
+    def _scaled(self, cosines: NDArray[np.float32]) -> NDArray[np.float32]:
+        baseline = self._chosen.baseline
+        return (cosines - baseline) / (1 - baseline)
+
+
+def _positions(stored: vectors.Vectors) -> NDArray[np.uint32]:
+    return np.frombuffer(stored.positions, "<u4")
