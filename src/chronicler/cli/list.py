@@ -68,11 +68,11 @@ def _table(found: Sequence[Listing], zone: tzinfo | None, *, with_size: bool) ->
     colours = [output.CYAN, "", "", "", output.YELLOW, ""]
     rows = [_row(each, zone) for each in found]
     if not (with_size and sys.stdout.isatty()):
-        return output.table(headings, colours, rows)
+        return output.table(headings, colours, rows, ids=0)
     from rich.filesize import decimal
 
     rows = [[decimal(each.bytes), *row] for each, row in zip(found, rows, strict=True)]
-    return output.table(["SIZE", *headings], ["", *colours], rows, numbers=[0])
+    return output.table(["SIZE", *headings], ["", *colours], rows, numbers=[0], ids=1)
 
 
 def _row(each: Listing, zone: tzinfo | None) -> list[str]:

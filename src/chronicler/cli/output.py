@@ -27,6 +27,7 @@ GREEN = "32"
 YELLOW = "33"
 CYAN = "36"
 _LABEL_WIDTH = 10
+_USUAL_EXCESS = 4
 
 
 class Row(NamedTuple):
@@ -165,11 +166,13 @@ def table(
     colours: Sequence[str],
     rows: Sequence[Sequence[str]],
     numbers: Container[int] = (),
+    ids: int | None = None,
 ) -> Iterator[str]:
     """Yield the lines of a table. A pipe gets tab-separated fields and no headings.
 
     On a terminal, the columns are aligned, empty ones are dropped, and the last is shortened to
-    fit. The columns whose indexes are in `numbers` are aligned to the right.
+    fit. The columns whose indexes are in `numbers` are aligned to the right. The column `ids` is
+    never cut. If space is short, an unusually long ID gets a line of its own instead.
     """
     cells = [[printable(cell) for cell in row] for row in rows]
     if not sys.stdout.isatty():
@@ -177,9 +180,25 @@ def table(
         return
     *padded, last = _used_columns(headings, cells)
     widths = {column: _width(column, [headings, *cells]) for column in padded}
+    needed = sum(widths.values()) + 2 * len(widths) + _width(last, [headings, *cells])
+    if ids in widths and needed > shutil.get_terminal_size().columns:
+        widths[ids] = max(len(headings[ids]), _usual_width([row[ids] for row in cells]))
     yield _table_line(headings, [BOLD] * len(headings), widths, last, numbers)
     for row in cells:
+        if ids in widths and _width(ids, [row]) > widths[ids]:
+            before = {column: width for column, width in widths.items() if column < ids}
+            yield _table_line(row, colours, before, ids, numbers, may_cut=False)
+            row[: ids + 1] = [""] * (ids + 1)
         yield _table_line(row, colours, widths, last, numbers)
+
+
+def _usual_width(cells: Sequence[str]) -> int:
+    """Return the width of the widest cell that is not much wider than the median."""
+    from rich.cells import cell_len
+
+    widths = sorted(map(cell_len, cells))
+    median = widths[(len(widths) - 1) // 2]
+    return max(width for width in widths if width <= median + _USUAL_EXCESS)
 
 
 def _used_columns(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[int]:
@@ -201,6 +220,8 @@ def _table_line(
     widths: Mapping[int, int],
     last: int,
     numbers: Container[int],
+    *,
+    may_cut: bool = True,
 ) -> str:
     """Pad the columns that are in `widths`, and give the rest of the line to the column `last`."""
     from rich.cells import set_cell_size
@@ -211,5 +232,6 @@ def _table_line(
         fields.append(paint(text, colours[column]))
     if row[last]:
         taken = " " * (sum(widths.values()) + 2 * len(widths))
-        fields.append(paint(fitted(row[last], taken), colours[last]))
+        text = fitted(row[last], taken) if may_cut else row[last]
+        fields.append(paint(text, colours[last]))
     return "  ".join(fields).rstrip(" ")
