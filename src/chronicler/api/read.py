@@ -22,6 +22,7 @@ from chronicler.transcript.filters import redactor_for
 from chronicler.transcript.render import Transcript
 
 _T = TypeVar("_T")
+_Parts = list[tuple[int, str]]
 
 
 def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
@@ -33,23 +34,50 @@ def read(view: ArchiveView, identifier: str, *, full: bool, brief: bool) -> str:
     is_current = inputs.is_current(view.root, summary.fingerprint, summary.stamp)
     if is_current and not (full or brief or summary.skipped or summary.error):
         return _stored(path)
-    try:
-        rendering, reader = _render(view, inputs, full=full, brief=brief)
-    except ChroniclerError:
-        if os.path.isfile(path):  # The transcript is all that is left.
-            return _redacted_stored(view, path)
-        raise
-    if not (full or brief) and _is_better_stored(inputs, rendering, path):
-        return _redacted_stored(view, path)
-    return as_markdown(rendering.transcript, reader, summary.name)
+    parts, kept = _sections_or_kept(view, inputs, full=full, brief=brief)
+    return _joined(parts) if kept is None else kept
 
 
 def read_turns(view: ArchiveView, identifier: str, turns: str, *, full: bool, brief: bool) -> str:
     """Return the transcript's header and the turns in a range such as "7", "7-12" or "7-"."""
+    _, parts = sections_in_range(view, identifier, turns, full=full, brief=brief)
+    return _joined(parts)
+
+
+def sections_in_range(
+    view: ArchiveView, identifier: str, turns: str, *, full: bool, brief: bool
+) -> tuple[Summary, _Parts]:
+    """Return a conversation's summary, and its header and those `sections` that are in a range."""
     _span(turns)  # A wrong range is reported before the archive is read.
     summary, _ = view.find(identifier)
-    (_, head), *rest = sections(view, summary, full=full, brief=brief)
-    return head + "".join(_select(rest, turns, summary))
+    head, *rest = sections(view, summary, full=full, brief=brief)
+    numbered = [(number, (number, markdown)) for number, markdown in rest]
+    return summary, [head, *_select(numbered, turns, summary)]
+
+
+def sections_or_kept(
+    view: ArchiveView, summary: Summary, *, full: bool, brief: bool
+) -> tuple[_Parts, str | None]:
+    """Return the `sections` that the raw files give, and the stored transcript if it is better."""
+    _require_log(summary)
+    (inputs,) = view.render_inputs([summary.name])
+    return _sections_or_kept(view, inputs, full=full, brief=brief)
+
+
+def _sections_or_kept(
+    view: ArchiveView, inputs: RenderInputs, *, full: bool, brief: bool
+) -> tuple[_Parts, str | None]:
+    path = folder.transcript(view.root, inputs.name)
+    try:
+        rendering, reader = _render(view, inputs, full=full, brief=brief)
+    except ChroniclerError:
+        if os.path.isfile(path):  # The transcript is all that is left.
+            return [], _redacted_stored(view, path)
+        raise
+    if not (full or brief) and _is_better_stored(inputs, rendering, path):
+        return _parts(rendering.transcript), _redacted_stored(view, path)
+    _require_shown(rendering.transcript, reader, inputs.name)
+    return _parts(rendering.transcript), None
 
 
 def read_structure(
@@ -80,15 +108,21 @@ def read_structure(
     return summary, transcript, _select(numbered, str(turns), summary)
 
 
-def sections(
-    view: ArchiveView, summary: Summary, *, full: bool = False, brief: bool
-) -> list[tuple[int, str]]:
+def sections(view: ArchiveView, summary: Summary, *, full: bool = False, brief: bool) -> _Parts:
     """Return the number and the Markdown of each turn. The header comes first, as turn 0."""
     (inputs,) = view.render_inputs([summary.name])
     rendering, reader = _render(view, inputs, full=full, brief=brief)
     transcript = rendering.transcript
     _require_shown(transcript, reader, summary.name)
+    return _parts(transcript)
+
+
+def _parts(transcript: Transcript) -> _Parts:
     return [*zip([0, *transcript.numbers], map(bytes.decode, transcript.parts), strict=True)]
+
+
+def _joined(parts: _Parts) -> str:
+    return "".join(markdown for _, markdown in parts)
 
 
 def _select(numbered: Sequence[tuple[int, _T]], turns: str, summary: Summary) -> list[_T]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
 from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from chronicler import clients
 from chronicler.archive import ids
@@ -12,8 +13,12 @@ from chronicler.conversation import parse_time
 from chronicler.errors import ChroniclerError
 from chronicler.search.summary import Summary
 
+if TYPE_CHECKING:
+    from chronicler.api.list import Listing
+
+_Row = TypeVar("_Row", Summary, "Listing")
 _CANDIDATES_SHOWN = 20
-_LATEST = "latest"
+LATEST = "latest"
 
 
 class Ambiguous(ChroniclerError):
@@ -100,8 +105,8 @@ def _matches(
         found += _by_name_or_tag(identifier, summaries) or _by_file_name(identifier, summaries)
     if may_be_session and (strict or not found):
         found += _by_session_id(identifier, summaries)
-    if not found and identifier == _LATEST and not strict:
-        found = _latest(summaries)
+    if not found and identifier == LATEST and not strict:
+        found = latest(summaries)
     if not found and may_be_session:
         found = _by_start_of_session_id(identifier, summaries)
     return list({each.name: each for each in found}.values())
@@ -128,9 +133,9 @@ def _by_session_id(identifier: str, summaries: Sequence[Summary]) -> list[Summar
     return _without_empty([each for each in summaries if each.session == identifier])
 
 
-def _latest(summaries: Sequence[Summary]) -> list[Summary]:
+def latest(newest_first: Sequence[_Row]) -> list[_Row]:
     """Return the newest session that has a transcript, or else the newest of any kind that has."""
-    with_transcript = [each for each in summaries if not each.skipped]
+    with_transcript = [each for each in newest_first if not each.skipped]
     sessions = [each for each in with_transcript if each.kind == "session"]
     return (sessions or with_transcript)[:1]
 
