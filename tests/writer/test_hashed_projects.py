@@ -63,6 +63,8 @@ def searches(monkeypatch):
         (FERRY, {"absolute_path": "/gone//work/other/../ferry/a.py"}),
         (FERRY, {"command": f"cd {FERRY}; make"}),
         (FERRY, {"command": f'bash -c "make --directory={FERRY}/src && ls"'}),
+        (FERRY, {"text": f"I'm currently working in the directory: {FERRY}\nIt has:"}),
+        (r"C:\new", {"text": "I'm currently working in the directory: C:\\new\nIt has:"}),
         ("/", INSIDE),
         ("/home/zoë/渡船 2", {"file_path": "/home/zoë/渡船 2/a.py"}),
         ("/my work/ferry", {"command": "ls -l '/my work/ferry'"}),

@@ -20,6 +20,8 @@ _DEEPEST = 64
 
 _JSON_PATH = re.compile(rb'"(?<!\\")((?=/|\\/|\\\\\\\\|[A-Za-z]:[\\/])(?:[^"\\]|\\.){1,4096})')
 _JSON_COMMAND = re.compile(rb'"command"\s{0,9}:\s{0,9}"((?:[^"\\]|\\.){1,32000})')
+_WORKING_FOLDER = re.compile(rb'working in the directory: ((?:[^"\\]|\\[^n]){1,4096})')
+"""A checkpoint begins with a prompt in which the client tells the model where it runs."""
 _START = r"(?:/|\\\\|[A-Za-z]:[\\/])"
 _PATH_IN_COMMAND = re.compile(
     rf"""(?<="){_START}[^"\n]*
@@ -55,8 +57,9 @@ def find_in_file(descriptor: int, hashed: str, start: int, end: int) -> str:
 
 
 def _paths_in(data: bytes) -> Iterator[str]:
-    """Yield the JSON strings that are absolute paths, and the absolute paths in shell commands."""
+    """Yield the JSON strings that are absolute paths, any working folder, and commands' paths."""
     yield from map(_unescaped, set(_JSON_PATH.findall(data)))
+    yield from map(_unescaped, _WORKING_FOLDER.findall(data))
     for command in set(_JSON_COMMAND.findall(data)):
         for path in _PATH_IN_COMMAND.findall(_unescaped(command)):
             yield path.replace("\\ ", " ")
