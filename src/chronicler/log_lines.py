@@ -120,8 +120,18 @@ def _sentence(event: Mapping[str, Any]) -> str:
         return explain_skip(subject, str(event.get("reason")))
     key = f"{name} {event.get('copy')}" if name == "file.archived" else name
     if key in _SENTENCES:
-        return _SENTENCES[key].format(subject)
+        return _SENTENCES[key].format(subject) + _conversation(event)
     return f"{name} {subject}"
+
+
+def _conversation(event: Mapping[str, Any]) -> str:
+    """Return what an event has of its conversation's ID and project, to follow the sentence."""
+    words = []
+    if event.get("id"):
+        words.append(str(event["id"]))
+    if event.get("project"):
+        words.append(f"in {with_tilde(event['project'])}")
+    return f" ({' '.join(words)})" if words else ""
 
 
 def _details(event: Mapping[str, Any]) -> list[str]:

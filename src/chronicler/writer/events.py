@@ -3,7 +3,8 @@
 import time
 
 from chronicler.archive import folder
-from chronicler.archive.records import Reason, SideRecord
+from chronicler.archive.contents import Archive
+from chronicler.archive.records import Reason, SideRecord, latest
 from chronicler.logs import log
 from chronicler.search.summary import Skip
 from chronicler.writer.jobs import Outcome, RenderJob, Status
@@ -26,16 +27,17 @@ def log_skip_or_failure(outcome: Outcome) -> None:
         log.error("file.failed", source=source, error=outcome.error, remedy=outcome.remedy)
 
 
-def conclude(root: str, job: RenderJob, result: Rendered) -> Outcome | None:
+def conclude(archive: Archive, name: str, job: RenderJob, result: Rendered) -> Outcome | None:
     """Log what became of a job whose rendering is over, and return its final outcome.
 
-    Return None for a job that was only to render and was blocked, because it is not over.
+    `name` is that of the job's conversation. Return None for a job that was only to render and was
+    blocked, because it is not over.
     """
     markdown = None
     if result.summary and not result.summary.skipped:
-        markdown = folder.transcript(root, result.summary.name)
+        markdown = folder.transcript(archive.root, result.summary.name)
     if job.copied:
-        _log_copy(job.copied, result, markdown)
+        _log_copy(job.copied, result, markdown, _identity(archive, name))
         return job.copied._replace(status=_status_of_copy(job.copied, result), conversations=())
     if result.error:
         return None
@@ -46,13 +48,23 @@ def conclude(root: str, job: RenderJob, result: Rendered) -> Outcome | None:
     return Outcome(job, _status(result))
 
 
-def _log_copy(copied: Outcome, result: Rendered, markdown: str | None) -> None:
+def _identity(archive: Archive, name: str) -> dict[str, str | None]:
+    """Return the fields `id` and `project`. They come from the ledger, as `gather` has no index."""
+    ids = archive.ledger.transcript(name).ids
+    raws = archive.ledger.conversations[name]
+    return {"id": ids[0] if ids else None, "project": latest(raws, "project") or None}
+
+
+def _log_copy(
+    copied: Outcome, result: Rendered, markdown: str | None, identity: dict[str, str | None]
+) -> None:
     """Log that a source was archived or deleted."""
     if _is_filed(copied) and copied.change:
         log.info(
             "file.archived",
             source=copied.job,
             name=copied.entry,
+            **identity,
             copy=copied.change.value,
             markdown=markdown,
             bytes=copied.size,
@@ -62,7 +74,8 @@ def _log_copy(copied: Outcome, result: Rendered, markdown: str | None) -> None:
     summary = result.summary
     is_empty = summary and summary.skipped is Skip.TOO_SHORT and not summary.turns
     if copied.deleted_entry and not is_empty:
-        log.info("source.deleted", source=copied.job, name=copied.deleted_entry, markdown=markdown)
+        name = copied.deleted_entry
+        log.info("source.deleted", source=copied.job, name=name, **identity, markdown=markdown)
 
 
 def _status_of_copy(copied: Outcome, result: Rendered) -> Status:

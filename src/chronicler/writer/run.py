@@ -356,8 +356,8 @@ class Writer:
             if result.error:
                 outcomes.append(Outcome.blocked(RenderJob(name), result.error))
         for job in jobs:
-            result = rendered.get(self._current_name(job), Rendered())
-            outcome = events.conclude(self.root, job, result)
+            name = self._current_name(job)
+            outcome = events.conclude(self._store, name, job, rendered.get(name, Rendered()))
             if outcome:
                 outcomes.append(outcome)
         return outcomes
