@@ -12,8 +12,9 @@ from chronicler.errors import UsageError
 
 DURATIONS = "90s, 30m (minutes), 12h, 7d or 2w"
 TIME_FORMATS = (
-    "2026-12-24, '2026-12-24 09:30', 2026-12, today, yesterday, monday, 'this week', 'last week', "
-    f"'this month', 'last month', or an age such as {DURATIONS}"
+    "2026-12-24, '2026-12-24 09:30', 2026-W52, 2026-12, today, yesterday, monday, 'this week', "
+    "'last week', 'week of 2026-12-24', 'this month', 'last month', "
+    f"or an age such as {DURATIONS}"
 )
 """Help texts and errors show this list of the ways to write a time."""
 
@@ -39,6 +40,20 @@ def parse_period(flag: str, text: str, zone: tzinfo | None) -> Period:
     except (ValueError, OverflowError):
         remedy = f"Write the time as {TIME_FORMATS}."
         raise UsageError(f"{flag} {text!r} is not a time", remedy) from None
+
+
+def parse_span(flag: str, text: str, zone: tzinfo | None) -> Period:
+    """Like `parse_period`, but an age means the time since then, and a moment is refused."""
+    period = parse_period(flag, text, zone)
+    age = _duration(" ".join(text.split()))
+    if age is not None:
+        return Period(period.start, period.start + age)
+    if period.start == period.end:
+        raise UsageError(
+            f"{flag} {text!r} is a moment, and not a length of time",
+            "Give a day, a week or a month, such as 2026-12-24, 2026-W52 or 2026-12.",
+        )
+    return period
 
 
 def time_ago(flag: str, given: str | timedelta) -> datetime | None:
@@ -79,16 +94,17 @@ def _period(text: str, zone: tzinfo | None) -> Period:
 
 def _days(words: str, today: date) -> tuple[date, date] | None:
     """Return the first and last day that the words name, or None if they name no whole days."""
-    monday = today - today.weekday() * _DAY
     match words.split():
         case ["today"]:
             return today, today
         case ["yesterday"]:
             return today - _DAY, today - _DAY
         case ["this", "week"]:
-            return monday, monday + _WEEK - _DAY
+            return _week_of(today)
         case ["last", "week"]:
-            return monday - _WEEK, monday - _DAY
+            return _week_of(today - _WEEK)
+        case ["week", "of", day_text]:
+            return _week_of(date.fromisoformat(day_text))
         case ["this", "month"]:
             return _month_of(today)
         case ["last", "month"]:
@@ -97,6 +113,9 @@ def _days(words: str, today: date) -> tuple[date, date] | None:
             return _weekday(name, latest=today - _DAY)
         case [name] if name.isalpha():
             return _weekday(name, latest=today)
+    week = re.fullmatch(r"(\d{4})-?w(\d\d?)", words)
+    if week:
+        return _week_of(date.fromisocalendar(int(week[1]), int(week[2]), 1))
     month = re.fullmatch(r"(\d{4})-(\d\d?)", words)
     if month:
         return _month_of(date(int(month[1]), int(month[2]), 1))
@@ -104,6 +123,11 @@ def _days(words: str, today: date) -> tuple[date, date] | None:
         return None
     day = date.fromisoformat(words)
     return day, day
+
+
+def _week_of(day: date) -> tuple[date, date]:
+    monday = day - day.weekday() * _DAY
+    return monday, monday + _WEEK - _DAY
 
 
 def _month_of(day: date) -> tuple[date, date]:

@@ -18,6 +18,7 @@ from chronicler.archive import folder
 from chronicler.conversation import TITLE, TOOL, Passage
 from chronicler.search.selection import EVERYTHING, Selection
 from chronicler.search.summary import Summary
+from chronicler.search.usage import seconds
 from chronicler.text import printable
 
 POSITION_BITS = 24
@@ -136,6 +137,7 @@ def reader(path: str, *, frozen: bool) -> Reader:
     db = sqlite3.connect(uri, uri=True, timeout=PATIENCE, factory=Reader)
     try:
         db.create_function("real_path", 1, cache(_real_path))
+        _add_period_functions(db)
         db.executescript("PRAGMA temp_store = MEMORY; BEGIN")
     except sqlite3.Error:
         db.close()
@@ -147,8 +149,15 @@ def in_memory() -> sqlite3.Connection:
     """Create an empty index in memory. Any thread may use it."""
     db = sqlite3.connect(":memory:", check_same_thread=False)
     db.create_function("real_path", 1, cache(_real_path))
+    _add_period_functions(db)
     db.executescript(f"PRAGMA temp_store = MEMORY; {SCHEMA}")
     return db
+
+
+def _add_period_functions(db: sqlite3.Connection) -> None:
+    """Define the SQL functions that `search/during.py` uses."""
+    db.create_function("seconds", 1, seconds, deterministic=True)
+    db.create_function("first_rowid", 1, lambda number: rowids(number)[0], deterministic=True)
 
 
 def _real_path(path: str) -> str | None:
