@@ -1,11 +1,13 @@
-"""Build an index in memory, for when the archive's disk has no room for the real one."""
+"""Build an index in memory, for an archive that is read-only or has no room for the real one."""
 
+import os
 import sqlite3
 from contextlib import closing, suppress
 
 from chronicler import files
-from chronicler.archive import ids
+from chronicler.archive import folder, ids
 from chronicler.archive.contents import Archive
+from chronicler.errors import ChroniclerError
 from chronicler.reader.render import RenderInputs
 from chronicler.reader.summaries import index_update
 from chronicler.search import index, index_rows, words
@@ -22,7 +24,8 @@ class StandIn:
 
     def __init__(self, settings: Settings) -> None:
         archive = Archive(settings.archive)
-        self._ledger_path = str(archive.private / "ledger.jsonl")
+        self._root = settings.archive
+        self._ledger_path = _ledger_path(settings.archive)
         self._ledger_stamp = files.stamp_of(self._ledger_path)
         archive.refresh()
         ledger = archive.ledger
@@ -46,6 +49,34 @@ class StandIn:
     def is_current(self) -> bool:
         """True if the archive has not changed since this index was built."""
         return files.stamp_of(self._ledger_path) == self._ledger_stamp
+
+    def require_texts(self) -> None:
+        """Raise ChroniclerError if the archive is too large for its texts to be held in memory."""
+        if self.has_texts:
+            return
+        if is_read_only(self._root):
+            raise ChroniclerError(
+                f"{self._root} is read-only, and this command needs its index to be rebuilt",
+                "Make the archive writable, or run this on a copy of it.",
+            )
+        raise ChroniclerError(
+            f"the disk of {self._root} has no room for the index, which this command needs",
+            "Free some space, for example with `chronicler forget`, and run this again.",
+        )
+
+
+def is_read_only(root: str) -> bool:
+    return not os.access(f"{root}/{folder.PRIVATE}", os.W_OK)
+
+
+def can_trust_ledger(root: str) -> bool:
+    """Return False if a writer has to work on the ledger before it tells what the archive holds."""
+    has_ids = folder.stored_format(root) > 1
+    return has_ids and os.path.isfile(_ledger_path(root)) and not folder.has_unfinished_forget(root)
+
+
+def _ledger_path(root: str) -> str:
+    return f"{root}/{folder.PRIVATE}/ledger.jsonl"
 
 
 def _rendered(inputs: RenderInputs, settings: Settings) -> Update:

@@ -1,6 +1,7 @@
 """Query the index, and rebuild it first if it is missing, incomplete or corrupt.
 
-If the disk has no room for that, an index in memory stands in, so that `forget` still works.
+An index in memory stands in if that cannot be done. So `forget` still works on a full disk, and a
+read-only backup can still be read.
 """
 
 import sqlite3
@@ -71,7 +72,7 @@ class ArchiveView:
     ) -> _T:
         """Run a function on a connection to the up-to-date index, and return its result.
 
-        Without `needs_texts`, the index may lack the texts and the token usage on a full disk.
+        Without `needs_texts`, an index in memory will do that lacks the texts and the token usage.
         """
         self.require_archive()
         stand_in = self._stand_in
@@ -85,7 +86,7 @@ class ArchiveView:
                     return query(db)
         except (sqlite3.Error, ValueError, TypeError) as error:
             may_be_corrupt = index.outage(error) is None
-        self.catch_up(check_index=may_be_corrupt)
+        self._replace_index(may_be_corrupt=may_be_corrupt)
         if self._stand_in:
             return self._query_stand_in(self._stand_in, query, needs_texts)
         try:
@@ -97,14 +98,21 @@ class ArchiveView:
                 "Check that the archive's disk has room and may be written to.",
             ) from None
 
+    def _replace_index(self, *, may_be_corrupt: bool) -> None:
+        """Bring the index up to date, or build one in memory if the archive is read-only."""
+        from chronicler.api import stand_in
+
+        if stand_in.is_read_only(self.root) and stand_in.can_trust_ledger(self.root):
+            self._on_wait()
+            self._stand_in = stand_in.StandIn(self.settings)
+        else:
+            self.catch_up(check_index=may_be_corrupt)
+
     def _query_stand_in(
         self, stand_in: "StandIn", query: Callable[[sqlite3.Connection], _T], needs_texts: bool
     ) -> _T:
-        if needs_texts and not stand_in.has_texts:
-            raise ChroniclerError(
-                f"the disk of {self.root} has no room for the index, which this command needs",
-                "Free some space, for example with `chronicler forget`, and run this again.",
-            )
+        if needs_texts:
+            stand_in.require_texts()
         return query(stand_in.db)
 
     def find(self, identifier: str) -> tuple[Summary, list[Summary]]:
