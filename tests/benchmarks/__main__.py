@@ -31,7 +31,7 @@ FLOOR = Path(__file__).with_name("floor.py")
 REUSE_VECTORS = [sys.executable, Path(__file__).with_name("reuse_vectors.py")]
 MEASUREMENTS = [
     *("latency", "backlog", "sync", "idle", "idle-antigravity", "delete", "queries"),
-    *("changes", "show", "hostile-html", "forget", "meaning"),
+    *("changes", "browse", "show", "hostile-html", "forget", "meaning"),
 ]
 
 
@@ -243,6 +243,31 @@ class Benchmark:
         note = f"{longer:.2f} s and {shorter:.2f} s, each less {start:.2f} s; 4 is linear"
         label = "show --html, hostile replies of 16 KB against 4 KB"
         self._report(label, (longer - start) / (shorter - start), "times", 5, note)
+
+    def browse(self):
+        """Time the browser's first list of conversations, and the opening of a large one."""
+        sessions = self._write_sessions(10_000)
+        size = self._scaled(20_000_000, 200_000)
+        workload.write_session(self._home, sessions, size)
+        installation = self._install()
+        installation.run("sync")
+        (large,) = json.loads(installation.run("list", "--sort", "size", "--limit", "1", "--json"))
+        large_first = ["--project", large["project"], "--until", large["updated"]]
+        starts, openings = [], []
+        for _ in range(self._scaled(15, 3)):
+            start = time.perf_counter()
+            with installation.on_a_terminal("browse") as terminal:
+                terminal.wait_for("1 of ")
+                starts.append(time.perf_counter() - start)
+            with installation.on_a_terminal("browse", *large_first) as terminal:
+                terminal.wait_for(large["id"])
+                start = time.perf_counter()
+                terminal.type("\r")
+                terminal.wait_for("turn 1 of ")
+                openings.append(time.perf_counter() - start)
+        note = f"median of {len(starts)}"
+        self._report(f"browse, first screen, {sessions:,} sessions", median(starts), "s", 1, note)
+        self._report(f"browse, opening {size / 1e6:g} MB", median(openings), "s", 2, note)
 
     def forget(self):
         """Compare a dry run of `forget` with the import of all that it selects."""

@@ -10,8 +10,10 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+from tests.benchmarks.terminal import Terminal
 
 CHRONICLER = [sys.executable, "-m", "chronicler"]
 _TAIL_BYTES = 65_536
@@ -96,6 +98,10 @@ class Installation:
         if process.returncode:
             raise SystemExit(f"`chronicler {' '.join(args)}` failed.")
         return usage
+
+    def on_a_terminal(self, *args):
+        """Start a full-screen command. The result is a context manager that ends it."""
+        return closing(Terminal([*CHRONICLER, *args], self._env))
 
     @contextmanager
     def watching(self, ready_event="scan.finished"):

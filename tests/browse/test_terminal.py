@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support import meaning
 from tests.support.sessions import FILLER, call, gemini, header, log, session, talk, user
 from tests.support.tmux import EXITED
 
@@ -147,6 +148,16 @@ def test_the_list_grows_as_it_is_scrolled_up_to_the_limit(world, terminal):
     terminal.wait_for("41 of 58")
     terminal.press(*["PageDown"] * 4)
     terminal.wait_for("58 of 58", "00000002 · shop")
+
+
+def test_a_hit_by_meaning_alone_is_marked_as_similar(world, terminal):
+    meaning.write_chat(world, "loaf", *meaning.SOURDOUGH)
+    meaning.enable(world)
+    meaning.write_chat(world, "puppy", *meaning.PUPPY)
+    world.sync()
+    terminal.browse(meaning.BREAD)
+    screen = terminal.wait_for("match in turn", "▌")
+    assert re.search(r"> .* My sourdough loaf barely rises\. +similar", screen)
 
 
 def test_without_a_terminal_it_says_to_use_list(world):

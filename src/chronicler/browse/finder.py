@@ -1,7 +1,6 @@
 """The browser's first screen: a search field, the list of conversations, and a preview."""
 
 import os
-from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -18,11 +17,11 @@ from chronicler.browse.background import Background
 from chronicler.browse.bar import Bar
 from chronicler.browse.blocks import Block
 from chronicler.browse.conversations import ConversationList
-from chronicler.browse.finding import Question
+from chronicler.browse.finding import Answer, Question
 from chronicler.browse.pager import Pager
 from chronicler.browse.reader import Reader
 from chronicler.errors import ChroniclerError
-from chronicler.text import clean
+from chronicler.text import clean, printable
 
 _GROWTH = 4
 """Near the end of the list, this many times as many rows are fetched."""
@@ -57,6 +56,7 @@ class Finder(ConversationScreen):
         super().__init__(chronicle)
         self._question = question
         self._opens_when_found = False
+        self._has_warned = False
         self._finding = Background(self, chronicle)
         self._previewing = Background(self, chronicle)
         self._list_bar = Bar()
@@ -129,9 +129,12 @@ class Finder(ConversationScreen):
         self._finding.start(question.ask, self._show_rows, self._show_problem)
         self._show_place()
 
-    def _show_rows(self, rows: Sequence[Listing], cursor: int = 0) -> None:
-        if rows:
-            self._list.show(rows, cursor, with_projects=not self._question.in_project)
+    def _show_rows(self, answer: Answer, cursor: int = 0) -> None:
+        if answer.warning and not self._has_warned:
+            self._has_warned = True
+            self.notify(printable(answer.warning), markup=False)
+        if answer.rows:
+            self._list.show(answer.rows, cursor, with_projects=not self._question.in_project)
         else:
             self._list.say(self._why_empty())
         self._show_place()
@@ -139,11 +142,11 @@ class Finder(ConversationScreen):
         if self._opens_when_found:
             self.action_open()
 
-    def _show_more_rows(self, rows: Sequence[Listing]) -> None:
+    def _show_more_rows(self, answer: Answer) -> None:
         """Keep the cursor on its conversation, although newer ones may have been archived."""
         selected_id = self.selected and self.selected.id
-        cursor = next((n for n, row in enumerate(rows) if row.id == selected_id), 0)
-        self._show_rows(rows, cursor)
+        cursor = next((n for n, row in enumerate(answer.rows) if row.id == selected_id), 0)
+        self._show_rows(answer, cursor)
 
     def _show_problem(self, error: ChroniclerError) -> None:
         self._list.say(labels.problem(error))
@@ -170,6 +173,8 @@ class Finder(ConversationScreen):
             scope = f"Project {os.fspath(named)}" if named else "This project"
         heading = labels.line((scope, "bold"))
         if isinstance(self.selected, Hit):
+            if self.selected.doubtful:
+                heading += labels.line(" · nothing is close")
             for typed, used in self.selected.corrections.items():
                 heading += labels.line(f" · “{typed}” read as {', '.join(used)}")
         place = ""

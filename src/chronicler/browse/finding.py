@@ -15,6 +15,12 @@ from chronicler.errors import ChroniclerError
 _UNFINISHED_WORD = re.compile(r"\w\w\Z")
 
 
+class Answer(NamedTuple):
+    rows: Sequence[Listing]
+    warning: str | None = None
+    """Why the search could not use meaning in full, although that is enabled."""
+
+
 class Question(NamedTuple):
     """What the list is to show."""
 
@@ -25,13 +31,14 @@ class Question(NamedTuple):
     rows: int = 50
     """The number of rows to fetch. It grows as the user scrolls."""
 
-    def ask(self, chronicle: Chronicle) -> Sequence[Listing]:
+    def ask(self, chronicle: Chronicle) -> Answer:
         filters = self.filters.copy()
         filters["limit"] = min(self.rows, filters.get("limit") or self.rows)
         filters["project"] = (filters.get("project") or ".") if self.in_project else None
         if not self.query.strip():
-            return chronicle.list(**filters)
-        return _search(chronicle, self.query, filters)
+            return Answer(chronicle.list(**filters))
+        hits = _search(chronicle, self.query, filters)
+        return Answer(hits, chronicle.meaning_problem)
 
 
 def first_question(chronicle: Chronicle, query: str, filters: Filters) -> Question:
@@ -39,7 +46,7 @@ def first_question(chronicle: Chronicle, query: str, filters: Filters) -> Questi
 
     Raises ChroniclerError if there is no archive or a filter is wrong.
     """
-    has_any = bool(Question("", filters, in_project=True, rows=1).ask(chronicle))
+    has_any = bool(Question("", filters, in_project=True, rows=1).ask(chronicle).rows)
     if filters.get("project"):
         return Question(query, filters, in_project=True)
     return Question(query, filters, in_project=has_any and not filters.get("under"))

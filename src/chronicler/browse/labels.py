@@ -53,6 +53,8 @@ def row(listing: Listing, zone: tzinfo | None, project_width: int, width: int) -
 
 
 def _notes(listing: Listing) -> Iterator[str]:
+    if isinstance(listing, Hit) and listing.similar:
+        yield "similar"
     if listing.kind != "session" and not listing.depth:
         yield listing.kind
     if listing.skipped:
