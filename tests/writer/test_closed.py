@@ -6,9 +6,12 @@ import subprocess
 
 import pytest
 
-from chronicler import errors
+from chronicler import clients, errors
 from chronicler.archive import folder
+from chronicler.daemon.worker import Worker
+from chronicler.writer import Writer
 from chronicler.writer.maintenance import derived
+from tests.support import antigravity
 from tests.support.releases import release
 from tests.support.sessions import NAME, log, session, user
 from tests.support.world import CHRONICLER, until, waits_for_a_lock
@@ -98,3 +101,14 @@ def test_verify_finds_only_real_damage_before_the_first_sync_of_an_upgrade(world
     assert "does not match" in world.run("verify", status=1).stdout
     world.sync()
     assert not world.run("verify").stderr
+
+
+def test_the_other_threads_of_the_daemon_do_without_the_ledger(world, monkeypatch):
+    chat = antigravity.Conversation(world.gemini).append(*antigravity.talk("a"))
+    writer = Writer(world.chronicle.settings)
+    writer.read_ledger()
+    worker = Worker(writer, lambda: None)
+    monkeypatch.delattr(writer._store, "ledger")  # A job may be changing it at any time.
+    assert writer.search_roots() == [str(world.gemini)]
+    worker.notice(clients.classify(str(chat.short)))
+    assert worker.backlog() == 1

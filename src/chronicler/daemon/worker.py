@@ -64,6 +64,7 @@ class Worker:
         self._changed = threading.Condition()
         self._queue = JobQueue()
         self._in_progress: Sequence[Job] = ()
+        self._followed: set[str] = set()  # The ledger had these sources after a live job.
         self._scan: tuple[Scan, float] | None = None  # The scan to plan, and when it started.
         self._scan_due = 0.0
         self._totals: ScanTotals | None = None
@@ -225,6 +226,8 @@ class Worker:
             now = time.monotonic()
             if is_live:
                 self._queue.note_duration(paths[0], now, now - self.busy_since)
+                if self._writer.knows_source(paths[0]):
+                    self._followed.add(paths[0])
             self._queue_again(replaced, now)
             self._queue.add(sizes)
             if self._totals:
@@ -300,11 +303,11 @@ class Worker:
                 self._totals.expect([*copies, *deletions, *renderings])
 
     def _queue_live(self, source: SourceFile) -> None:
+        """Queue a source that has just changed. Any thread calls this, so it reads no ledger."""
         now = time.monotonic()
-        is_known = self._writer.knows_source(source.path)
         if isinstance(source, Database) and os.path.lexists(source.path):
             self._queue.defer(source.path, now, *database_waits(source.size()))
-        elif isinstance(source, Log) and source.fuller_log and not is_known:
+        elif isinstance(source, Log) and source.fuller_log and source.path not in self._followed:
             self._queue.defer(source.path, now, QUIET, QUIET)  # The fuller log may follow at once.
         else:
             self._queue.touch(source.path, now)

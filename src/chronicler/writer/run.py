@@ -12,7 +12,7 @@ from enum import Enum, auto
 
 from chronicler import clients
 from chronicler.archive import folder
-from chronicler.archive.records import Reason
+from chronicler.archive.records import RawRecord, Reason
 from chronicler.clients.homes import Discovery
 from chronicler.clients.scan import Scan
 from chronicler.meaning.choice import Choice
@@ -66,6 +66,8 @@ class Writer:
         self._in_force = in_force or (lambda: settings)
         self._settings_of_caches = settings
         self._has_migrated = False
+        self._archived: tuple[RawRecord, ...] = ()
+        """The raw records as of the last plan, for the thread that searches the roots."""
         self._use(settings)
 
     # Questions that take no lock.
@@ -74,6 +76,7 @@ class Writer:
         """Read the ledger before the first job. That job reports any failure to read it."""
         with suppress(OSError):
             self._store.refresh()
+        self._archived = tuple(self._store.ledger.raws.values())
 
     def homes(self) -> list[str]:
         """Return the homes that are known without a new search. Any thread may call this."""
@@ -84,11 +87,10 @@ class Writer:
 
         The search may take long, so `pause` is called often.
         """
-        archived = list(self._store.ledger.raws.values())  # A job cannot interrupt this copying.
-        return self._discovery.search(archived, pause)
+        return self._discovery.search(self._archived, pause)
 
     def knows_source(self, path: str) -> bool:
-        """Return True if the ledger has a record of this source. Any thread may call this."""
+        """Return True if the ledger has a record of this source."""
         return path in self._store.ledger.sources
 
     def is_waiting_for_lock(self) -> bool:
@@ -116,6 +118,7 @@ class Writer:
                 if sweep:
                     self._store.sweep()
                 plan = self._planner.plan(found, renders=self.scope is not Scope.COPY)
+                self._archived = tuple(self._store.ledger.raws.values())
         except OSError as error:
             return Plan({}, [], {}, 0, error)
         return plan if self.scope is Scope.EVERYTHING else plan._replace(deletions=[])
