@@ -118,8 +118,10 @@ def test_the_commands_that_only_read_do_not_load_the_writer():
 
 
 def test_only_the_daemon_and_the_browser_have_threads_or_processes():
+    """The one exception is the thread in which `mounts.ask` waits for a disk that may hang."""
     libraries = {"threading", "multiprocessing", "watchdog"}
-    users = {position(p)[0] for p in MODULES for name in imports(p) if name[0] in libraries}
+    modules = [path for path in MODULES if position(path) != ("projects", "mounts")]
+    users = {position(p)[0] for p in modules for name in imports(p) if name[0] in libraries}
     assert users == {"daemon", "browse"}
 
 

@@ -10,6 +10,7 @@ import pytest
 from chronicler.archive import folder
 from tests.support.killing import dying_at
 from tests.support.releases import RELEASES, release
+from tests.support.repositories import git, ran_in, repository, topics, worktree
 from tests.support.sessions import (
     NAME,
     SESSION,
@@ -83,7 +84,7 @@ def test_an_archive_opens_with_the_same_names_ids_and_forgotten_sessions(world, 
     world.configure(timezone="Asia/Tokyo")
     world.run("sync")
     assert identities(world.json("list")) == before and world.raw() == raw
-    assert folder.stored_format(str(world.archive)) == 2 and "18:00:00" in world.text()
+    assert folder.stored_format(str(world.archive)) == 3 and "18:00:00" in world.text()
     assert not world.faults() and not world.holders("secret")
     assert not (has_index and world.asides())
     world.write(checkpoint("a", "k", "more"), "checkpoint-wip.json", "kitchen")
@@ -108,12 +109,31 @@ def test_what_was_edited_or_damaged_before_the_upgrade_is_not_lost_in_it(world, 
 
 
 @every_release
+def test_archived_conversations_get_their_repositories(world, old):
+    shop = repository(world.home / "shop")
+    hotfix = worktree(shop, world.home / "hotfix")
+    folders = {"sub": shop / "api", "fix": hotfix, "gone": shop / ".gemini/worktrees/gone"}
+    sources = [ran_in(world, path, word) for word, path in folders.items()]
+    old("sync")
+    for source in sources:
+        shutil.rmtree(source.parents[1])
+    assert topics(world, project=shop) == set(folders)
+    git(shop, "worktree", "remove", hotfix)
+    world.lose_index()
+    assert topics(world, project=shop) == set(folders)
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        old("sync")
+    assert b"format 3" in refusal.value.stderr
+
+
+@every_release
 def test_the_index_is_replaced_at_the_first_search(world, old):
     world.write(session("a") + log(gemini("t", toolCalls=[call("c", "quaypoint")])))
     old("sync")
     assert [hit["turn"] for hit in world.json("search", "--any", "quaypoint")] == [2]
 
 
+@pytest.mark.parametrize("previous", ["0.1.0", "0.3.0"], indirect=True)
 def test_the_migration_can_be_killed_at_any_point(world, old):
     before = fill(world, old)
     shutil.copytree(world.archive, start := world.root / "start")
@@ -121,7 +141,7 @@ def test_the_migration_can_be_killed_at_any_point(world, old):
         shutil.rmtree(world.archive)
         shutil.copytree(start, world.archive)
         was_killed = dying_at(step, world.chronicle.list)
-        if folder.stored_format(str(world.archive)) == 1:
+        if folder.stored_format(str(world.archive)) < folder.FORMAT:
             old("verify")
         world.sync()
         assert identities(world.json("list")) == before and not world.asides()

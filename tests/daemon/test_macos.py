@@ -10,13 +10,13 @@ from contextlib import closing
 import pytest
 
 from chronicler import clients, files
-from chronicler.archive.records import RawRecord
+from chronicler.archive.records import Place
 from chronicler.clients.homes import Discovery
 from chronicler.daemon.problems import Problem
 from chronicler.daemon.watcher import Watcher
 from chronicler.daemon.worker import Worker
 from chronicler.projects import project_hash
-from chronicler.projects.exclusion import covers, is_excluded
+from chronicler.projects.exclusion import Exclusions
 from chronicler.settings import Settings
 from chronicler.writer import Writer
 from tests.support import antigravity
@@ -173,6 +173,10 @@ def volume(tmp_path, monkeypatch):
     return top
 
 
+def covers(patterns, folder="", hashed=""):
+    return Exclusions(Settings(exclude_projects=tuple(patterns))).covers(Place(folder, hash=hashed))
+
+
 @pytest.mark.parametrize("pattern", ["{}/work/secret", "{}/WORK", "{}/w*/sec*", "*/SECRET"])
 @pytest.mark.parametrize("removed", [[], ["Work/Secret"], ["Work/Secret", "Work"]])
 def test_an_exclusion_ignores_case_where_the_file_system_does(volume, pattern, removed):
@@ -191,10 +195,8 @@ def test_an_exclusion_keeps_case_where_the_file_system_does(volume, tmp_path, mo
     assert not covers([f"{tmp_path}/shop"], f"{tmp_path}/Shop")
     assert not covers([f"{tmp_path}/gone"], f"{tmp_path}/Gone")
     assert not covers([f"{tmp_path}/VOLUME/work"], f"{volume}/Work")
-    raw = RawRecord(entry="s.json", project_hash=project_hash(f"{tmp_path}/Shop"))
-    assert not is_excluded(raw, [f"{tmp_path}/shop"])
+    assert not covers([f"{tmp_path}/shop"], hashed=project_hash(f"{tmp_path}/Shop"))
 
 
 def test_a_path_in_the_wrong_case_excludes_a_project_known_only_by_its_hash(volume):
-    raw = RawRecord(entry="s.json", project_hash=project_hash(f"{volume}/Work/Secret"))
-    assert is_excluded(raw, [f"{volume}/work/SECRET"])
+    assert covers([f"{volume}/work/SECRET"], hashed=project_hash(f"{volume}/Work/Secret"))

@@ -77,7 +77,7 @@ class Chronicle:
 
         With `sort="size"`, the largest conversation comes first, whether or not it is a subagent.
         """
-        selection = select(filters, self.settings.local_zone)
+        selection = select(filters, self._view)
         return listings(self._view, selection, filters.get("limit"), sort)
 
     def search(
@@ -93,7 +93,7 @@ class Chronicle:
 
         With `any`, it also searches by meaning if that is enabled, unless `meaning` is False.
         """
-        selection = select(filters, self.settings.local_zone)
+        selection = select(filters, self._view)
         if within is not None:
             selection = selection._replace(name=self._view.find(within)[0].name)
         limit = filters.get("limit", SEARCH_LIMIT)
@@ -129,7 +129,7 @@ class Chronicle:
         """
         from chronicler.api.changes import changes
 
-        selection = select(filters, self.settings.local_zone)
+        selection = select(filters, self._view)
         return changes(self._view, known, selection, quiet_for, filters.get("limit"))
 
     def stats(
@@ -145,7 +145,7 @@ class Chronicle:
         """
         from chronicler.api.stats import totals
 
-        selection = select(filters, self.settings.local_zone)
+        selection = select(filters, self._view)
         return totals(self._view, by, selection, filters.get("limit"), with_cost=cost)
 
     def listing_and_messages(

@@ -9,11 +9,12 @@ from typing import TypedDict, TypeVar
 
 from chronicler import clients
 from chronicler.api.times import parse_period
+from chronicler.api.view import ArchiveView
 from chronicler.conversation import format_time
 from chronicler.errors import UsageError
-from chronicler.projects import matching, project_hash
+from chronicler.projects.catalog import Catalog
+from chronicler.search import index
 from chronicler.search.selection import Selection
-from chronicler.settings.config import absolute
 
 _T = TypeVar("_T")
 StrPath = str | os.PathLike[str]
@@ -37,22 +38,30 @@ class Filters(TypedDict, total=False):
     all: bool
 
 
-def select(filters: Filters, zone: tzinfo | None) -> Selection:
+def select(filters: Filters, view: ArchiveView) -> Selection:
     """Check a user's filters, and return the selection for all of them but `limit`.
 
-    A time that names no zone is taken to be in `zone`, or with None in the machine's. An unknown
-    filter raises TypeError, as any unknown keyword argument does. A bad value raises UsageError.
+    An unknown filter raises TypeError, as any unknown keyword argument does. A bad value raises
+    UsageError.
     """
     _check_names(filters)
     _check_limit(filters.get("limit"))
-    return Selection(
-        projects=_project_keys(filters.get("project")),
+    _check_under(filters.get("under"))
+    zone = view.settings.local_zone
+    selection = Selection(
         since=_start_of("--since", filters.get("since"), zone),
         until=_end_of("--until", filters.get("until"), zone),
         everything=filters.get("all", False),
         clients=_checked_client(filters.get("client")),
-        files=_file_patterns(filters.get("file")),
-        under=_folders(filters.get("under")),
+    )
+    project = os.fspath(filters.get("project") or "")
+    under = os.fspath(filters.get("under") or "")
+    file = os.fspath(filters.get("file") or "")
+    if not (project or under or file):
+        return selection
+    catalog = view.query_index(index.catalog)
+    return selection._replace(
+        places=_places(catalog, project, under), files=_file_patterns(catalog, file)
     )
 
 
@@ -62,15 +71,6 @@ def take(results: Iterable[_T], limit: int | None) -> list[_T]:
     The limit may be any size, although `islice` refuses a number above `sys.maxsize`.
     """
     return list(islice(results, None if limit is None else min(limit, sys.maxsize)))
-
-
-def _absolute_paths(given: str) -> set[str]:
-    """Return the absolute path, both as given and with symbolic links resolved."""
-    if "\0" in given:
-        raise UsageError(
-            "a path cannot contain a NUL character", "Remove that character from the path."
-        )
-    return {absolute(given), os.path.realpath(absolute(given))}
 
 
 def _check_names(filters: Filters) -> None:
@@ -99,22 +99,19 @@ def _end_of(flag: str, when: When | None, zone: tzinfo | None) -> str:
     return format_time(parse_period(flag, str(when), zone).end) if when else ""
 
 
-def _project_keys(project: StrPath | None) -> tuple[str, ...]:
-    """Return each value by which the index may know a project: its name, paths and path hashes."""
-    if not project:
-        return ()
-    given = os.fspath(project)
-    return matching.search_keys(given, _absolute_paths(given))
-
-
-def _folders(under: StrPath | None) -> tuple[tuple[str, str], ...]:
-    """Return each path that `--under` stands for, with the hash by which a client may name it."""
-    if under is None:
-        return ()
-    given = os.fspath(under)
-    if not given.strip():
+def _check_under(under: StrPath | None) -> None:
+    if under is not None and not os.fspath(under).strip():
         raise UsageError("--under is empty", "Name a folder, or leave the flag out.")
-    return tuple((path, project_hash(path)) for path in _absolute_paths(given))
+
+
+def _places(catalog: Catalog, project: str, under: str) -> frozenset[int] | None:
+    """Return the keys of the conversations that pass `--project` and `--under`."""
+    if not project and not under:
+        return None
+    keys = catalog.keys_in_project(project) if project else catalog.keys()
+    if under:
+        keys &= catalog.keys_under(under)
+    return frozenset(keys)
 
 
 def _checked_client(name: str | None) -> tuple[str, ...]:
@@ -129,15 +126,14 @@ def _checked_client(name: str | None) -> tuple[str, ...]:
     return (name,)
 
 
-def _file_patterns(file: StrPath | None) -> tuple[str, ...]:
+def _file_patterns(catalog: Catalog, given: str) -> tuple[str, ...]:
     """Return the paths that `--file` should match.
 
-    A path that exists, or that starts with `/`, `~`, `./` or `../`, is made absolute. Any other
-    path stays relative, and so matches the end of a path in any project.
+    A path that exists, or that starts with `/`, `~`, `./` or `../`, stands for that file in each
+    worktree of its repository. Any other path matches the end of a path in any project.
     """
-    if not file:
+    if not given:
         return ()
-    given = os.fspath(file)
     if given.startswith(("/", "~", "./", "../")) or os.path.lexists(given):
-        return tuple(_absolute_paths(given))
+        return tuple(catalog.same_files(given))
     return (os.path.normpath(given),)

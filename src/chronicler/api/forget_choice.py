@@ -45,10 +45,11 @@ def choose(view: ArchiveView, identifiers: Sequence[str], selectors: Selectors) 
     _check(identifiers, selectors)
     under, until, text = selectors
     zone = view.settings.local_zone
-    selection = select({"under": under, "until": until, "all": True}, zone)
+    select({"until": until}, view)  # A bad time is refused before any work is done.
     finder = TextFinder(view.root, text) if text else None
     view.require_archive()
     writer = view.catch_up()  # A file that the ledger does not know would be left behind.
+    selection = select({"under": under, "until": until, "all": True}, view)
     summaries, selected = view.query_index(
         lambda db: (index.summaries(db), [] if identifiers else index.summaries(db, selection))
     )

@@ -29,6 +29,9 @@ class Listing:
     session: str | None
     parent: str | None
     project: str | None
+    """The folder in which the client ran last."""
+    project_root: str | None
+    """The path of the project, which is the main checkout of that folder's repository."""
     project_key: str
     """The project's name as `list` prints it. It is a short hash if the path is not known."""
     title: str
@@ -45,6 +48,8 @@ class Listing:
     files: list[str]
     bytes: int
     """This is the total size of the conversation's raw files, side files and transcript."""
+    folders: list[str] = field(default_factory=list, repr=False, metadata=FOR_DISPLAY)
+    """Each folder in which the conversation ran, with the latest last."""
     depth: int = field(default=0, repr=False, metadata=FOR_DISPLAY)
     """The row's indentation is 0 for a session, 1 for its subagents, and so on."""
 
@@ -78,6 +83,7 @@ def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
         session=summary.session or None,
         parent=summary.parent or None,
         project=summary.project or None,
+        project_root=summary.project_root or None,
         project_key=summary.project_label,
         title=summary.title,
         started=summary.started,
@@ -91,6 +97,7 @@ def listing(summary: Summary, root: str, depth: int = 0) -> Listing:
         revision=(path and revision.current(summary, path)) or None,
         files=[f"{root}/{path}" for path in summary.files],
         bytes=conversation_size(root, summary),
+        folders=list(dict.fromkeys(place.folder for place in summary.places if place.folder)),
         depth=depth,
     )
 

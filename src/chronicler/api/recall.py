@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import cache, partial
 from typing import TypeVar
 
 import msgspec
@@ -25,7 +24,7 @@ from chronicler.api.search import Hit, Search
 from chronicler.api.view import ArchiveView
 from chronicler.conversation import TITLE, TOOL, format_time, parse_time
 from chronicler.errors import ChroniclerError
-from chronicler.projects.exclusion import covers
+from chronicler.projects.exclusion import Exclusions
 from chronicler.search import index
 from chronicler.search.selection import Selection
 from chronicler.search.summary import Summary
@@ -49,7 +48,7 @@ class Recall:
         self._project = project
         self._started = format_time(started)
         self._filters = Filters(view.settings)
-        self._is_excluded = cache(partial(covers, view.settings.exclude_projects))
+        self._exclusions = Exclusions(view.settings)
 
     @property
     def meaning_problem(self) -> str | None:
@@ -58,8 +57,8 @@ class Recall:
 
     def is_empty(self) -> bool:
         """Return True if the agent can see no conversation, whatever filters it gives."""
-        projects = self._view.query_index(lambda db: index.projects(db, self._select()))
-        return all(map(self._is_excluded, projects))
+        selection = self._select()
+        return not self._view.query_index(lambda db: index.has_any(db, selection))
 
     def listings(self, *, since: str, until: str, file: str) -> list[Listing]:
         return [*self._filter_listings(listings(self._view, self._select(since, until, file)))]
@@ -68,15 +67,14 @@ class Recall:
         self, query: str, limit: int, *, within: str, since: str, until: str, file: str
     ) -> list[Hit]:
         """Return the hits of `search --any`, without the prompt that the agent is answering now."""
+        visible = self._select()
         selection = self._select(since, until, file)
         if within:
             selection = selection._replace(name=self._find(within).name)
 
         def run_query(db: sqlite3.Connection) -> list[Hit]:
-            # An excluded project is left out here already, so that it supplies no correction.
-            excluded = tuple(filter(self._is_excluded, index.projects(db, selection)))
-            search = Search(db, self._view, query, selection._replace(excluded=excluded))
-            found = search.closest({*self._unanswered_passages(db)}, self._filter_text)
+            search = Search(db, self._view, query, selection)
+            found = search.closest({*self._unanswered_passages(db, visible)}, self._filter_text)
             return take(self._filter_listings(found), limit)
 
         return self._view.query_index(run_query, needs_texts=True)
@@ -95,15 +93,22 @@ class Recall:
         return found, sections(view, summary, brief=brief)[1:]
 
     def _select(self, since: str = "", until: str = "", file: str = "") -> Selection:
-        return select(
-            {"project": self._project, "since": since, "until": until, "file": file},
-            self._view.settings.local_zone,
+        """Select from the agent's project, without what ran in any excluded place."""
+        selection = select(
+            {"project": self._project, "since": since, "until": until, "file": file}, self._view
         )
+        if not self._exclusions:
+            return selection
+        catalog = self._view.query_index(index.catalog)
+        keys = catalog.keys() - catalog.keys_where(self._exclusions.covers)
+        if selection.places is not None:
+            keys &= selection.places
+        return selection._replace(places=frozenset(keys))
 
     def _find(self, identifier: str) -> Summary:
         """Resolve an ID among the visible conversations, so that no error reveals a hidden one."""
-        summaries = self._view.query_index(lambda db: index.summaries(db, self._select()))
-        summaries = [each for each in summaries if not self._is_excluded(each.project)]
+        selection = self._select()
+        summaries = self._view.query_index(lambda db: index.summaries(db, selection))
         try:
             return resolve(identifier, summaries, is_retired=False)
         except ChroniclerError:
@@ -112,14 +117,14 @@ class Recall:
                 "Use an ID that the `search` or `list` tool returned.",
             ) from None
 
-    def _unanswered_passages(self, db: sqlite3.Connection) -> Iterator[int]:
+    def _unanswered_passages(self, db: sqlite3.Connection, visible: Selection) -> Iterator[int]:
         """Yield the rowids to hide from a search, so that an agent does not find its own question.
 
         They are the prompt that is being answered, the reply so far, and the title if it was made
         from that prompt. A client does not say which session is calling, so the latest session and
         every session updated since the agent started are treated as the caller.
         """
-        newest = index.newest_first(db, self._select()._replace(everything=True))
+        newest = index.newest_first(db, visible._replace(everything=True))
         spoken = ((number, summary) for number, summary in newest if summary.turns)
         for position, (number, summary) in enumerate(spoken):
             if position and summary.updated < self._started:
@@ -135,13 +140,11 @@ class Recall:
         return self._filters.without_noise(text, keep_fences=role == "model")
 
     def _filter_listings(self, listings: Iterable[_L]) -> Iterator[_L]:
-        """Drop excluded projects and redact the rest, since the index may predate the settings.
+        """Redact listings, since the index may predate the settings.
 
         `updated` is given in the zone of `since` and `until`, so that its day can be passed back.
         """
         for each in listings:
-            if self._is_excluded(each.project or ""):
-                continue
             yield replace(
                 each,
                 title=self._filter_text(TITLE, each.title),

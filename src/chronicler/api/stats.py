@@ -1,12 +1,14 @@
 """Answers `stats`: totals of tokens, prompts and conversations, grouped as the user asks."""
 
 import sqlite3
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any
 
+from chronicler.api.list import FOR_DISPLAY
 from chronicler.api.view import ArchiveView
 from chronicler.errors import UsageError
-from chronicler.search import stats
+from chronicler.projects import names
+from chronicler.search import index, stats
 from chronicler.search.cost import UNITS_PER_DOLLAR, Cost
 from chronicler.search.selection import Selection
 
@@ -24,9 +26,11 @@ class Totals:
     thoughts: int
     tool: int
     total: int
+    label: str = field(default="", kw_only=True, repr=False, compare=False, metadata=FOR_DISPLAY)
+    """What the terminal shows for the key. For a project it is the name that `list` prints."""
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != FOR_DISPLAY}
 
 
 @dataclass(frozen=True)
@@ -58,13 +62,17 @@ def totals(
 
         find_tariff = PriceList(view.settings.prices).tariff
 
-    def run_query(db: sqlite3.Connection) -> dict[str, tuple[list[int], Cost]]:
-        return stats.add_up(db, selection, by, view.settings.local_zone, find_tariff)
+    def run_query(db: sqlite3.Connection) -> list[Totals]:
+        groups = stats.add_up(db, selection, by, view.settings.local_zone, find_tariff)
+        rows = []
+        for key, (sums, cost) in sorted(groups.items()):
+            label = index.catalog(db).name_of(key) if key and by == "project" else key
+            shown_key = label if by == "project" and names.is_hash(key) else key
+            row = Totals(shown_key or "unknown", *sums, label=label or "unknown")
+            rows.append(_priced(row, cost) if with_cost else row)
+        return rows
 
-    rows = []
-    for key, (sums, cost) in sorted(view.query_index(run_query, needs_texts=True).items()):
-        row = Totals(key or "unknown", *sums)
-        rows.append(_priced(row, cost) if with_cost else row)
+    rows = view.query_index(run_query, needs_texts=True)
     if by in stats.PERIODS:
         return _last(rows, limit)
     return sorted(rows, key=lambda row: row.total, reverse=True)[:limit]

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from chronicler import files
 from chronicler.errors import UsageError
 
-FORMAT = 2
+FORMAT = 3
 """The version of the archive's format that this release writes."""
 PRIVATE = ".chronicler"
 """The folder in the archive that holds the ledger, the index and the locks."""

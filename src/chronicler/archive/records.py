@@ -45,6 +45,34 @@ class Reason(StrEnum):
         return self in (Reason.BROKEN, Reason.UNREADABLE)
 
 
+class Place(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A folder in which a client ran, and its repository. A field is "" if there is none."""
+
+    folder: str = ""
+    """The folder's path as the client recorded it."""
+    real: str = ""
+    """That path with its symbolic links resolved, if it has any."""
+    checkout: str = ""
+    """The top of the working tree that the folder lies in."""
+    root: str = ""
+    """The repository's main checkout, or the repository itself if it is bare."""
+    hash: str = ""
+    """The client's hash of the folder's path, if the path is not known."""
+
+    @property
+    def project(self) -> str:
+        """The path or hash of the project, as far as this place alone shows it."""
+        return self.root or self.checkout or self.real or self.folder or self.hash
+
+
+class Stay(msgspec.Struct, frozen=True, gc=False):
+    """A place that a conversation has moved away from."""
+
+    place: Place
+    turns: int
+    """The length that `Conversation.turns` had at the move."""
+
+
 class Metadata(NamedTuple):
     """Metadata is what a client keeps outside its logs. `RawRecord` explains most fields."""
 
@@ -55,6 +83,8 @@ class Metadata(NamedTuple):
     is_guess: bool = False
     workspaces: tuple[str, ...] = ()
     """Every project folder that the conversation had open, if the client allows several."""
+    places: tuple[Place, ...] = ()
+    """The places of the project and the workspaces, if the daemon has looked them up."""
 
 
 _CHANGEABLE_METADATA = "parent", "title", "model"
@@ -94,7 +124,11 @@ class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_o
     """Eight hex digits for each thing said, up to `first_message` if there is one. A file continues
     another if its hashes start with the other's. The migration fills in a None."""
     project: str = ""
-    """The path of the project's folder."""
+    """The path of the folder in which the client ran last."""
+    link: Place | None = None
+    """The place of that folder, if it says more than the path does. Read it through `place`."""
+    earlier: tuple[Stay, ...] = ()
+    """The places in which the conversation ran before, in order."""
     is_guess: bool = False
     """True if the project was guessed. A project that the client reports replaces it."""
     project_hash: str = ""
@@ -127,6 +161,21 @@ class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_o
         """A number that this file shares with the files that it contains and has replaced."""
         return self.lineage or self.serial
 
+    @property
+    def place(self) -> Place:
+        if not self.project:
+            return Place(hash=self.project_hash)
+        return self.link if self.link and self.link.folder == self.project else Place(self.project)
+
+    @property
+    def places(self) -> list[Place]:
+        """Each place in which the conversation ran, with the latest last."""
+        return [*(stay.place for stay in self.earlier), self.place]
+
+    def with_place(self, place: Place) -> "RawRecord":
+        link = None if place == Place(place.folder) else place
+        return replace(self, project=place.folder, link=link)
+
     def with_missing_metadata_from(self, other: "RawRecord | Metadata") -> "RawRecord":
         """Return a copy whose empty project, parent, title and model are filled in from `other`.
 
@@ -134,7 +183,8 @@ class RawRecord(msgspec.Struct, tag="raw", frozen=True, omit_defaults=True, kw_o
         """
         best = max(self, other, key=lambda each: (bool(each.project), not each.is_guess))
         values = {key: getattr(self, key) or getattr(other, key) for key in _CHANGEABLE_METADATA}
-        return replace(self, project=best.project, is_guess=best.is_guess, **values)
+        link = best.link if isinstance(best, RawRecord) else None
+        return replace(self, project=best.project, link=link, is_guess=best.is_guess, **values)
 
     def updated_with(self, newer: Metadata) -> "RawRecord":
         """Return this record with a newer parent, title and model. A known project stays."""
@@ -169,6 +219,8 @@ class SourceRecord(
     project: str = ""
     """The project for which the source is excluded. It is kept because the client's other files,
     which name the project, may be deleted before the source is."""
+    place: Place | None = None
+    """The place for which the source is excluded. It is kept because a worktree may be removed."""
     deleted: bool = False
     """True once `source.deleted` has been logged for this file."""
 

@@ -23,9 +23,11 @@ def _text_flag(metavar: str, help: str) -> tuple[object, Any]:
 
 _FLAGS = {
     "project": _text_flag(
-        "DIR", "Keep only this project. Give its path, `.`, or the name that `list` prints."
+        "DIR", "Keep only this project. Give any of its folders, or the name that `list` prints."
     ),
-    "under": _text_flag("DIR", "Keep only the projects in this folder or below it."),
+    "under": _text_flag(
+        "DIR", "Keep only what ran, or has its repository, in or below this folder."
+    ),
     "since": _text_flag(
         "WHEN", f"Keep conversations last updated at or after this time: {TIME_FORMATS}."
     ),

@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -171,6 +172,11 @@ def _first_few(lines: Sequence[str]) -> list[str]:
     return [*lines[:_MOST_LISTED], f"… and {more:,} more."] if more > 0 else [*lines]
 
 
+def _folders(listing: Listing) -> str:
+    """Say where a conversation ran, which may be outside the folder that the user has named."""
+    return ", ".join(map(output.home_relative, listing.folders)) or listing.project_key
+
+
 @dataclass(frozen=True)
 class _Report:
     """A report says what `forget` will do and has done, and never repeats the text to find."""
@@ -186,7 +192,7 @@ class _Report:
         if self.is_single:
             first = chosen[0]
             yield f'This {verb} permanently erase "{first.title}" from the archive.'
-            yield f"Project: {first.project or first.project_key}"
+            yield f"Project: {', '.join(first.folders) or first.project_key}"
             yield f"Updated: {output.when(first.updated, self.zone)}"
             yield f"Files that {verb} be erased:"
             yield from (f"  {path}" for path in paths)
@@ -198,9 +204,13 @@ class _Report:
         for each in chosen:
             # A title may end in the middle of the text, where hiding the whole text would miss it.
             label = each.name if self.secret else each.title
-            fields = each.id, output.when(each.updated, self.zone), each.project_key, label
+            fields = each.id, output.when(each.updated, self.zone), _folders(each), label
             rows.append(self._hide("  ".join(fields)))
         yield from (f"  {row}" for row in _first_few(rows))
+        if len(rows) > _MOST_LISTED:
+            yield "They ran in these folders:"
+            for folders, conversations in sorted(Counter(map(_folders, chosen)).items()):
+                yield f"  {self._hide(folders)} ({conversations:,})"
 
     def result(self, forgot: Forgot) -> None:
         """Print what was erased, and where any of it remains."""

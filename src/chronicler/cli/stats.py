@@ -1,10 +1,8 @@
 """The `stats` command prints the totals of tokens, prompts and conversations."""
 
-import os
 import shutil
 import sys
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from enum import StrEnum
@@ -141,7 +139,7 @@ def _cost_notes(rows: Sequence[Totals]) -> Iterator[str]:
 
 
 def _table(by: str, rows: Sequence[Totals]) -> Iterator[str]:
-    keys = _keys(by, rows)
+    keys = _keys(rows)
     cells = []
     for key, row, bar in zip(keys, rows, _bars(by, keys, rows), strict=True):
         cells.append([key, _abbreviate(row.conversations), *_sums([row]), bar])
@@ -166,15 +164,12 @@ def _numbers_width(rows: Sequence[Totals]) -> int:
     return width
 
 
-def _keys(by: str, rows: Sequence[Totals]) -> list[str]:
+def _keys(rows: Sequence[Totals]) -> list[str]:
     """Return the cells of the first column, shortened to fit the terminal."""
-    keys = [row.key for row in rows]
-    if by == "project":
-        keys = _project_labels(keys)
     # Beside the cost there is little room, so the bars and their gap give way to the keys.
     for_bars = -_GAP if _priced(rows) else _BAR_WIDTHS[0]
     taken = " " * (_numbers_width(rows) + for_bars)
-    return [output.fitted(key, taken=taken) for key in keys]
+    return [output.fitted(row.label, taken=taken) for row in rows]
 
 
 def _bars(by: str, keys: Sequence[str], rows: Sequence[Totals]) -> list[str]:
@@ -188,17 +183,6 @@ def _bars(by: str, keys: Sequence[str], rows: Sequence[Totals]) -> list[str]:
     width = min(spare, _BAR_WIDTHS[-1])
     most = max(row.total for row in rows) or 1
     return [_bar(row.total / most, width) for row in rows]
-
-
-def _project_labels(projects: Sequence[str]) -> list[str]:
-    """Label each project with its folder's name, and also its parent's if the name is shared."""
-    names = Counter(map(os.path.basename, projects))
-    labels = []
-    for path in projects:
-        parts = 2 if names[os.path.basename(path)] > 1 else 1
-        label = "/".join(path.split("/")[-parts:])
-        labels.append(label or path)
-    return labels
 
 
 def _sums(rows: Sequence[Totals]) -> list[str]:

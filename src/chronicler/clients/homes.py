@@ -11,7 +11,7 @@ from pathlib import Path
 from chronicler import clients
 from chronicler.archive.records import RawRecord
 from chronicler.clients.base import HOME
-from chronicler.projects import project_hash
+from chronicler.projects import is_within, mounts, project_hash
 from chronicler.projects.hashes import KnownHashes
 from chronicler.settings import Settings
 
@@ -80,7 +80,9 @@ class Discovery:
             real = os.path.realpath(root)
             below = []
             skipped = {os.path.join(root, os.path.relpath(path, real)) for path in avoided}
-            for folder, homes in _folders(root, frozenset(settings.prune), skipped):
+            inside = (path for path in mounts.mount_points() if is_within(path, real))
+            mounted = {os.path.join(root, os.path.relpath(path, real)) for path in inside}
+            for folder, homes in _folders(root, frozenset(settings.prune), skipped, mounted):
                 pause()
                 below += homes
                 path = real.rstrip("/") + folder[len(root.rstrip("/")) :]
@@ -118,12 +120,17 @@ def sandboxes(settings: Settings) -> list[str]:
 
 
 def _folders(
-    root: str, pruned: frozenset[str], skipped: set[str]
+    root: str, pruned: frozenset[str], skipped: set[str], mounted: set[str]
 ) -> Iterator[tuple[str, list[str]]]:
-    """Yield each folder under a root with the homes in it. Virtual environments are left out."""
+    """Yield each folder under a root with the homes in it.
+
+    Virtual environments are left out, and so are those of the `mounted` folders that have hung.
+    """
     folders = [root]
     while folders:
         folder = folders.pop()
+        if folder in mounted and mounts.is_hung(folder):
+            continue
         below = []
         homes = []
         is_environment = False

@@ -23,6 +23,7 @@ from chronicler import clients
 from chronicler.archive.records import Metadata
 from chronicler.clients.sources import ConversationFile, Database, SideFile, SourceFile
 from chronicler.daemon.queue import FLOOD
+from chronicler.projects import repositories
 from chronicler.writer import OpenFile
 
 HOLD_SECONDS = 600.0
@@ -248,7 +249,9 @@ class OpenFiles:
         look_up = metadata.about if self.has_exclusions else metadata.project
         found = look_up(source.path)
         if found.project:
-            held.metadata = found
+            # A worktree may be removed before the file's job runs, and its link goes with it.
+            places = map(repositories.place_of, dict.fromkeys([found.project, *found.workspaces]))
+            held.metadata = found._replace(places=tuple(places))
 
     def _make_room_for(self, opened: _Held) -> None:
         """If too many files are open, close the least worthy other one, or the quietest of such."""

@@ -1,4 +1,10 @@
-"""Knows what a project is: how one is identified, and whether it is excluded."""
+"""Decides what a project is. Everything else asks this package.
+
+A conversation's project is the main checkout of the git repository that its folder lies in, or else
+the folder itself. `repositories` reads that from the disk, and the ledger keeps the answer as a
+`Place`. `catalog` groups, names and filters the places of an archive, and `exclusion` matches them
+against the settings.
+"""
 
 from chronicler.files import short_hash
 
@@ -6,3 +12,13 @@ from chronicler.files import short_hash
 def project_hash(path: str) -> str:
     """Return the hash by which clients name the project at this path."""
     return short_hash(path, 64)
+
+
+def is_local(path: str) -> bool:
+    """Return False for what cannot be a folder on this machine, such as a Windows path."""
+    return path.startswith("/") and "\0" not in path
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Return True if a path is a folder, or lies below it. An empty path lies nowhere."""
+    return bool(path and folder) and f"{path}/".startswith(folder.rstrip("/") + "/")

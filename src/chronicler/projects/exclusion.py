@@ -1,32 +1,75 @@
-"""Match projects against the `exclude_projects` setting, ignoring case where the disk does."""
+"""Match places against the `exclude_projects` setting, ignoring case where the disk does."""
 
 import os
-from collections.abc import Collection
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cached_property
 
-from chronicler.archive.records import RawRecord
-from chronicler.projects import project_hash
-
-
-def is_excluded(raw: RawRecord, patterns: Collection[str]) -> bool:
-    """Return True if a pattern covers a file's project, which may be known only by its hash."""
-    paths = _resolved(patterns)
-    if raw.project_hash and not raw.project:
-        paths |= set(map(_as_stored, paths))
-    return raw.project_hash in map(project_hash, paths) or covers(patterns, raw.project)
+from chronicler.archive.records import Place
+from chronicler.projects import is_local, mounts, project_hash, repositories
+from chronicler.settings import Settings
 
 
-def covers(patterns: Collection[str], project: str) -> bool:
-    """Return True if a pattern matches the project's path or the path of a folder above it."""
-    return bool(project) and any(
-        _matches(pattern, project) or _matches_in_another_case(pattern, project)
-        for pattern in _resolved(patterns)
-    )
+class Exclusions:
+    """The excluded projects. It remembers what the disk has said, so keep one for one job only."""
 
+    def __init__(self, settings: Settings) -> None:
+        self._given = settings.exclude_projects
+        self._answers: dict[Place, bool] = {}
 
-def _resolved(patterns: Collection[str]) -> set[str]:
-    return {*patterns, *(os.path.realpath(given) for given in patterns if os.path.isabs(given))}
+    def __bool__(self) -> bool:
+        return bool(self._given)
+
+    def covers(self, place: Place) -> bool:
+        """Return True if a pattern matches a place's folder, its root or a folder above either."""
+        if not self:
+            return False
+        if place not in self._answers:
+            self._answers[place] = self._covers(place)
+        return self._answers[place]
+
+    def names_hash(self, hashed: str) -> bool:
+        """Return True if a hash is that of a path in the setting."""
+        return hashed in self._hashes
+
+    def _covers(self, place: Place) -> bool:
+        if place.hash and self.names_hash(place.hash):
+            return True
+        paths = {place.folder, place.real, place.root} - {""}
+        return any(map(self._covers_path, paths)) or self._may_own_worktree(place)
+
+    def _covers_path(self, path: str) -> bool:
+        return any(
+            _matches(pattern, path) or _matches_in_another_case(pattern, path)
+            for pattern in self._patterns
+        )
+
+    def _may_own_worktree(self, place: Place) -> bool:
+        """Return True if only a project's name is known, and an excluded folder has that name."""
+        name = repositories.name_in_worktrees(place.root)
+        if not name:
+            return False
+        for pattern in self._patterns:
+            last = os.path.basename(pattern.rstrip("/"))
+            if last.strip("*") and fnmatchcase(name, last):
+                return True
+            folder = pattern.rstrip("/").removesuffix("/*")
+            inside = f"{folder}/{name}"
+            if repositories.place_of(inside).root == inside and self._covers_path(inside):
+                return True
+        return False
+
+    @cached_property
+    def _patterns(self) -> set[str]:
+        return {*self._given, *map(mounts.real_path, self._given)}
+
+    @cached_property
+    def _hashes(self) -> set[str]:
+        paths = set(self._patterns)
+        for pattern in filter(is_local, self._patterns):
+            with suppress(mounts.Hung):
+                paths.add(mounts.ask(_as_stored, pattern))
+        return set(map(project_hash, paths))
 
 
 def _matches(pattern: str, project: str) -> bool:
@@ -49,7 +92,12 @@ def _matches_in_another_case(pattern: str, project: str) -> bool:
         for depth, (given, name) in enumerate(zip(pattern.split("/"), names, strict=False))
         if given != name and given.casefold() == name.casefold()
     ]
-    return all(map(_ignores_case, folders or [os.path.dirname(project)]))
+    try:
+        return all(
+            mounts.ask(_ignores_case, each) for each in folders or [os.path.dirname(project)]
+        )
+    except mounts.Hung:
+        return True
 
 
 def _ignores_case(folder: str) -> bool:

@@ -1,29 +1,12 @@
-"""Decides whether two projects are the same, and what a project is called.
+"""Decides whether two files came from one folder, which a client records as a path or its hash.
 
-A client records a project as a folder's path, as the hash of that path, or as both. Two questions
-are asked of those:
-
-- Which project does a user see? That decides `--project`, `stats --by project` and the label.
-- Did two files come from one folder? That tells apart conversations with one name or session ID,
-  and is part of the stored tombstones, so its answers must not change.
+That tells apart conversations with one name or session ID. It is part of the stored tombstones, so
+its answers must not change, and repositories have no part in it.
 """
 
-import os
-from collections.abc import Collection
 from typing import Protocol
 
 from chronicler.projects import project_hash
-
-_SHORT_HASH = 8
-
-GROUP_SQL = f"coalesce(nullif(project, ''), substr(project_hash, 1, {_SHORT_HASH}))"
-"""An expression on the index's conversations that has one value for each project."""
-HAS_KEY_SQL = f"""? IN (
-    coalesce(nullif(project, ''), project_hash),
-    substr(project_hash, 1, {_SHORT_HASH}),
-    project_label
-)"""
-"""A condition on the index's conversations, whose parameter is one of the `search_keys`."""
 
 
 class InProject(Protocol):
@@ -34,21 +17,6 @@ class InProject(Protocol):
 
     @property
     def project_hash(self) -> str: ...
-
-
-def label(item: InProject) -> str:
-    """Return the short name of a project, as `list` prints it."""
-    if item.project:
-        return os.path.basename(item.project) or item.project
-    return item.project_hash[:_SHORT_HASH] or "-"
-
-
-def search_keys(given: str, paths: Collection[str]) -> tuple[str, ...]:
-    """Return each value by which the index may know the project that a user has named.
-
-    `given` is what the user typed, which may be a label. `paths` are the folders that it may mean.
-    """
-    return tuple({given, *paths, *map(project_hash, paths)})
 
 
 def is_same_folder(first: InProject, second: InProject) -> bool:

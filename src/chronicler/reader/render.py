@@ -53,7 +53,8 @@ class RenderInputs(NamedTuple):
         copies = [raw.path for raw in raws if raw.is_copy and raw.size] or [s.path for s in sides]
         sources = sorted(source.path for path in copies for source in ledger.sources_by_entry[path])
         inputs = [
-            (r.path, r.sha256, r.lineage_id, r.project, r.parent, r.title, r.model) for r in raws
+            (r.path, r.sha256, r.lineage_id, r.place, r.earlier, r.parent, r.title, r.model)
+            for r in raws
         ]
         found = (side for side in sides if database.is_snapshot(side.path))
         snapshots = tuple(sorted(found, key=lambda side: side.path, reverse=True))
@@ -129,6 +130,7 @@ class RenderCache:
         self._known = KnownValues()
         self._read: list[RawRecord] = []
         self._checksums: dict[str, str] = {}  # The checksum of each file that was read, by path.
+        self._turns: dict[str, int] = {}  # The number of turns after each file was read, by path.
         self._sha = hashlib.sha256()  # The running checksum of the last file that was read.
         self._snapshots: tuple[SideRecord, ...] | None = None  # None means that none was needed.
         self._snapshot_fault = ""
@@ -165,12 +167,21 @@ class RenderCache:
         if with_sides:
             self.reader.complete([f"{self._root}/{SideRecord.path_of(inputs.name, '')}"])
         origin = origin_of(read, inputs.raws)._replace(has_gaps=end > conversation.recovered_turns)
+        origin = origin._replace(earlier=self._earlier_folders(read, origin.project))
         transcript = self._renderer.render(conversation, origin)
         basis = tuple(map(self._item_of_basis, read))
         old = inputs.transcript.basis
         is_superset = bool(old) and set(old) <= {*basis, *recovered.still_held(old, conversation)}
         basis += tuple(recovered.basis(conversation.turns[:end]))
         return Rendering(transcript, basis, self._first_fault(inputs.readable), is_superset)
+
+    def _earlier_folders(self, read: list[RawRecord], last: str) -> tuple[tuple[int, str], ...]:
+        """Return `Origin.earlier`. A conversation may move within a file, or by a new file."""
+        moves = [(stay.turns, stay.place.folder) for raw in read for stay in raw.earlier]
+        moves += [(self._turns[raw.path], raw.project) for raw in read[:-1] if raw.project]
+        if all(folder == last for _, folder in moves):
+            return ()
+        return tuple(sorted(moves, key=lambda move: move[0]))
 
     def _read_logs(self, inputs: RenderInputs) -> list[RawRecord]:
         """Bring the reader up to date with the raw files, and return those that it could read."""
@@ -273,6 +284,7 @@ class RenderCache:
                     if is_sound:
                         raise
                     del self._checksums[raw.path]
+            self._turns[raw.path] = len(self.reader.conversation.turns)
 
     def _sound_paths(self, snapshots: tuple[SideRecord, ...]) -> list[str]:
         """Return the paths of the snapshots that pass their checksums, and note any other."""

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from chronicler import clients
 from chronicler.archive import folder
-from chronicler.archive.records import latest
+from chronicler.archive.records import Place, RawRecord, latest
 from chronicler.clients.base import Reader, has_oversized
 from chronicler.conversation import Passage, Role, format_time
 from chronicler.errors import ChroniclerError, explain
@@ -55,6 +55,7 @@ def only_in_transcript(path: str, parts: Sequence[bytes], settings: Settings) ->
 def _summary_from_records(inputs: RenderInputs) -> Summary:
     raws = inputs.raws
     written = format_time(datetime.fromtimestamp(max(0, raws[-1].mtime_ns // 10**9), UTC))
+    places = _places(raws)
     return Summary(
         name=inputs.name,
         fingerprint=inputs.fingerprint,
@@ -64,12 +65,22 @@ def _summary_from_records(inputs: RenderInputs) -> Summary:
         parent=latest(raws, "parent"),
         project=latest(raws, "project"),
         project_hash=latest(raws, "project_hash"),
+        places=places,
+        moves={raw.path: (raw.place, raw.earlier) for raw in raws} if len(places) > 1 else {},
         checkpoint=raws[-1].checkpoint,
         started=written,
         updated=written,
         files=tuple(raw.path for raw in raws),
         sources=inputs.sources,
     )
+
+
+def _places(raws: Sequence[RawRecord]) -> tuple[Place, ...]:
+    """Return each place in which a conversation ran, with that of its `project` last."""
+    named = [raw for raw in raws if raw.project]
+    last = named[-1].place if named else Place(hash=latest(raws, "project_hash"))
+    others = dict.fromkeys(place for raw in named for place in raw.places if place != last)
+    return (*others, last)
 
 
 def summary_of(inputs: RenderInputs, reader: Reader, rendering: Rendering) -> Summary:

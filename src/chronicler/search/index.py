@@ -8,7 +8,7 @@ import errno
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from urllib.parse import quote
 
 import msgspec
@@ -16,7 +16,9 @@ import msgspec
 from chronicler import codec
 from chronicler.archive import folder
 from chronicler.conversation import TITLE, TOOL, Passage
-from chronicler.search.selection import EVERYTHING, Selection
+from chronicler.projects import names
+from chronicler.projects.catalog import Catalog
+from chronicler.search.selection import EVERYTHING, Selection, has_changed
 from chronicler.search.summary import Summary
 from chronicler.search.usage import seconds
 from chronicler.text import printable
@@ -57,10 +59,11 @@ BEGIN;
 CREATE TABLE conversations (
     id INTEGER PRIMARY KEY, name BLOB UNIQUE, session TEXT, turns INTEGER, size INTEGER,
     fingerprint TEXT, stamp TEXT,
-    client TEXT, project TEXT, project_hash TEXT, project_label TEXT,
-    started TEXT, updated TEXT, skipped TEXT, opened TEXT, changed TEXT, summary BLOB
+    client TEXT, started TEXT, updated TEXT, skipped TEXT, opened TEXT,
+    places_key INTEGER, changed TEXT, summary BLOB
 );
 CREATE INDEX by_date ON conversations (updated);
+CREATE INDEX by_places ON conversations (places_key);
 CREATE TABLE texts (
     id INTEGER PRIMARY KEY, turn INTEGER, role TEXT, time TEXT, rewound INTEGER, text TEXT
 );
@@ -80,16 +83,7 @@ INSERT INTO redaction VALUES (0, 0);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
-COLUMNS = (
-    "client",
-    "project",
-    "project_hash",
-    "project_label",
-    "started",
-    "updated",
-    "skipped",
-    "opened",
-)
+COLUMNS = ("client", "started", "updated", "skipped", "opened")
 """The fields of a summary that also have a column, so that SQL can filter by them."""
 PATIENCE = 2  # Seconds to wait for another program that has locked the database.
 _OUTAGES = {
@@ -126,6 +120,11 @@ class Reader(sqlite3.Connection):
         """The results of `redactor_for` so far, by the number of the conversation."""
         return {}
 
+    @cached_property
+    def catalog(self) -> Catalog:
+        """The projects in the one state of the index that this connection sees."""
+        return _read_catalog(self)
+
 
 def reader(path: str, *, frozen: bool) -> Reader:
     """Open the index so that all queries see the same state of it, and never create it.
@@ -136,7 +135,7 @@ def reader(path: str, *, frozen: bool) -> Reader:
     uri = f"file:{quote(os.fsencode(path))}?{mode}"
     db = sqlite3.connect(uri, uri=True, timeout=PATIENCE, factory=Reader)
     try:
-        db.create_function("real_path", 1, cache(_real_path))
+        db.create_function("has_changed", 2, has_changed)
         _add_period_functions(db)
         db.executescript("PRAGMA temp_store = MEMORY; BEGIN")
     except sqlite3.Error:
@@ -148,7 +147,7 @@ def reader(path: str, *, frozen: bool) -> Reader:
 def in_memory() -> sqlite3.Connection:
     """Create an empty index in memory. Any thread may use it."""
     db = sqlite3.connect(":memory:", check_same_thread=False)
-    db.create_function("real_path", 1, cache(_real_path))
+    db.create_function("has_changed", 2, has_changed)
     _add_period_functions(db)
     db.executescript(f"PRAGMA temp_store = MEMORY; {SCHEMA}")
     return db
@@ -160,8 +159,15 @@ def _add_period_functions(db: sqlite3.Connection) -> None:
     db.create_function("first_rowid", 1, lambda number: rowids(number)[0], deterministic=True)
 
 
-def _real_path(path: str) -> str | None:
-    return printable(os.path.realpath(path)) if os.path.isabs(path) else None
+def catalog(db: sqlite3.Connection) -> Catalog:
+    """Return the projects of all the conversations in the index."""
+    return db.catalog if isinstance(db, Reader) else _read_catalog(db)
+
+
+def _read_catalog(db: sqlite3.Connection) -> Catalog:
+    query = """SELECT places_key, summary FROM conversations
+        WHERE id IN (SELECT min(id) FROM conversations GROUP BY places_key)"""
+    return Catalog({key: read_summary(data).places for key, data in db.execute(query)})
 
 
 def tell_each_table(db: sqlite3.Connection, command: str) -> None:
@@ -191,19 +197,26 @@ def summaries(db: sqlite3.Connection, selection: Selection = EVERYTHING) -> list
 
 def newest_first(db: sqlite3.Connection, selection: Selection) -> Iterator[tuple[int, Summary]]:
     query = "SELECT id, summary FROM conversations WHERE {} ORDER BY updated DESC, name DESC"
+    projects = catalog(db)
     for number, data in db.execute(query.format(selection.condition), selection.values):
-        yield number, _redacted(db, number, read_summary(data))
+        yield number, _redacted(db, number, _with_project(read_summary(data), projects))
 
 
-def projects(db: sqlite3.Connection, selection: Selection) -> list[str]:
-    """Return the paths of the selected conversations' projects, with "" for an unknown path."""
-    query = f"SELECT DISTINCT project FROM conversations WHERE {selection.condition}"
-    return [project for (project,) in db.execute(query, selection.values)]
+def has_any(db: sqlite3.Connection, selection: Selection) -> bool:
+    query = f"SELECT 1 FROM conversations WHERE {selection.condition}"
+    return bool(db.execute(query, selection.values).fetchone())
 
 
 def summary_of(db: sqlite3.Connection, number: int) -> Summary:
     (data,) = db.execute("SELECT summary FROM conversations WHERE id = ?", [number]).fetchone()
-    return _redacted(db, number, read_summary(data))
+    return _redacted(db, number, _with_project(read_summary(data), catalog(db)))
+
+
+def _with_project(summary: Summary, projects: Catalog) -> Summary:
+    project = projects.project_of(summary.places[-1])
+    summary.project_root = "" if names.is_hash(project) else project
+    summary.project_label = projects.name_of(project)
+    return summary
 
 
 def is_redacting(db: sqlite3.Connection) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from chronicler import codec
 from chronicler.conversation import TITLE, TOOL, Passage
+from chronicler.projects.catalog import key_of
 from chronicler.redaction.spans import MARKER_START
 from chronicler.search import identifiers, index, words
 from chronicler.search.index import COLUMNS, MESSAGES, TABLES, TITLES, TOOL_RESULTS
@@ -118,6 +119,7 @@ def _put_summary(db: sqlite3.Connection, number: int | None, summary: Summary, s
         summary.fingerprint,
         summary.stamp,
         *(index.column(summary, key) for key in COLUMNS),
+        key_of(summary.places),
         lines(summary.changed),
         codec.dumps(summary),
     )

@@ -1,13 +1,12 @@
 """Which conversations a query of the index covers, and the SQL condition that selects them."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
-from chronicler.projects import matching
 from chronicler.text import printable
 
-_T = TypeVar("_T")
 _AFTER_ALL_TIMES = "~"  # It sorts after every digit.
 
 
@@ -21,8 +20,8 @@ class _Test(NamedTuple):
 class Selection(NamedTuple):
     """The filters of `list` and `search`. Times are ISO 8601 in UTC, so they compare as text."""
 
-    projects: tuple[str, ...] = ()
-    """Paths, hashes or printed labels, one of which the project must have. Empty matches all."""
+    places: frozenset[int] | None = None
+    """The `places_key` of the conversations to select, as a `Catalog` gives them. None is all."""
     since: str = ""
     until: str = ""
     everything: bool = False
@@ -33,10 +32,6 @@ class Selection(NamedTuple):
     A relative path matches any path that ends in it."""
     name: str = ""
     """The name of the only conversation to select, or "" for all."""
-    under: tuple[tuple[str, str], ...] = ()
-    """The project must be in or below one of these folders. Each is a path and the path's hash."""
-    excluded: tuple[str, ...] = ()
-    """The projects with these paths are left out."""
 
     @property
     def condition(self) -> str:
@@ -52,16 +47,13 @@ class Selection(NamedTuple):
         yield _Test("updated BETWEEN ? AND ?", [self.since, self.until or _AFTER_ALL_TIMES])
         if not self.everything:
             yield _Test("skipped = ''", [])
-        if self.projects:
-            yield _any_of(_is_project, self.projects)
-        if self.under:
-            yield _any_of(_is_under, self.under)
-        if self.excluded:
-            yield _Test(f"project NOT IN ({_placeholders(self.excluded)})", self.excluded)
+        if self.places is not None:
+            # The keys are written out, because an old SQLite takes only 999 parameters.
+            yield _Test(f"places_key IN ({', '.join(map(str, self.places))})", [])
         if self.clients:
             yield _Test(f"client IN ({_placeholders(self.clients)})", self.clients)
         if self.files:
-            yield _any_of(_has_changed, self.files)
+            yield _Test("has_changed(changed, ?)", [lines(self.files)])
         if self.name:
             yield _Test("name = ?", [os.fsencode(self.name)])
 
@@ -78,32 +70,18 @@ def _placeholders(values: Sequence[str]) -> str:
     return ", ".join("?" for _ in values)
 
 
-def _any_of(test_for: Callable[[_T], _Test], choices: Iterable[_T]) -> _Test:
-    """Return a test that passes if the test for any of the choices does."""
-    tests = [test_for(choice) for choice in choices]
-    sql = " OR ".join(f"({test.sql})" for test in tests)
-    return _Test(sql, [value for test in tests for value in test.values])
+def has_changed(changed: str, wanted: str) -> bool:
+    """The SQL function that applies `Selection.files` to `changed`. Both are made by `lines`."""
+    return any(text in changed for text in _signs_of(wanted))
 
 
-def _is_project(key: str) -> _Test:
-    """Test whether a path, a hash or a printed label is that of the conversation's project."""
-    return _Test(matching.HAS_KEY_SQL, [printable(key)])
-
-
-def _is_under(folder: tuple[str, str]) -> _Test:
-    """Test whether the project is in or below a folder, as recorded or with its links resolved."""
-    path, path_hash = folder
-    start = printable(path.rstrip("/")) + "/"
-    sql = """instr(nullif(project, '') || '/', ?) = 1
-        OR instr(real_path(project) || '/', ?) = 1
-        OR (project = '' AND project_hash = ?)"""
-    return _Test(sql, [start, start, path_hash])
-
-
-def _has_changed(path: str) -> _Test:
-    """Test whether the column `changed` has this file, or a file in this folder."""
-    name = printable(path.rstrip("/"))
-    texts = [f"\n{name}\n", f"\n{name}/"]
-    if not os.path.isabs(path):
-        texts += [f"/{name}\n", f"/{name}/"]
-    return _Test(" OR ".join("instr(changed, ?)" for _ in texts), texts)
+@lru_cache(1)
+def _signs_of(wanted: str) -> list[str]:
+    """Return the texts which show that `changed` has one of some files, or a file in a folder."""
+    texts = []
+    for path in wanted.strip("\n").split("\n"):
+        name = path.rstrip("/")
+        texts += [f"\n{name}\n", f"\n{name}/"]
+        if not os.path.isabs(path):
+            texts += [f"/{name}\n", f"/{name}/"]
+    return texts

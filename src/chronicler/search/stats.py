@@ -9,9 +9,8 @@ from datetime import datetime, tzinfo
 from functools import cache, partial
 
 from chronicler import codec
-from chronicler.projects import matching
 from chronicler.search.cost import Cost, FindTariff, Tariff
-from chronicler.search.index import POSITION_BITS, read_summary
+from chronicler.search.index import POSITION_BITS, catalog, read_summary
 from chronicler.search.models import plain_name
 from chronicler.search.selection import Selection
 from chronicler.search.usage import FIGURES, seconds
@@ -19,7 +18,7 @@ from chronicler.search.usage import FIGURES, seconds
 PERIODS = {"day": len("2026-12-24"), "month": len("2026-12")}
 """Each period by which usage can be grouped maps to the length of its prefix of an ISO date."""
 COLUMNS = {
-    "project": matching.GROUP_SQL,
+    "project": "places_key",
     "model": "NULL",  # The model belongs to each message, not to the conversation.
     "client": "client",
 }
@@ -60,9 +59,12 @@ def add_up(
     query = f"""
         SELECT id, {without_times.condition}, skipped = '', updated, {COLUMNS.get(by, "NULL")}
         FROM conversations ORDER BY opened, name"""
+    project_of = catalog(db).latest_project if by == "project" else None
     groups: defaultdict[str, _Group] = defaultdict(_Group)
     for row in db.execute(query, without_times.values):
         conversation_id, is_selected, has_transcript, updated, column_value = row
+        if project_of:
+            column_value = project_of(column_value)
         is_checkpoint = reader.is_bare_checkpoint(conversation_id)
         if is_checkpoint and by == "model":
             continue

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 import msgspec
 
+from chronicler.archive.records import Place, Stay
 from chronicler.conversation import kind
-from chronicler.projects import matching
 
 
 class Skip(StrEnum):
@@ -44,6 +44,16 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     parent: str = ""
     project: str = ""
     project_hash: str = ""
+    places: tuple[Place, ...] = (Place(),)
+    """Each place in which the conversation ran, with the latest last."""
+    moves: dict[str, tuple[Place, tuple[Stay, ...]]] = {}
+    """The `place` and `earlier` of each raw file, if there are several places. This is kept only to
+    rebuild a lost ledger."""
+    project_root: str = ""
+    """The path of the project, or "" if it is not known. This and `project_label` depend on the
+    other conversations, so they are filled in when a summary is read from the index."""
+    project_label: str = ""
+    """The short name of the project that `list` prints."""
     checkpoint: bool = False
     is_subagent: bool = False
     """True if the log shows that a subagent wrote it. The `parent` may be unknown all the same."""
@@ -83,11 +93,6 @@ class Summary(msgspec.Struct, omit_defaults=True, kw_only=True):
     def kind(self) -> str:
         is_subagent = self.is_subagent or bool(self.parent)
         return kind(is_checkpoint=self.checkpoint, is_subagent=is_subagent)
-
-    @property
-    def project_label(self) -> str:
-        """The short name of the project that `list` prints."""
-        return matching.label(self)
 
     @property
     def is_deleted(self) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache, partial
 from operator import attrgetter
@@ -29,7 +29,7 @@ from chronicler.transcript import echo, title, verbatim
 from chronicler.transcript.elements import Section
 from chronicler.transcript.filters import Filters
 from chronicler.transcript.meta import Marker, find_marker
-from chronicler.transcript.sections import Body, BodyRenderer
+from chronicler.transcript.sections import Body, BodyRenderer, changed_files
 
 VERSION = 7
 """Raise this number whenever the same input renders differently. That rebuilds all transcripts."""
@@ -67,6 +67,8 @@ class Origin(NamedTuple):
     """The model's name, which is used only if the conversation's records name no model."""
     has_gaps: bool = False
     """This is True if the client's database gave turns that come after a logged one."""
+    earlier: tuple[tuple[int, str], ...] = ()
+    """The number of turns at each move to another folder, with the folder that was left."""
 
 
 class Transcript(Struct):
@@ -169,7 +171,7 @@ class Renderer:
         body = self._body_renderer.render(turns)
         started = _start(conversation, body)
         chosen = title.choose(origin.title or conversation.summary, turns, self._filters)
-        changed = (self._absolute_path(origin.project, path) for path in body.changed)
+        changed = (self._absolute_path(*each) for each in _changes(turns, body, origin))
         models = [*filter(None, body.models)] or filter(None, [origin.model])
         is_unfinished = _is_answer_unfinished(turns)
         transcript = Transcript(
@@ -282,6 +284,18 @@ def _note(conversation: Conversation, origin: Origin) -> str:
     else:
         subject = "The start of this transcript"
     return f"{subject} comes from the client's database instead of a log, and has no tool calls."
+
+
+def _changes(turns: Sequence[Turn], body: Body, origin: Origin) -> Iterator[tuple[str, str]]:
+    """Yield the path of each changed file, after the folder in which the client then ran."""
+    if not origin.earlier:
+        yield from ((origin.project, path) for path in body.changed)
+        return
+    start = 0
+    for end, folder in [*origin.earlier, (len(turns), origin.project)]:
+        for turn in turns[start:end]:
+            yield from ((folder, path) for path in changed_files(turn))
+        start = end
 
 
 def _absolute_path(filters: Filters, project: str, path: str) -> str:

@@ -188,9 +188,13 @@ class BodyRenderer:
 def _collect_models_and_files(body: Body, group: Sequence[Turn]) -> None:
     for turn in group:
         body.models[turn.model] = None
-        for call in turn.calls:
-            if call.changed_files and call.status in SUCCEEDED:
-                body.changed.update(dict.fromkeys(call.changed_files))
+        if turn.calls:
+            body.changed.update(dict.fromkeys(changed_files(turn)))
+
+
+def changed_files(turn: Turn) -> list[str]:
+    """Return the files that a turn's successful tool calls changed."""
+    return [path for call in turn.calls if call.status in SUCCEEDED for path in call.changed_files]
 
 
 def _advance_updated(body: Body, group: Sequence[Turn]) -> None:

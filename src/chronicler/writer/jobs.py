@@ -4,7 +4,7 @@ import errno
 from enum import StrEnum
 from typing import NamedTuple
 
-from chronicler.archive.records import Metadata, Reason
+from chronicler.archive.records import Metadata, Place, Reason
 from chronicler.errors import ChroniclerError, explain
 
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
@@ -80,6 +80,8 @@ class Outcome(NamedTuple):
     reason: Reason = Reason.NONE
     project: str = ""
     """The project for which the source is excluded, if that is to be stored in its record."""
+    place: Place | None = None
+    """The place for which the source is excluded."""
     error: str = ""
     remedy: str = ""
     is_news: bool = True

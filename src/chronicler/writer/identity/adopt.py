@@ -5,6 +5,7 @@ when a user copies conversations into the archive by hand.
 """
 
 import os
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -52,6 +53,20 @@ def _adopt_new(store: Store, raw: RawRecord) -> None:
     if raw.logical_name:
         raw = replace(raw, title=fields.get("title", ""), model=fields.get("models", ""))
     store.ledger.put(raw)
+
+
+def recover_places(store: Store, paths: Collection[str]) -> None:
+    """Give files that were new to the ledger what only the index may still have.
+
+    That is the link of a worktree which has been removed, and the folders that they moved from.
+    """
+    raws = store.ledger.raws
+    names = {raws[path].conversation for path in paths if path in raws}
+    for summary in filter(None, map(store.index.get, names)):
+        for path in summary.files:
+            place, earlier = summary.moves.get(path, (summary.places[-1], ()))
+            if place.folder and path in paths and path in raws:
+                store.ledger.put(replace(raws[path].with_place(place), earlier=earlier))
 
 
 def _adopt_changed(store: Store, raw: RawRecord, known: RawRecord) -> None:

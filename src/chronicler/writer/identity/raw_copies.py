@@ -20,7 +20,7 @@ from chronicler.errors import ChroniclerError
 from chronicler.projects.matching import is_same_folder
 from chronicler.reader.raw_files import as_found
 from chronicler.settings import Settings
-from chronicler.writer.identity import adopt, conversations
+from chronicler.writer.identity import adopt, conversations, moves
 from chronicler.writer.jobs import Change, Filed
 from chronicler.writer.store import Store
 
@@ -245,9 +245,12 @@ class _Filing:
         known = copy.with_missing_metadata_from(new)
         if new.sha256 == copy.sha256:
             known = replace(known, origin=copy.origin or new.origin)
-            if new.mtime_ns > copy.mtime_ns:
-                known = replace(known, project=new.project, mtime_ns=new.mtime_ns)
-                os.utime(store.path(copy), ns=(new.mtime_ns, new.mtime_ns))
+        if new.sha256 == copy.sha256 and new.mtime_ns > copy.mtime_ns:
+            touched = replace(known, project=new.project, link=new.link, mtime_ns=new.mtime_ns)
+            known = moves.continued(store, self._settings, known, touched)
+            os.utime(store.path(copy), ns=(new.mtime_ns, new.mtime_ns))
+        else:
+            known = moves.begun_in(self._settings, known, new, self._staged)
         self._ledger.put(known)
         return Filed(copy.entry, Change.KEPT, (copy.conversation,))
 
@@ -260,6 +263,8 @@ class _Filing:
         """
         store = self._store
         new = self._new.with_missing_metadata_from(copy)
+        if is_continuation or conversations.continues(new, copy):
+            new = moves.continued(store, self._settings, copy, new)
         had_text = copy.size and os.path.exists(store.path(copy))
         if version:
             version = conversations.as_version(store, version)

@@ -1,7 +1,10 @@
-"""Bring an archive of format 1, which release 0.1.0 wrote, up to the current format.
+"""Bring an archive of format 1 (release 0.1.0) or 2 (0.2.0 and 0.3.0) up to the current format.
 
 The migration only adds to the ledger, in a way that release 0.1.0 ignores, and then raises the
-format's number. So an archive whose migration is cut short is whole and still of format 1.
+format's number. So an archive whose migration is cut short is whole and still of its old format.
+
+Format 3 has new values in the ledger, which earlier releases would drop. Every ledger of format 2
+is valid as it is. The first scan links its conversations to their repositories.
 """
 
 import os
@@ -24,10 +27,17 @@ from chronicler.writer.store import Store
 
 
 def migrate(store: Store, settings: Settings) -> None:
-    """Add what format 1 lacks, if anything is lacking. Call this under the archive's lock."""
+    """Add whatever an earlier format lacks. Call this under the archive's lock."""
     _add_turn_hashes(store, settings)  # Release 0.2.0 left these out when it migrated an archive.
     if store.format == folder.FORMAT:
         return
+    if store.format == 1:
+        _add_transcript_records(store)
+    store.commit()
+    store.mark_format_current()
+
+
+def _add_transcript_records(store: Store) -> None:
     ledger, rows = store.ledger, _index_rows(store.root)
     conversations = [RenderInputs.of(name, ledger, "") for name in ledger.conversations]
     spoken = {each.name for each in conversations if _has_turns(each, rows.get(each.name))}
@@ -36,8 +46,6 @@ def migrate(store: Store, settings: Settings) -> None:
         if each.name not in ledger.transcripts:
             record = _transcript_record(store, each, rows.get(each.name))
             ledger.put(replace(record, ids=(printed[each.name],) if each.name in spoken else ()))
-    store.commit()
-    store.mark_format_current()
 
 
 def _add_turn_hashes(store: Store, settings: Settings) -> None:

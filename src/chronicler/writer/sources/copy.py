@@ -29,11 +29,11 @@ from chronicler.errors import ChroniclerError, explain
 from chronicler.logs import trace
 from chronicler.reader.raw_files import session_prefix
 from chronicler.settings import Settings
-from chronicler.writer.identity import compare, raw_copies
+from chronicler.writer.identity import compare, moves, raw_copies
 from chronicler.writer.identity.raw_copies import UnusableCopy
 from chronicler.writer.jobs import Change, Filed, OpenFile, Outcome, Status
 from chronicler.writer.sources import forgotten, side_files, source_bytes, unknown_logs
-from chronicler.writer.sources.skip_rules import SkipRules
+from chronicler.writer.sources.skip_rules import SkipRules, is_path_unique
 from chronicler.writer.store import Store
 
 IsLastTry = Callable[[str, str], bool]
@@ -104,6 +104,8 @@ class Copier:
         changed = self._rules.hashed_projects.record_new_paths()
         if not changed:
             return
+        for name in changed:
+            self._rules.locator.link_conversation(name)
         for number, outcome in enumerate(outcomes):
             if outcome.conversations or outcome.status is Status.SKIPPED:
                 conversations = (*outcome.conversations, *changed)
@@ -150,7 +152,7 @@ class Copier:
             return Outcome(source.path)
         reason = self._reason_if_still_unwanted(source)
         if reason:
-            return self._skipped(outcome, reason, self._rules.project_to_store(source))
+            return self._skipped_conversation(source, outcome, reason)
         return self._read_bytes(source)
 
     def _status(self, path: str) -> os.stat_result | None:
@@ -212,30 +214,35 @@ class Copier:
     def _read_conversation(
         self, source: ConversationFile, file: int, status: os.stat_result, outcome: Outcome
     ) -> _Staged | Outcome:
-        held = self._open_files.get(source.path)
-        noted = held.metadata if held else None
-        reason, raw, _ = self._rules.judge_unread(source, noted)
+        reason, raw, _ = self._rules.judge_unread(source, self._noted(source))
         if reason:
-            return self._skipped(outcome, reason, self._rules.project_to_store(source, noted))
+            return self._skipped_conversation(source, outcome, reason)
         copy = self._copy_to_extend(source.path, outcome.stamp)
         if copy:
             gained = source_bytes.read_tail(self._store, file, status, copy)
             if gained:
-                return self._append(source, copy.with_missing_metadata_from(raw), *gained, outcome)
+                contents, tail = gained
+                copy = copy.with_missing_metadata_from(raw)
+                if tail and raw.project:
+                    grown = copy.with_place(raw.place)
+                    copy = moves.continued(self._store, self._settings, copy, grown)
+                return self._append(source, copy, contents, tail, outcome)
         staged = self._temporary()
         contents = source_bytes.stage(self._store, file, status, staged)
         raw = replace(raw, **contents._asdict())
         reason, raw, error = self._rules.judge_contents(source, staged, raw)
         if reason is Reason.FORGOTTEN:
             forgotten.pass_on(self._store, raw)
-        if reason is Reason.EXCLUDED:
-            return self._skipped(outcome, reason, self._rules.project_to_store(source, noted))
         if reason:
-            return self._skipped(outcome, reason)
+            return self._skipped_conversation(source, outcome, reason)
         # A half-written file that has been replaced is kept like any other, but is no failure.
         if error and source.path not in self._replaced:
             outcome = self._failure(source, Unparsable(error), outcome)
         return outcome if outcome.status is Status.RETRY else _Staged(source, staged, raw, outcome)
+
+    def _noted(self, source: SourceFile) -> Metadata | None:
+        held = self._open_files.get(source.path)
+        return held.metadata if held else None
 
     def _copy_to_extend(self, path: str, stamp: str) -> RawRecord | None:
         """Return the raw copy to which a source's new lines may be appended, if it has one."""
@@ -284,15 +291,15 @@ class Copier:
         if not contents:
             return Outcome(source.path)
         files.set_permissions(staged, self._store.mask)
-        reason, about, excluded_project = self._rules.judge_snapshot(source, owner, staged)
-        if excluded_project:
+        reason, about, excluded = self._rules.judge_snapshot(source, owner, staged)
+        if excluded:
             # Only the database may name the project, so the log's record has to remember it.
-            side_files.record_metadata(self._store, owner.conversation, about)
+            self._record_metadata(owner.conversation, about)
             if source.log and source.log.path in self._ledger.sources:
                 log_record = self._ledger.source(source.log.path)
-                self._ledger.put(replace(log_record, project=excluded_project))
+                self._ledger.put(replace(log_record, project=excluded.folder, place=excluded))
         if reason:
-            return self._skipped(outcome, reason)
+            return self._skipped(outcome, reason)._replace(place=excluded)
         side = SideRecord(**contents._asdict(), origin=source.path)
         return _Staged(source, staged, side, outcome._replace(size=contents.size), about)
 
@@ -312,8 +319,19 @@ class Copier:
         if self._rules.is_side_file_forgotten(source, owner, record.sha256):
             return self._skipped(outcome, Reason.FORGOTTEN)
         filed = side_files.file_side_file(store, source, staged.path, record, owner)
-        side_files.record_metadata(store, filed.conversations[0], staged.about)
+        self._record_metadata(filed.conversations[0], staged.about)
         return self._filed(outcome, filed, record.sha256)
+
+    def _record_metadata(self, name: str, about: Metadata) -> None:
+        """Record what a database says about its conversation, which may be a new folder."""
+        side_files.record_metadata(self._store, name, about)
+        if not about.project:
+            return
+        for raw in self._ledger.conversations[name]:
+            if not about.is_guess and raw.project not in (about.project, *about.workspaces):
+                moved = replace(raw, project=about.project)
+                self._ledger.put(moves.continued(self._store, self._settings, raw, moved))
+        self._rules.locator.link_conversation(name)
 
     def _record(self, outcome: Outcome) -> Outcome:
         """Note a source's final outcome in the ledger, and name the conversation to render."""
@@ -337,9 +355,10 @@ class Copier:
             stamp=outcome.stamp,
             reason=outcome.reason,
             error=outcome.error,
-            project=outcome.project,
             deleted=known.deleted and known.path in self._deleted,
         )
+        if not outcome.reason.is_failure:
+            known = replace(known, project=outcome.project, place=outcome.place)
         if not outcome.entry:
             return known
         archived_ns = time.time_ns() if outcome.change else known.archived_ns
@@ -365,10 +384,21 @@ class Copier:
         status = outcome.status if outcome.reason else Status.ARCHIVED
         return outcome._replace(sha256=sha256, change=filed.change, status=status)
 
-    def _skipped(self, outcome: Outcome, reason: Reason, project: str = "") -> Outcome:
+    def _skipped(self, outcome: Outcome, reason: Reason) -> Outcome:
         known = self._ledger.source(str(outcome.job))
         skipped = Outcome(outcome.job, Status.SKIPPED, outcome.stamp, reason=reason)
-        return skipped._replace(project=project, is_news=reason != known.reason or not known.stamp)
+        return skipped._replace(is_news=reason != known.reason or not known.stamp)
+
+    def _skipped_conversation(
+        self, source: ConversationFile, outcome: Outcome, reason: Reason
+    ) -> Outcome:
+        """Return the outcome of a skipped conversation file, with the place that excludes it."""
+        skipped = self._skipped(outcome, reason)
+        is_excluded = reason is Reason.EXCLUDED
+        place = self._rules.excluded_place(source, self._noted(source)) if is_excluded else None
+        if not place:
+            return skipped
+        return skipped._replace(place=place, project=place.folder if is_path_unique(source) else "")
 
     def _failure(
         self, source: SourceFile, error: Exception, outcome: Outcome | None = None

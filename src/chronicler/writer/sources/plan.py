@@ -18,6 +18,7 @@ from chronicler.transcript.render import recipe
 from chronicler.writer.identity import adopt
 from chronicler.writer.jobs import RenderJob
 from chronicler.writer.sources.hashed_projects import HashedProjects, is_unnamed
+from chronicler.writer.sources.locator import link_archived
 from chronicler.writer.store import Store
 
 
@@ -44,6 +45,7 @@ class Planner:
         self._settings = settings
         self._hashes = hashes
         self._foreign: dict[str, str] = {}  # The stamp of each file that could not be adopted.
+        self._looked_up: set[str] = set()  # These folders were asked for their repositories.
         self._is_first_scan = True
 
     def plan(self, found: Scan, *, renders: bool) -> Plan:
@@ -60,6 +62,7 @@ class Planner:
             self._adopt(present)
             self._name_projects(found.homes)
             self._record_metadata(found.homes)
+            link_archived(self._ledger, self._looked_up)
             self._drop_vanished(found)
             self._store.commit()
             if self._ledger.is_mostly_outdated:
@@ -103,6 +106,7 @@ class Planner:
 
     def _adopt(self, present: Mapping[str, os.stat_result]) -> None:
         has_adopted = False
+        new_paths = present.keys() - self._ledger.raws.keys()
         for path in raw_files.undescribed(self._store, present):
             known = self._ledger.raws.get(path)
             # Adopting an earlier file may have given this one its record.
@@ -115,13 +119,14 @@ class Planner:
             else:
                 self._foreign[path] = stamp
         if has_adopted:
+            adopt.recover_places(self._store, new_paths)
             adopt.claim_orphaned_transcripts(self._store)
 
     def _name_projects(self, homes: list[str]) -> None:
         """Give a project's path to the raw files that have only its hash, if the path is known."""
         if not any(map(is_unnamed, self._ledger.raws.values())):
             return
-        paths = {}
+        paths: dict[str, str] = {}
         for client, home in product(clients.ALL, homes):
             paths |= {key: path for key, path in client.metadata(home).projects().items() if path}
         HashedProjects(self._store, self._hashes).record_all(paths)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from chronicler import clients, files
-from chronicler.archive.records import Metadata, RawRecord, Reason
+from chronicler.archive.records import Metadata, Place, RawRecord, Reason
 from chronicler.clients.base import HomeMetadata, Identity
 from chronicler.clients.sources import (
     ConversationFile,
@@ -23,15 +23,27 @@ from chronicler.clients.sources import (
     SideFile,
     SourceFile,
 )
-from chronicler.projects import exclusion
+from chronicler.errors import ChroniclerError
+from chronicler.projects.exclusion import Exclusions
 from chronicler.projects.hashes import KnownHashes
 from chronicler.reader import raw_files
 from chronicler.settings import Settings
 from chronicler.writer.sources import forgotten, side_files
 from chronicler.writer.sources.hashed_projects import HashedProjects, is_unnamed
+from chronicler.writer.sources.locator import Locator
 from chronicler.writer.store import Store
 
 _ANCESTORS = 8  # No longer chain of subagents is followed.
+
+
+class Undecided(ChroniclerError):
+    """A folder cannot be reached, so a conversation in it may or may not be excluded."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__(
+            f"its folder {folder} does not answer, and may belong to an excluded project",
+            "Reconnect or unmount that file system. The next scan tries again.",
+        )
 
 
 class Judgement(NamedTuple):
@@ -51,7 +63,8 @@ class SnapshotJudgement(NamedTuple):
     reason: Reason
     about: Metadata = Metadata()
     """The project, title and model that the database gives for its conversation."""
-    excluded_project: str = ""
+    excluded: Place | None = None
+    """The place for which the database is excluded."""
 
 
 class SkipRules:
@@ -61,6 +74,8 @@ class SkipRules:
         self._store = store
         self._settings = settings
         self.hashed_projects = HashedProjects(store, hashes)
+        self.locator = Locator(store.ledger)
+        self._exclusions = Exclusions(settings)
         self._homes: dict[tuple[str, str], HomeMetadata] = {}
 
     def metadata(self, source: SourceFile) -> HomeMetadata:
@@ -80,12 +95,14 @@ class SkipRules:
         reasons = {}
         for source in sources:
             has_new_session = source.folder in with_sessions
-            if isinstance(source, SideFile) and not has_new_session and not self.owner(source):
-                continue
-            if stat.S_ISREG(statuses[source.path].st_mode):
-                reasons[source.path] = self.reason_to_skip(source)
-            else:
-                reasons[source.path] = Reason.NOT_REGULAR
+            try:
+                if isinstance(source, SideFile) and not has_new_session and not self.owner(source):
+                    continue
+                is_regular = stat.S_ISREG(statuses[source.path].st_mode)
+                reason = self.reason_to_skip(source) if is_regular else Reason.NOT_REGULAR
+            except Undecided:
+                reason = Reason.UNREADABLE
+            reasons[source.path] = reason
         return reasons
 
     def reason_to_skip(self, source: SourceFile) -> Reason:
@@ -107,8 +124,8 @@ class SkipRules:
 
     def judge_unread(self, source: ConversationFile, noted: Metadata | None = None) -> Judgement:
         """Judge a source by what is known without reading it. `noted` is as for `_first_record`."""
-        raw, excluded_project = self._first_record(source, noted)
-        is_excluded = excluded_project or self._is_excluded(raw)
+        raw, excluded = self._first_record(source, noted)
+        is_excluded = excluded or self._is_excluded(raw)
         return Judgement(Reason.EXCLUDED if is_excluded else Reason.NONE, raw)
 
     def judge_contents(self, source: ConversationFile, path: str, raw: RawRecord) -> Judgement:
@@ -126,9 +143,9 @@ class SkipRules:
 
         An exclusion has to be known before the first copy, so the files beside it may tell it too.
         """
-        if is_unnamed(raw) and source.folder and self._settings.exclude_projects:
+        if is_unnamed(raw) and source.folder and self._exclusions:
             self.hashed_projects.search_folder(source.folder, raw.project_hash)
-        return self.hashed_projects.named(raw, path)
+        return self.locator.linked(self.hashed_projects.named(raw, path))
 
     def reason_for_record(self, raw: RawRecord, opening_ids: Sequence[str] = ()) -> Reason:
         """Return the reason to skip the conversation file that this record describes."""
@@ -143,10 +160,11 @@ class SkipRules:
         if not owner.size and source.rows_in(path) is None:
             return SnapshotJudgement(Reason.NOT_CONVERSATION)
         about = self.metadata(source).about(source.path, path)
-        projects = [owner.updated_with(about).project, *about.workspaces]
-        excluded_project = self._first_excluded(projects)
-        if excluded_project:
-            return SnapshotJudgement(Reason.EXCLUDED, about, excluded_project)
+        projects = [owner.updated_with(about).project, about.project, *about.workspaces]
+        recorded = self._store.ledger.source(source.path).place
+        excluded = self._first_excluded(projects, [owner.link, recorded])
+        if excluded:
+            return SnapshotJudgement(Reason.EXCLUDED, about, excluded)
         # A database that the client has only just created may yet name an excluded project.
         may_be_excluded = self._settings.exclude_projects and not any(projects)
         if may_be_excluded and not owner.path and not source.rows_in(path):
@@ -164,19 +182,15 @@ class SkipRules:
             return is_fuller_copied and not ledger.source(source.path).entry
         return self.metadata(source).is_redundant(source.path)
 
-    def project_to_store(self, source: SourceFile, noted: Metadata | None = None) -> str:
-        """Return the excluded project of a source whose path no other project can reuse, or ""."""
-        if not isinstance(source, ConversationFile):
-            return ""
-        if source.project_hash or (isinstance(source, Log) and source.session):
-            return self._first_record(source, noted)[1]
-        return ""
+    def excluded_place(self, source: ConversationFile, noted: Metadata | None) -> Place | None:
+        """Return the place for which a source is excluded, if that is known without reading it."""
+        return self._first_record(source, noted)[1]
 
     def _reason_to_skip_folder(self, folder: LogFolder) -> Reason:
         """Judge a folder that has only unknown files by the log that it should have."""
-        raw, excluded_project = self._first_record(folder.log)
+        raw, excluded = self._first_record(folder.log)
         archived = self._store.by_session[folder.log.session]
-        if excluded_project or any(map(self._is_excluded, archived)):
+        if excluded or any(map(self._is_excluded, archived)):
             return Reason.EXCLUDED
         identity = raw_files.identify(os.devnull, raw, self._settings)
         if identity and self._is_forgotten(raw_files.with_identity(raw, identity)):
@@ -185,8 +199,8 @@ class SkipRules:
 
     def _first_record(
         self, source: ConversationFile, noted: Metadata | None = None
-    ) -> tuple[RawRecord, str]:
-        """Return what is known without reading a source, and any excluded project that it is in.
+    ) -> tuple[RawRecord, Place | None]:
+        """Return what is known without reading a source, and any excluded place that it is in.
 
         `noted` is what the daemon found when it opened the file, which may have been deleted since.
         """
@@ -204,6 +218,8 @@ class SkipRules:
             parent=source.parent,
             project_hash=source.project_hash,
         )
+        if copy and not _has_fixed_project(source):  # The user may have edited the stored path.
+            raw = raw.with_missing_metadata_from(metadata.project(source.path))
         if copy:
             raw = raw.with_missing_metadata_from(copy)
         for each in found:
@@ -215,7 +231,9 @@ class SkipRules:
         if is_unnamed(raw):
             raw = replace(raw, project=self.hashed_projects.path_of(raw.project_hash))
         workspaces = [path for each in found for path in each.workspaces]
-        return raw, self._first_excluded([raw.project, known.project, *workspaces])
+        recorded = [copy.link if copy else None, known.place, *(noted.places if noted else ())]
+        excluded = self._first_excluded([raw.project, known.project, *workspaces], recorded)
+        return self.locator.linked(raw, *recorded), excluded
 
     def _described(self, source: SourceFile, raw: RawRecord, identity: Identity) -> RawRecord:
         """Add a file's identity to its record, and the project that the hash in it stands for."""
@@ -308,9 +326,39 @@ class SkipRules:
                     yield self._described(source, parent, identity), identity.opening_ids
 
     def _is_excluded(self, raw: RawRecord) -> bool:
-        return exclusion.is_excluded(raw, self._settings.exclude_projects)
+        """Return True if a conversation is excluded in any folder that it has run in."""
+        if not self._exclusions:
+            return False
+        same_session = self._store.by_session[raw.session] if raw.first_message else []
+        states = [raw, *(each for each in same_session if each.first_message == raw.first_message)]
+        places = [place for each in states for place in each.places]
+        if raw.project_hash and self._exclusions.names_hash(raw.project_hash):
+            return True
+        return any(map(self._exclusions.covers, places))
 
-    def _first_excluded(self, projects: list[str]) -> str:
-        """Return the first of these project paths that the settings exclude, or ""."""
-        patterns = self._settings.exclude_projects
-        return next((path for path in projects if exclusion.covers(patterns, path)), "")
+    def _first_excluded(self, folders: list[str], recorded: Sequence[Place | None]) -> Place | None:
+        """Return the place of the first of a conversation's folders that is excluded, if any.
+
+        Raises Undecided if none is, but one of them cannot be looked up.
+        """
+        if not self._exclusions:
+            return None
+        places = [self.locator.place(folder, *recorded) for folder in folders if folder]
+        for place in places:
+            if self._exclusions.covers(place):
+                return place
+        for place in places:
+            if not place.root and self.locator.is_unknown(place.folder):
+                raise Undecided(place.folder)
+        return None
+
+
+def is_path_unique(source: ConversationFile) -> bool:
+    """Return True if no other project's conversation can later have a source's path."""
+    has_session = source.parent or clients.parse_name(source.name).session_prefix
+    return bool(has_session) or _has_fixed_project(source)
+
+
+def _has_fixed_project(source: ConversationFile) -> bool:
+    """Return True if a source's path ties it to one project's hash, or to one conversation."""
+    return bool(source.project_hash or (isinstance(source, Log) and source.session))

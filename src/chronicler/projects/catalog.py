@@ -1,0 +1,198 @@
+"""Group the places of an archive's conversations into projects, and select among them.
+
+A project is given by the path of its root, by a hash if no path is known, or by "" if nothing is.
+"""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import PurePath
+
+from chronicler import codec
+from chronicler.archive.records import Place
+from chronicler.errors import UsageError
+from chronicler.files import short_hash
+from chronicler.projects import is_local, is_within, mounts, names, project_hash, repositories
+from chronicler.settings.config import absolute
+from chronicler.text import printable
+
+
+def key_of(places: Sequence[Place]) -> int:
+    """Return the number that the index stores for a conversation that ran in these places."""
+    return int(short_hash(codec.dumps(places).hex(), 15), 16)
+
+
+def spellings(given: str) -> set[str]:
+    """Return the absolute path that a user means, both as given and with its links resolved."""
+    if "\0" in given:
+        raise UsageError(
+            "a path cannot contain a NUL character", "Remove that character from the path."
+        )
+    return {absolute(given), mounts.real_path(absolute(given))}
+
+
+class Catalog:
+    """The projects of one archive at one moment."""
+
+    def __init__(self, places: Mapping[int, Sequence[Place]]) -> None:
+        """`places` has the places of the conversations, by their `key_of`."""
+        self._by_key = places
+        self._places = {place for own in places.values() for place in own}
+        self._main_checkouts = {each.root for each in self._places if each.root == each.checkout}
+        self._projects: dict[Place, str] = {}
+
+    def project_of(self, place: Place) -> str:
+        """Return the project that a place belongs to."""
+        if place not in self._projects:
+            self._projects[place] = self._repository_of(place)
+        return self._projects[place]
+
+    def latest_project(self, key: int) -> str:
+        """Return the project in which the conversations with this key ran last."""
+        return self.project_of(self._by_key[key][-1])
+
+    def name_of(self, project: str) -> str:
+        """Return the name that `list` prints for a project. No other project has it."""
+        return self._names.get(project) or names.possible(project)[0]
+
+    def find(self, given: str) -> set[str]:
+        """Return the projects that a user means by a name, a hash or the path of any folder.
+
+        A path that has belonged to several projects gives them all. A name that several projects
+        could have raises UsageError.
+        """
+        paths = spellings(given)
+        if not is_local(given):
+            printed = {each for each, name in self._names.items() if given in _forms(name)}
+            if printed:
+                return printed
+        is_path = given.startswith(("/", "~", "./", "../")) or _is_folder(absolute(given))
+        recorded = self._recorded_at(paths)
+        if is_path or recorded:
+            return recorded | self._around(absolute(given), is_recorded=bool(recorded))
+        return self._called(given)
+
+    def keys_where(self, test: Callable[[Place], bool]) -> set[int]:
+        """Return the keys of the conversations that ran in a place which passes a test."""
+        passing = set(filter(test, self._places))
+        return {key for key, places in self._by_key.items() if not passing.isdisjoint(places)}
+
+    def keys(self) -> set[int]:
+        return set(self._by_key)
+
+    def keys_in_project(self, given: str) -> set[int]:
+        projects = self.find(given)
+        return self.keys_where(lambda place: self.project_of(place) in projects)
+
+    def keys_under(self, given: str) -> set[int]:
+        """Return the keys of the conversations whose folder or root is in or below a folder."""
+        folders = spellings(given)
+        hashes = set(map(project_hash, folders))
+        real_path = cache(mounts.real_path)
+
+        def is_under(place: Place) -> bool:
+            project = self.project_of(place)
+            paths = [place.folder, place.real, place.root, project]
+            paths += [real_path(place.folder), real_path(project)]  # A link may be newer.
+            is_inside = any(is_within(path, folder) for path in paths for folder in folders)
+            return is_inside or place.hash in hashes
+
+        return self.keys_where(is_under)
+
+    def same_files(self, given: str) -> set[str]:
+        """Return the paths that a file or folder has in all working trees of its repository."""
+        paths = spellings(given)
+        real = mounts.real_path(absolute(given))
+        for own in self._checkouts_with(real):
+            relative = real.removeprefix(own.checkout)
+            project = self.project_of(own)
+            others = [place for place in self._places if self.project_of(place) == project]
+            tops = {project, *(place.checkout for place in others if place.checkout)}
+            paths |= {top + relative for top in tops}
+        # A client that was started through a symbolic link has that link in its paths.
+        for place in self._places:
+            inside = [path for path in paths if is_within(path, place.real)]
+            paths |= {place.folder + path.removeprefix(place.real) for path in inside}
+            if any(is_within(place.real, path) for path in paths):
+                paths.add(place.folder)
+        return paths
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        return names.distinct({self.project_of(place) for place in self._places})
+
+    def _repository_of(self, place: Place) -> str:
+        """Return a place's own project, unless other conversations show its repository."""
+        if repositories.name_in_worktrees(place.root):
+            return repositories.owner_of_worktrees(place.root, self._places)
+        if place.checkout or not is_local(place.folder):
+            return place.project
+        # The folder may have become part of a repository since it was looked up.
+        folder = PurePath(place.project)
+        above = map(str, (folder, *folder.parents))
+        return next((each for each in above if each in self._main_checkouts), place.project)
+
+    def _recorded_at(self, paths: Collection[str]) -> set[str]:
+        """Return the projects of the conversations that the archive has for one of these paths."""
+        hashes = set(map(project_hash, paths))
+        projects = set()
+        for place in self._places:
+            project = self.project_of(place)
+            own = {place.folder, place.real, place.checkout, place.root, project}
+            if place.hash in hashes or not own.isdisjoint(paths):
+                projects.add(project)
+        return projects
+
+    def _around(self, path: str, *, is_recorded: bool) -> set[str]:
+        """Return the project that a folder is in now, and the hash that may stand for it."""
+        try:
+            place, exists = repositories.find(path)
+        except mounts.Hung:
+            place, exists = Place(path), False
+        if not exists and is_recorded:
+            return set()
+        known = [] if exists else self._recorded_checkouts_with(place.real or path)
+        projects = {self.project_of(each) for each in known or [place]}
+        return projects | {self.project_of(Place(hash=project_hash(each))) for each in projects}
+
+    def _called(self, name: str) -> set[str]:
+        """Return the project whose path, or the path of one of whose folders, ends in a name."""
+        projects = {each for each in self._names if name in names.possible(each)} or {
+            self.project_of(place)
+            for place in self._places
+            if name in names.possible(place.folder or place.hash)
+        }
+        if len(projects) > 1:
+            choices = ", ".join(sorted(map(self.name_of, projects)))
+            raise UsageError(
+                f"{len(projects)} projects go by the name {name!r}",
+                f"Give a path, or one of these names: {choices}.",
+            )
+        return projects
+
+    def _checkouts_with(self, path: str) -> list[Place]:
+        """Return the innermost working tree that has a path, or those that had it."""
+        now = repositories.place_of(path)
+        found = [now] if now.checkout and is_within(path, now.checkout) else []
+        return _innermost([*found, *self._recorded_checkouts_with(path)])
+
+    def _recorded_checkouts_with(self, path: str) -> list[Place]:
+        return _innermost([place for place in self._places if is_within(path, place.checkout)])
+
+
+def _innermost(places: Sequence[Place]) -> list[Place]:
+    """Return those of some places in nested working trees that are in the innermost one."""
+    longest = max((len(place.checkout) for place in places), default=0)
+    return [place for place in places if len(place.checkout) == longest]
+
+
+def _forms(name: str) -> tuple[str, str]:
+    """Return a name as it is stored, and as a terminal shows it."""
+    return name, printable(name)
+
+
+def _is_folder(path: str) -> bool:
+    try:
+        return mounts.ask(os.path.isdir, path)
+    except mounts.Hung:
+        return True

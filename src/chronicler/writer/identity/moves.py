@@ -1,0 +1,62 @@
+"""Record that a conversation has gone on in another folder, so that it belongs to both.
+
+That happens after `restore --project`, when a user copies a session to another project, and when a
+user edits the path that the client has stored.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from chronicler import clients
+from chronicler.archive.records import RawRecord, Stay
+from chronicler.clients.base import File, Unparsable
+from chronicler.projects import project_hash, repositories
+from chronicler.reader.render import RenderInputs
+from chronicler.settings import Settings
+from chronicler.writer.store import Store
+
+
+def continued(store: Store, settings: Settings, copy: RawRecord, new: RawRecord) -> RawRecord:
+    """Return the record of a raw copy's next state, with the folders that it has been in.
+
+    Call this while the archive's files are still in their earlier state.
+    """
+    if not _is_elsewhere(copy, new):
+        is_link_kept = copy.project == new.project and repositories.is_settled(copy.place)
+        return replace(new, earlier=copy.earlier, link=copy.link if is_link_kept else new.link)
+    raws = RenderInputs.of(copy.conversation, store.ledger, "").readable
+    turns = _count_turns([File(store.path(raw), raw.entry) for raw in raws], settings)
+    return replace(new, earlier=(*copy.earlier, Stay(copy.place, turns)))
+
+
+def begun_in(settings: Settings, copy: RawRecord, older: RawRecord, path: str) -> RawRecord:
+    """Return a raw copy's record with the folder of an older state of it, which is at `path`."""
+    is_known = any(place.folder == older.project for place in copy.places)
+    if is_known or not _is_elsewhere(copy, older):
+        return copy
+    stay = Stay(older.place, _count_turns([File(path, older.entry)], settings))
+    return replace(copy, earlier=tuple(sorted([*copy.earlier, stay], key=lambda each: each.turns)))
+
+
+def _is_elsewhere(copy: RawRecord, other: RawRecord) -> bool:
+    """Return True if another state of a raw copy is known to be from another folder."""
+    if not other.project or other.is_guess or copy.is_guess:
+        return False
+    if copy.project:
+        return other.project != copy.project
+    is_other_source = copy.origin not in ("", other.origin)
+    return is_other_source and copy.project_hash not in ("", project_hash(other.project))
+
+
+def _count_turns(files: Iterable[File], settings: Settings) -> int:
+    """Return the number of turns that some files of one conversation have together."""
+    reader = None
+    for path, name in files:
+        reader = reader or clients.for_file(name).reader(settings, lambda result: "")
+        with suppress(OSError, Unparsable), open(path, "rb") as file:
+            reader.begin(name)
+            reader.read_from(file, os.path.getsize(path))
+    return len(reader.conversation.turns) if reader else 0

@@ -1,0 +1,162 @@
+"""Ask about a project from any of its folders, also after some of them have gone."""
+
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+
+from chronicler.errors import ChroniclerError, UsageError
+from tests.support.repositories import (
+    antigravity_ran_in,
+    by_topic,
+    edit,
+    git,
+    ran_in,
+    repository,
+    topics,
+    worktree,
+)
+from tests.support.sessions import log, talk
+
+IN_SHOP = {"top", "sub", "fix", "agy"}
+
+
+@pytest.fixture
+def shop(world):
+    """A repository with a conversation at its top, in a subfolder and in two worktrees."""
+    shop = repository(world.home / "shop")
+    hotfix = worktree(shop, world.home / "hotfix")
+    ran_in(world, shop, "top", edit("top", "README.md"))
+    ran_in(world, shop / "api", "sub", edit("sub", "cart.py"))
+    ran_in(world, hotfix, "fix", edit("fix", "api/cart.py"))
+    antigravity_ran_in(world, worktree(shop, world.gemini / "antigravity/worktrees/Web/a"), "agy")
+    ran_in(world, repository(world.home / "shop-rival"), "rival", edit("rival", "api/cart.py"))
+    world.sync()
+    return shop
+
+
+def test_a_project_is_found_from_any_of_its_folders(world, shop, monkeypatch):
+    unused = worktree(shop, world.home / "unused")
+    (world.home / "link").symlink_to(shop)
+    for given in (shop, shop / "api", unused / "api", world.home / "link", "shop", "hotfix"):
+        assert topics(world, project=given) == IN_SHOP, given
+    monkeypatch.chdir(unused)
+    assert topics(world, project=".") == topics(world, project="api") == IN_SHOP
+    assert topics(world, project="misspelt") == set()
+    assert {hit.session for hit in world.chronicle.search("fix", project=".")} == {"fix"}
+
+    (fix,) = [each for each in world.json("list") if each["session"] == "fix"]
+    assert fix["project"] == f"{world.home}/hotfix"
+    assert (fix["project_root"], fix["project_key"]) == (str(shop), "shop")
+    rows = {row["key"]: row["conversations"] for row in world.json("stats", "--by", "project")}
+    assert rows == {str(shop): 4, f"{shop}-rival": 1}
+    assert f"cd {fix['project']} &&" in world.run("restore", fix["id"]).stdout
+
+
+def test_under_covers_a_folder_or_a_root_and_forget_shows_the_folders(world, shop):
+    assert topics(world, under=shop) == IN_SHOP
+    assert topics(world, under=shop / "api") == {"sub"}
+    assert topics(world, under=world.home / "hotfix") == {"fix"}
+    shown = world.run("forget", "--under", shop, "--dry-run").stdout
+    assert "/hotfix " in shown and "/shop/api " in shown
+    world.run("forget", "--under", shop, "--yes")
+    assert topics(world) == {"rival"}
+
+
+def test_forget_shows_every_folder_however_many_conversations_there_are(world, shop):
+    for number in range(25):
+        ran_in(world, shop / f"part{number}x", f"topic{number}")
+    world.sync()
+    shown = world.run("forget", "--under", shop, "--dry-run").stdout
+    assert all(f"part{number}x" in shown for number in range(25)) and "/hotfix" in shown
+
+
+def test_a_file_is_found_in_every_worktree(world, shop):
+    unused = worktree(shop, world.home / "unused")
+    git(shop, "worktree", "remove", world.home / "hotfix")
+    for top in (shop, unused, world.home / "hotfix"):
+        assert topics(world, file=top / "api/cart.py") == {"sub", "fix"}
+        assert topics(world, file=top / "api") == {"sub", "fix"}
+    assert topics(world, file=unused / "README.md") == {"top"}
+
+
+@pytest.mark.parametrize("lost", ["nothing", "index", "ledger"])
+def test_the_link_outlives_the_worktree(world, shop, lost):
+    before = world.transcripts()
+    git(shop, "worktree", "remove", world.home / "hotfix")
+    if lost == "index":
+        world.lose_index()
+    if lost == "ledger":
+        world.ledger.unlink()
+    world.sync()
+    assert topics(world, project=shop) == topics(world, project=world.home / "hotfix") == IN_SHOP
+    assert world.transcripts() == before
+    ran_in(world, world.home / "hotfix/api", "late")
+    world.sync()
+    assert "late" in topics(world, project=shop)
+
+
+def test_a_path_that_another_repository_takes_over_keeps_its_old_conversations(world, shop):
+    git(shop, "worktree", "remove", world.home / "hotfix")
+    ran_in(world, worktree(world.home / "shop-rival", world.home / "hotfix"), "new")
+    world.append(log(*talk("more")), "session-2026-03-01T09-00-fix.jsonl", "fix")
+    world.sync()
+    assert topics(world, project=shop) == IN_SHOP
+    assert topics(world, project="shop-rival") == {"rival", "new"}
+
+
+def test_a_later_git_init_joins_the_folders_and_changes_no_transcript(world):
+    notes = world.home / "notes"
+    (notes / "drafts").mkdir(parents=True)
+    ran_in(world, notes / "drafts", "early")
+    world.sync()
+    before = by_topic(world)["early"]
+    git(notes, "init")
+    assert topics(world, project=notes / "drafts") == {"early"}
+    world.sync()
+    after = by_topic(world)["early"]
+    assert (before.project_root, after.project_root) == (f"{notes}/drafts", str(notes))
+    assert before.revision == after.revision
+
+
+def test_worktrees_that_were_removed_before_the_first_sync_are_known_by_their_paths(world):
+    shop = repository(world.home / "shop")
+    worktrees = world.gemini / "antigravity-cli/worktrees"
+    antigravity_ran_in(world, worktrees / "shop/fix", "agy")
+    antigravity_ran_in(world, worktrees / "Unheard Of/one", "one")
+    antigravity_ran_in(world, worktrees / "Unheard Of/two", "two")
+    ran_in(world, shop / ".gemini/worktrees/fix/login", "fix")
+    world.sync()
+    assert topics(world, project=shop) == topics(world, under=shop) == {"agy", "fix"}
+    assert topics(world, project="Unheard Of") == {"one", "two"}
+
+
+def test_two_projects_never_have_one_name(world):
+    for folder in ("work/api", "play/api", "play/site"):
+        ran_in(world, world.home / folder, folder.replace("/", ""))
+    world.sync()
+    names = {topic: each.project_key for topic, each in by_topic(world).items()}
+    assert names == {"workapi": "work/api", "playapi": "play/api", "playsite": "site"}
+    for topic, name in names.items():
+        assert topics(world, project=name) == {topic}
+        assert [row.label for row in world.chronicle.stats(by="project", project=name)] == [name]
+    with pytest.raises(UsageError, match="2 projects") as raised:
+        world.chronicle.list(project="api")
+    assert "play/api, work/api" in raised.value.remedy
+
+
+def test_an_agent_in_a_worktree_recalls_the_project_unless_that_is_excluded(world, shop):
+    def recall(folder):
+        return world.chronicle.recall(folder and str(folder), datetime.now(UTC))
+
+    def recalled(folder):
+        return {each.title.split()[-1] for each in recall(folder).listings(**no_filters)}
+
+    no_filters = {"since": "", "until": "", "file": ""}
+    assert recalled(worktree(shop, world.home / "unused")) == IN_SHOP
+    shutil.rmtree(world.home / "hotfix")
+    world.configure(exclude_projects=[shop])
+    assert recalled(None) == {"rival"} and recall(world.home / "unused").is_empty()
+    assert not recall(None).hits("fix", 5, within="", **no_filters)
+    with pytest.raises(ChroniclerError):
+        recall(None).turns("fix", brief=False)

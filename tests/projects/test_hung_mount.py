@@ -1,0 +1,67 @@
+"""Archive beside a FUSE mount that never answers, in a private mount namespace."""
+
+import subprocess
+
+import pytest
+
+from tests.support.repositories import by_topic, ran_in, repository, topics, worktree
+from tests.support.world import can_unshare, require
+
+MOUNT = """
+exec 3<>/dev/fuse && mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hung "$0" &&
+echo mounted && exec cat
+"""
+
+
+@pytest.fixture
+def hang(world):
+    """Gives a function that covers a folder with the mount."""
+    require(can_unshare("-m"), "needs root, and mount namespaces")
+    servers = []
+
+    def hang(folder):
+        command = ["unshare", "-m", "sh", "-c", MOUNT, folder]
+        servers.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        require(servers[-1].stdout.readline(), "needs FUSE")
+        world.enter_mounts_of(servers[-1])
+
+    yield hang
+    for server in servers:
+        server.communicate()
+
+
+@pytest.mark.parametrize("where", ["nas", "home/nas"])
+def test_everything_is_archived_and_the_links_follow_later(world, hang, where):
+    nas = world.root / where
+    shop = repository(nas / "shop")
+    ran_in(world, worktree(shop, nas / "hotfix"), "fix")
+    for number in range(100):
+        ran_in(world, nas / f"other{number}", f"other{number}")
+    ran_in(world, world.home / "local", "local")
+    hang(nas)
+    world.run("sync", timeout=20)
+    assert len(world.json("list", "--under", nas)) == 101
+    assert len(world.json("list", "--project", nas / "hotfix")) == 1
+    assert by_topic(world)["fix"].project_root == f"{nas}/hotfix"
+    world.sync()  # This process is outside the namespace.
+    assert topics(world, project=shop) == {"fix"}
+
+
+def test_only_what_may_be_excluded_waits_for_the_mount(world, hang):
+    nas = world.root / "nas"
+    private = repository(world.home / "private")
+    world.configure(exclude_projects=[private, nas / "clients"])
+    ran_in(world, nas / "known", "known")
+    world.sync()
+    secret = worktree(private, nas / "hotfix")
+    hang(nas)
+    daemon = world.watch(prefix=world.prefix)
+    ran_in(world, secret, "secret")
+    ran_in(world, nas / "known", "again")
+    ran_in(world, world.home / "local", "local")
+    world.wait_for_text("Asking local")
+    world.wait_for_text("Asking again")
+    assert "does not answer" in daemon.wait_for("file.failed")["error"]
+    daemon.stop()
+    world.run("sync", "--dry-run")
+    assert world.sync()["skipped"] == 1 and not world.holders("Asking secret")
