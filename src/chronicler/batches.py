@@ -15,7 +15,8 @@ def in_batches(
     for item, size in sizes:
         if batch and (total + size > most_bytes or len(batch) == most_items):
             yield batch
-            batch, total = [], 0
+            batch = []
+            total = 0
         batch.append(item)
         total += size
     if batch:

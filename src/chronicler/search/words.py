@@ -89,5 +89,10 @@ def _without_accents(text: str) -> str:
 @cache
 def _unaccented_letters() -> dict[int, str]:
     """Return a `str.translate` table that removes the accents of the letters in `_ACCENTED`."""
-    letters = (chr(code) for low, high in _ACCENTED for code in range(low, high + 1))
-    return {ord(letter): bare for letter in letters if (bare := _without_accents(letter)) != letter}
+    table = {}
+    for low, high in _ACCENTED:
+        for code in range(low, high + 1):
+            bare = _without_accents(chr(code))
+            if bare != chr(code):
+                table[code] = bare
+    return table

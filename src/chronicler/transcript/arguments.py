@@ -40,7 +40,8 @@ def by_name(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     """Return the values by name. A name that is already taken gets a number, as in "key (2)"."""
     found: dict[str, str] = {}
     for name, value in pairs:
-        unique, number = name, 1
+        unique = name
+        number = 1
         while unique in found:
             number += 1
             unique = f"{name} ({number})"

@@ -67,10 +67,12 @@ class Filters:
         The two ends of a truncated text are rendered separately. If the second starts inside a code
         fence, that fence is opened again.
         """
-        if not (cut := self._truncate(text)):
+        cut = self._truncate(text)
+        if not cut:
             return render(text)
         head, marker, tail = cut
-        if opener := markdown.open_fence(text[: len(text) - len(tail)]):
+        opener = markdown.open_fence(text[: len(text) - len(tail)])
+        if opener:
             tail = f"{opener}\n{tail}"
         return f"{render(head)}\n\n{marker}\n\n{render(tail)}"
 
@@ -80,7 +82,8 @@ class Filters:
 
     def truncated(self, text: str) -> str:
         """Replace the middle of a long text that has passed through `safe` with a marker line."""
-        return "\n".join(cut) if (cut := self._truncate(text)) else text
+        cut = self._truncate(text)
+        return "\n".join(cut) if cut else text
 
     def _truncate(self, text: str) -> tuple[str, str, str] | None:
         """Return the start, a truncation marker and the end of a long text, or None if it fits."""

@@ -146,7 +146,8 @@ def _redacted(tokens: list[Token], redact: Redact) -> list[Token]:
         if each.type == "text":
             each.content = _BARE_URL.sub(lambda url: _redacted_url(url[0], redact), each.content)
     words = _words(tokens)
-    if (shown := redact(words)) == words:
+    shown = redact(words)
+    if shown == words:
         return tokens
     for each in tokens:
         each.content = redact(each.content)
@@ -155,8 +156,10 @@ def _redacted(tokens: list[Token], redact: Redact) -> list[Token]:
 
 def _redacted_url(url: str, redact: Redact) -> str:
     """Redact a URL. Its percent escapes are decoded only if they hide a secret."""
-    decoded = unquote(url := redact(url))
-    return url if (shown := redact(decoded)) == decoded else shown
+    url = redact(url)
+    decoded = unquote(url)
+    redacted = redact(decoded)
+    return url if redacted == decoded else redacted
 
 
 def _words(tokens: list[Token]) -> str:
@@ -168,7 +171,8 @@ def _mark_images(tokens: list[Token]) -> None:
     for before, link in pairwise(tokens):
         is_link = link.type == "link_open" and link.markup != "autolink"
         if is_link and before.type == "text" and before.content.endswith("!"):
-            before.content, link.meta["is_image"] = before.content[:-1], True
+            before.content = before.content.removesuffix("!")
+            link.meta["is_image"] = True
 
 
 class _Renderer(RendererHTML):
@@ -198,15 +202,18 @@ class _Renderer(RendererHTML):
 
         An image gets a label, and a link without text shows its target.
         """
-        link, is_empty = tokens[idx], tokens[idx + 1].type == "link_close"
-        target, tip = escape(str(link.attrs["href"])), escape(str(link.attrs.get("title", "")))
+        link = tokens[idx]
+        is_empty = tokens[idx + 1].type == "link_close"
+        target = escape(str(link.attrs["href"]))
+        tip = escape(str(link.attrs.get("title", "")))
         label = target if is_empty else ""
         if link.meta.get("is_image"):
             label = "Image" if is_empty else "Image: "
         if target.lower().startswith(_LIVE_SCHEMES) and "[redacted: " not in target:
-            title = tip and f' title="{tip}"'
+            title = f' title="{tip}"' if tip else ""
             return f'<a href="{target}"{title}>{label}'
-        return f'<a title="{target}{tip and " "}{tip}">{label}'
+        title = f"{target} {tip}" if tip else target
+        return f'<a title="{title}">{label}'
 
     def table_open(self, *_: object) -> str:
         """Open a table, inside a box that scrolls sideways on a narrow screen."""
@@ -217,9 +224,10 @@ class _Renderer(RendererHTML):
 
     def td_open(self, tokens: Sequence[Token], idx: int, *_: object) -> str:
         """Open a table cell. Its classes give its alignment, and keep a long text wide."""
-        cell, is_long = tokens[idx], len(tokens[idx + 1].content) > _MAX_NARROW_CELL
-        alignment = str(cell.attrs.get("style", "")).removeprefix("text-align:")
-        classes = f"{alignment}{' long' * is_long}".strip()
+        cell = tokens[idx]
+        classes = str(cell.attrs.get("style", "")).removeprefix("text-align:")
+        if len(tokens[idx + 1].content) > _MAX_NARROW_CELL:
+            classes = f"{classes} long".strip()
         return f'<{cell.tag} class="{classes}">' if classes else f"<{cell.tag}>"
 
     th_open = td_open

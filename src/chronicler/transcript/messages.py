@@ -45,7 +45,8 @@ class Message:
 
 def message(section: Section) -> Message:
     """Return the message for one section of a transcript."""
-    time, elements = section.time, section.elements
+    time = section.time
+    elements = section.elements
     return Message(
         turn=section.turn,
         role=section.role.value,
