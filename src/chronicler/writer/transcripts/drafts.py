@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from chronicler import files
 from chronicler.archive import folder
-from chronicler.archive.records import TranscriptRecord
+from chronicler.archive.contents import Archive
+from chronicler.archive.records import RawRecord, TranscriptRecord
 from chronicler.errors import REPAIR
 from chronicler.reader import transcript_files
 from chronicler.reader.render import RenderCache, Rendering, RenderInputs
@@ -194,6 +195,25 @@ def _decide_on_removing(inputs: RenderInputs, rendering: Rendering, path: str) -
     if reason is SetAsideReason.FOREIGN or (reason is SetAsideReason.RAW_DAMAGED and not is_empty):
         return Action.LEAVE, None
     return Action.REMOVE, reason
+
+
+def is_reproducible(
+    archive: Archive, record: TranscriptRecord, made_from: Sequence[RawRecord]
+) -> bool:
+    """Return True if the transcript of a conversation that has merged into another may be deleted.
+
+    It has to be unedited, and all the raw files that it was made from have to be undamaged.
+    """
+    path = folder.transcript(archive.root, record.name)
+    if len(made_from) != len(set(record.basis)) or not os.path.isfile(path):
+        return False
+    if not transcript_files.is_as_written(path, record):
+        return False
+    for raw in made_from:
+        location = archive.path(raw)
+        if not os.path.isfile(location) or not raw.is_start_of(location):
+            return False
+    return True
 
 
 def _doubt(record: TranscriptRecord, rendering: Rendering, path: str) -> SetAsideReason | None:

@@ -11,11 +11,10 @@ from msgspec.structs import replace
 
 from chronicler import clients, files
 from chronicler.archive import folder, ids
-from chronicler.archive.records import RawRecord, Removal, TranscriptRecord
+from chronicler.archive.records import Removal, TranscriptRecord
 from chronicler.batches import in_batches
 from chronicler.clients.base import TOO_LARGE
 from chronicler.logs import log
-from chronicler.reader import transcript_files
 from chronicler.reader.render import RenderCache, RenderInputs
 from chronicler.search.summary import Skip, Summary
 from chronicler.settings import Settings
@@ -222,25 +221,12 @@ class Transcripts:
         if record.basis:
             made_from = {raw.lineage_id: raw for raw in raws if str(raw.lineage_id) in record.basis}
         if made_from and os.path.lexists(path):
-            if self._is_reproducible(record, list(made_from.values())):
+            if drafts.is_reproducible(store, record, list(made_from.values())):
                 os.unlink(path)
             else:
                 owner = next(iter(made_from.values())).conversation
                 self._set_aside(name, owner, SetAsideReason.UNVERIFIED)
         self._ledger.put(Removal(record.path))
-
-    def _is_reproducible(self, record: TranscriptRecord, made_from: Sequence[RawRecord]) -> bool:
-        """Return True if a transcript is unedited, and all that it was made from is undamaged."""
-        path = folder.transcript(self._store.root, record.name)
-        if len(made_from) != len(set(record.basis)) or not os.path.isfile(path):
-            return False
-        if not transcript_files.is_as_written(path, record):
-            return False
-        for raw in made_from:
-            location = self._store.path(raw)
-            if not os.path.isfile(location) or not raw.is_start_of(location):
-                return False
-        return True
 
     def _set_aside(self, name: str, owner: str, reason: SetAsideReason) -> None:
         new_path = markdown_files.set_aside(self._store, name, owner)
