@@ -1,6 +1,7 @@
 """Find and read conversations with the browser, in a real terminal."""
 
 import re
+import shutil
 
 import pytest
 
@@ -152,12 +153,23 @@ def test_the_list_grows_as_it_is_scrolled_up_to_the_limit(world, terminal):
 
 def test_a_hit_by_meaning_alone_is_marked_as_similar(world, terminal):
     meaning.write_chat(world, "loaf", *meaning.SOURDOUGH)
-    meaning.enable(world)
     meaning.write_chat(world, "puppy", *meaning.PUPPY)
-    world.sync()
+    meaning.enable(world)
     terminal.browse(meaning.BREAD)
     screen = terminal.wait_for("match in turn", "▌")
     assert re.search(r"> .* My sourdough loaf barely rises\. +similar", screen)
+    terminal.type(" at home" * 30)
+    terminal.press("C-c")
+    terminal.wait_for(f"{EXITED} 0", without=["terminate"])
+
+
+def test_a_missing_model_is_mentioned_and_words_are_still_searched(world, terminal):
+    model = shutil.copytree(meaning.model_folder(), world.root / "[b]model")
+    meaning.write_chat(world, "loaf", *meaning.SOURDOUGH)
+    meaning.enable(world, folder=model)
+    shutil.rmtree(model)
+    terminal.browse("sourdough", "bread")
+    terminal.wait_for("Only words were searched", "1 of 1")
 
 
 def test_without_a_terminal_it_says_to_use_list(world):

@@ -31,7 +31,7 @@ def browse_command(
     ] = None,
     *,
     filters: Filters,
-) -> int | None:
+) -> NoReturn:
     """Find, read and resume conversations on one screen.
 
     It starts with the current project's conversations, or with all if that has none. Type to
@@ -48,12 +48,16 @@ def browse_command(
         raise empty(chronicle.settings.archive)
     from chronicler.browse.app import Browser  # `--help` loads this module, and not Textual.
 
+    inherited = dict(os.environ)  # A search by meaning sets variables for its libraries.
     browser = Browser(chronicle, " ".join(words or []), filters)
     # The mouse stays with the terminal, so that it selects text as it does everywhere else.
     launch = browser.run(mouse=False)
     if launch:
-        _become_client(launch)
-    return browser.return_code
+        _become_client(launch, inherited)
+    # A search may still be running. Python aborts if it shuts down while a thread is in C++ code.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(browser.return_code or 0)
 
 
 def _require_terminal() -> None:
@@ -64,7 +68,7 @@ def _require_terminal() -> None:
         )
 
 
-def _become_client(launch: "Launch") -> NoReturn:
+def _become_client(launch: "Launch", inherited: dict[str, str]) -> NoReturn:
     """Replace this process with the client, in the state in which a shell would start it."""
     for note in launch.notes:
         output.note(note)
@@ -72,7 +76,7 @@ def _become_client(launch: "Launch") -> NoReturn:
     os.umask(cli.inherited_umask)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    environment = {**os.environ, **launch.environment, "PWD": launch.folder}
+    environment = {**inherited, **launch.environment, "PWD": launch.folder}
     try:
         os.execve(launch.program, list(launch.command), environment)
     except OSError as error:
