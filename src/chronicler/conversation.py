@@ -93,6 +93,8 @@ class ToolCall(Struct, eq=False):
     """The images, sound or video that the tool returned."""
     answers: tuple[Answer, ...] = ()
     """The text that the user typed, if the tool opened a dialog."""
+    report: str = ""
+    """A subagent's final answer, if this call hands it in. `arguments` has it too."""
     is_shell: bool = False
     """True if this is the client's own shell tool. Other tools may have a `command` too."""
     has_result: bool = False

@@ -71,6 +71,16 @@ class Origin(NamedTuple):
     """The number of turns at each move to another folder, with the folder that was left."""
 
 
+class PlacedTurn(NamedTuple):
+    """An unfiltered turn, with the facts about it that depend on its place in the conversation."""
+
+    turn: Turn
+    numbers: range
+    """The number that `--turns` takes, and that of the answers to the turn's dialog if any."""
+    changed: list[str]
+    """The turn's share of `Transcript.changed`."""
+
+
 class Transcript(Struct):
     """A transcript holds a conversation's Markdown, with the data that the search index needs."""
 
@@ -111,6 +121,8 @@ class Transcript(Struct):
     """The reason to write no transcript file: "meta_session" or "too_short". "" means write it."""
     marker: Marker | None = None
     """The phrase that made the conversation a meta-session, if it is one."""
+    placed_turns: Sequence[PlacedTurn] = ()
+    """The turns from which exchanges are made. Only a `structured` renderer gives them."""
 
 
 def recipe(settings: Settings) -> str:
@@ -173,7 +185,7 @@ class Renderer:
         chosen = title.choose(origin.title or conversation.summary, turns, self._filters)
         changed = (self._absolute_path(*each) for each in _changes(turns, body, origin))
         models = [*filter(None, body.models)] or filter(None, [origin.model])
-        is_unfinished = _is_answer_unfinished(turns)
+        is_unfinished = is_answer_unfinished(turns)
         transcript = Transcript(
             title=chosen or self._filters.safe(origin.source),
             started=started,
@@ -192,6 +204,8 @@ class Renderer:
             known=self._known,
             note=_note(conversation, origin),
         )
+        if body.turn_numbers:
+            transcript.placed_turns = list(self._placed(turns, body, origin))
         # The title is added even when it is empty, because the index finds passages by position.
         transcript.passages.insert(0, (1, TITLE, "", False, chosen))
         if not self._is_always_kept(origin):
@@ -203,6 +217,13 @@ class Renderer:
         header = self._header(conversation, body.models, origin, transcript)
         transcript.parts.insert(0, header.encode())
         return transcript
+
+    def _placed(self, turns: Sequence[Turn], body: Body, origin: Origin) -> Iterator[PlacedTurn]:
+        for (folder, turn), numbers in zip(
+            _in_folders(turns, origin), body.turn_numbers, strict=True
+        ):
+            changed = [self._absolute_path(folder, path) for path in changed_files(turn)]
+            yield PlacedTurn(turn, numbers, changed)
 
     def _is_always_kept(self, origin: Origin) -> bool:
         """Return True if `always_keep` names one of a conversation's files, with any extension."""
@@ -291,11 +312,16 @@ def _changes(turns: Sequence[Turn], body: Body, origin: Origin) -> Iterator[tupl
     if not origin.earlier:
         yield from ((origin.project, path) for path in body.changed)
         return
+    for folder, turn in _in_folders(turns, origin):
+        yield from ((folder, path) for path in changed_files(turn))
+
+
+def _in_folders(turns: Sequence[Turn], origin: Origin) -> Iterator[tuple[str, Turn]]:
+    """Yield each turn once, after the folder in which the client then ran."""
     start = 0
     for end, folder in [*origin.earlier, (len(turns), origin.project)]:
-        for turn in turns[start:end]:
-            yield from ((folder, path) for path in changed_files(turn))
-        start = end
+        yield from ((folder, turn) for turn in turns[start:end])
+        start = max(start, end)
 
 
 def _absolute_path(filters: Filters, project: str, path: str) -> str:
@@ -303,7 +329,7 @@ def _absolute_path(filters: Filters, project: str, path: str) -> str:
     return filters.safe(os.path.normpath(os.path.join(project, path)))
 
 
-def _is_answer_unfinished(turns: Sequence[Turn]) -> bool:
+def is_answer_unfinished(turns: Sequence[Turn]) -> bool:
     """Return True if the model still owes a final reply, with no cancellation or error since."""
     for turn in reversed(turns):
         if turn.role is Role.MODEL:

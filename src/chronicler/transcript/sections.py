@@ -44,6 +44,8 @@ class Body(Struct):
     """The turn number of each entry of `sections`."""
     structure: list[Section] = field(default_factory=list)
     """The elements of each entry of `sections`, if the renderer was asked to keep them."""
+    turn_numbers: list[range] = field(default_factory=list)
+    """If `structure` is kept, each turn's number, and that of the answers to its dialog if any."""
     passages: list[Passage] = field(default_factory=list)
     models: dict[str, None] = field(default_factory=dict)
     """The names of the models, as keys in order of first use."""
@@ -124,8 +126,11 @@ class BodyRenderer:
             body.last_prompt = body.last_number
         renderings = list(map(self._rendering, group))
         self._add_section(body, first.role, first.time, first.rewound, renderings)
+        number = body.last_number or 1
         if group[-1].calls:
             self._add_answers(body, group[-1])
+        if self._is_structured:
+            body.turn_numbers += [range(number, max(number, body.last_number) + 1)] * len(group)
 
     def _rendering(self, turn: Turn) -> RenderedTurn:
         """Render a turn, unless it has been rendered at its current revision."""

@@ -8,6 +8,7 @@ from chronicler.conversation import Todo, ToolCall
 
 _PATH_ARGUMENT = re.compile(r"path|file|dir|pattern|include|url|query")
 _FILE_WRITING_TOOLS = ("write_file", "replace", "edit")
+_REPORT_WRAPPERS = {"result", "report", "response"}
 
 
 def new_call(record: Json) -> ToolCall:
@@ -48,10 +49,19 @@ def _move_special_arguments(call: ToolCall, raw_arguments: Json) -> None:
         call.todos = tuple(map(_todo, items(raw_arguments.get("todos"), dict)))
         if call.todos:
             del arguments["todos"]
+    elif call.name == "complete_task":
+        call.report = _report(raw_arguments)
     elif call.name == "ask_user":
         questions = items(raw_arguments.get("questions"), dict)
         if questions:
             call.arguments = _questions(questions)
+
+
+def _report(value: object) -> str:
+    """Return a subagent's final answer, without the objects that only wrap it."""
+    while isinstance(value, dict) and len(value) == 1 and value.keys() <= _REPORT_WRAPPERS:
+        (value,) = value.values()
+    return as_text(value)
 
 
 def _todo(record: Json) -> Todo:
