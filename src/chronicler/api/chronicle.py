@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from chronicler.api.changes import Change
     from chronicler.api.forget import Confirm, Forgot
     from chronicler.api.outline import Prompt
+    from chronicler.api.reading import Reading
     from chronicler.api.recall import Recall
     from chronicler.api.resume import Launch, ResumePlan
     from chronicler.api.stats import Totals
@@ -157,6 +158,14 @@ class Chronicle:
 
         summary, _, sections = read_structure(self._view, id, turns, full=full, brief=brief)
         return listing(summary, self._view.root), [message(section) for section in sections]
+
+    def reading(
+        self, id: str, *, full: bool = False, brief: bool = False, turns: str | None = None
+    ) -> "Reading":
+        """Return the text that `read` does, divided into numbered turns."""
+        from chronicler.api.reading import reading
+
+        return reading(self._view, id, turns, full=full, brief=brief)
 
     def outline(
         self, id: str, *, full: bool = False, turns: int | str | None = None

@@ -9,6 +9,8 @@ import typer
 from msgspec.structs import replace
 
 from chronicler import logs
+from chronicler.api.chronicle import Chronicle
+from chronicler.api.resolve_id import LATEST, latest
 from chronicler.cli import output, pager
 from chronicler.cli.chronicle import Identifier, open_chronicle
 from chronicler.cli.common import Full, command
@@ -36,6 +38,10 @@ def show_command(
         str | None,
         typer.Option(metavar="N[-M]", help="Show only these turns, as `search` numbers them."),
     ] = None,
+    project: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Take `latest` from this project, named as for `list`."),
+    ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print the conversation and its messages as JSON.")
     ] = False,
@@ -45,11 +51,11 @@ def show_command(
 ) -> None:
     """Read a conversation.
 
-    The transcript is rendered and paged on a terminal, and is plain Markdown in a pipe.
+    The transcript is rendered, numbered and paged on a terminal, and is plain Markdown in a pipe.
 
     \b
     Examples:
-      chronicler show latest --brief
+      chronicler show latest --project . --brief
       chronicler show 0c85ff30 --outline
       chronicler show 0c85ff30 --turns 7-12
       chronicler show checkpoint-wip --full > wip.md
@@ -59,6 +65,8 @@ def show_command(
     _require_one_format({"--json": as_json, "--html": as_html, "--outline": outline})
     chronicle = open_chronicle(options)
     logs.configure(replace(chronicle.settings, log_level="warning"))
+    if project is not None:
+        identifier = _latest_in(chronicle, project, identifier)
     if outline:
         _print_outline(chronicle.outline(identifier, full=full, turns=turns), chronicle.settings)
         return
@@ -68,12 +76,32 @@ def show_command(
         )
         output.as_json(listing.as_dict() | {"messages": [each.as_dict() for each in messages]})
         return
-    read = chronicle.html if as_html else chronicle.read
-    text = read(identifier, full=full, brief=brief, turns=turns)
     if sys.stdout.isatty() and not as_html:
-        pager.show_transcript(text, chronicle.settings)
-    else:
-        sys.stdout.buffer.write(text.encode())
+        from chronicler.cli.reading import draw  # A pipe does not wait for Rich to load.
+
+        reading = chronicle.reading(identifier, full=full, brief=brief, turns=turns)
+        pager.page(draw(reading, chronicle.settings))
+        return
+    read = chronicle.html if as_html else chronicle.read
+    sys.stdout.buffer.write(read(identifier, full=full, brief=brief, turns=turns).encode())
+
+
+def _latest_in(chronicle: Chronicle, project: str, identifier: str) -> str:
+    """Return the ID that `latest` stands for in one project. Refuse any other identifier."""
+    if identifier != LATEST:
+        raise UsageError(
+            f"--project goes only with `{LATEST}`, and not with the ID {identifier!r}",
+            "Leave out --project. An ID names the same conversation in every project.",
+        )
+    if not project:
+        raise UsageError("--project is empty", "Name a project, or leave the flag out.")
+    found = latest(chronicle.list(project=project))
+    if not found:
+        raise ChroniclerError(
+            f"no conversation of the project {project!r} has a transcript",
+            "Run `chronicler list --all` to see the conversations and their projects.",
+        )
+    return found[0].id
 
 
 def _require_one_format(flags: Mapping[str, bool]) -> None:
