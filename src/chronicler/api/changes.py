@@ -61,7 +61,7 @@ def changes(
             missing -= {each.id for each in index.summaries(db)}
         return selected, missing
 
-    selected, missing = view.query_index(query)
+    selected, missing = view.query_index(query, needs_texts=bool(selection.during))
 
     if missing:
         missing -= _recorded_ids(view.root)

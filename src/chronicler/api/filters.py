@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypedDict, TypeVar
 
 from chronicler import clients
-from chronicler.api.times import parse_period
+from chronicler.api.times import parse_period, parse_span
 from chronicler.api.view import ArchiveView
 from chronicler.conversation import format_time
 from chronicler.errors import UsageError
@@ -32,6 +32,7 @@ class Filters(TypedDict, total=False):
     under: StrPath | None
     since: When | None
     until: When | None
+    during: When | None
     client: str | None
     file: StrPath | None
     limit: int | None
@@ -51,6 +52,7 @@ def select(filters: Filters, view: ArchiveView) -> Selection:
     selection = Selection(
         since=_start_of("--since", filters.get("since"), zone),
         until=_end_of("--until", filters.get("until"), zone),
+        during=_ends_of("--during", filters.get("during"), zone),
         everything=filters.get("all", False),
         clients=_checked_client(filters.get("client")),
     )
@@ -97,6 +99,14 @@ def _start_of(flag: str, when: When | None, zone: tzinfo | None) -> str:
 def _end_of(flag: str, when: When | None, zone: tzinfo | None) -> str:
     """Return the last second of the period that a flag names, or "" if it was not given."""
     return format_time(parse_period(flag, str(when), zone).end) if when else ""
+
+
+def _ends_of(flag: str, when: When | None, zone: tzinfo | None) -> tuple[str, str] | None:
+    """Return the first and the last second of the period that a flag names, if it was given."""
+    if not when:
+        return None
+    period = parse_span(flag, str(when), zone)
+    return format_time(period.start), format_time(period.end)
 
 
 def _check_under(under: StrPath | None) -> None:

@@ -64,7 +64,9 @@ def listings(
     """Return the selected conversations in the order that `Chronicle.list` describes."""
     if sort not in ("updated", "size"):
         raise UsageError(f"the list cannot be sorted by {sort!r}", "Sort it by updated or by size.")
-    summaries = view.query_index(lambda db: index.summaries(db, selection))
+    summaries = view.query_index(
+        lambda db: index.summaries(db, selection), needs_texts=bool(selection.during)
+    )
     if sort == "size":
         found = [listing(each, view.root) for each in summaries]
         return sorted(found, key=lambda each: each.bytes, reverse=True)[:limit]

@@ -60,15 +60,16 @@ class Recall:
         selection = self._select()
         return not self._view.query_index(lambda db: index.has_any(db, selection))
 
-    def listings(self, *, since: str, until: str, file: str) -> list[Listing]:
-        return [*self._filter_listings(listings(self._view, self._select(since, until, file)))]
+    def listings(self, *, since: str, until: str, during: str, file: str) -> list[Listing]:
+        selection = self._select(since, until, during, file)
+        return [*self._filter_listings(listings(self._view, selection))]
 
     def hits(
-        self, query: str, limit: int, *, within: str, since: str, until: str, file: str
+        self, query: str, limit: int, *, within: str, since: str, until: str, during: str, file: str
     ) -> list[Hit]:
         """Return the hits of `search --any`, without the prompt that the agent is answering now."""
         visible = self._select()
-        selection = self._select(since, until, file)
+        selection = self._select(since, until, during, file)
         if within:
             selection = selection._replace(name=self._find(within).name)
 
@@ -92,10 +93,19 @@ class Recall:
             view = ArchiveView(msgspec.structs.replace(view.settings, max_block_characters=0))
         return found, sections(view, summary, brief=brief)[1:]
 
-    def _select(self, since: str = "", until: str = "", file: str = "") -> Selection:
+    def _select(
+        self, since: str = "", until: str = "", during: str = "", file: str = ""
+    ) -> Selection:
         """Select from the agent's project, without what ran in any excluded place."""
         selection = select(
-            {"project": self._project, "since": since, "until": until, "file": file}, self._view
+            {
+                "project": self._project,
+                "since": since,
+                "until": until,
+                "during": during,
+                "file": file,
+            },
+            self._view,
         )
         if not self._exclusions:
             return selection

@@ -32,6 +32,11 @@ _FLAGS = {
         "WHEN", f"Keep conversations last updated at or after this time: {TIME_FORMATS}."
     ),
     "until": _text_flag("WHEN", "Keep conversations last updated at or before this time."),
+    "during": _text_flag(
+        "WHEN",
+        "Keep conversations in which something was said in this day, week or month, or within an "
+        "age such as 7d. A search keeps only the turns of that time.",
+    ),
     "client": _text_flag("NAME", f"Keep only this client: {' or '.join(CLIENTS)}."),
     "file": _text_flag(
         "PATH", "Keep conversations that changed this file, or a file in this folder."

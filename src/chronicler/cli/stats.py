@@ -34,6 +34,7 @@ _Grouping = StrEnum("_Grouping", ["day", "month", "project", "model", "client"])
 @with_filters(
     since=f"Count only usage since this time. Write it as {TIME_FORMATS}.",
     until="Count only usage up to and including this time.",
+    during="Count only usage in this day, week or month, or within an age such as 7d.",
     limit="Show only the N latest days or months, or the N largest groups.",
     all="Also count the conversations that have no transcript.",
 )

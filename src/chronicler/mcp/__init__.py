@@ -36,6 +36,13 @@ Until = Annotated[
         "Write the time as for `since`."
     ),
 ]
+During = Annotated[
+    str,
+    Field(
+        description="Keep only what was said in this day, week or month, even if the conversation "
+        "went on later. Examples are 2026-12-24, last week and 2026-12."
+    ),
+]
 File = Annotated[str, Field(description="Keep only conversations that wrote or edited this file.")]
 Offset = Annotated[int, Field(ge=0, description="Skip this many results, to get the next page.")]
 
@@ -85,6 +92,7 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
         file: File = "",
         since: Since = "",
         until: Until = "",
+        during: During = "",
         offset: Offset = 0,
     ) -> CallToolResult:
         """Search the user's earlier conversations with coding agents, including deleted ones and
@@ -102,7 +110,9 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
             if recall.is_empty():
                 return answers.no_conversations(project)
             limit = offset + _HITS_PER_PAGE + 1
-            found = recall.hits(query, limit, within=id, since=since, until=until, file=file)
+            found = recall.hits(
+                query, limit, within=id, since=since, until=until, during=during, file=file
+            )
             warning = recall.meaning_problem or ""
             if warning in warnings_given:
                 warning = ""
@@ -137,13 +147,17 @@ def serve(open_chronicle: Callable[[], Chronicle], project: str | None) -> None:
         return respond(answer)
 
     def list(
-        file: File = "", since: Since = "", until: Until = "", offset: Offset = 0
+        file: File = "",
+        since: Since = "",
+        until: Until = "",
+        during: During = "",
+        offset: Offset = 0,
     ) -> CallToolResult:
         """List the user's earlier conversations with coding agents, newest first, with the files
         that each changed."""
 
         def answer(recall: Recall) -> str:
-            found = recall.listings(since=since, until=until, file=file)
+            found = recall.listings(since=since, until=until, during=during, file=file)
             if not found and recall.is_empty():
                 return answers.no_conversations(project)
             return answers.listings(found[offset:], offset, scope)

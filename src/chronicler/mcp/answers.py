@@ -53,7 +53,7 @@ def no_conversations(project: str | None) -> str:
 def problem(error: ChroniclerError) -> str:
     """Format an error and its remedy as an answer."""
     # The command line shares these errors, but an agent knows the filters only as arguments.
-    text = re.sub(r"^--(since|until)\b", r"the argument `\1`", str(error))
+    text = re.sub(r"^--(since|until|during)\b", r"the argument `\1`", str(error))
     return f"{RECALL_MARKER}\nError: {_shorten(text, 1000)}. {_shorten(error.remedy, 1000)}"
 
 

@@ -11,7 +11,7 @@ from operator import itemgetter
 
 import msgspec
 
-from chronicler.search import index
+from chronicler.search import during, index
 from chronicler.search.index import MESSAGES, POSITION_BITS
 from chronicler.search.selection import Selection
 from chronicler.search.terms import Term
@@ -28,9 +28,10 @@ def best_first(
     """
     if not terms:
         return
+    outside = during.passages_outside(db, selection)
     if not terms[0].spellings:  # A query of only punctuation has no score, so all matches tie.
         for conversation_id in _newest_first(db, selection):
-            rowids = rowids_with(db, terms, MESSAGES, *index.rowids(conversation_id))
+            rowids = _messages_with(db, terms, conversation_id) - outside
             if rowids:
                 yield max(rowids)
         return
@@ -42,7 +43,7 @@ def best_first(
         tied = []
         for rowid, _ in same_score:
             conversation_id = rowid >> POSITION_BITS
-            if conversation_id in seen:
+            if conversation_id in seen or rowid in outside:
                 continue
             seen.add(conversation_id)
             tie_break = db.execute(lookup, [conversation_id, *selection.values]).fetchone()
@@ -55,8 +56,13 @@ def in_turn_order(
     db: sqlite3.Connection, terms: Sequence[Term], selection: Selection
 ) -> Iterator[int]:
     """Yield the rowid of every matching passage: newest conversation first, then in turn order."""
+    outside = during.passages_outside(db, selection)
     for conversation_id in _newest_first(db, selection):
-        yield from sorted(rowids_with(db, terms, MESSAGES, *index.rowids(conversation_id)))
+        yield from sorted(_messages_with(db, terms, conversation_id) - outside)
+
+
+def _messages_with(db: sqlite3.Connection, terms: Sequence[Term], conversation_id: int) -> set[int]:
+    return set(rowids_with(db, terms, MESSAGES, *index.rowids(conversation_id)))
 
 
 def rowids_with(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from chronicler.search import during
 from chronicler.text import printable
 
 _AFTER_ALL_TIMES = "~"  # It sorts after every digit.
@@ -24,6 +25,8 @@ class Selection(NamedTuple):
     """The `places_key` of the conversations to select, as a `Catalog` gives them. None is all."""
     since: str = ""
     until: str = ""
+    during: tuple[str, str] | None = None
+    """The first and the last second of a period in which something must have been said."""
     everything: bool = False
     """True to include the conversations that have no transcript."""
     clients: tuple[str, ...] = ()
@@ -45,6 +48,8 @@ class Selection(NamedTuple):
     def _tests(self) -> Iterator[_Test]:
         """Yield one test for each filter. A conversation must pass all of them."""
         yield _Test("updated BETWEEN ? AND ?", [self.since, self.until or _AFTER_ALL_TIMES])
+        if self.during:
+            yield _Test(*during.condition(*self.during))
         if not self.everything:
             yield _Test("skipped = ''", [])
         if self.places is not None:

@@ -42,8 +42,8 @@ def add_up(
 
     The totals are the number of conversations, and then the counts in `FIGURES`.
 
-    `by` is a key of `PERIODS` or `COLUMNS`. The selection's `since` and `until` are compared with
-    the time of each message, not of its conversation.
+    `by` is a key of `PERIODS` or `COLUMNS`. The selection's times are compared with the time of
+    each message, not of its conversation.
 
     A message that is in several conversations counts for the one that started first, even if that
     conversation is not selected. If they started together, the first transcript name wins.
@@ -55,7 +55,7 @@ def add_up(
     """
     calendar = _Calendar(selection, by, zone, find_tariff)
     reader = _UsageReader(db, calendar.bucket)
-    without_times = selection._replace(since="", until="", everything=True)
+    without_times = selection._replace(since="", until="", during=None, everything=True)
     query = f"""
         SELECT id, {without_times.condition}, skipped = '', updated, {COLUMNS.get(by, "NULL")}
         FROM conversations ORDER BY opened, name"""
@@ -110,12 +110,16 @@ class _Calendar:
     ) -> None:
         self._since = seconds(selection.since) or -math.inf
         self._until = seconds(selection.until) or math.inf
+        if selection.during:
+            first, last = selection.during
+            self._since = max(self._since, seconds(first) or -math.inf)
+            self._until = min(self._until, seconds(last) or math.inf)
         self._period_length = PERIODS.get(by)
         self._date = cache(lambda time: datetime.fromtimestamp(time, zone).date().isoformat())
         self._find_tariff = cache(find_tariff) if find_tariff else None
 
     def includes(self, time: int) -> bool:
-        """Return True if a time passes the selection's `since` and `until`."""
+        """Return True if a time passes the selection's `since`, `until` and `during`."""
         return self._since <= time <= self._until
 
     def period(self, time: int) -> str:
