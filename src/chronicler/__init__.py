@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from chronicler.api.changes import Change
     from chronicler.api.chronicle import Chronicle, ChroniclerError, Hit, Listing
+    from chronicler.transcript.exchanges import Exchange
     from chronicler.transcript.messages import Message, ToolCall
 
 __all__ = [
     "Change",
     "Chronicle",
     "ChroniclerError",
+    "Exchange",
     "Hit",
     "Listing",
     "Message",
@@ -22,6 +24,7 @@ __version__ = "0.4.0"
 
 _MODULES = {
     "Change": "api.changes",
+    "Exchange": "transcript.exchanges",
     "Message": "transcript.messages",
     "ToolCall": "transcript.messages",
 }
