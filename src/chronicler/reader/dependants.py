@@ -3,6 +3,8 @@
 The session ID does not settle that alone, because a user may choose one ID again, in any project.
 `Families` answers from the index's summaries. The functions answer from the ledger's records, for
 files that the index may not have yet. Those have no start time, so only the project tells.
+
+A forgotten session has neither, so `writer/sources/skip_rules.py` asks its tombstones instead.
 """
 
 from bisect import bisect_left, bisect_right

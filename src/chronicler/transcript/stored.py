@@ -173,13 +173,20 @@ def _pattern_matches(text: str, patterns: list[re.Pattern[str]]) -> Iterator[_Sp
     for pattern in patterns:
         for match in pattern.finditer(text):
             start, end = match.span()
-            if first := marker_around(start):
+            first = marker_around(start)
+            if first:
                 start = first[1]
                 if not pattern.search(text[start:end]):
                     continue
-            if start < end:
-                last = marker_around(end - 1)
-                yield first[0] if first else start, last[1] if last else end
+            if start >= end:
+                continue
+            # A marker that the match overlaps is replaced whole.
+            last = marker_around(end - 1)
+            if first:
+                start = first[0]
+            if last:
+                end = last[1]
+            yield start, end
 
 
 def _replace(text: str, spans: list[_Span]) -> str:
