@@ -5,6 +5,7 @@ tests/live has the same with the real Gemini CLI.
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -12,6 +13,7 @@ from chronicler import ChroniclerError
 from tests.support import antigravity
 from tests.support.sessions import SESSION, checkpoint, header, session
 from tests.support.tmux import EXITED
+from tests.support.world import require
 
 REPORT = """#!/bin/sh
 echo "started $(basename "$0") $* in $(basename "$(pwd -P)") with umask $(umask)"
@@ -134,3 +136,22 @@ def test_a_project_known_only_by_its_hash_is_resumed_from_its_own_folder(
         world.chronicle.plan_resume("sub")
     monkeypatch.chdir(project)
     assert world.chronicle.plan_resume(SESSION).folder == str(project)
+
+
+def test_a_repository_lists_its_subfolders_and_each_resumes_where_the_client_ran(
+    world, terminal, programs
+):
+    require(shutil.which("git"), "needs git")
+    repository = world.home / "shop"
+    (repository / "api").mkdir(parents=True)
+    subprocess.run(["git", "init", "-q", repository], env=world.env, check=True)
+    install(programs, "gemini")
+    source = world.write(session("carts", project=repository / "api"), project="api")
+    (source.parent.parent / ".project_root").write_text(str(repository / "api"))
+    world.sync()
+    terminal.browse(cwd=repository, PATH=programs)
+    terminal.wait_for("This project", "1 of 1")
+    terminal.press("C-r")
+    terminal.wait_for("in ~/shop/api", without=["restored"])
+    terminal.press("Enter")
+    terminal.wait_for(f"started gemini --resume {SESSION} in api ")
