@@ -1,4 +1,4 @@
-"""Test revisions, the change feed, its state file, and the importers in the manual."""
+"""Test revisions, the change feed, its state file, and the manual's script and timer."""
 
 import hashlib
 import json
@@ -315,45 +315,6 @@ def examples(language):
     return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
 
 
-def imported(world):
-    """Run the importer in the manual, and return the start of each note that it has stored."""
-    command = [sys.executable, "-c", *examples("python"), world.root / "notes.db"]
-    assert subprocess.run(command, env=world.env, check=True, capture_output=True).stderr == b""
-    with closing(sqlite3.connect(world.root / "notes.db")) as db:
-        return [text[:10] for (text,) in db.execute("SELECT text FROM notes ORDER BY rowid")]
-
-
-def test_the_importer_in_the_manual_stores_each_message_once(world, consumer):
-    assert imported(world) == imported(world) == ["Asking rou", "Re roundin"]
-    world.append(log(*talk("tax")))
-    world.sync()
-    assert imported(world) == ["Asking rou", "Re roundin", "Asking tax", "Re tax. Th"]
-    world.append(log({"$rewindTo": "u-tax"}))
-    world.sync()
-    assert imported(world) == ["Asking rou", "Re roundin"]
-    world.forget(ID)
-    assert imported(world) == []
-
-
-def test_the_importer_keeps_its_notes_when_turns_are_renumbered(world):
-    world.write(session("tax"))
-    world.sync()
-    assert imported(world) == ["Asking tax", "Re tax. Th"]
-    world.write(document(*talk("rounding", "tax")), "session-2026-02-28T09-00-0c85ff30.json")
-    world.sync()
-    assert [each.turn for each in world.chronicle.messages(ID) if "tax" in each.text] == [3, 4]
-    assert imported(world) == ["Asking tax", "Re tax. Th", "Asking rou", "Re roundin"]
-
-
-def test_the_importer_deletes_a_text_that_is_redacted_later(world):
-    world.write(checkpoint("tax", "tips"), "checkpoint-wip.json")
-    world.sync()
-    assert len(imported(world)) == 4
-    world.configure(redact_patterns=["Asking tax"])
-    world.sync()
-    assert imported(world) == ["Re tax. Th", "Asking tip", "Re tips. T", "[redacted:"]
-
-
 def test_the_script_in_the_manual_repeats_a_failed_import(world, consumer):
     def run(importer):
         (world.root / "import").write_text(f"#!/bin/sh\n{importer}\n")
@@ -369,7 +330,7 @@ def test_systemd_accepts_the_timer_in_the_manual(world):
     require(shutil.which("systemd-analyze"), "needs systemd")
     service, timer = examples("ini")
     units = [world.root / f"notes-import.{kind}" for kind in ("service", "timer")]
-    units[0].write_text(service.replace("%h/notes/venv/bin/python", sys.executable))
+    units[0].write_text(service.replace("/path/to/python", sys.executable))
     units[1].write_text(timer)
     checked = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert checked.returncode == 0 and "notes-import" not in checked.stderr, checked.stderr

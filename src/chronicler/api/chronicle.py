@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from chronicler.clients.base import Restored
     from chronicler.daemon.once import Progress
     from chronicler.transcript.elements import Section
+    from chronicler.transcript.exchanges import Exchange
     from chronicler.transcript.messages import Message
 
 __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing"]
@@ -40,9 +41,9 @@ __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing"]
 class Chronicle:
     """One archive. It prints nothing, configures no logging, and holds nothing open between calls.
 
-    `list`, `search`, `read`, `messages`, `changes` and `stats` are the public API; the other
-    methods serve the front ends. Whatever a search does not need is imported where it is used, so
-    that a search starts quickly.
+    `list`, `search`, `read`, `messages`, `exchanges`, `changes` and `stats` are the public API; the
+    other methods serve the front ends. Whatever a search does not need is imported where it is
+    used, so that a search starts quickly.
     """
 
     def __init__(self, archive: StrPath | None = None, *, config: StrPath | None = None) -> None:
@@ -115,6 +116,14 @@ class Chronicle:
     ) -> "builtins.list[Message]":
         """Return one message for each heading of a conversation's transcript."""
         return self.listing_and_messages(id, full=full, brief=brief, turns=turns)[1]
+
+    def exchanges(
+        self, id: str, *, full: bool = False, turns: int | str | None = None
+    ) -> "builtins.list[Exchange]":
+        """Return each prompt with all that the agent did in answer, and a note made of the two."""
+        from chronicler.api.exchanges import read_exchanges
+
+        return read_exchanges(self._view, id, turns, full=full)
 
     def changes(
         self,

@@ -34,6 +34,10 @@ def show_command(
         bool,
         typer.Option("--outline", help="Print each prompt's turn number, time and first words."),
     ] = False,
+    exchanges: Annotated[
+        bool,
+        typer.Option("--exchanges", help="Print each prompt and its answer as JSON, with a note."),
+    ] = False,
     turns: Annotated[
         str | None,
         typer.Option(metavar="N[-M]", help="Show only these turns, as `search` numbers them."),
@@ -62,13 +66,20 @@ def show_command(
       chronicler show latest --html > conversation.html
       chronicler show latest --json | jq -r '.messages[].text'
     """
-    _require_one_format({"--json": as_json, "--html": as_html, "--outline": outline})
+    _require_one_format(
+        {"--json": as_json, "--html": as_html, "--outline": outline, "--exchanges": exchanges}
+    )
+    _require_one_format({"--exchanges": exchanges, "--brief": brief})
     chronicle = open_chronicle(options)
     logs.configure(replace(chronicle.settings, log_level="warning"))
     if project is not None:
         identifier = _latest_in(chronicle, project, identifier)
     if outline:
         _print_outline(chronicle.outline(identifier, full=full, turns=turns), chronicle.settings)
+        return
+    if exchanges:
+        found = chronicle.exchanges(identifier, full=full, turns=turns)
+        output.as_json([each.as_dict() for each in found])
         return
     if as_json:
         listing, messages = chronicle.listing_and_messages(
