@@ -2,13 +2,17 @@
 
 import fcntl
 import json
+import shutil
 import subprocess
 
 import pytest
 
 from chronicler import clients, errors
 from chronicler.archive import folder
+from chronicler.clients.scan import scan
+from chronicler.daemon.once import run_once
 from chronicler.daemon.worker import Worker
+from chronicler.projects import project_hash
 from chronicler.writer import Writer
 from chronicler.writer.maintenance import derived
 from tests.support import antigravity
@@ -112,3 +116,16 @@ def test_the_other_threads_of_the_daemon_do_without_the_ledger(world, monkeypatc
     assert writer.search_roots() == [str(world.gemini)]
     worker.notice(clients.classify(str(chat.short)))
     assert worker.backlog() == 1
+
+
+def test_a_search_of_the_roots_names_a_project_that_was_archived_after_the_start(world):
+    project = world.home / "ferry"
+    writer = Writer(world.chronicle.settings)
+    writer.read_ledger()
+    world.write(session("a", project=project), project=project_hash(str(project)))
+    world.sync()
+    shutil.rmtree(world.gemini / "tmp")
+    project.mkdir()
+    for _ in ("learns of the hash", "finds its folder"):
+        run_once(writer, scan(writer.search_roots(), writer.settings), 0)
+    assert [each.project for each in world.chronicle.list()] == [str(project)]
