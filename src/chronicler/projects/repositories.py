@@ -56,7 +56,7 @@ def from_path(folder: str) -> Place:
     in for the root, and `owner_of_worktrees` may know better.
     """
     gemini = _GEMINI_WORKTREE.fullmatch(folder)
-    if gemini and not _is_usual_home(gemini[1]):
+    if gemini and not is_usual_home(gemini[1]):
         # The worktree's name may have slashes, and the client starts at the worktree's top.
         return Place(folder, checkout=folder, root=gemini[1])
     antigravity = _ANTIGRAVITY_WORKTREES.match(folder)
@@ -179,7 +179,7 @@ def _main_checkout(common: str) -> str:
 def _is_home(folder: str) -> bool:
     """Return True for a home directory, also another machine's, and for a folder above our own."""
     own = os.path.realpath(os.path.expanduser("~"))
-    if _is_usual_home(folder) or is_within(own, folder):
+    if is_usual_home(folder) or is_within(own, folder):
         return True
     gemini = f"{folder}/.gemini"
     # Our own .gemini may be a link into a repository of dotfiles, which is a project like any.
@@ -188,7 +188,7 @@ def _is_home(folder: str) -> bool:
     return any(any(glob.iglob(sign, root_dir=gemini)) for sign in _SIGNS_OF_A_HOME)
 
 
-def _is_usual_home(folder: str) -> bool:
+def is_usual_home(folder: str) -> bool:
     return bool(_USUAL_HOME.fullmatch(folder)) or is_within(os.path.expanduser("~"), folder)
 
 
