@@ -83,6 +83,10 @@ def test_the_model_is_downloaded_once_and_nothing_private_is_sent(world, hub):
         file.truncate(100)
     world.run("meaning", "enable")
     assert world.chronicle.meaning()["problem"] is None
+    world.run("meaning", "disable")
+    world.env["HF_HUB_OFFLINE"] = "1"
+    world.run("meaning", "enable")
+    assert json.loads((world.archive / ".chronicler/meaning.json").read_text()) == record
 
 
 def test_a_model_that_cannot_be_had_gives_the_cause_and_changes_nothing(world, hub):

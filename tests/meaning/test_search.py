@@ -40,7 +40,7 @@ def test_half_remembered_questions_find_more_than_words_do(filled):
         return sum(name in found(filled, asked, **options)[:first] for name, asked, *_ in rows)
 
     assert recall(5, meaning=False) < 10
-    assert recall(1) >= 15 and recall(5) >= 33
+    assert recall(1) >= 22 and recall(5) >= 33
 
 
 @pytest.mark.parametrize(

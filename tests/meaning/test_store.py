@@ -230,3 +230,12 @@ def test_without_the_extra_enable_and_search_name_it(chats, monkeypatch):
     assert "gemini-chronicler[meaning]" in chronicle.meaning_problem
     with pytest.raises(Exception, match="onnxruntime is not installed"):
         meaning.enable(chats, folder="/nowhere")
+
+
+def test_neither_a_lost_index_nor_clutter_keeps_forget_from_erasing_vectors(chats):
+    meaning.enable(chats)
+    vector = vector_of(chats, PUPPY[0])
+    (chats.archive / ".chronicler/vectors/thumbnails").mkdir()
+    chats.lose_index()
+    chats.forget("puppy")
+    assert not holds(chats, vector) and vector_of(chats, SOURDOUGH[0])

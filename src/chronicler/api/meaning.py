@@ -1,31 +1,38 @@
-"""Enable and disable search by meaning, and report on it."""
+"""Enable and disable search by meaning, and report on it.
+
+The writer is imported only where it is needed, so that `status` does not load it.
+"""
 
 import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chronicler.api.view import ArchiveView
-from chronicler.daemon.embed import embed
-from chronicler.daemon.once import Progress, open_writer
-from chronicler.errors import ChroniclerError, UsageError
+from chronicler.errors import ChroniclerError, UsageError, as_problem
 from chronicler.meaning import choice, model, vectors
 from chronicler.meaning.choice import Choice
 from chronicler.search import index
 from chronicler.settings.config import absolute
-from chronicler.writer import Scope
+
+if TYPE_CHECKING:
+    from chronicler.daemon.once import Progress
 
 
 def enable(
-    view: ArchiveView, name: str | None, say: Callable[[str], None], progress: Progress
+    view: ArchiveView, name: str | None, say: Callable[[str], None], progress: "Progress"
 ) -> None:
     """Get a model, and embed all that has no vectors from it yet.
 
     Without a `name`, the archive keeps its model, or gets the default one. `say` is told of each
     step that takes time and has no progress.
     """
+    from chronicler.daemon.embed import embed
+    from chronicler.daemon.once import open_writer
+    from chronicler.writer import Scope
+
     model.require_packages()
     view.query_index(index.is_empty, needs_texts=True)  # This brings the index up to date.
     writer = open_writer(view.settings, Scope.COPY, view.options)
@@ -41,6 +48,9 @@ def enable(
 
 def disable(view: ArchiveView) -> bool:
     """Delete the vectors and the record of their model. Return False if there were none."""
+    from chronicler.daemon.once import open_writer
+    from chronicler.writer import Scope
+
     view.require_archive()
     if not choice.location(view.root).exists() and not vectors.file_names(view.root):
         return False
@@ -61,8 +71,9 @@ def report(view: ArchiveView) -> dict[str, Any] | None:
         due = vectors.due(conversations, view.settings, chosen, mend=True)
         fields |= {"model": chosen.name, "embedded": len(conversations) - len(due)}
         model.check(chosen)
-    except ChroniclerError as error:
-        return fields | {"problem": {"error": str(error), "remedy": error.remedy}}
+    except (ChroniclerError, OSError) as error:
+        problem = as_problem(error)
+        return fields | {"problem": {"error": str(problem), "remedy": problem.remedy}}
     return fields | {"problem": None}
 
 

@@ -12,7 +12,7 @@ from chronicler.api.filters import take
 from chronicler.api.list import FOR_DISPLAY, Listing, listing
 from chronicler.api.view import ArchiveView
 from chronicler.conversation import Passage
-from chronicler.errors import ChroniclerError
+from chronicler.errors import ChroniclerError, as_problem
 from chronicler.meaning import choice, fusion, model
 from chronicler.meaning.pieces import find_piece
 from chronicler.search import index, matching, snippet, terms
@@ -143,14 +143,14 @@ class Search:
             chosen = choice.read(root)
             if chosen is None or not fusion.has_meaning(self._query):
                 return None
-            running = model.load(chosen)
-        except ChroniclerError as error:
-            self._view.meaning_problem = f"Only words were searched: {error}. {error.remedy}"
-            return None
-        from chronicler.meaning.similarity import Similarity
+            vector = model.load(chosen).query_vector(self._query)
+            from chronicler.meaning.similarity import Similarity
 
-        vector = running.query_vector(self._query)
-        similarity = Similarity(self._db, root, chosen, vector, self._selection, hidden)
+            similarity = Similarity(self._db, root, chosen, vector, self._selection, hidden)
+        except (ChroniclerError, OSError) as error:
+            problem = as_problem(error)
+            self._view.meaning_problem = f"Only words were searched: {problem}. {problem.remedy}"
+            return None
         self._view.meaning_problem = similarity.problem()
         return similarity
 

@@ -7,7 +7,6 @@ import json
 import math
 import os
 import pickle
-import sqlite3
 import subprocess
 import sys
 import time
@@ -150,7 +149,7 @@ class _Stamps(NamedTuple):
 
 def _has_work(settings: Settings, *, mend: bool) -> bool:
     """Return False also if that is not known. The index changes when it is repaired."""
-    with suppress(ChroniclerError, OSError, sqlite3.Error):
+    with suppress(ChroniclerError, OSError, *index_access.ERRORS):
         chosen = choice.read(settings.archive)
         return bool(chosen and find_work(settings, chosen, mend=mend))
     return False

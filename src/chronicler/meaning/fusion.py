@@ -10,6 +10,8 @@ _POSSIBLE = 0.2
 """A conversation that is less similar than this is hardly ever the one that was meant."""
 _LIKELY = 0.32
 """A query that has no answer seldom reaches this similarity. One in seven that have one miss it."""
+_ENOUGH_COVERAGE = 0.25
+"""The words count in full if some passage has this share of the query."""
 _PASTED = re.compile(
     r"""
     \w_\w | \b[a-z]{2,}[A-Z][a-z]  # snake_case or camelCase
@@ -51,16 +53,21 @@ def fuse(
 
     The surest hits of the words keep their places. The others are ordered by the sum of two
     z-scores over the `selected` conversations: that of the words' score and that of the similarity.
-    A conversation that has no vectors yet counts its words twice.
+    The words count for less if only a stray one was found. For a conversation that has no vectors
+    yet, they also stand in for the similarity.
     """
     word_scores = dict.fromkeys(selected, 0.0) | {each.number: each.score for each in by_words}
     words = _z_scores(word_scores)
     meaning = words | _z_scores(by_meaning)
+    coverage = max((each.coverage for each in by_words), default=0)
+    weight = min(1, coverage / _ENOUGH_COVERAGE)
     lowest = floor(by_words)
     similar = [number for number, similarity in by_meaning.items() if similarity >= lowest]
     found = [each.number for each in by_words]
     kept = found[: _count_sure_hits(query, by_words)]
-    others = sorted([*found, *similar], key=lambda number: -words[number] - meaning[number])
+    others = sorted(
+        [*found, *similar], key=lambda number: -weight * words[number] - meaning[number]
+    )
     return list(dict.fromkeys([*kept, *others]))
 
 

@@ -105,7 +105,8 @@ def has_redaction(file_name: str, redaction: int) -> bool:
 
 def file_names(root: str) -> list[str]:
     try:
-        return os.listdir(location(root))
+        with os.scandir(location(root)) as entries:
+            return [entry.name for entry in entries if not entry.is_dir()]
     except (FileNotFoundError, NotADirectoryError):
         return []
 

@@ -12,6 +12,9 @@ from chronicler.settings import Settings
 from chronicler.transcript.filters import redactor_for
 from chronicler.transcript.render import redaction_key
 
+ERRORS = (sqlite3.Error, ValueError, TypeError)
+"""Reading a damaged index raises one of these. The last two come from decoding a garbled row."""
+
 
 @contextmanager
 def connect(settings: Settings, *, quietly: bool = False) -> Iterator[sqlite3.Connection]:

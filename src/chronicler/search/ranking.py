@@ -60,6 +60,9 @@ class Ranked(NamedTuple):
     has_all_words: bool
     """True if one passage has all the terms, or a tool result has the query as a phrase."""
     score: float
+    """The score ranks the conversations. It is high for the best one, however little that has."""
+    coverage: float
+    """The share of the query that the best passage has, in which a rare term counts for more."""
 
 
 class Ranking:
@@ -139,7 +142,8 @@ class Ranking:
                     score += _MONTH_BONUS
                 is_exact = number in self._exact_by_conversation
                 has_all_words = is_exact or best_passage_scores[number] == self._full_score
-                ranked.append(Ranked(number, has_all_words, score))
+                coverage = best_passage_scores[number] / (self._full_score or 1)
+                ranked.append(Ranked(number, has_all_words, score, coverage))
             return sorted(ranked, key=sort_key, reverse=True)
 
         def sort_key(each: Ranked) -> tuple[bool, bool, float, tuple[str, bytes]]:

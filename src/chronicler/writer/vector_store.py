@@ -102,7 +102,7 @@ class VectorStore:
 
     def remove_all(self) -> None:
         self._remove(self._files())
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             self._folder.rmdir()
 
     def _trim_file(

@@ -5,7 +5,6 @@
 """
 
 import os
-import sqlite3
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,7 +15,7 @@ from chronicler.archive import folder
 from chronicler.archive.records import TranscriptRecord
 from chronicler.errors import explain
 from chronicler.logs import log
-from chronicler.reader import transcript_files
+from chronicler.reader import index_access, transcript_files
 from chronicler.settings import Settings
 from chronicler.writer.store import Store
 from chronicler.writer.transcripts import kept
@@ -225,7 +224,8 @@ class _Vectors(DerivedStore):
         if self._vectors.is_empty():
             return
         self._vectors.erase(names)
-        with suppress(sqlite3.Error):  # The other conversations' vectors take hours to make again.
+        # Without the index, the other conversations keep vectors that took hours to make.
+        with suppress(*index_access.ERRORS):
             self._vectors.trim()
 
     def make_room(self, names: Sequence[str]) -> None:
@@ -242,5 +242,5 @@ class _Vectors(DerivedStore):
         finally:
             try:
                 self._vectors.trim()
-            except sqlite3.Error:
+            except index_access.ERRORS:
                 self._vectors.remove_all()
