@@ -15,7 +15,7 @@ from chronicler.conversation import Passage
 from chronicler.errors import ChroniclerError, as_problem
 from chronicler.meaning import choice, fusion, model
 from chronicler.meaning.pieces import find_piece
-from chronicler.search import index, matching, snippet, terms
+from chronicler.search import during, index, matching, snippet, terms
 from chronicler.search.index import POSITION_BITS
 from chronicler.search.near_words import NearWords
 from chronicler.search.ranking import Ranking
@@ -118,6 +118,7 @@ class Search:
         and text, and returns the text that may be shown. A passage is skipped if that filter
         removes all of its matches.
         """
+        hidden = {*hidden, *during.passages_outside(self._db, self._selection)}
         near_words = NearWords(self._db, self._selection, hidden, filter_text)
         query = terms.Query.parse(self._query, near_words.spellings)
         self._corrections = near_words.corrections
