@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from chronicler.api.changes import Change
     from chronicler.api.chronicle import Chronicle, ChroniclerError, Hit, Listing
+    from chronicler.api.projects import Folder, Project
     from chronicler.transcript.exchanges import Exchange
     from chronicler.transcript.messages import Message, ToolCall
 
@@ -14,9 +15,11 @@ __all__ = [
     "Chronicle",
     "ChroniclerError",
     "Exchange",
+    "Folder",
     "Hit",
     "Listing",
     "Message",
+    "Project",
     "ToolCall",
     "__version__",
 ]
@@ -25,7 +28,9 @@ __version__ = "0.4.0"
 _MODULES = {
     "Change": "api.changes",
     "Exchange": "transcript.exchanges",
+    "Folder": "api.projects",
     "Message": "transcript.messages",
+    "Project": "api.projects",
     "ToolCall": "transcript.messages",
 }
 

@@ -21,7 +21,9 @@ from chronicler.settings.config import Options, absolute
 if TYPE_CHECKING:
     from chronicler.api.changes import Change
     from chronicler.api.forget import Confirm, Forgot
+    from chronicler.api.join import Joined
     from chronicler.api.outline import Prompt
+    from chronicler.api.projects import Project
     from chronicler.api.reading import Reading
     from chronicler.api.recall import Recall
     from chronicler.api.resume import Launch, ResumePlan
@@ -41,9 +43,9 @@ __all__ = ["Chronicle", "ChroniclerError", "Hit", "Listing"]
 class Chronicle:
     """One archive. It prints nothing, configures no logging, and holds nothing open between calls.
 
-    `list`, `search`, `read`, `messages`, `exchanges`, `changes` and `stats` are the public API; the
-    other methods serve the front ends. Whatever a search does not need is imported where it is
-    used, so that a search starts quickly.
+    `list`, `search`, `read`, `messages`, `exchanges`, `changes`, `stats` and `projects` are the
+    public API; the other methods serve the front ends. Whatever a search does not need is imported
+    where it is used, so that a search starts quickly.
     """
 
     def __init__(self, archive: StrPath | None = None, *, config: StrPath | None = None) -> None:
@@ -157,6 +159,18 @@ class Chronicle:
 
         selection = select(filters, self._view)
         return totals(self._view, by, selection, filters.get("limit"), with_cost=cost)
+
+    def projects(self, **filters: Unpack[Filters]) -> "builtins.list[Project]":
+        """Return the projects of the selected conversations, with the last used first."""
+        from chronicler.api.projects import projects
+
+        return projects(self._view, select(filters, self._view), filters.get("limit"))
+
+    def join_projects(self, project: str, others: Sequence[str]) -> "builtins.list[Joined]":
+        """Write to the config file that the `others` are part of a project."""
+        from chronicler.api.join import join
+
+        return join(self._view, self._options, project, others)
 
     def listing_and_messages(
         self, id: str, *, full: bool = False, brief: bool = False, turns: int | str | None = None

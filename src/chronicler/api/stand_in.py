@@ -34,6 +34,7 @@ class StandIn:
         self.has_texts = sum(each.size for each in conversations) <= _MOST_BYTES_FOR_TEXTS
         """False if the archive is so large that only its summaries are held."""
         self.db = index.in_memory()
+        self.db.joins = settings.joined_projects
         self.db.create_function("indexed", 1, words.indexed)
         stored = {} if self.has_texts else _stored_summaries(settings.archive)
         for inputs in conversations:

@@ -6,8 +6,8 @@ read-only backup can still be read.
 
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
@@ -63,9 +63,13 @@ class ArchiveView:
             raise ChroniclerError(f"there is no archive at {self.root} yet", remedy)
         folder.stored_format(self.root)
 
-    def connect(self) -> AbstractContextManager[sqlite3.Connection]:
-        """Open the index for reading, in whatever state it is."""
-        return index_access.connect(self.settings)
+    @contextmanager
+    def connect(self) -> Iterator[sqlite3.Connection]:
+        """Open the index for reading, in whatever state it is, with the user's joins applied."""
+        with index_access.connect(self.settings) as db:
+            assert isinstance(db, index.Reader)
+            db.joins = self.settings.joined_projects
+            yield db
 
     def query_index(
         self, query: Callable[[sqlite3.Connection], _T], *, needs_texts: bool = False

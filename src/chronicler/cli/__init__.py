@@ -27,6 +27,7 @@ _MODULES = {
     "render": "read",
     "changes": "changes",
     "stats": "stats",
+    "projects": "projects",
     "meaning": "meaning",
     "mcp": "mcp",
     "restore": "restore",

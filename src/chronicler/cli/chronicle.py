@@ -15,8 +15,8 @@ from chronicler.settings.config import Options
 from chronicler.text import printable
 
 
-def open_chronicle(options: Options) -> Chronicle:
-    return Chronicle._of(load(options), options, _announce_index_update)
+def open_chronicle(options: Options, *, missing_ok: bool = False) -> Chronicle:
+    return Chronicle._of(load(options, missing_ok=missing_ok), options, _announce_index_update)
 
 
 def _announce_index_update() -> None:

@@ -88,10 +88,14 @@ def _flag_parameters(own_help: Mapping[str, str]) -> Iterator[inspect.Parameter]
         )
 
 
-def no_match(chronicle: Chronicle, ask: Callable[..., object], remedy: str) -> ChroniclerError:
+def no_match(chronicle: Chronicle, ask: functools.partial[_T], remedy: str) -> ChroniclerError:
     """Return the error for an empty result. `ask` repeats the query with other filters."""
     if ask(all=True):
         remedy = "A conversation without a transcript matches. Add --all to include it."
     elif chronicle.is_empty():
         return empty(chronicle.settings.archive)
+    elif ask.keywords.get("project"):
+        remedy += (
+            " If the project has had another folder, add that with `chronicler projects join`."
+        )
     return ChroniclerError("no conversation matches", remedy)

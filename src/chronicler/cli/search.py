@@ -20,7 +20,7 @@ from chronicler.settings.config import Options
 
 _MIN_HITS = 5  # On a terminal, the closest matches fill up a list with fewer exact hits.
 _MATCH_COLOUR = f"{output.BOLD};{output.YELLOW}"
-_Ask = Callable[..., list[Hit]]
+_Ask = partial[list[Hit]]
 """Runs the user's search. Keyword arguments replace those that the user gave."""
 _Layout = Callable[[Sequence[Hit]], str]
 

@@ -12,8 +12,18 @@ from chronicler import codec
 from chronicler.archive.records import Place
 from chronicler.errors import UsageError
 from chronicler.files import short_hash
-from chronicler.projects import is_local, is_within, mounts, names, project_hash, repositories
-from chronicler.settings.config import absolute
+from chronicler.projects import (
+    comparable,
+    is_local,
+    is_within,
+    mounts,
+    names,
+    project_hash,
+    repositories,
+)
+from chronicler.projects.joins import Joins
+from chronicler.settings import Join
+from chronicler.settings.config import is_windows_path, project_path
 from chronicler.text import printable
 
 
@@ -28,23 +38,33 @@ def spellings(given: str) -> set[str]:
         raise UsageError(
             "a path cannot contain a NUL character", "Remove that character from the path."
         )
-    return {absolute(given), mounts.real_path(absolute(given))}
+    return {project_path(given), mounts.real_path(project_path(given))}
+
+
+def is_written_as_path(given: str) -> bool:
+    """Return True if what a user has typed can only be a path."""
+    return given.startswith(("/", "~", "./", "../")) or is_windows_path(given)
 
 
 class Catalog:
     """The projects of one archive at one moment."""
 
-    def __init__(self, places: Mapping[int, Sequence[Place]]) -> None:
+    def __init__(self, places: Mapping[int, Sequence[Place]], joins: Sequence[Join] = ()) -> None:
         """`places` has the places of the conversations, by their `key_of`."""
         self._by_key = places
+        self._joins = Joins(joins)
         self._places = {place for own in places.values() for place in own}
         self._main_checkouts = {each.root for each in self._places if each.root == each.checkout}
         self._projects: dict[Place, str] = {}
 
+    def with_joins(self, joins: Sequence[Join]) -> "Catalog":
+        """Return the catalog that the archive would have with other joins."""
+        return Catalog(self._by_key, joins)
+
     def project_of(self, place: Place) -> str:
         """Return the project that a place belongs to."""
         if place not in self._projects:
-            self._projects[place] = self._repository_of(place)
+            self._projects[place] = self._joins.project_of(place, self._repository_of(place))
         return self._projects[place]
 
     def latest_project(self, key: int) -> str:
@@ -55,6 +75,10 @@ class Catalog:
         """Return the name that `list` prints for a project. No other project has it."""
         return self._names.get(project) or names.possible(project)[0]
 
+    def printed_as(self, name: str) -> set[str]:
+        """Return the project for which `list` prints this name, if there is one."""
+        return {each for each, own in self._names.items() if name in _forms(own)}
+
     def find(self, given: str) -> set[str]:
         """Return the projects that a user means by a name, a hash or the path of any folder.
 
@@ -63,13 +87,13 @@ class Catalog:
         """
         paths = spellings(given)
         if not is_local(given):
-            printed = {each for each, name in self._names.items() if given in _forms(name)}
+            printed = self.printed_as(given)
             if printed:
                 return printed
-        is_path = given.startswith(("/", "~", "./", "../")) or _is_folder(absolute(given))
+        is_path = is_written_as_path(given) or _is_folder(project_path(given))
         recorded = self._recorded_at(paths)
         if is_path or recorded:
-            return recorded | self._around(absolute(given), is_recorded=bool(recorded))
+            return recorded | self._around(project_path(given), is_recorded=bool(recorded))
         return self._called(given)
 
     def keys_where(self, test: Callable[[Place], bool]) -> set[int]:
@@ -102,7 +126,7 @@ class Catalog:
     def same_files(self, given: str) -> set[str]:
         """Return the paths that a file or folder has in all working trees of its repository."""
         paths = spellings(given)
-        real = mounts.real_path(absolute(given))
+        real = mounts.real_path(project_path(given))
         for own in self._checkouts_with(real):
             relative = real.removeprefix(own.checkout)
             project = self.project_of(own)
@@ -135,11 +159,12 @@ class Catalog:
     def _recorded_at(self, paths: Collection[str]) -> set[str]:
         """Return the projects of the conversations that the archive has for one of these paths."""
         hashes = set(map(project_hash, paths))
+        wanted = set(map(comparable, paths))
         projects = set()
         for place in self._places:
             project = self.project_of(place)
             own = {place.folder, place.real, place.checkout, place.root, project}
-            if place.hash in hashes or not own.isdisjoint(paths):
+            if place.hash in hashes or not wanted.isdisjoint(map(comparable, own)):
                 projects.add(project)
         return projects
 

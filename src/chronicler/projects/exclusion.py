@@ -6,8 +6,10 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from chronicler.archive.records import Place
-from chronicler.projects import is_local, mounts, project_hash, repositories
+from chronicler.projects import comparable, is_local, mounts, project_hash, repositories
+from chronicler.projects.joins import Joins
 from chronicler.settings import Settings
+from chronicler.settings.config import is_windows_path
 
 
 class Exclusions:
@@ -15,6 +17,7 @@ class Exclusions:
 
     def __init__(self, settings: Settings) -> None:
         self._given = settings.exclude_projects
+        self._joins = Joins(settings.joined_projects)
         self._answers: dict[Place, bool] = {}
 
     def __bool__(self) -> bool:
@@ -36,6 +39,7 @@ class Exclusions:
         if place.hash and self.names_hash(place.hash):
             return True
         paths = {place.folder, place.real, place.root} - {""}
+        paths |= self._joins.projects_around(place)
         return any(map(self._covers_path, paths)) or self._may_own_worktree(place)
 
     def _covers_path(self, path: str) -> bool:
@@ -73,8 +77,10 @@ class Exclusions:
 
 
 def _matches(pattern: str, project: str) -> bool:
+    if is_windows_path(project):
+        pattern = pattern.lower().replace("\\", "/")
     folder = pattern.rstrip("/") + "/"
-    path = f"{project}/"
+    path = f"{comparable(project)}/"
     return path.startswith(folder) or fnmatchcase(path, f"{folder}*")
 
 

@@ -7,7 +7,7 @@ from the raw files.
 import errno
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from urllib.parse import quote
 
@@ -21,6 +21,7 @@ from chronicler.projects.catalog import Catalog
 from chronicler.search.selection import EVERYTHING, Selection, has_changed
 from chronicler.search.summary import Summary
 from chronicler.search.usage import seconds
+from chronicler.settings import Join
 from chronicler.text import printable
 
 POSITION_BITS = 24
@@ -115,6 +116,9 @@ class Reader(sqlite3.Connection):
     It takes all the texts of a conversation, and returns the function that redacts any of them.
     """
 
+    joins: Sequence[Join] = ()
+    """The setting `joined_projects`. Set it before the first query."""
+
     @cached_property
     def redactors(self) -> dict[int, Callable[[str], str]]:
         """The results of `redactor_for` so far, by the number of the conversation."""
@@ -123,7 +127,7 @@ class Reader(sqlite3.Connection):
     @cached_property
     def catalog(self) -> Catalog:
         """The projects in the one state of the index that this connection sees."""
-        return _read_catalog(self)
+        return _read_catalog(self, self.joins)
 
 
 def reader(path: str, *, frozen: bool) -> Reader:
@@ -144,9 +148,9 @@ def reader(path: str, *, frozen: bool) -> Reader:
     return db
 
 
-def in_memory() -> sqlite3.Connection:
+def in_memory() -> Reader:
     """Create an empty index in memory. Any thread may use it."""
-    db = sqlite3.connect(":memory:", check_same_thread=False)
+    db = sqlite3.connect(":memory:", check_same_thread=False, factory=Reader)
     db.create_function("has_changed", 2, has_changed)
     _add_period_functions(db)
     db.executescript(f"PRAGMA temp_store = MEMORY; {SCHEMA}")
@@ -164,10 +168,10 @@ def catalog(db: sqlite3.Connection) -> Catalog:
     return db.catalog if isinstance(db, Reader) else _read_catalog(db)
 
 
-def _read_catalog(db: sqlite3.Connection) -> Catalog:
+def _read_catalog(db: sqlite3.Connection, joins: Sequence[Join] = ()) -> Catalog:
     query = """SELECT places_key, summary FROM conversations
         WHERE id IN (SELECT min(id) FROM conversations GROUP BY places_key)"""
-    return Catalog({key: read_summary(data).places for key, data in db.execute(query)})
+    return Catalog({key: read_summary(data).places for key, data in db.execute(query)}, joins)
 
 
 def tell_each_table(db: sqlite3.Connection, command: str) -> None:

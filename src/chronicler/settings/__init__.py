@@ -55,6 +55,14 @@ class Price(Rates, frozen=True, kw_only=True):
     long: LongRates | None = None
 
 
+class Join(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One item of the `joined_projects` setting, which says that a folder is part of a project."""
+
+    project: Text
+    folder: Text
+    """A path, or a project's hash or the start of it."""
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """This holds the value of every setting. Each field is a key of the config file."""
 
@@ -107,6 +115,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             "These projects are never archived. Each is a path, which also covers the folders "
             'below it, or a pattern such as "~/clients/*".',
             "a list of paths",
+        ),
+    ] = ()
+    joined_projects: Annotated[
+        tuple[Join, ...],
+        _doc(
+            "Each item says that a folder, or a hash, is part of a project. `chronicler projects "
+            "join` adds them.",
+            'a list of items such as { project = "~/ferry", folder = "~/old/ferry" }',
         ),
     ] = ()
     umask: Annotated[

@@ -13,9 +13,11 @@ from msgspec.structs import replace
 
 from chronicler import codec
 from chronicler.errors import UsageError, explain
-from chronicler.settings import Price, Settings, documentation
+from chronicler.settings import Join, Price, Settings, documentation
 
 WORKSPACE = Path("/workspace")
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+_HASH_OR_ITS_START = re.compile(r"[0-9a-f]{8,64}")
 
 
 class Options(NamedTuple):
@@ -73,7 +75,7 @@ def _with_absolute_paths(settings: Settings, folder: str) -> Settings:
     """Make the paths in a config file's settings absolute, starting from the file's folder."""
     roots = [absolute(root, folder) for root in settings.roots]
     excluded = [
-        pattern if pattern.startswith("*") else absolute(pattern, folder)
+        pattern if pattern.startswith("*") else project_path(pattern, folder)
         for pattern in settings.exclude_projects
     ]
     return replace(
@@ -81,8 +83,16 @@ def _with_absolute_paths(settings: Settings, folder: str) -> Settings:
         roots=tuple(dict.fromkeys(roots)),
         archive=absolute(settings.archive, folder) if settings.archive else "",
         exclude_projects=tuple(excluded),
+        joined_projects=tuple(_absolute_join(join, folder) for join in settings.joined_projects),
         sandboxes=tuple(absolute(name, folder) for name in settings.sandboxes),
     )
+
+
+def _absolute_join(join: Join, start: str) -> Join:
+    project = project_path(join.project, start)
+    if is_hash_or_its_start(join.folder):
+        return Join(project=project, folder=join.folder)
+    return Join(project=project, folder=project_path(join.folder, start))
 
 
 def default_file() -> Path:
@@ -101,6 +111,20 @@ def log_files() -> tuple[Path, Path]:
 def absolute(path: str, folder: str = "") -> str:
     """Expand `~` and make a path absolute, starting from `folder` or the working directory."""
     return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def project_path(path: str, folder: str = "") -> str:
+    """Make a project's path absolute as `absolute` does, unless it is from a Windows machine."""
+    return path if is_windows_path(path) else absolute(path, folder)
+
+
+def is_windows_path(path: str) -> bool:
+    return bool(_WINDOWS_PATH.match(path))
+
+
+def is_hash_or_its_start(text: str) -> bool:
+    """Return True if a text has the form of a project's hash, whole or as `list` shortens it."""
+    return bool(_HASH_OR_ITS_START.fullmatch(text))
 
 
 def temporary_folder() -> str:
@@ -214,6 +238,7 @@ def _validate(values: dict[str, Any], path: Path) -> Settings:
                 f"The value must be {documentation(key)[1]}.",
             ) from None
     settings = msgspec.convert(values, Settings)
+    _validate_joins(settings.joined_projects, path)
     for pattern in settings.redact_patterns:
         try:
             re.compile(pattern)
@@ -235,6 +260,18 @@ def _unknown_key(key: str, path: Path) -> UsageError:
     if similar:
         remedy = f"Did you mean `{similar[0]}`? {remedy}"
     return UsageError(f"{path}: there is no setting called `{key}`", remedy)
+
+
+def _validate_joins(joins: tuple[Join, ...], path: Path) -> None:
+    """Raise an error if a folder is joined to two projects."""
+    projects: dict[str, str] = {}
+    for join in joins:
+        first = projects.setdefault(join.folder, join.project)
+        if first != join.project:
+            raise UsageError(
+                f"{path}: `joined_projects` joins {join.folder} to both {first} and {join.project}",
+                "Remove one of the two items.",
+            )
 
 
 def _validate_prices(prices: dict[str, Any], path: Path) -> None:

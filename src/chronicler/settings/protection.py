@@ -33,6 +33,7 @@ def _on_if_either(in_force: bool, in_file: bool) -> bool:
 
 APPLY_BY_THEMSELVES: dict[str, Callable[[Any, Any], Any]] = {
     "exclude_projects": _all_items,
+    "joined_projects": _all_items,
     "redact": _on_if_either,
     "redact_patterns": _all_items,
 }
