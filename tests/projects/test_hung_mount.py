@@ -1,11 +1,15 @@
 """Archive beside a FUSE mount that never answers, in a private mount namespace."""
 
+import os
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from chronicler.projects import mounts
 from tests.support.repositories import by_topic, ran_in, repository, topics, worktree
-from tests.support.world import can_unshare, require
+from tests.support.world import can_unshare, require, until
 
 MOUNT = """
 exec 3<>/dev/fuse && mount -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 hung "$0" &&
@@ -39,12 +43,28 @@ def test_everything_is_archived_and_the_links_follow_later(world, hang, where):
         ran_in(world, nas / f"other{number}", f"other{number}")
     ran_in(world, world.home / "local", "local")
     hang(nas)
-    world.run("sync", timeout=20)
+    world.run("sync")
     assert len(world.json("list", "--under", nas)) == 101
     assert len(world.json("list", "--project", nas / "hotfix")) == 1
     assert by_topic(world)["fix"].project_root == f"{nas}/hotfix"
     world.sync()  # This process is outside the namespace.
     assert topics(world, project=shop) == {"fix"}
+
+
+def test_a_late_answer_is_given_to_the_next_caller(tmp_path):
+    pipe = str(tmp_path / "pipe")
+    os.mkfifo(pipe)
+
+    def read(path):
+        return Path(path).read_text()
+
+    def answer():
+        with suppress(mounts.Hung):
+            return mounts.ask(read, pipe, patience=0.01)
+
+    assert answer() is None
+    Path(pipe).write_text("late")
+    assert until(answer) == "late"
 
 
 def test_only_what_may_be_excluded_waits_for_the_mount(world, hang):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.repositories import edit, ran_in, topics
+from tests.support.repositories import antigravity_ran_in, edit, ran_in, topics
 from tests.support.sessions import NAME, checkpoint, document, header, log, talk
 from tests.support.world import until
 
@@ -50,6 +50,13 @@ def copied(world, source):
     return edited_by_hand(world, target)
 
 
+def renamed_with_the_clients_folder(world, source):
+    folder = source.parents[1].rename(world.gemini / "tmp/boats")
+    source = edited_by_hand(world, folder / "chats" / source.name)
+    world.sync()
+    return source
+
+
 def assert_belongs_to_both(world):
     (listing,) = world.chronicle.list()
     assert listing.project == listing.project_root == f"{world.home}/boats"
@@ -60,7 +67,7 @@ def assert_belongs_to_both(world):
 
 
 every_move = pytest.mark.parametrize(
-    "move", [restored, restored_and_synced, edited_by_hand, copied]
+    "move", [restored, restored_and_synced, edited_by_hand, copied, renamed_with_the_clients_folder]
 )
 
 
@@ -100,6 +107,27 @@ def test_both_states_may_be_found_at_once(world, source):
     shutil.rmtree(world.archive)
     world.sync()
     assert_belongs_to_both(world)
+
+
+@pytest.mark.parametrize("folder", ["a", "z"])
+def test_a_duplicate_that_never_went_on_changes_no_path(world, source, folder):
+    duplicate = world.path(source.name, folder)
+    shutil.copy(source, duplicate)
+    go_on(source)
+    shutil.rmtree(world.archive)
+    world.sync()
+    (listing,) = world.chronicle.list(under=f"/projects/{folder}")
+    assert listing.changed == [f"{world.home}/ferry/{name}.py" for name in ("old", "both", "new")]
+
+
+def test_a_workspace_that_is_edited_in_antigravitys_database_is_a_move(world):
+    conversation = antigravity_ran_in(world, world.home / "ferry", "trip")
+    world.sync()
+    conversation.database.unlink()
+    conversation.save(f"{world.home}/boats")
+    world.sync()
+    assert world.chronicle.list()[0].project == f"{world.home}/boats"
+    assert topics(world, under=world.home / "ferry") == {"trip"}
 
 
 def test_a_running_daemon_sees_an_edited_path(world, source):

@@ -11,6 +11,7 @@ from pathlib import Path
 from chronicler import clients
 from chronicler.archive.records import RawRecord
 from chronicler.clients.base import HOME
+from chronicler.logs import log
 from chronicler.projects import is_within, mounts, project_hash
 from chronicler.projects.hashes import KnownHashes
 from chronicler.settings import Settings
@@ -130,6 +131,12 @@ def _folders(
     while folders:
         folder = folders.pop()
         if folder in mounted and mounts.is_hung(folder):
+            log.warning(
+                "watch.degraded",
+                path=folder,
+                error="the mount does not answer, so it was not searched for conversations",
+                remedy="Reconnect or unmount that file system.",
+            )
             continue
         below = []
         homes = []

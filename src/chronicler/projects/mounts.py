@@ -15,9 +15,9 @@ from typing import Any, Generic, TypeVar
 from chronicler.projects import is_local, is_within
 
 _T = TypeVar("_T")
-PATIENCE = 1.0
-"""The seconds that a file system has to answer."""
-_PATIENCE_AFTER_HANG = 0.2  # More of a mount may hang than the folder that showed it.
+_PATIENCE = 1.0  # The seconds that a file system has to answer.
+_PATIENCE_FOR_SEARCH = 10.0  # A disk that has spun down must not be left out of a search.
+_SHARE_AFTER_HANG = 0.2  # More of a mount may hang than the folder that showed it.
 _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
 
 
@@ -28,11 +28,11 @@ class Hung(Exception):
 class _Look(threading.Thread, Generic[_T]):
     """Calls a function on a path, and knows how far down that path the file systems answer."""
 
-    result: _T
+    _result: _T
 
     def __init__(self, function: Callable[[str], _T], path: str) -> None:
         super().__init__(name="look", daemon=True)
-        self.error: Exception | None = None
+        self._error: Exception | None = None
         self.waiting_for = path
         self._function = function
         self._path = path
@@ -44,32 +44,42 @@ class _Look(threading.Thread, Generic[_T]):
                 os.stat(folder)
         self.waiting_for = self._path
         try:
-            self.result = self._function(self._path)
+            self._result = self._function(self._path)
         except Exception as error:
-            self.error = error
+            self._error = error
+
+    def answer(self) -> _T:
+        """Return what the function returned, or raise what it raised."""
+        if self._error:
+            raise self._error
+        return self._result
 
 
-_left_behind: list[_Look[Any]] = []
+_left_behind: dict[tuple[object, str], _Look[Any]] = {}  # The key is the function and the path.
 _lock = threading.Lock()
 
 
-def ask(function: Callable[[str], _T], path: str) -> _T:
-    """Return `function(path)`, or raise Hung. Any thread may call this."""
+def ask(function: Callable[[str], _T], path: str, patience: float = _PATIENCE) -> _T:
+    """Return `function(path)`, or raise Hung. Any thread may call this.
+
+    An answer that came too late is given to the next caller, so a slow disk answers in the end.
+    """
+    key = (function, path)
     with _lock:
-        _left_behind[:] = [look for look in _left_behind if look.is_alive()]
-        hung = [look.waiting_for for look in _left_behind]
+        hung = [look.waiting_for for look in _left_behind.values() if look.is_alive()]
+        if key in _left_behind and not _left_behind[key].is_alive():
+            late: _T = _left_behind.pop(key).answer()
+            return late
     if any(is_within(path, folder) for folder in hung):
         raise Hung(path)
     look = _Look(function, path)
     look.start()
-    look.join(_PATIENCE_AFTER_HANG if hung else PATIENCE)
-    if look.is_alive():
-        with _lock:
-            _left_behind.append(look)
-        raise Hung(path)
-    if look.error:
-        raise look.error
-    return look.result
+    look.join(patience * _SHARE_AFTER_HANG if hung else patience)
+    if not look.is_alive():
+        return look.answer()
+    with _lock:
+        _left_behind[key] = look
+    raise Hung(path)
 
 
 def mount_points() -> set[str]:
@@ -89,7 +99,7 @@ def is_hung(folder: str) -> bool:
     """Return True if a folder cannot be listed in time."""
     try:
         with suppress(OSError):
-            ask(os.listdir, folder)
+            ask(os.listdir, folder, _PATIENCE_FOR_SEARCH)
     except Hung:
         return True
     return False

@@ -27,18 +27,30 @@ def continued(store: Store, settings: Settings, copy: RawRecord, new: RawRecord)
     if not _is_elsewhere(copy, new):
         is_link_kept = copy.project == new.project and repositories.is_settled(copy.place)
         return replace(new, earlier=copy.earlier, link=copy.link if is_link_kept else new.link)
+    if _is_first_folder(new) and not copy.earlier:  # The copy was of a duplicate made elsewhere.
+        return replace(new, earlier=(Stay(copy.place, 0),))
     raws = RenderInputs.of(copy.conversation, store.ledger, "").readable
     turns = _count_turns([File(store.path(raw), raw.entry) for raw in raws], settings)
     return replace(new, earlier=(*copy.earlier, Stay(copy.place, turns)))
 
 
-def begun_in(settings: Settings, copy: RawRecord, older: RawRecord, path: str) -> RawRecord:
-    """Return a raw copy's record with the folder of an older state of it, which is at `path`."""
-    is_known = any(place.folder == older.project for place in copy.places)
-    if is_known or not _is_elsewhere(copy, older):
+def also_in(settings: Settings, copy: RawRecord, other: RawRecord, path: str) -> RawRecord:
+    """Return a raw copy's record with the folder of a file that it contains, which is at `path`.
+
+    That file's turns count as spoken in its folder, unless the session is known to have begun in
+    another. The file is then only a duplicate.
+    """
+    is_known = any(place.folder == other.project for place in copy.places)
+    if is_known or not _is_elsewhere(copy, other):
         return copy
-    stay = Stay(older.place, _count_turns([File(path, older.entry)], settings))
-    return replace(copy, earlier=tuple(sorted([*copy.earlier, stay], key=lambda each: each.turns)))
+    has_begun_there = _is_first_folder(other) or not other.project_hash
+    turns = _count_turns([File(path, other.entry)], settings) if has_begun_there else 0
+    return replace(copy, earlier=(Stay(other.place, turns), *copy.earlier))
+
+
+def _is_first_folder(raw: RawRecord) -> bool:
+    """Return True if a session began in a file's folder. Its header keeps the hash of that one."""
+    return raw.project_hash == project_hash(raw.project)
 
 
 def _is_elsewhere(copy: RawRecord, other: RawRecord) -> bool:

@@ -250,7 +250,7 @@ class _Filing:
             known = moves.continued(store, self._settings, known, touched)
             os.utime(store.path(copy), ns=(new.mtime_ns, new.mtime_ns))
         else:
-            known = moves.begun_in(self._settings, known, new, self._staged)
+            known = moves.also_in(self._settings, known, new, self._staged)
         self._ledger.put(known)
         return Filed(copy.entry, Change.KEPT, (copy.conversation,))
 

@@ -49,7 +49,8 @@ class Locator:
             self.hung.add(folder)
             place = repositories.from_path(folder)
             exists = False
-        if not exists:
+        is_garbled = place.checkout and not place.root
+        if not exists or is_garbled:
             place = self._as_last_seen(place)
         if repositories.name_in_worktrees(place.root):
             root = repositories.owner_of_worktrees(place.root, self._recorded.values())
@@ -57,7 +58,7 @@ class Locator:
         return place
 
     def _as_last_seen(self, shown: Place) -> Place:
-        """Return the place that other conversations have recorded for a folder that has gone."""
+        """Return the place that other conversations have recorded for an unreadable folder."""
         same = self._recorded.get(shown.folder)
         if same and (same.root or not shown.root):
             return same
