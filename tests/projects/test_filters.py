@@ -103,6 +103,7 @@ def test_a_path_that_another_repository_takes_over_keeps_its_old_conversations(w
     world.sync()
     assert topics(world, project=shop) == IN_SHOP
     assert topics(world, project="shop-rival") == {"rival", "new"}
+    assert topics(world, project=world.home / "hotfix") == {"rival", "new", "fix"}
 
 
 def test_a_later_git_init_joins_the_folders_and_changes_no_transcript(world):
@@ -112,7 +113,7 @@ def test_a_later_git_init_joins_the_folders_and_changes_no_transcript(world):
     world.sync()
     before = by_topic(world)["early"]
     git(notes, "init")
-    assert topics(world, project=notes / "drafts") == {"early"}
+    assert topics(world, project=notes / "drafts") == topics(world, project=notes) == {"early"}
     world.sync()
     after = by_topic(world)["early"]
     assert (before.project_root, after.project_root) == (f"{notes}/drafts", str(notes))
@@ -152,7 +153,7 @@ def test_an_agent_in_a_worktree_recalls_the_project_unless_that_is_excluded(worl
     def recalled(folder):
         return {each.title.split()[-1] for each in recall(folder).listings(**no_filters)}
 
-    no_filters = {"since": "", "until": "", "file": ""}
+    no_filters = {"since": "", "until": "", "during": "", "file": ""}
     assert recalled(worktree(shop, world.home / "unused")) == IN_SHOP
     shutil.rmtree(world.home / "hotfix")
     world.configure(exclude_projects=[shop])

@@ -82,19 +82,11 @@ class Catalog:
     def find(self, given: str) -> set[str]:
         """Return the projects that a user means by a name, a hash or the path of any folder.
 
-        A path that has belonged to several projects gives them all. A name that several projects
-        could have raises UsageError.
+        A name that several projects could have raises UsageError.
         """
-        paths = spellings(given)
-        if not is_local(given):
-            printed = self.printed_as(given)
-            if printed:
-                return printed
-        is_path = is_written_as_path(given) or _is_folder(project_path(given))
-        recorded = self._recorded_at(paths)
-        if is_path or recorded:
-            return recorded | self._around(project_path(given), is_recorded=bool(recorded))
-        return self._called(given)
+        if self._is_path(given):
+            return self._at(given)
+        return self.printed_as(given) or self._called(given)
 
     def keys_where(self, test: Callable[[Place], bool]) -> set[int]:
         """Return the keys of the conversations that ran in a place which passes a test."""
@@ -105,8 +97,21 @@ class Catalog:
         return set(self._by_key)
 
     def keys_in_project(self, given: str) -> set[int]:
+        """Return the keys of the conversations in the projects that `find` gives.
+
+        A folder's own conversations are included even if it has changed repository since they ran.
+        """
         projects = self.find(given)
-        return self.keys_where(lambda place: self.project_of(place) in projects)
+        keys = self.keys_where(lambda place: self.project_of(place) in projects)
+        if not self._is_path(given):
+            return keys
+        own = self._recorded_at(spellings(given))
+        checkout = repositories.place_of(project_path(given)).checkout
+
+        def is_not_linked_yet(place: Place) -> bool:
+            return not place.checkout and is_within(self.project_of(place), checkout)
+
+        return keys | self.keys_where(lambda place: place in own or is_not_linked_yet(place))
 
     def keys_under(self, given: str) -> set[int]:
         """Return the keys of the conversations whose folder or root is in or below a folder."""
@@ -134,7 +139,7 @@ class Catalog:
             tops = {project, *(place.checkout for place in others if place.checkout)}
             paths |= {top + relative for top in tops}
         # A client that was started through a symbolic link has that link in its paths.
-        for place in self._places:
+        for place in (each for each in self._places if each.real):
             inside = [path for path in paths if is_within(path, place.real)]
             paths |= {place.folder + path.removeprefix(place.real) for path in inside}
             if any(is_within(place.real, path) for path in paths):
@@ -156,29 +161,46 @@ class Catalog:
         above = map(str, (folder, *folder.parents))
         return next((each for each in above if each in self._main_checkouts), place.project)
 
-    def _recorded_at(self, paths: Collection[str]) -> set[str]:
-        """Return the projects of the conversations that the archive has for one of these paths."""
-        hashes = set(map(project_hash, paths))
-        wanted = set(map(comparable, paths))
-        projects = set()
-        for place in self._places:
-            project = self.project_of(place)
-            own = {place.folder, place.real, place.checkout, place.root, project}
-            if place.hash in hashes or not wanted.isdisjoint(map(comparable, own)):
-                projects.add(project)
-        return projects
+    def _is_path(self, given: str) -> bool:
+        """Return True if what a user has typed means a folder. A printed name comes first."""
+        paths = spellings(given)
+        if is_written_as_path(given):
+            return True
+        if self.printed_as(given):
+            return False
+        return _is_folder(project_path(given)) or bool(self._recorded_at(paths))
 
-    def _around(self, path: str, *, is_recorded: bool) -> set[str]:
-        """Return the project that a folder is in now, and the hash that may stand for it."""
+    def _at(self, given: str) -> set[str]:
+        """Return the project of a folder. Unless it is in a repository now, the archive knows."""
+        path = project_path(given)
         try:
             place, exists = repositories.find(path)
         except mounts.Hung:
-            place, exists = Place(path), False
-        if not exists and is_recorded:
-            return set()
-        known = [] if exists else self._recorded_checkouts_with(place.real or path)
-        projects = {self.project_of(each) for each in known or [place]}
-        return projects | {self.project_of(Place(hash=project_hash(each))) for each in projects}
+            place = repositories.from_path(path)
+            exists = False
+        recorded = self._recorded_at(spellings(given))
+        if recorded and not exists:
+            return set(map(self.project_of, recorded))
+        if not exists:
+            places = {*self._recorded_checkouts_with(place.real or path)} or {place}
+        elif place.root:
+            places = {place}
+        else:
+            places = {place, *recorded}
+        projects = set(map(self.project_of, places))
+        hashes = [project_hash(each) for each in projects if not names.is_hash(each)]
+        return projects | {self.project_of(Place(hash=each)) for each in hashes}
+
+    def _recorded_at(self, paths: Collection[str]) -> set[Place]:
+        """Return the places that have one of these paths as their folder, checkout or project."""
+        hashes = set(map(project_hash, paths))
+        wanted = set(map(comparable, paths))
+        found = set()
+        for place in self._places:
+            own = {place.folder, place.real, place.checkout, place.root, self.project_of(place)}
+            if place.hash in hashes or not wanted.isdisjoint(map(comparable, own)):
+                found.add(place)
+        return found
 
     def _called(self, name: str) -> set[str]:
         """Return the project whose path, or the path of one of whose folders, ends in a name."""

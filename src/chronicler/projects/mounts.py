@@ -15,7 +15,8 @@ from typing import Any, Generic, TypeVar
 from chronicler.projects import is_local, is_within
 
 _T = TypeVar("_T")
-_PATIENCE = 1.0  # The seconds that a file system has to answer.
+PATIENCE = 1.0
+"""The seconds that a file system has to answer, unless the caller allows more."""
 _PATIENCE_FOR_SEARCH = 10.0  # A disk that has spun down must not be left out of a search.
 _SHARE_AFTER_HANG = 0.2  # More of a mount may hang than the folder that showed it.
 _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
@@ -59,7 +60,7 @@ _left_behind: dict[tuple[object, str], _Look[Any]] = {}  # The key is the functi
 _lock = threading.Lock()
 
 
-def ask(function: Callable[[str], _T], path: str, patience: float = _PATIENCE) -> _T:
+def ask(function: Callable[[str], _T], path: str, patience: float | None = None) -> _T:
     """Return `function(path)`, or raise Hung. Any thread may call this.
 
     An answer that came too late is given to the next caller, so a slow disk answers in the end.
@@ -72,6 +73,7 @@ def ask(function: Callable[[str], _T], path: str, patience: float = _PATIENCE) -
             return late
     if any(is_within(path, folder) for folder in hung):
         raise Hung(path)
+    patience = patience or PATIENCE
     look = _Look(function, path)
     look.start()
     look.join(patience * _SHARE_AFTER_HANG if hung else patience)
