@@ -7,6 +7,7 @@ import pytest
 
 from chronicler import files
 from chronicler.projects import hashes, project_hash
+from tests.support.repositories import repository, worktree
 from tests.support.sessions import call, document, gemini, header, log, talk
 from tests.support.world import until
 
@@ -198,3 +199,15 @@ def test_an_appended_line_that_names_an_excluded_project_stays_out(world):
     world.append(log(tool(INSIDE), *talk("private")), *place)
     world.sync()
     assert not world.holders("private")
+
+
+@pytest.mark.parametrize("is_excluded", [False, True])
+def test_a_named_worktree_belongs_to_its_repository(world, is_excluded):
+    shop = repository(world.root / "shop")
+    hotfix = str(worktree(shop, world.root / "hotfix"))
+    world.configure(exclude_projects=[shop] if is_excluded else [])
+    write(world, 1, project=hotfix)
+    write(world, 2, {"path": hotfix}, project=hotfix)
+    world.sync()
+    roots = [each.project_root for each in world.chronicle.list()]
+    assert roots == ([] if is_excluded else [str(shop)] * 2)
