@@ -5,7 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from chronicler.clients.scan import scan
 from chronicler.errors import ChroniclerError, UsageError
+from chronicler.projects import repositories
+from chronicler.writer import Writer
 from tests.support.repositories import (
     antigravity_ran_in,
     by_topic,
@@ -130,6 +133,22 @@ def test_worktrees_that_were_removed_before_the_first_sync_are_known_by_their_pa
     world.sync()
     assert topics(world, project=shop) == topics(world, under=shop) == {"agy", "fix"}
     assert topics(world, project="Unheard Of") == {"one", "two"}
+
+
+def test_a_writer_looks_up_each_folder_once_and_not_at_every_scan(world, monkeypatch):
+    for word in ("one", "two"):
+        ran_in(world, world.home / "notes", word)
+    asked = []
+    find = repositories.find
+    monkeypatch.setattr(repositories, "find", lambda folder: asked.append(folder) or find(folder))
+    world.sync()
+    assert len(asked) == 1
+    settings = world.chronicle.settings
+    writer = Writer(settings)
+    for _ in range(3):
+        writer.plan(scan(writer.homes(), settings), sweep=False)
+    writer.close_idle()
+    assert len(asked) == 2
 
 
 def test_two_projects_never_have_one_name(world):
