@@ -52,6 +52,20 @@ def hides_only(form, secret, kind="password"):
         "127.0.0.1:6379> AUTH §\nOK",
         "db:6379[1]> auth ann §",
         "db:6379> ACL SETUSER ann on >§ ~* +@all",
+        "db:6380> AUTH §",
+        "redis-cli auth §",
+        "redis-cli AUTH ann '§' && ls",
+        "ACL SETUSER ann on >§ ~* +@all",
+        "redis-cli acl setuser ann on '>§' '>§' >/dev/null",
+        "masterauth §",
+        'expect "assword:"\nsend "§\\r"',
+        'expect {\n  "*?assword*" { send -- "§\\n"; exp_continue }\n}',
+        r"""expect -c "spawn ssh a; expect \"assword for ann: \"; send \"§\r\"; interact" """,
+        r'{"content": "expect \"passphrase\"\nsleep 1\nsend \"§\\r\"\n"}',
+        "+child.expect('Password:')\n+child.sendline('§')",
+        "git config --global sendemail.smtpPass §",
+        'git -C a config credential.https://a.example.password "§" && git push',
+        "git config set github.token §",
         "ansible_ssh_pass: §",
         "const p = process.env.DB_PASSWORD || '§';",
         '<property name="hibernate.connection.password" value="§"/>',
@@ -122,6 +136,11 @@ def test_a_session_cookie_is_redacted(form, secret):
     hides_only(form, secret, "cookie")
 
 
+@pytest.mark.parametrize("form", ["AUTH §\nPING", "AUTH ann §", r"printf 'AUTH §\r\n' | nc a 6379"])
+def test_a_redis_login_without_a_prompt_is_known_by_its_password(form):
+    hides_only(form, "Zq7x_4k9")
+
+
 def test_a_random_cookie_is_redacted_under_any_name():
     hides_only("Cookie: d=§; theme=dark", "Sy7qLm2Xc" * 3, "cookie")
 
@@ -141,6 +160,11 @@ def test_a_random_cookie_is_redacted_under_any_name():
         "ansible_ssh_pass: '{{ vault_pass }}'\nansible_become_pass: !vault |",
         '{"pwd": "/srv/app2", "user": "ann"}\nOLDPWD=/srv\npwd: "build"',
         '"%s:%s@tcp(%s)/shop"',
+        'expect "password:"\nsend "$pw\\r"\nexpect "Password changed"\nsend "exit\\r"',
+        'if (!form["password"]) res.send("Missing\\n")',
+        "git config core.askPass ksshaskpass; git config --get user.password | wc",
+        "git config user.password\ngit config user.password $PW; git config --unset a.token b",
+        "AUTH LOGIN\nAUTH failed\nAUTH via OAuth2\nAUTH error 40100001\nACL SETUSER a on > out",
         "The default login and password are on the label.",
         "On this machine the password expires\n",
         "ann:x:5432:5432:Ann:/home/ann:/bin/sh\nfe80:1:5432:abcd:ef01:2345\na.py:12:if:a:b",

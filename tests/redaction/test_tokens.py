@@ -1,6 +1,9 @@
 """Check each shape of token. They are made at run time, so that no scanner finds one here."""
 
+import random
 import re
+from string import ascii_letters, ascii_lowercase, digits
+from urllib.parse import quote
 
 import pytest
 
@@ -19,6 +22,7 @@ EXAMPLES = {
     "Azure client secret": "<a3>8Q~<a34>",
     "Alibaba access key": "LTAI<a20>",
     "DigitalOcean token": "dop_v1_<h64>",
+    "Cloudflare token": "cfut_<a40><h8> cfat_<a40><h8> cfk_<a40><h8>",
     "Heroku key": "HRKU-AA<a58>",
     "Fly.io token": "fo1_<a43> fm2_<a120>",
     "Netlify token": "nfp_<a36>",
@@ -53,6 +57,7 @@ EXAMPLES = {
     "LangSmith key": "lsv2_pt_<h32>_<h10>",
     "Pinecone key": "pcsk_<a6>_<a63>",
     "Databricks token": "dapi<h32>-2",
+    "Neon key": "napi_<l64>",
     "Supabase token": "sbp_<h40>",
     "Supabase key": "sb_secret_<a22>_<a8>",
     "PlanetScale token": "pscale_pw_<a43>",
@@ -64,7 +69,7 @@ EXAMPLES = {
     "Doppler token": "dp.pt.<a43> dp.st.dev.<a43>",
     "1Password token": "ops_eyJ<a250>",
     "age key": "AGE-SECRET-KEY-1<u58>",
-    "Stripe key": "sk_live_<a24> rk_test_<a24> whsec_<a32>",
+    "Stripe key": "sk_live_<a24> rk_test_<a24> whsec_<a32> whsec_<a43>=",
     "Shopify token": "shpat_<h32>",
     "Square token": "sq0atp-<a22>",
     "Slack token": "xoxb-1-<a24> xapp-1-<a24>",
@@ -85,6 +90,7 @@ EXAMPLES = {
     "Slack webhook": r"hooks.slack.com/services/|T1/B2/<a24> hooks.slack.com\/triggers\/|T\/<h32>",
     "Discord webhook": "https://discord.com/api/webhooks/|123456789012345678/<a68>",
     "Teams webhook": "a.webhook.office.com/webhookb2/|<h36>@<h36>/IncomingWebhook/<h32>/<h36>",
+    "Google Chat webhook": "chat.googleapis.com/v1/spaces/A1/messages?key=K&token=|<a43>%3D",
     "Zapier webhook": "https://hooks.zapier.com/hooks/catch/|1234567/<l7>",
     "IFTTT webhook": "maker.ifttt.com/trigger/a/with/key/|<a22>",
     "Make webhook": "hook.eu1.make.com/|<l32>",
@@ -124,6 +130,22 @@ def test_a_token_is_replaced_by_its_kind(kind):
             assert redact(shown) == shown
 
 
+@pytest.mark.parametrize(
+    ("form", "alphabet", "length", "encode"),
+    [
+        ("whsec_{}", ascii_letters + digits + "+/", 32, str),
+        ("abc8Q~{}", ascii_letters + digits + "~._-", 34, str),
+        ("a?Signature={}%3D", ascii_letters + digits + "+/", 27, lambda text: quote(text, "")),
+        ("sessionid={}", ascii_lowercase + digits, 32, str),
+    ],
+)
+def test_a_token_is_found_wherever_its_punctuation_and_digits_fall(form, alphabet, length, encode):
+    chance = random.Random(1)
+    for _ in range(1000):
+        token = form.format(encode("".join(chance.choices(alphabet, k=length))))
+        assert re.fullmatch(r"(\S+=)?\[redacted: [\w ]+\]", redact(token)), token
+
+
 def test_each_row_has_an_example():
     in_context = " ".join(form.replace("§", template) for form, template in AFTER_OTHER_TEXT)
     for kind, _, pattern in TOKENS:
@@ -139,6 +161,7 @@ def test_each_row_has_an_example():
         "ssh://averylongnameofadeploymentaccount@a.example pk.<a22> sha256:<h64>@a",
         "self._auth = defaultOAuth2Settings; use_auth=enableOAuth2Everywhere",
         '"auth": "RequiresAuthenticatedUser"',
+        "napi_create_threadsafe_function_with_a_context_and_a_finalizer_for_the_queue",
         "hvs.some_long_attribute_name_of_an_object",
         "MyApplicationServiceName.Models.CustomerOrderHistoryRepository",
         "cache-key-<h32> sha256:<h64> <h32>-us-east-1",

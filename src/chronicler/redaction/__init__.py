@@ -33,7 +33,7 @@ _UNUSUAL = 2
 def _byte_class(byte: int) -> int:
     if byte not in PLAIN_ASCII:
         return _UNUSUAL
-    return _KEY_CHARACTER if chr(byte).isalnum() or chr(byte) in "_-" else _OTHER
+    return _KEY_CHARACTER if chr(byte).isalnum() or chr(byte) in "_-%" else _OTHER
 
 
 _BYTE_CLASSES = bytes(map(_byte_class, range(256)))
@@ -58,7 +58,7 @@ def redact(
             return redact(cleaned, patterns, found)
     has_names = named.may_be_in(encoded)
     draft = Draft(text, patterns, found)
-    if _KEY_RUN in classes:
+    if _KEY_RUN in classes or tokens.may_lack_run(text):
         draft.hide(private_keys.find(draft.text))
         draft.hide(tokens.find(draft.text))
     draft.hide(commands.find(draft.text, has_names=has_names))

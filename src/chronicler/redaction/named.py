@@ -28,8 +28,8 @@ _FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"nbpict", b"ysssar"
 _KEY = b"key".translate(_FOLD)
 _SECRET = b"secret".translate(_FOLD)
 _PASS = b"pass".translate(_FOLD)
-_PW = re.compile(rb"w(?<=[pP]w)")
-"""This pattern matches "pw". Starting with the rarer letter makes it quick."""
+_PW = re.compile(rb"w(?<=[pPs]w)(?:(?<!sw)|(?<=assw))")
+"""This pattern matches "pw" and expect's "assword". Starting with the "w" makes it quick."""
 
 _QUOTE = r"""\\?["'`]"""
 _NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")

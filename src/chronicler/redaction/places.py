@@ -86,7 +86,24 @@ _ENCODED_LOGIN = Place(
     r"(?=[A-Za-z+/]*+[\d=])([A-Za-z0-9+/]{14,}+=*)(?![\w.(-])",
 )
 
-_REDIS_PROMPT = r":6379(?:\[\d\d?\])?> "
+_REDIS_USER = r"(?: [\w.-]{1,99})?"
+_REDIS_ACL = Place(
+    re.compile("SETUSER|setuser"),
+    r""">(?:(?<= >)([^\s"'`]{1,200})|(?<=\W'>)([^'\n]{1,200})'|(?<=\W">)([^"\n]{1,200}?)\\?")""",
+    "(?i:acl setuser) ",
+)
+_REDIS_AUTH = [
+    Place(re.compile("-cli [aA]"), rf"(?:redis|valkey)-cli (?i:auth){_REDIS_USER} {_SHELL_VALUE}"),
+    Place(re.compile("masterauth"), rf"(?m:^)masterauth +{_SHELL_VALUE}"),
+    # Other protocols and logs have lines such as `AUTH failed`, so this needs a digit and a letter.
+    Place(
+        re.compile("AUTH "),
+        rf"""AUTH(?<![^\n"'`]AUTH){_REDIS_USER} (?=\S{{0,99}}\d)(?=[^\s\\]{{0,99}}[a-z])"""
+        r"""([^\s"'`\\]{8,200}+)(?![^\r\n"'`\\])""",
+    ),
+]
+
+_REDIS_PROMPT = r":\d{4,5}(?:\[\d\d?\])?> "
 _INNER_COLON = re.compile(r":\S")
 _WITH_INNER_COLON = [
     Place(re.compile(rf":(?:{_POSTGRES_PORT}|\*):"), _PGPASS.format(port=_POSTGRES_PORT)),
@@ -96,9 +113,8 @@ _WITH_INNER_COLON = [
         r""":(?<=\w:)(?!//)([^\s"'`:=][^\s"'`]{0,99}?)@(?:tcp|unix)\(""",
     ),
     Place(re.compile(":oracle:"), r":oracle:(?:thin|oci):\w{1,60}/([^\s@]{1,200})@"),
-    # Commands at the prompt of redis-cli
-    Place(re.compile(_REDIS_PROMPT), rf"{_REDIS_PROMPT}(?i:auth)(?: [\w.-]{{1,99}})? (\S++)(?m:$)"),
-    Place(re.compile(_REDIS_PROMPT), r"(?i:acl setuser) [^\n>]{1,200}+(?<= )>(\S{1,200})"),
+    # The prompt of redis-cli
+    Place(re.compile(_REDIS_PROMPT), rf"{_REDIS_PROMPT}(?i:auth){_REDIS_USER} (\S++)(?m:$)"),
     # This webhook's secret is too short for `tokens`.
     Place(re.compile("zapier"), r"zapier\.com/hooks/\w{1,9}/(\d+/\w+)", kind="Zapier webhook"),
 ]
@@ -121,6 +137,12 @@ _NETRC_PASSWORD = (
     rf"""{_GAP}password{_GAP}(?:"([^"\n]{{1,200}})"|([^\s"'`\\]{{1,200}}+))"""
     r"""(?=[ \t]*+(?:[\n"'`\\>#]|$|(?:login|account|machine|port|default)\b))"""
 )
+_EXPECTED_PROMPT = (
+    r"""ass(?:word|phrase)(?:[^\n:"]{0,60}+:|(?=[*"'\\]))"""
+    r"""(?:\\[nt]|[\s*?"'\\;{})+]|sleep [\d.]{1,9}){1,60}"""
+)
+"""This pattern matches a prompt for a password in an expect script, up to the next command."""
+_GIT_SECRET_KEY = r"""\S{1,200}\.(?i:(?:smtp)?pass|\w{0,20}(?:password|token|secret))["']?"""
 
 _NEAR_NAMES = [
     # ADO.NET, ODBC and JDBC, whose fields end at a semicolon
@@ -150,6 +172,17 @@ _NEAR_NAMES = [
     # The default of a variable in JavaScript, and a setting in XML
     Place(re.compile(r"process\.env"), rf"_(?:PASSWORD|PASS|SECRET) (?:\|\||\?\?) (?:{_QUOTED})"),
     Place(re.compile(" value="), rf"""(?i:password)\\?["'] value=(?:{_QUOTED})"""),
+    # The answer to a prompt, in expect and in pexpect
+    Place(
+        re.compile("send[ l]"),
+        rf"""{_EXPECTED_PROMPT}(?:send(?: -[hs-]){{0,2}} (?:\\?["'])?(?![$\[-])"""
+        rf"""([^\n"]{{1,200}}?)\\{{1,2}}[rn]|\w{{1,40}}\.sendline\((?:{_QUOTED}))""",
+    ),
+    Place(
+        re.compile(" config "),
+        r"git(?: -C \S{1,200})? config(?: set| --(?!get|unset)[a-z-]{1,20}){0,3}"
+        rf" {_GIT_SECRET_KEY} (?![|&<>#)]){_SHELL_VALUE}",
+    ),
     # redis.conf
     Place(re.compile("requirepass"), rf"(?m:^)requirepass +{_SHELL_VALUE}"),
     # The query of a URL
@@ -184,7 +217,11 @@ def find(text: str, *, has_names: bool) -> list[Span]:
     if "onn" in text or ("N" in text and "CONN" in text):
         places += _CONNECT
     if "auth" in text:
-        places.append(_ENCODED_LOGIN)
+        places += [_ENCODED_LOGIN, *_REDIS_AUTH]
+    elif "U" in text and "AUTH " in text:
+        places += _REDIS_AUTH
+    if ">" in text and ("setuser" in text or "SETUSER" in text):
+        places.append(_REDIS_ACL)
     if _LATER_STRING.search(text):
         places += _CALLS
     if has_names:

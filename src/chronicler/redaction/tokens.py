@@ -7,7 +7,10 @@ from typing import NamedTuple
 from chronicler.redaction.spans import Span
 
 MIN_RUN = 15
-"""Every token has a run of this many letters, digits, `_` or `-`. Other texts are not searched."""
+"""A token has a run of this many letters, digits, `_`, `-` or `%`, unless `may_lack_run` says so.
+
+Other texts are not searched.
+"""
 
 _ALNUM = "[A-Za-z0-9]"
 _KEY = "[A-Za-z0-9_-]"
@@ -70,6 +73,10 @@ TOKENS = [
     Token("Azure client secret", "Q~", r"(?<![\w~.-])[\w~.-]{3}\dQ~[\w~.-]{31,34}(?![\w~-])"),
     _prefixed("Alibaba access key", "LTAI", f"{_ALNUM}{{20}}(?!{_ALNUM})"),
     Token("DigitalOcean token", "_v1_", f"do[opr]_v1_{_HEX}{{64,}}"),
+    *(
+        _prefixed("Cloudflare token", prefix, f"{_ALNUM}{{40,}}")
+        for prefix in ("cfk_", "cfut_", "cfat_")
+    ),
     _prefixed("Heroku key", "HRKU-", f"{_KEY}{{36,}}"),
     _prefixed("Fly.io token", "fo1_", f"{_KEY}{{43,}}"),
     _prefixed("Fly.io token", "fm2_", f"{_BASE64}{{100,}}=*"),
@@ -122,6 +129,7 @@ TOKENS = [
     _prefixed("Pinecone key", "pcsk_", r"\w{50,}"),
     # Databases, monitoring and stores of secrets
     _prefixed("Databricks token", "dapi", rf"{_HEX}{{32,}}(?:-\d)?"),
+    _prefixed("Neon key", "napi_", f"{_ALNUM}{{48,}}"),
     _prefixed("Supabase token", "sbp_", f"{_ALNUM}{{40,}}"),
     _prefixed("Supabase key", "sb_secret_", f"{_UNLIKE_WORDS}{_KEY}{{30,}}"),
     _prefixed("PlanetScale token", "pscale_", f"(?:tkn|pw|oauth)_{_KEY}{{32,}}"),
@@ -137,7 +145,7 @@ TOKENS = [
     # Payments and shops
     Token("Stripe key", "k_live_", f"[sr]k_live_{_ALNUM}{{16,}}"),
     Token("Stripe key", "k_test_", f"[sr]k_test_{_ALNUM}{{16,}}"),
-    Token("Stripe key", "whsec_", f"whsec_{_BASE64}{{24,}}"),
+    Token("Stripe key", "whsec_", f"whsec_{_BASE64}{{24,}}=*"),
     _prefixed("Shopify token", "shp", f"(?:at|ca|pa|ss)_{_HEX}{{32,}}"),
     _prefixed("Square token", "sq0", f"(?:atp|csp)-{_KEY}{{22,}}"),
     # Chat, mail and office
@@ -164,6 +172,7 @@ TOKENS = [
     _after("Slack webhook", "hooks.slack.com", "/(?:services|workflows|triggers)/", _PATH),
     _after("Discord webhook", "discord", r"(?:app)?\.com/api/(?:v\d\d?/)?webhooks/", _PATH),
     _after("Teams webhook", ".office.com", "/webhook(?:b2)?/", r"[\w@/\\-]{60,}(?<!\\)"),
+    _after("Google Chat webhook", "chat.googleapis.com", r"/v1/\S{1,200}?token=", r"[\w%-]{40,}=?"),
     _after("IFTTT webhook", "maker.ifttt.com", r"/[\w/-]{1,99}?/key/", f"{_KEY}{{20,}}"),
     _after("Make webhook", ".make.com", "/", f"[a-z0-9]{{32}}(?!{_KEY})"),
     _after("Mattermost webhook", "/hooks/", r"(?=[a-z]{0,25}\d)", r"[a-z0-9]{26}(?![\w.-])"),
@@ -173,7 +182,7 @@ TOKENS = [
     # Session cookies, whose names are known even outside a header
     _after("cookie", "JSESSIONID=", "", r"\w[\w.!-]{15,}"),
     _after("cookie", "jsessionid=", "", r"\w[\w.!-]{15,}"),
-    _after("cookie", "sessionid=", "", f"{_UNLIKE_WORDS}{_ALNUM}{{24,}}"),
+    _after("cookie", "sessionid=", "", f"{_ALNUM}{{32,}}|{_UNLIKE_WORDS}{_ALNUM}{{24,}}"),
     _after("cookie", "PHPSESSID=", "", r"\w{16,}"),
     _after("cookie", "ASP.NET_SessionId=", "", r"\w{16,}"),
     _after("cookie", "_session=", "", f"{_UNLIKE_WORDS}{_HEX}{{32,}}"),
@@ -189,6 +198,12 @@ TOKENS = [
         rf"|{_word_start('eyJ')}{_KEY}*+",
     ),
 ]
+
+
+def may_lack_run(text: str) -> bool:
+    """Return True if the text may have a token whose punctuation breaks up every long run."""
+    # A search for one character is far quicker than one for several.
+    return ("_" in text and "whsec_" in text) or ("~" in text and "Q~" in text)
 
 
 def find(text: str) -> Iterator[Span]:
