@@ -312,3 +312,16 @@ def test_a_subagents_report_is_its_answer_and_finishes_the_exchange(world):
     (exchange,) = read(world)
     assert exchange.finished
     assert exchange.answer.startswith(f"{FILLER}\n\nOne line.\nIt has [redacted")
+
+
+def test_a_note_says_when_its_prompt_got_no_reply(world):
+    unanswered, answered = of(world, user("u", LONG_PROMPT), *talk("tax"))
+    assert "\nNote: The prompt got no reply.\n" in unanswered.text
+    assert "Note:" not in answered.text
+
+
+def test_a_note_and_the_heading_on_a_terminal_hide_a_secret_in_the_projects_path(world):
+    world.write(log(header(), user("u", "DB_PASSWORD=Zq8vT3kLm9Xw"), *talk("tax")))
+    (world.gemini / "tmp/shop/.project_root").write_text("/projects/Zq8vT3kLm9Xw")
+    for shown in read(world)[0].text, world.chronicle.reading(ID).conversation.project:
+        assert "/projects/[redacted: " in shown

@@ -1,6 +1,7 @@
 """Answers `show` on a terminal: the text that a pipe gets, divided into numbered turns."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ class Reading(NamedTuple):
     """A conversation, or some of its turns, for a person to read."""
 
     conversation: Listing
+    """Its `project` is redacted, as in the transcript."""
     preface: str
     """The Markdown between the title and the first heading, which is usually empty."""
     sections: list[_Numbered]
@@ -44,7 +46,8 @@ def reading(
     else:
         head, *stored = headings.split(kept, speakers)
         sections = _number_kept([headings.parse(each) for each in stored], sections, speakers)
-    return Reading(listing(summary, view.root), headings.without_header(head), sections)
+    conversation = replace(listing(summary, view.root), project=headings.project(head))
+    return Reading(conversation, headings.without_header(head), sections)
 
 
 def _number_kept(

@@ -216,6 +216,8 @@ def _facts(
         remarks.append("The answer is unfinished.")
     elif turns.response and turns.response[-1].turn.role in _ENDINGS:
         remarks.append(_ENDINGS[turns.response[-1].turn.role])
+    elif not turns.response:
+        remarks.append("The prompt got no reply.")
     return {
         "Project": transcript.project,
         "Date": time.astimezone(transcript.settings.zone).date().isoformat() if time else "",

@@ -1,5 +1,6 @@
 """Find the headings in a transcript's Markdown, for a front end that draws them in its own way."""
 
+import json
 import re
 from collections.abc import Collection
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from chronicler.transcript.blocks import BlockScanner, LineKind
 
 _HEADER = re.compile(r"\ufeff?(?:---\n(?:.*\n)*?---\n)?\s*(?:# Session: .*\n)?")
+_PROJECT = re.compile(r'^project: ("(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*")$', re.MULTILINE)
 _HEADING = re.compile(r"## (\w+)(?: · ([-\d]{10} [:\d]{8}))?( \(rewound\))?")
 
 
@@ -27,6 +29,12 @@ def parse(section: str) -> Headed:
     heading = _HEADING.match(line)
     assert heading
     return Headed(heading[1], heading[2] or "", bool(heading[3]), markdown.strip("\n"))
+
+
+def project(header: str) -> str | None:
+    """Return the redacted path of the project from a transcript's front matter, if it has one."""
+    field = _PROJECT.search(header)
+    return json.loads(field[1], strict=False) if field else None
 
 
 def without_header(markdown: str) -> str:
