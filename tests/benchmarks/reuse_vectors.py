@@ -1,6 +1,6 @@
 """Run `chronicler meaning enable`, but embed only the first pieces, and reuse their vectors.
 
-That fills a store of the real size in a minute and not in hours. The time of a search does not
+That fills a store of the real size in minutes and not in hours. The time of a search does not
 depend on what the vectors hold.
 """
 
