@@ -211,6 +211,8 @@ class World:
         """Return the files in the archive that hold a word, including the private ones."""
         found = []
         for path in self.archive.rglob("*"):
+            if path == self.archive / ".chronicler/reserve":
+                continue  # Its random bytes hold a short word by chance.
             with suppress(IsADirectoryError, FileNotFoundError):  # a daemon's WAL comes and goes
                 if word.encode() in path.read_bytes():
                     found.append(str(path.relative_to(self.archive)))
