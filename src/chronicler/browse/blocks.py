@@ -9,7 +9,7 @@ from datetime import tzinfo
 from typing import ClassVar, NamedTuple
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.markdown import CodeBlock, Heading, Markdown
+from rich.markdown import CodeBlock, Heading
 from rich.padding import Padding
 from rich.text import Text
 from rich.theme import Theme
@@ -18,6 +18,7 @@ from chronicler.browse import labels
 from chronicler.conversation import Role
 from chronicler.text import clean
 from chronicler.transcript.elements import Call, Element, Section
+from chronicler.transcript.terminal import TerminalMarkdown
 
 _LONGEST_MARKDOWN = 20_000
 """A longer text is shown as it was written, in pieces, because parsing it would stall the keys."""
@@ -96,7 +97,7 @@ def _contents(element: Element) -> list[str | Text]:
 
 def _as_written(text: str) -> Iterator[Text]:
     for piece in _PIECE.finditer(text or " "):
-        yield Text(piece[1] or piece[2], overflow="fold")
+        yield Text(clean(piece[1] or piece[2]), overflow="fold")
 
 
 def marks_for(words: Iterable[str]) -> re.Pattern[str] | None:
@@ -130,8 +131,8 @@ class _PlainHeading(Heading):
         yield Text(self.text.plain, "bold")
 
 
-class _Markdown(Markdown):
-    elements: ClassVar = Markdown.elements | {
+class _Markdown(TerminalMarkdown):
+    elements: ClassVar = TerminalMarkdown.elements | {
         "fence": _PlainCode,
         "code_block": _PlainCode,
         "heading_open": _PlainHeading,
@@ -142,14 +143,11 @@ def render(block: Block, width: int, marks: re.Pattern[str] | None) -> list[Text
     """Return a block's lines at this width, of which there is at least one."""
     renderable: RenderableType = block.content
     if isinstance(renderable, str):
-        renderable = _Markdown(renderable, hyperlinks=False)
+        renderable = _Markdown(renderable)
     options = _console.options.update(width=max(1, width), no_wrap=None)
     lines = []
     for segments in _console.render_lines(renderable, options, pad=False):
-        # An entity in Markdown, such as `&#13;`, may have become a control character just now.
-        line = Text.assemble(
-            *((clean(text).replace("\n", " "), style or "") for text, style, _ in segments)
-        )
+        line = Text.assemble(*((text, style or "") for text, style, _ in segments))
         if marks:
             line.highlight_regex(marks, labels.MATCH)
         lines.append(line)

@@ -3,7 +3,6 @@
 import sys
 
 from rich.console import Console
-from rich.markdown import Markdown
 from rich.rule import Rule
 from rich.text import Text
 
@@ -13,8 +12,9 @@ from chronicler.cli import output
 from chronicler.conversation import parse_time
 from chronicler.log_lines import has_colour, with_tilde
 from chronicler.settings import Settings
-from chronicler.text import clean, count, printable
+from chronicler.text import count, printable
 from chronicler.transcript.headings import Headed
+from chronicler.transcript.terminal import TerminalMarkdown
 
 
 def draw(reading: Reading, settings: Settings) -> str:
@@ -70,4 +70,4 @@ def _local(time: str, settings: Settings) -> str:
 def _print_markdown(console: Console, markdown: str) -> None:
     if markdown:
         console.print()
-        console.print(Markdown(clean(markdown), hyperlinks=False, code_theme="ansi_dark"))
+        console.print(TerminalMarkdown(markdown))
