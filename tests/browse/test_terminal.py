@@ -1,13 +1,17 @@
 """Find and read conversations with the browser, in a real terminal."""
 
+import os
 import re
+import shlex
 import shutil
+import signal
 
 import pytest
 
 from tests.support import meaning
 from tests.support.sessions import FILLER, call, gemini, header, log, session, talk, user
 from tests.support.tmux import EXITED
+from tests.support.world import CHRONICLER
 
 COLOUR = re.compile(r"\x1b\[(?:\d+;)*(3[0-8]|4[0-8]|9[0-7]|10[0-7])[;m]")
 
@@ -126,7 +130,7 @@ def test_text_is_never_markup_or_a_terminal_code(world, terminal):
     terminal.browse("--all", "[/b]\x1b]2;owned\x07")
     terminal.wait_for("Search: [/b]", r"[b]\x1b[31m", "[/b] [@click=app.quit]x[/] :smile: 潮見表")
     terminal.press("Enter")
-    terminal.wait_for("aaaa0001  [/b] [@click", "[/red] a\ufffd[31mbc")
+    terminal.wait_for("aaaa0001  [/b] [@click", "[/red] a\ufffd[31mb", " c The total")
     terminal.press("q")
     terminal.wait_for("Search: [/b]")
     terminal.press("Escape")
@@ -184,3 +188,35 @@ def test_a_problem_at_the_start_is_printed_in_place_of_the_screen(world, termina
         world.sync()
     terminal.browse("--client", "none")
     terminal.wait_for("error:", case, EXITED)
+
+
+def test_keys_typed_ahead_of_a_search_act_on_its_hits(world, terminal, shop):
+    terminal.browse("--client", "gemini")
+    terminal.wait_for("1 of 3")
+    terminal.press(*"harbours", "C-y")
+    terminal.wait_for("Copied ")
+    assert terminal.tmux("show-buffer") == "cccc0003"
+    terminal.press("Escape")
+    terminal.wait_for("1 of 3", "All projects · client gemini")
+    terminal.press(*"asking", "Down", "Down", "Up", "Enter", "Enter")
+    terminal.wait_for("esc Back")
+    terminal.press("q")
+    terminal.wait_for("Search: asking", "2 of 3")
+
+
+def test_ctrl_z_and_sigterm_give_the_terminal_back(world, terminal):
+    world.write(session("carts"))
+    world.sync()
+    browse = shlex.join(["sh", "-c", 'echo $$ > pid; exec "$@"', "sh", *CHRONICLER, "browse"])
+    (world.home / "wrapper").write_text(f"{browse}; echo {EXITED} $?")
+    terminal.tmux("new-session", "-d", "-c", world.home, "sh", "-i")
+    terminal.press("sh wrapper", "Enter")
+    terminal.wait_for("1 of 1")
+    terminal.press("C-z")
+    terminal.wait_for("Stopped", without=["Search"])
+    terminal.press("fg", "Enter")
+    terminal.wait_for("1 of 1")
+    os.kill(int((world.home / "pid").read_text()), signal.SIGTERM)
+    terminal.wait_for(f"{EXITED} 143")
+    modes = terminal.tmux("display-message", "-p", "#{alternate_on} #{cursor_flag} #{wrap_flag}")
+    assert modes.split() == ["0", "1", "1"]

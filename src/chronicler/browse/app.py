@@ -1,5 +1,8 @@
 """The Textual application, with the look that all of its screens share."""
 
+import asyncio
+import os
+import signal
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import App
@@ -61,3 +64,15 @@ class Browser(App["Launch"]):
 
     def get_default_screen(self) -> Finder:
         return Finder(self._chronicle, self._question)
+
+    def on_load(self) -> None:
+        """Put the terminal back in order on SIGTERM, which Textual does not handle."""
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, lambda: self.exit(return_code=128 + signal.SIGTERM))
+
+    def action_suspend_process(self) -> None:
+        """Stop the whole job, or else the shell goes on waiting for a wrapper such as `uv run`."""
+        with self.suspend():
+            textual_handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+            os.killpg(os.getpgrp(), signal.SIGTSTP)
+            signal.signal(signal.SIGTSTP, textual_handler)

@@ -1,6 +1,6 @@
 """The browser's first screen: a search field, the list of conversations, and a preview."""
 
-import os
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
@@ -31,7 +31,13 @@ class SearchField(Input):
     """An input that keeps terminal codes out of its text, whether pasted or given at the start."""
 
     # A priority binding on the screen would overtake the letters that were typed just before.
-    BINDINGS: ClassVar = [Binding("enter", "screen.open", "Read", key_display="enter")]
+    BINDINGS: ClassVar = [
+        Binding("enter", "screen.open", "Read", key_display="enter"),
+        Binding("down,ctrl+n", "screen.move(1)", show=False),
+        Binding("up,ctrl+p", "screen.move(-1)", show=False),
+        Binding("pagedown", "screen.page(1)", show=False),
+        Binding("pageup", "screen.page(-1)", show=False),
+    ]
 
     def validate_value(self, value: str) -> str:
         return clean(value).replace("\n", " ").replace("\t", " ")
@@ -44,10 +50,6 @@ class Finder(ConversationScreen):
         Binding("tab", "switch_projects", "This project/all", priority=True),
         *ACTION_KEYS,
         Binding("escape", "clear_or_quit", "Clear/quit"),
-        Binding("down,ctrl+n", "move(1)", show=False, priority=True),
-        Binding("up,ctrl+p", "move(-1)", show=False, priority=True),
-        Binding("pagedown", "page(1)", show=False, priority=True),
-        Binding("pageup", "page(-1)", show=False, priority=True),
         Binding("shift+down", "move_preview(1)", show=False),
         Binding("shift+up", "move_preview(-1)", show=False),
     ]
@@ -55,7 +57,8 @@ class Finder(ConversationScreen):
     def __init__(self, chronicle: Chronicle, question: Question) -> None:
         super().__init__(chronicle)
         self._question = question
-        self._opens_when_found = False
+        self._is_list_stale = True
+        self._postponed: list[Callable[[], None]] = []
         self._has_warned = False
         self._finding = Background(self, chronicle)
         self._previewing = Background(self, chronicle)
@@ -84,9 +87,10 @@ class Finder(ConversationScreen):
         self.query_one(SearchField).cursor_blink = False
         self._find(self._question)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        if event.value != self._question.query:
-            self._find(Question(event.value, self._question.filters, self._question.in_project))
+    def on_input_changed(self) -> None:
+        query = self.query_one(SearchField).value
+        if query != self._question.query:
+            self._find(Question(query, self._question.filters, self._question.in_project))
 
     def action_switch_projects(self) -> None:
         query, filters, in_project, _ = self._question
@@ -99,6 +103,31 @@ class Finder(ConversationScreen):
             self.app.exit()
 
     def action_move(self, rows: int) -> None:
+        self._once_found(partial(self._move, rows))
+
+    def action_page(self, direction: int) -> None:
+        self.action_move(direction * self._list.size.height)
+
+    def action_move_preview(self, lines: int) -> None:
+        self._preview.move(lines)
+
+    def action_open(self) -> None:
+        self._once_found(self._open)
+
+    def action_resume(self) -> None:
+        self._once_found(super().action_resume)
+
+    def action_copy_id(self) -> None:
+        self._once_found(super().action_copy_id)
+
+    def _once_found(self, action: Callable[[], None]) -> None:
+        """Run an action on the rows for what has been typed, which may mean waiting for them."""
+        if self._is_list_stale:
+            self._postponed.append(action)
+        elif self.app.screen is self:
+            action()
+
+    def _move(self, rows: int) -> None:
         before = self.selected
         self._list.move_to(self._list.cursor + rows)
         if self.selected is not before:
@@ -109,27 +138,26 @@ class Finder(ConversationScreen):
             self._finding.start(self._question.ask, self._show_more_rows, self._show_problem)
         self._show_place()
 
-    def action_page(self, direction: int) -> None:
-        self.action_move(direction * self._list.size.height)
-
-    def action_move_preview(self, lines: int) -> None:
-        self._preview.move(lines)
-
-    def action_open(self) -> None:
-        """Open the selected conversation. During a search, wait for its best hit."""
-        self._opens_when_found = self._finding.is_busy
-        if not self.selected or self._opens_when_found:
+    def _open(self) -> None:
+        if not self.selected:
             return
         self._previewing.cancel()  # It would slow the reader down.
         self.app.push_screen(Reader(self.chronicle, self.selected), lambda _: self._start_preview())
 
     def _find(self, question: Question) -> None:
         self._question = question
-        self._opens_when_found = False
-        self._finding.start(question.ask, self._show_rows, self._show_problem)
+        self._is_list_stale = True
+        self._postponed = []
+        self._finding.start(question.ask, self._show_answer, self._show_problem)
         self._show_place()
 
-    def _show_rows(self, answer: Answer, cursor: int = 0) -> None:
+    def _show_answer(self, answer: Answer) -> None:
+        self._show_rows(answer, cursor=0)
+        self._is_list_stale = False
+        for action in self._postponed:
+            self._once_found(action)
+
+    def _show_rows(self, answer: Answer, cursor: int) -> None:
         if answer.warning and not self._has_warned:
             self._has_warned = True
             self.notify(printable(answer.warning), markup=False)
@@ -139,8 +167,6 @@ class Finder(ConversationScreen):
             self._list.say(self._why_empty())
         self._show_place()
         self._start_preview()
-        if self._opens_when_found:
-            self.action_open()
 
     def _show_more_rows(self, answer: Answer) -> None:
         """Keep the cursor on its conversation, although newer ones may have been archived."""
@@ -166,12 +192,8 @@ class Finder(ConversationScreen):
         return labels.paragraph(f"  No conversation matches. {remedy}")
 
     def _show_place(self) -> None:
-        """Say which projects are listed, which words were corrected, and where the cursor is."""
-        scope = "All projects"
-        if self._question.in_project:
-            named = self._question.filters.get("project")
-            scope = f"Project {os.fspath(named)}" if named else "This project"
-        heading = labels.line((scope, "bold"))
+        """Say what is listed, which words were corrected, and where the cursor is."""
+        heading = labels.scope(self._question.filters, in_project=self._question.in_project)
         if isinstance(self.selected, Hit):
             if self.selected.doubtful:
                 heading += labels.line(" · nothing is close")

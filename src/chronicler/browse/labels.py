@@ -11,6 +11,7 @@ from rich.cells import set_cell_size
 from rich.text import Text
 
 from chronicler.api.chronicle import Hit, Listing
+from chronicler.api.filters import Filters
 from chronicler.conversation import parse_time
 from chronicler.errors import ChroniclerError
 from chronicler.text import count, printable
@@ -61,6 +62,21 @@ def _notes(listing: Listing) -> Iterator[str]:
         yield "no transcript"
     if listing.deleted:
         yield "archive only"
+
+
+def scope(filters: Filters, *, in_project: bool) -> Text:
+    """Return the list's heading, which names its projects and each filter that narrows it."""
+    named = filters.get("project")
+    if not in_project:
+        heading = line(("All projects", "bold"))
+    elif named:
+        heading = line((f"Project {named}", "bold"))
+    else:
+        heading = line(("This project", "bold"))
+    for name, value in filters.items():
+        if value and name not in ("project", "all"):
+            heading += line(f" · {name} {value}")
+    return heading
 
 
 def facts(listing: Listing) -> Text:
