@@ -51,6 +51,15 @@ class UsageError(ChroniclerError):
     exit_status = 2
 
 
+class NoWorkingFolder(ChroniclerError):
+    """A relative path was given, but the folder that it starts from has been deleted."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the working folder no longer exists", "Change to another folder, and try again."
+        )
+
+
 def explain(error: BaseException) -> str:
     """Describe an error in one line, without a prefix such as `[Errno 2]`."""
     if isinstance(error, OSError) and error.strerror:

@@ -11,7 +11,7 @@ import pytest
 from tests.support import meaning
 from tests.support.sessions import FILLER, call, gemini, header, log, session, talk, user
 from tests.support.tmux import EXITED
-from tests.support.world import CHRONICLER
+from tests.support.world import CHRONICLER, until
 
 COLOUR = re.compile(r"\x1b\[(?:\d+;)*(3[0-8]|4[0-8]|9[0-7]|10[0-7])[;m]")
 
@@ -220,3 +220,13 @@ def test_ctrl_z_and_sigterm_give_the_terminal_back(world, terminal):
     terminal.wait_for(f"{EXITED} 143")
     modes = terminal.tmux("display-message", "-p", "#{alternate_on} #{cursor_flag} #{wrap_flag}")
     assert modes.split() == ["0", "1", "1"]
+
+
+def test_in_a_deleted_folder_it_lists_all_projects(world, terminal, shop):
+    (world.home / "gone").mkdir()
+    script = f"rmdir ../gone; {shlex.join([*CHRONICLER, 'browse'])}; echo {EXITED}; read end"
+    terminal.tmux("new-session", "-d", "-c", world.home / "gone", "sh", "-c", script)
+    assert "All projects" in until(lambda: re.findall(f"All projects|{EXITED}", terminal.screen()))
+    terminal.wait_for("1 of 3")
+    terminal.press("Tab")
+    terminal.wait_for("the working folder no longer exists")

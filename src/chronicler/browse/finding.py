@@ -10,7 +10,7 @@ from chronicler.api.filters import Filters
 from chronicler.browse import blocks, labels
 from chronicler.browse.blocks import Block
 from chronicler.conversation import TITLE, TOOL
-from chronicler.errors import ChroniclerError
+from chronicler.errors import ChroniclerError, NoWorkingFolder
 
 _UNFINISHED_WORD = re.compile(r"\w\w\Z")
 
@@ -46,7 +46,10 @@ def first_question(chronicle: Chronicle, query: str, filters: Filters) -> Questi
 
     Raises ChroniclerError if there is no archive or a filter is wrong.
     """
-    has_any = bool(Question("", filters, in_project=True, rows=1).ask(chronicle).rows)
+    try:
+        has_any = bool(Question("", filters, in_project=True, rows=1).ask(chronicle).rows)
+    except NoWorkingFolder:
+        has_any = False
     if filters.get("project"):
         return Question(query, filters, in_project=True)
     return Question(query, filters, in_project=has_any and not filters.get("under"))

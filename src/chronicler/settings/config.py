@@ -12,7 +12,7 @@ import platformdirs
 from msgspec.structs import replace
 
 from chronicler import codec
-from chronicler.errors import UsageError, explain
+from chronicler.errors import NoWorkingFolder, UsageError, explain
 from chronicler.settings import Join, Price, Settings, documentation
 
 WORKSPACE = Path("/workspace")
@@ -110,7 +110,10 @@ def log_files() -> tuple[Path, Path]:
 
 def absolute(path: str, folder: str = "") -> str:
     """Expand `~` and make a path absolute, starting from `folder` or the working directory."""
-    return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
+    try:
+        return os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
+    except FileNotFoundError:
+        raise NoWorkingFolder from None
 
 
 def project_path(path: str, folder: str = "") -> str:
