@@ -18,6 +18,13 @@ from chronicler.reader.render import RenderInputs
 from chronicler.settings import Settings
 from chronicler.writer.store import Store
 
+_EXACT_MOVES = 5
+"""After this many moves, only the raw copy's turns are counted, and not those of its versions.
+
+Each move may add a version, so reading them all at each move would take quadratic time. The count
+decides only against which folder a relative path in `changed` is resolved.
+"""
+
 
 def continued(store: Store, settings: Settings, copy: RawRecord, new: RawRecord) -> RawRecord:
     """Return the record of a raw copy's next state, with the folders that it has been in.
@@ -29,8 +36,11 @@ def continued(store: Store, settings: Settings, copy: RawRecord, new: RawRecord)
         return replace(new, earlier=copy.earlier, link=copy.link if is_link_kept else new.link)
     if _is_first_folder(new) and not copy.earlier:  # The copy was of a duplicate made elsewhere.
         return replace(new, earlier=(Stay(copy.place, 0),))
-    raws = RenderInputs.of(copy.conversation, store.ledger, "").readable
+    raws = [copy]
+    if len(copy.earlier) < _EXACT_MOVES:
+        raws = RenderInputs.of(copy.conversation, store.ledger, "").readable
     turns = _count_turns([File(store.path(raw), raw.entry) for raw in raws], settings)
+    turns = max([turns, *(stay.turns for stay in copy.earlier)])
     return replace(new, earlier=(*copy.earlier, Stay(copy.place, turns)))
 
 
