@@ -119,7 +119,7 @@ def test_an_agent_does_not_get_it(world):
     world.sync()
     recall = Recall(ArchiveView(world.chronicle.settings), None, datetime.now(UTC))
     assert_hidden(str(recall.turns(NAME, brief=False)))
-    assert_hidden(str(recall.hits("Type", 5, within="", since="", until="", file="")))
+    assert_hidden(str(recall.hits("Type", 5, within="", since="", until="", during="", file="")))
 
 
 def test_a_secret_that_no_earlier_row_had_costs_no_scrub_of_the_index(world, monkeypatch):

@@ -65,7 +65,7 @@ def run_after(world, script, *args):
         ([{"input": 150_000}] * 2, 0.6),
         ([{"input": 200_000}, {"input": 200_001}], 1.200004),
         ([{"input": 200_000, "tool": 100_000}, {"input": 100_000}], 1.4),
-        ([{"input": 10, "cached": 1000}], 0.000002),
+        ([{"input": 10, "cached": 1000}], 0.00022),  # This input is without its cached part.
     ],
 )
 def test_each_request_is_priced_by_itself(world, requests, cost):

@@ -74,7 +74,8 @@ def test_on_a_terminal_an_event_is_one_line_and_a_warning_has_its_remedy(world):
     lines = on_a_terminal(world, "logs", NO_COLOR="1").splitlines()
     events = [line for line in lines if not line.startswith(" ")]
     assert len(events) == len(daemon.events())
-    assert all(len(line) <= 80 for line in events if "Archived" in line)
+    archived = [line.partition("  ")[2] for line in events if "Archived" in line]
+    assert archived == [f"Archived {source.name}. (0c85ff30 in /projects/shop)"]
     hour = (int(deleted["timestamp"][11:13]) + 9) % 24
     time = f"{hour:02}:{deleted['timestamp'][14:19]} JST"
     assert f" {time}  {source.name} was deleted by its client." in "".join(events)

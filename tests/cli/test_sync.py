@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from chronicler.archive import folder
 from tests.benchmarks import workload
 from tests.support.sessions import NAME, checkpoint, document, gemini, log, session, talk, user
 from tests.support.world import CHRONICLER, PATIENCE, events_in, require, until
@@ -157,6 +158,6 @@ def test_an_archive_of_a_newer_format_is_refused_and_left_alone(world, command):
     world.write(session("a"))
     world.sync()
     world.append(log(*talk("b")))
-    (world.archive / ".chronicler/format").write_text("3\n")
+    (world.archive / ".chronicler/format").write_text(f"{folder.FORMAT + 1}\n")
     assert "Upgrade" in world.run(*command, status=2).stderr
     assert world.copies() == {f"{NAME}.jsonl": session("a")}

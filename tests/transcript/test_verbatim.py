@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from rich.console import Console
 
-from chronicler.cli import pager
-from chronicler.settings import Settings
+from chronicler.transcript.terminal import TerminalMarkdown
 from tests.support.sessions import body, markdown, user
 
 TYPED = [
@@ -69,13 +69,12 @@ def test_any_prompt_reads_as_it_was_typed(text):
 
 
 @pytest.mark.parametrize("prompt", TYPED)
-def test_a_prompt_reads_as_it_was_typed_on_a_terminal(prompt, monkeypatch, capsys):
-    monkeypatch.setenv("PAGER", "")
-    monkeypatch.setenv("COLUMNS", "80")
-    pager.show_transcript(markdown(user("1", prompt)), Settings())
-    assert non_blank_lines(capsys.readouterr().out.partition("User · 2026")[2])[
-        1:
-    ] == non_blank_lines(prompt)
+def test_a_prompt_reads_as_it_was_typed_on_a_terminal(prompt):
+    console = Console(width=80, color_system=None)
+    with console.capture() as drawn:
+        console.print(TerminalMarkdown(body(user("1", prompt))))
+    _heading, *shown = non_blank_lines(drawn.get())
+    assert shown == non_blank_lines(prompt)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 import pytest
 
-from chronicler.archive.records import RawRecord
+from chronicler.archive.records import Place
 from chronicler.clients.gemini import layout
 from chronicler.clients.gemini.projects import project_hash
 from chronicler.clients.homes import Discovery
-from chronicler.projects.exclusion import is_excluded
+from chronicler.projects.exclusion import Exclusions
 from chronicler.settings import Settings
 
 
@@ -66,8 +66,10 @@ def test_discovery_enters_hidden_folders_prunes_and_follows_only_a_gemini_link(t
     ],
 )
 def test_an_exclusion_covers_a_folder_and_all_below_it(project, pattern, wanted):
-    assert is_excluded(RawRecord(entry="s.json", project=project), [pattern]) == wanted
+    exclusions = Exclusions(Settings(exclude_projects=(pattern,)))
+    assert exclusions.covers(Place(project)) == wanted
 
 
 def test_an_exclusion_matches_a_project_known_only_by_its_hash():
-    assert is_excluded(RawRecord(entry="s.json", project_hash=project_hash("/p/shop")), ["/p/shop"])
+    exclusions = Exclusions(Settings(exclude_projects=("/p/shop",)))
+    assert exclusions.names_hash(project_hash("/p/shop"))
