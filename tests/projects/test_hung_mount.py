@@ -9,6 +9,7 @@ import pytest
 
 from chronicler.projects import mounts
 from tests.support.repositories import by_topic, ran_in, repository, topics, worktree
+from tests.support.sessions import header, log, talk
 from tests.support.world import can_unshare, require, until
 
 MOUNT = """
@@ -19,7 +20,7 @@ echo mounted && exec cat
 
 @pytest.fixture
 def hang(world):
-    """Gives a function that covers a folder with the mount."""
+    """Gives a function that covers a folder with the mount, and returns the mount's server."""
     require(can_unshare("-m"), "needs root, and mount namespaces")
     servers = []
 
@@ -28,6 +29,7 @@ def hang(world):
         servers.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         require(servers[-1].stdout.readline(), "needs FUSE")
         world.enter_mounts_of(servers[-1])
+        return servers[-1]
 
     yield hang
     for server in servers:
@@ -85,3 +87,19 @@ def test_only_what_may_be_excluded_waits_for_the_mount(world, hang):
     daemon.stop()
     world.run("sync", "--dry-run")
     assert world.sync()["skipped"] == 1 and not world.holders("Asking secret")
+
+
+def test_a_conversation_that_waits_for_the_mount_outlives_its_source(world, hang):
+    nas = world.root / "nas"
+    nas.mkdir()
+    world.configure(exclude_projects=[world.home / "private"], scan_interval=1)
+    ran_in(world, world.home, "first")
+    (world.path(project="waiting").parents[1] / ".project_root").write_text(f"{nas}/shop")
+    server = hang(nas)
+    daemon = world.watch(prefix=world.prefix)
+    source = world.write(log(header("waiting"), *talk("waiting")), project="waiting")
+    daemon.wait_for("file.failed")
+    source.unlink()
+    daemon.wait_for("file.failed", times=2)
+    server.kill()
+    world.wait_for_text("Asking waiting")

@@ -167,11 +167,11 @@ class OpenFiles:
                 held[0].look(path)
             return [path for path, held in self._files.items() if held[0].is_unlinked]
 
-    def close_quiet(self, is_queued: Callable[[str], bool]) -> None:
-        """Close the files that have been quiet for HOLD_SECONDS and that no job is queued for."""
+    def close_quiet(self, is_needed: Callable[[str], bool]) -> None:
+        """Close the files that have been quiet for HOLD_SECONDS and that no job will need."""
         with self._lock:
             for path, held in list(self._files.items()):
-                if time.monotonic() - held[-1].last_event > HOLD_SECONDS and not is_queued(path):
+                if time.monotonic() - held[-1].last_event > HOLD_SECONDS and not is_needed(path):
                     for each in list(held):
                         self._close(path, each)
 

@@ -74,6 +74,7 @@ class Worker:
         self._is_scrub_due = False
         self._last_job = math.inf  # This is infinite while the index is closed.
         self.replace_writer(writer)
+        self._undecided: set[str] = set()  # These sources stay open until their folders answer.
         self._use(writer)
 
     def notice(self, source: SourceFile) -> None:
@@ -210,7 +211,7 @@ class Worker:
                 self._has_caught_up = False
                 self.request_scan()
         self._drop_caches(now - _CACHE_SECONDS)
-        self.open_files.close_quiet(self._queue.__contains__)
+        self.open_files.close_quiet(lambda path: path in self._queue or path in self._undecided)
         times = [self._queue.next_due(), self._last_job + _CLOSE_INDEX_AFTER, now + _IDLE_TICK]
         return min(*times, self._scan_due if self._scan else math.inf) - now
 
@@ -221,7 +222,10 @@ class Worker:
             sizes = {job: job.copied.size for job in renderings if job.copied}
             copied = [*outcomes, *(job.copied for job in renderings if job.copied)]
             finished.update(str(each.job) for each in copied if each.status not in _UNFINISHED)
+            undecided = {str(each.job) for each in copied if each.is_undecided}
+            finished -= undecided
             replaced = _replaced(finished, held)
+        self._undecided = self._undecided.difference(paths) | undecided
         with self._changed:
             now = time.monotonic()
             if is_live:

@@ -86,6 +86,8 @@ class Outcome(NamedTuple):
     remedy: str = ""
     is_news: bool = True
     """False if the same skip or failure has already been logged for this source."""
+    is_undecided: bool = False
+    """True if the source was left unread because it may or may not be excluded."""
     deleted_entry: str = ""
     """The path of the source's copy, if this job was the first to find the source deleted."""
     started: float = 0

@@ -33,7 +33,7 @@ from chronicler.writer.identity import compare, moves, raw_copies
 from chronicler.writer.identity.raw_copies import UnusableCopy
 from chronicler.writer.jobs import Change, Filed, OpenFile, Outcome, Status
 from chronicler.writer.sources import forgotten, side_files, source_bytes, unknown_logs
-from chronicler.writer.sources.skip_rules import SkipRules, is_path_unique
+from chronicler.writer.sources.skip_rules import SkipRules, Undecided, is_path_unique
 from chronicler.writer.store import Store
 
 IsLastTry = Callable[[str, str], bool]
@@ -319,16 +319,19 @@ class Copier:
         if self._rules.is_side_file_forgotten(source, owner, record.sha256):
             return self._skipped(outcome, Reason.FORGOTTEN)
         filed = side_files.file_side_file(store, source, staged.path, record, owner)
-        self._record_metadata(filed.conversations[0], staged.about)
+        # A database that adds nothing to its snapshot does not show that a conversation went on.
+        may_move = filed.change is not Change.KEPT
+        self._record_metadata(filed.conversations[0], staged.about, may_move=may_move)
         return self._filed(outcome, filed, record.sha256)
 
-    def _record_metadata(self, name: str, about: Metadata) -> None:
+    def _record_metadata(self, name: str, about: Metadata, *, may_move: bool = True) -> None:
         """Record what a database says about its conversation, which may be a new folder."""
         side_files.record_metadata(self._store, name, about)
         if not about.project:
             return
         for raw in self._ledger.conversations[name]:
-            if not about.is_guess and raw.project not in (about.project, *about.workspaces):
+            is_elsewhere = raw.project not in (about.project, *about.workspaces)
+            if may_move and is_elsewhere and not about.is_guess:
                 moved = replace(raw, project=about.project)
                 self._ledger.put(moves.continued(self._store, self._settings, raw, moved))
         self._rules.locator.link_conversation(name)
@@ -427,6 +430,7 @@ class Copier:
             error=str(error) if isinstance(error, ChroniclerError) else trace(error),
             remedy=getattr(error, "remedy", "This is a fault in chronicler; please report it."),
             is_news=is_news,
+            is_undecided=isinstance(error, Undecided),
         )
 
     def _temporary(self) -> str:
