@@ -1,6 +1,7 @@
 """An exclusion of a repository covers its worktrees, for as long as their sources exist."""
 
 import fcntl
+import shutil
 
 import pytest
 
@@ -42,6 +43,30 @@ def test_no_byte_is_copied_from_a_worktree_even_after_it_has_gone(world, private
     assert topics(world, project=private) >= {"secretfive", "secrettwo", "secretsix"}
 
 
+def test_a_worktree_that_was_deleted_before_it_was_seen_is_excluded(world, private):
+    ran_in(world, worktree(private, world.home / "hotfix") / "api", "secret")
+    shutil.rmtree(world.home / "hotfix")
+    world.sync()
+    git(private, "worktree", "prune")
+    world.sync()
+    assert not world.holders("Asking secret")
+
+
+def test_so_is_a_worktree_of_a_separate_git_directory(world, private):
+    git(private, "init", "--separate-git-dir", world.home / "private.git")
+    ran_in(world, worktree(private, world.home / "hotfix"), "secret")
+    world.sync()
+    assert not world.holders("Asking secret")
+
+
+def test_so_is_a_worktree_of_a_repository_that_a_client_has_used_as_its_home(world, private):
+    (private / ".gemini").mkdir()
+    (private / ".gemini/installation_id").touch()
+    ran_in(world, worktree(private, world.home / "hotfix"), "secret")
+    world.sync()
+    assert not world.holders("Asking secret")
+
+
 def test_an_excluded_subfolder_leaves_the_rest_of_its_repository(world):
     shop = repository(world.home / "shop")
     (world.home / "link").symlink_to(shop / "api")
@@ -76,5 +101,5 @@ def test_the_daemon_notes_the_link_while_the_writer_is_busy(world, private):
         git(private, "worktree", "remove", folders["secret"])
         git(shop, "worktree", "remove", folders["kept"])
     daemon.wait_for("file.skipped", reason="excluded")
-    world.wait_for_text("Asking kept")
+    until(lambda: "kept" in topics(world))
     assert topics(world, project=shop) == {"kept"} and not world.holders("Asking secret")

@@ -180,3 +180,54 @@ def test_an_agent_in_a_worktree_recalls_the_project_unless_that_is_excluded(worl
     assert not recall(None).hits("fix", 5, within="", **no_filters)
     with pytest.raises(ChroniclerError):
         recall(None).turns("fix", brief=False)
+
+
+def test_a_link_that_now_leads_elsewhere_takes_no_conversation_there(world, shop):
+    current = world.home / "current"
+    current.symlink_to(shop)
+    ran_in(world, current, "linked")
+    world.sync()
+    current.unlink()
+    current.symlink_to(repository(world.home / "next"))
+    assert topics(world, under=world.home / "next") == set()
+    assert "linked" in topics(world, under=shop)
+
+
+def test_a_plain_folder_where_a_worktree_was_does_not_reach_the_repository(world, shop):
+    scratch = worktree(shop, world.home / "scratch")
+    ran_in(world, scratch, "tried")
+    world.sync()
+    git(shop, "worktree", "remove", scratch)
+    scratch.mkdir()
+    assert topics(world, project=scratch) == {"tried"}
+
+
+def test_a_deleted_worktree_is_linked_while_its_repository_lists_it(world, shop):
+    world.sync()
+    ran_in(world, worktree(shop, world.home / "brief") / "api", "brief")
+    shutil.rmtree(world.home / "brief")
+    world.sync()
+    assert "brief" in topics(world, under=shop)
+
+
+def test_a_checkout_with_a_separate_git_directory_is_one_project_with_its_worktrees(world):
+    notes = repository(world.home / "notes")
+    git(notes, "init", "--separate-git-dir", world.home / "notes.git")
+    draft = worktree(notes, world.home / "draft")
+    ran_in(world, draft, "draft")
+    world.sync()
+    ran_in(world, notes / "api", "top")
+    world.sync()
+    assert topics(world, project=draft) == {"draft", "top"}
+    assert by_topic(world)["draft"].project_root == str(notes)
+
+
+def test_joining_a_folder_that_was_moved_out_of_a_repository_leaves_the_rest(world):
+    mono = repository(world.home / "mono")
+    for folder, word in (mono, "mono"), (mono / "api", "api"), (mono / "api/tests", "tests"):
+        ran_in(world, folder, word)
+    world.sync()
+    moved = (mono / "api").rename(world.home / "api")
+    world.chronicle.join_projects(str(moved), [f"{mono}/api"])
+    assert topics(world, under=moved) == topics(world, project=moved) == {"api", "tests"}
+    assert by_topic(world)["mono"].project_root == str(mono)

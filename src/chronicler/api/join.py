@@ -8,7 +8,7 @@ from chronicler.api.view import ArchiveView
 from chronicler.archive import folder
 from chronicler.archive.records import Place
 from chronicler.errors import UsageError
-from chronicler.projects import names
+from chronicler.projects import names, repositories
 from chronicler.projects.catalog import Catalog, is_written_as_path
 from chronicler.search import index
 from chronicler.settings import Join, toml_file
@@ -35,7 +35,7 @@ def join(view: ArchiveView, options: Options, project: str, others: Sequence[str
     target = _target(catalog, project)
     results = []
     for given in others:
-        other = _resolve(catalog, given)
+        other = _moved_out(catalog, given, target) or _resolve(catalog, given)
         if other == target:
             raise UsageError(
                 f"{given} and {project} both mean {target}, which cannot be joined to itself",
@@ -62,6 +62,19 @@ def _target(catalog: Catalog, given: str) -> str:
     if has_gone(project) and not catalog.keys_in_project(project):
         raise UsageError(f"{project} is not a folder, and no conversation ran there", _NAME_REMEDY)
     return project
+
+
+def _moved_out(catalog: Catalog, given: str, target: str) -> str:
+    """Return the path of a subfolder that has gone from another repository, or else "".
+
+    That repository is still there, and only the subfolder is to be joined.
+    """
+    path = project_path(given)
+    if not is_written_as_path(given) or not has_gone(path):
+        return ""
+    around = repositories.place_of(path)
+    is_subfolder = around.checkout not in ("", path) and around.root != target
+    return path if is_subfolder and _resolve(catalog, given) == around.root else ""
 
 
 def _resolve(catalog: Catalog, given: str) -> str:

@@ -58,6 +58,8 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The repository's main checkout, or the repository itself if it is bare."""
     hash: str = ""
     """The client's hash of the folder's path, if the path is not known."""
+    git_dir: str = ""
+    """A main checkout's separate git directory, which its linked worktrees take for their root."""
 
     @property
     def project(self) -> str:

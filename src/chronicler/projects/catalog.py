@@ -55,6 +55,7 @@ class Catalog:
         self._joins = Joins(joins)
         self._places = {place for own in places.values() for place in own}
         self._main_checkouts = {each.root for each in self._places if each.root == each.checkout}
+        self._by_git_dir = {each.git_dir: each.root for each in self._places if each.git_dir}
         self._projects: dict[Place, str] = {}
 
     def with_joins(self, joins: Sequence[Join]) -> "Catalog":
@@ -122,7 +123,8 @@ class Catalog:
         def is_under(place: Place) -> bool:
             project = self.project_of(place)
             paths = [place.folder, place.real, place.root, project]
-            paths += [real_path(place.folder), real_path(project)]  # A link may be newer.
+            # A folder that has been moved since may have left a symbolic link behind.
+            paths += [real_path(place.real or place.folder), real_path(project)]
             is_inside = any(is_within(path, folder) for path in paths for folder in folders)
             return is_inside or place.hash in hashes
 
@@ -155,7 +157,7 @@ class Catalog:
         if repositories.name_in_worktrees(place.root):
             return repositories.owner_of_worktrees(place.root, self._places)
         if place.checkout or not is_local(place.folder):
-            return place.project
+            return self._by_git_dir.get(place.root, place.project)
         # The folder may have become part of a repository since it was looked up.
         folder = PurePath(place.project)
         above = map(str, (folder, *folder.parents))
@@ -171,7 +173,7 @@ class Catalog:
         return _is_folder(project_path(given)) or bool(self._recorded_at(paths))
 
     def _at(self, given: str) -> set[str]:
-        """Return the project of a folder. Unless it is in a repository now, the archive knows."""
+        """Return the project of a folder. If the disk cannot say, the archive knows."""
         path = project_path(given)
         try:
             place, exists = repositories.find(path)
@@ -183,10 +185,10 @@ class Catalog:
             return set(map(self.project_of, recorded))
         if not exists:
             places = {*self._recorded_checkouts_with(place.real or path)} or {place}
-        elif place.root:
-            places = {place}
-        else:
+        elif place.checkout and not place.root:  # Its `.git` is garbled.
             places = {place, *recorded}
+        else:
+            places = {place}
         projects = set(map(self.project_of, places))
         hashes = [project_hash(each) for each in projects if not names.is_hash(each)]
         return projects | {self.project_of(Place(hash=each)) for each in hashes}

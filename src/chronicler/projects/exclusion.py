@@ -35,12 +35,27 @@ class Exclusions:
         """Return True if a hash is that of a path in the setting."""
         return hashed in self._hashes
 
+    @cached_property
+    def working_trees(self) -> list[Place]:
+        """The working trees that are at an excluded folder, or directly below one."""
+        return [place for pattern in self._given for place in repositories.matching(pattern)]
+
     def _covers(self, place: Place) -> bool:
         if place.hash and self.names_hash(place.hash):
             return True
         paths = {place.folder, place.real, place.root} - {""}
         paths |= self._joins.projects_around(place)
-        return any(map(self._covers_path, paths)) or self._may_own_worktree(place)
+        if any(map(self._covers_path, paths)):
+            return True
+        return self._may_own_worktree(place) or self._owns_git_dir(place)
+
+    def _owns_git_dir(self, place: Place) -> bool:
+        """Return True if a worktree's root is the separate git directory of an excluded one."""
+        if place.root in ("", place.checkout):
+            return False
+        if repositories.place_of(place.root).checkout == place.root:
+            return False
+        return any(place.root == each.git_dir for each in self.working_trees)
 
     def _covers_path(self, path: str) -> bool:
         return any(

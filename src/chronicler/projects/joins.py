@@ -22,9 +22,8 @@ class Joins:
         """Return the project of a place, which without any join would be `own`."""
         paths = {own, place.folder, place.real} - {""}
         direct = [join for join in self._joins if any(_names(join, path) for path in paths)]
-        if not direct and not place.checkout:
-            # The archive has no repository for this folder, so it may have been a subfolder.
-            enclosing = [join for join in self._joins if _encloses(join, own)]
+        if not direct:
+            enclosing = [join for join in self._joins if _has_subfolder(join, place)]
             direct = sorted(enclosing, key=lambda join: len(join.folder), reverse=True)
         return self._end_of_chain(direct[0].project) if direct else own
 
@@ -66,6 +65,13 @@ def _names(join: Join, project: str) -> bool:
     if is_hash:
         return project == project_hash(join.folder)
     return comparable(project) == comparable(join.folder)
+
+
+def _has_subfolder(join: Join, place: Place) -> bool:
+    """Return True if a place is below a join's folder, with no repository of its own there."""
+    if place.checkout and not is_within(join.folder, place.checkout):
+        return False
+    return _encloses(join, place.real or place.folder)
 
 
 def _encloses(join: Join, path: str) -> bool:

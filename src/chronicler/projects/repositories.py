@@ -90,6 +90,36 @@ def owner_of_worktrees(folder: str, known: Iterable[Place]) -> str:
     return roots.pop() if len(roots) == 1 else folder
 
 
+def worktrees_of(checkout: str) -> list[Place]:
+    """Return the linked worktrees that a repository lists. A deleted one stays until pruned."""
+    try:
+        return mounts.ask(_worktrees_of, checkout) if is_local(checkout) else []
+    except (mounts.Hung, ValueError):
+        return []
+
+
+def matching(pattern: str) -> list[Place]:
+    """Return the working trees at, or directly below, the folders that a glob pattern matches."""
+    try:
+        return mounts.ask(_matching, pattern) if is_local(pattern) else []
+    except (mounts.Hung, ValueError):
+        return []
+
+
+def _worktrees_of(checkout: str) -> list[Place]:
+    git_dir = _git_dir(checkout) or checkout  # A bare repository is its own git directory.
+    places = []
+    for entry in glob.glob(f"{glob.escape(git_dir)}/worktrees/*"):
+        top = os.path.dirname(_resolve(entry, _first_line(f"{entry}/gitdir")))
+        places.append(Place(top, checkout=top, root=checkout))
+    return places
+
+
+def _matching(pattern: str) -> list[Place]:
+    found = [*glob.glob(f"{pattern}/.git"), *glob.glob(f"{pattern}/*/.git")]
+    return [_find(os.path.dirname(each)).place for each in found]
+
+
 def _find(folder: str) -> Found:
     try:
         real = os.path.realpath(folder)
@@ -103,7 +133,20 @@ def _find(folder: str) -> Found:
     if is_worktree_gone and (name_in_worktrees(shown.root) or not _is_home(shown.root)):
         root = root if root and checkout == shown.root else _root_shown(shown.root)
         checkout = shown.checkout
-    return Found(Place(folder, "" if real == folder else real, checkout, root), exists)
+    git_dir = _separate_git_dir(root) if root and root == checkout else ""
+    place = Place(folder, "" if real == folder else real, checkout, root, git_dir=git_dir)
+    return Found(place, exists)
+
+
+def _separate_git_dir(checkout: str) -> str:
+    """Return what a main checkout's linked worktrees take for their root, if not the checkout.
+
+    After `git init --separate-git-dir`, nothing in the git directory leads back to the checkout.
+    """
+    if not os.path.isfile(f"{checkout}/.git"):
+        return ""
+    root = _main_checkout(_git_dir(checkout))
+    return "" if root == checkout else root
 
 
 def _root_shown(root: str) -> str:
@@ -122,7 +165,7 @@ def _repository_of(folder: str) -> tuple[str, str]:
     for depth, checkout in enumerate(above):
         if os.path.isfile(f"{checkout}/.git") or os.path.lexists(f"{checkout}/.git/HEAD"):
             root = _root_of(checkout)
-            if any(map(_is_home, above[: depth + 1])) or (root and _is_home(root)):
+            if any(map(_is_home, above[: depth + 1])) or (root and _is_users_home(root)):
                 break
             return checkout, root
     return "", ""
@@ -177,15 +220,20 @@ def _main_checkout(common: str) -> str:
 
 
 def _is_home(folder: str) -> bool:
-    """Return True for a home directory, also another machine's, and for a folder above our own."""
-    own = os.path.realpath(os.path.expanduser("~"))
-    if is_usual_home(folder) or is_within(own, folder):
+    """Return True for a user's home directory, and for a folder that a client has used as one."""
+    if _is_users_home(folder):
         return True
+    own = os.path.realpath(os.path.expanduser("~"))
     gemini = f"{folder}/.gemini"
     # Our own .gemini may be a link into a repository of dotfiles, which is a project like any.
     if not os.path.isdir(gemini) or os.path.realpath(f"{own}/.gemini") == gemini:
         return False
     return any(any(glob.iglob(sign, root_dir=gemini)) for sign in _SIGNS_OF_A_HOME)
+
+
+def _is_users_home(folder: str) -> bool:
+    """Return True for a home directory in a usual place, and for our own or a folder above it."""
+    return is_usual_home(folder) or is_within(os.path.realpath(os.path.expanduser("~")), folder)
 
 
 def is_usual_home(folder: str) -> bool:

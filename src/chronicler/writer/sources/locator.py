@@ -7,15 +7,17 @@ from msgspec.structs import replace
 from chronicler.archive.ledger import Ledger
 from chronicler.archive.records import Place, RawRecord
 from chronicler.projects import is_within, mounts, repositories
+from chronicler.projects.exclusion import Exclusions
 
 
 class Locator:
     """Finds the places of one job's conversations. It looks up each folder once."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, exclusions: Exclusions | None = None) -> None:
         self.hung: set[str] = set()
         """The folders whose file systems have not answered."""
         self._ledger = ledger
+        self._exclusions = exclusions
         self._places: dict[str, Place] = {}
 
     def place(self, folder: str, *recorded: Place | None) -> Place:
@@ -58,14 +60,24 @@ class Locator:
         return place
 
     def _as_last_seen(self, shown: Place) -> Place:
-        """Return the place that other conversations have recorded for an unreadable folder."""
+        """Return the place of an unreadable folder, as the ledger or a repository has it."""
         same = self._recorded.get(shown.folder)
-        if same and (same.root or not shown.root):
+        if same and same.root:
             return same
         path = shown.real or shown.folder
+        listed = [each for each in self._listed_worktrees if is_within(path, each.checkout)]
+        if same and not shown.root and not listed:
+            return same
         around = [each for each in self._recorded.values() if is_within(path, each.checkout)]
-        innermost = max([shown, *around], key=lambda each: len(each.checkout))
+        innermost = max([shown, *listed, *around], key=lambda each: len(each.checkout))
         return replace(shown, checkout=innermost.checkout, root=innermost.root)
+
+    @cached_property
+    def _listed_worktrees(self) -> list[Place]:
+        """The worktrees that git lists for the archived and the excluded repositories."""
+        excluded = self._exclusions.working_trees if self._exclusions else []
+        roots = {place.root for place in (*self._recorded.values(), *excluded)}
+        return [place for root in roots for place in repositories.worktrees_of(root)]
 
     @cached_property
     def _recorded(self) -> dict[str, Place]:

@@ -74,8 +74,8 @@ class SkipRules:
         self._store = store
         self._settings = settings
         self.hashed_projects = HashedProjects(store, hashes)
-        self.locator = Locator(store.ledger)
         self._exclusions = Exclusions(settings)
+        self.locator = Locator(store.ledger, self._exclusions)
         self._homes: dict[tuple[str, str], HomeMetadata] = {}
 
     def metadata(self, source: SourceFile) -> HomeMetadata:
