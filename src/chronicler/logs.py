@@ -17,11 +17,12 @@ from pathlib import Path
 from typing import Any
 
 import structlog
+from msgspec.structs import replace
 
 from chronicler import log_lines
 from chronicler.conversation import format_time
 from chronicler.settings import Settings
-from chronicler.settings.config import log_files
+from chronicler.settings.config import Options, log_files
 from chronicler.text import for_json
 
 Event = Mapping[str, Any]
@@ -69,6 +70,12 @@ def configure(settings: Settings, *, to_file: bool = False, knows_archive: bool 
     logging.captureWarnings(True)
     _logger.setLevel(settings.log_level.upper())
     logging.getLogger().setLevel(max(logging.WARNING, _logger.level))
+
+
+def configure_for_warnings(settings: Settings, options: Options) -> None:
+    """Send only warnings and errors to standard error, unless --log-level names another level."""
+    is_level_given = "log_level" in options.overrides
+    configure(settings if is_level_given else replace(settings, log_level="warning"))
 
 
 def trace(error: BaseException) -> str:

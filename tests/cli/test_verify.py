@@ -59,3 +59,12 @@ def test_with_no_source_left_repair_says_so_and_keeps_the_transcript(world):
     world.sync()
     assert "backup" in world.run("verify", "--repair", status=1).stdout
     assert "Asking a" in world.text()
+
+
+@pytest.mark.parametrize(("flags", "is_logged"), [((), True), (("--log-level", "error"), False)])
+def test_repair_logs_warnings_unless_another_level_is_given(world, flags, is_logged):
+    world.write(session("a"))
+    world.sync()
+    corrupt(world.archive / MARKDOWN)
+    logged = world.run("verify", "--repair", *flags).stderr
+    assert ("transcript.set_aside" in logged) == is_logged

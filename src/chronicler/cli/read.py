@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from msgspec.structs import replace
 
 from chronicler import logs
 from chronicler.api.chronicle import Chronicle
@@ -71,7 +70,7 @@ def show_command(
     )
     _require_one_format({"--exchanges": exchanges, "--brief": brief})
     chronicle = open_chronicle(options)
-    logs.configure(replace(chronicle.settings, log_level="warning"))
+    logs.configure_for_warnings(chronicle.settings, options)
     if project is not None:
         identifier = _latest_in(chronicle, project, identifier)
     if outline:

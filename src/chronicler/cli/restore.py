@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from chronicler import logs
 from chronicler.cli import output
@@ -41,7 +40,7 @@ def restore_command(
       chronicler restore checkpoint-wip --project ~/code/shop
     """
     chronicle = open_chronicle(options)
-    logs.configure(replace(chronicle.settings, log_level="warning"))
+    logs.configure_for_warnings(chronicle.settings, options)
     target = "" if project is None else os.path.realpath(existing_folder(project))
     product, restored = chronicle.restore(identifier, project=target, tag=tag or "")
     verb = f"{product} already has it:" if restored.was_there else "Restored to"

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from chronicler import logs
 from chronicler.api.view import EMPTY_REMEDY
@@ -32,10 +31,11 @@ def verify_command(
         ),
     ] = False,
 ) -> int:
-    """Check the archive for missing and damaged files, and for links in their place.
+    """Check the archive for missing and damaged files.
 
     Each raw copy, version and side file is compared with the checksum in the ledger, which is the
-    archive's record of its files. Each transcript is compared with its raw copy.
+    archive's record of its files. Each transcript is compared with its raw copy. A link in the
+    place of a file is reported too.
 
     \b
     Examples:
@@ -43,7 +43,7 @@ def verify_command(
       chronicler verify --repair
     """
     chronicle = open_chronicle(options)
-    logs.configure(replace(chronicle.settings, log_level="warning"))
+    logs.configure_for_warnings(chronicle.settings, options)
     raw_files, faults, repaired, is_partial = chronicle.verify(repair=repair)
     if is_partial:
         output.note(
