@@ -126,6 +126,12 @@ def test_each_command_has_help_with_examples_and_a_place_in_the_manual(world, co
     )
 
 
+@pytest.mark.parametrize("group", [(), ("service",), ("meaning",)])
+def test_no_summary_in_a_list_of_commands_is_cut_short(world, group):
+    commands = world.run(*group, "--help").stdout.partition("Commands:")[2]
+    assert commands and "..." not in commands
+
+
 def test_the_reference_has_each_setting_as_the_schema_describes_it():
     reference = (DOCS / "settings.md").read_text()
     for key in Settings.__struct_fields__:

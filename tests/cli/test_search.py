@@ -239,7 +239,7 @@ def test_latest_means_the_newest_session_that_is_not_a_subagent(world):
     world.write(log(header("sub", time="2026-05-01T09:00:00Z"), *talk("x")), "old/sub.jsonl")
     world.sync()
     assert "Newer" in world.run("show", "latest").stdout
-    assert "no conversation has" in world.run("forget", "latest", "--yes", status=1).stderr
+    assert "`latest` cannot be erased" in world.run("forget", "latest", "--yes", status=1).stderr
 
 
 def test_the_file_filter_finds_the_conversations_that_changed_a_file(sample_world):

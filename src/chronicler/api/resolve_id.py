@@ -65,6 +65,11 @@ def resolve(
             f"{identifier} has been forgotten",
             "Run `chronicler list` to see the remaining conversations.",
         )
+    if strict and identifier == LATEST:
+        raise ChroniclerError(
+            "`latest` cannot be erased, because it may name another conversation at any moment",
+            "Run `chronicler list`, and give the conversation's ID.",
+        )
     raise ChroniclerError(
         f"no conversation has the ID {identifier!r}",
         "Run `chronicler list --all` to see the IDs, or `chronicler search` to find one.",

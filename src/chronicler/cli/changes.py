@@ -48,7 +48,7 @@ def changes_command(
     *,
     filters: Filters,
 ) -> None:
-    """Print what has changed since the last run, for a program to import.
+    """Print what has changed since the last run, as JSON lines.
 
     Each line is a JSON object about one conversation that was added, updated or removed. The state
     file is replaced only after every line has been written. A change that a filter or --limit holds

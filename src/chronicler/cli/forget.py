@@ -64,8 +64,8 @@ def forget_command(
 
     Name the conversations by ID, or select those that pass all of --under, --until and
     --containing. This erases their raw copies, versions, side files, subagents and transcripts, and
-    their text in the index. They will not be archived again. The clients keep their own files,
-    and --containing names each of those that has the text.
+    their indexed text and vectors. They will not be archived again. The clients keep their own
+    files, and --containing names each of those that has the text.
 
     \b
     Examples:

@@ -40,10 +40,11 @@ def enable(
         ),
     ] = None,
 ) -> int:
-    """Download a small embedding model, and embed the archive with it on this machine.
+    """Download a small embedding model, and embed the archive with it.
 
-    Nothing from the archive is sent anywhere. You can stop with Ctrl-C, and run this command again
-    to continue. From then on, the daemon and `sync` embed new text.
+    The model runs on this machine, and nothing from the archive is sent anywhere. You can stop
+    with Ctrl-C, and run this command again to continue. From then on, the daemon and `sync` embed
+    new text.
 
     \b
     Examples:

@@ -12,7 +12,7 @@ from chronicler.settings import toml_file
 from chronicler.settings.config import Options
 
 service_command = typer.Typer(
-    help="""Run the daemon as a systemd user service, or on macOS as a launchd agent.
+    help="""Run the daemon in the background, under systemd or launchd.
 
     \b
     Examples:
@@ -27,10 +27,11 @@ service_command = typer.Typer(
 @service_command.command()
 @command
 def install(options: Options) -> None:
-    """Install the daemon as a systemd user service or a launchd agent, and start it.
+    """Install the daemon as a service, and start it.
 
-    The roots and the archive are written into the config file, so that every command uses them.
-    Run this command again after you upgrade chronicler.
+    The service is a systemd user unit, or on macOS a launchd agent. The roots and the archive are
+    written into the config file, so that every command uses them. Run this command again after you
+    upgrade chronicler.
 
     \b
     Examples:

@@ -30,8 +30,8 @@ _REMEDIES = {
 def status_command(options: Options, as_json: AsJson = False) -> int:
     """Show whether the daemon is working, and what the archive holds.
 
-    The exit status is 1 if the daemon is not running, or if a file, a folder or the archive has a
-    problem.
+    The exit status is 1 if the daemon is not running, or if its config file, a source, a folder or
+    the archive has a problem.
 
     \b
     Examples:
