@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
 from chronicler.meaning import model
+from chronicler.search import index
 from tests.support import meaning
 from tests.support.meaning import (
     BREAD,
@@ -239,3 +242,16 @@ def test_neither_a_lost_index_nor_clutter_keeps_forget_from_erasing_vectors(chat
     chats.lose_index()
     chats.forget("puppy")
     assert not holds(chats, vector) and vector_of(chats, SOURDOUGH[0])
+
+
+def test_forget_works_when_the_index_has_lost_its_record_of_the_redaction(chats):
+    meaning.enable(chats)
+    vector = vector_of(chats, PUPPY[0])
+    with closing(sqlite3.connect(index.location(str(chats.archive)))) as db, db:
+        db.execute("DELETE FROM redaction")
+    chats.run("forget", "puppy", "--yes")
+    assert not holds(chats, vector) and not holds(chats, b"teething")
+    chats.sync()
+    assert found(chats, BREAD) == ["bread"]
+    with closing(sqlite3.connect(index.location(str(chats.archive)))) as db:
+        assert index.stored_redaction(db)

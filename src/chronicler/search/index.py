@@ -242,7 +242,8 @@ def stored_redaction(db: sqlite3.Connection) -> int:
     """Return the `redaction_key` that all texts were written under, or 0 if that is not known."""
     if version(db) != VERSION:
         return 0
-    return int(db.execute("SELECT key FROM redaction").fetchone()[0])
+    row = db.execute("SELECT key FROM redaction").fetchone()
+    return int(row[0]) if row else 0
 
 
 def _redacted(db: sqlite3.Connection, number: int, summary: Summary) -> Summary:

@@ -57,8 +57,8 @@ class Index:
 
     def may_hold_unredacted_text(self) -> bool:
         """Return True if the file may have text that has been redacted since the last scrub."""
-        query = "SELECT key != ? OR needs_scrub FROM redaction"
-        return bool(self._read(lambda db: db.execute(query, [self.redaction]).fetchone()[0]))
+        query = "SELECT 1 FROM redaction WHERE key = ? AND NOT needs_scrub"
+        return not self._read(lambda db: db.execute(query, [self.redaction]).fetchone())
 
     def get(self, name: str) -> Summary | None:
         """Return the summary that the index has for a conversation, if it has one."""
@@ -294,7 +294,8 @@ class Index:
         self.on_reset()
 
     def _record_redaction(self, db: sqlite3.Connection) -> None:
-        db.execute("UPDATE redaction SET key = ?, needs_scrub = 0", [self.redaction])
+        db.execute("DELETE FROM redaction")
+        db.execute("INSERT INTO redaction VALUES (?, 0)", [self.redaction])
 
 
 def _configure(db: sqlite3.Connection) -> None:
