@@ -118,3 +118,25 @@ def test_the_mcp_server_keeps_to_its_scope_and_hides_the_question_in_hand(world)
             path.write_bytes(b"")
         assert "vectors are damaged" in server("search", query="sourdough")
         assert "damaged" not in server("search", query="sourdough")
+
+
+def test_a_stray_word_does_not_hide_the_turn_that_has_the_meaning(filled):
+    hit = filled.chronicle.search("tune stargazing planets optics astronomy", any=True)[0]
+    assert (hit.id, hit.turn, hit.similar) == ("long", 3, True)
+    hit = filled.chronicle.search("Jupiter stargazing planets optics astronomy", any=True)[0]
+    assert (hit.id, hit.turn, hit.similar) == ("long", 3, False)
+
+
+@pytest.mark.parametrize(
+    ("query", "is_doubtful"),
+    [
+        ("question: weak chess opening gambits", True),
+        ("OctopusError: camouflage_gambit is weak", True),
+        ("octopus_driver", True),
+        ("ENOSPC", False),
+        ("mergeLedger", False),
+        ("ENOSPC mergeLedger", False),
+    ],
+)
+def test_an_identifier_or_error_is_doubted_unless_it_is_found_whole(filled, query, is_doubtful):
+    assert filled.chronicle.search(query, any=True)[0].doubtful == is_doubtful

@@ -124,17 +124,27 @@ class Search:
         self._corrections = near_words.corrections
         ranking = Ranking(self._db, query, self._selection, hidden)
         by_words = ranking.best_first()
-        order = [each.number for each in by_words]
         similarity = self._similarity(hidden) if by_meaning else None
-        if similarity:
-            order = fusion.fuse(self._query, similarity.selected, by_words, similarity.best)
-            self._is_doubtful = fusion.is_doubtful(self._query, by_words, similarity.best)
-        for number in order:
-            found = self._hits_with_words(ranking, number, query, filter_text)
-            if similarity:
-                matches = similarity.matches(number, fusion.floor(by_words))
-                found = chain(found, self._similar_hits(matches, query, filter_text))
-            yield from _one_for_each_turn(found) if self._selection.name else islice(found, 1)
+        if similarity is None:
+            for each in by_words:
+                found = self._hits_with_words(ranking, each.number, query, filter_text)
+                yield from self._hits_to_show(found)
+            return
+        best = similarity.best
+        self._is_doubtful = fusion.is_doubtful(self._query, ranking, by_words, best)
+        mainly_by_meaning = fusion.found_mainly_by_meaning(self._query, by_words, best)
+        for number in fusion.fuse(self._query, similarity.selected, by_words, best):
+            with_words = self._hits_with_words(ranking, number, query, filter_text)
+            matches = similarity.matches(number, fusion.floor(by_words))
+            similar = self._similar_hits(matches, query, filter_text)
+            if number in mainly_by_meaning:
+                yield from self._hits_to_show(chain(similar, with_words))
+            else:
+                yield from self._hits_to_show(chain(with_words, similar))
+
+    def _hits_to_show(self, found: Iterable[Hit]) -> Iterator[Hit]:
+        """Return a conversation's best hit, or one for each turn if no other is searched."""
+        return _one_for_each_turn(found) if self._selection.name else islice(found, 1)
 
     def _similarity(self, hidden: Collection[int]) -> "Similarity | None":
         """Compare the query with the vectors, or return None if only words can be searched."""
@@ -176,10 +186,13 @@ class Search:
                 continue
             passage = index.passage(self._db, rowid)
             _, role, _, _, text = passage
-            piece = find_piece(filter_text(role, text) if filter_text else text, digest)
+            shown = filter_text(role, text) if filter_text else text
+            piece = find_piece(shown, digest)
             if piece:
                 pieces = snippet.pieces(piece, query.any_terms)
-                yield replace(self._hit(rowid, passage, pieces, is_exact=False), similar=True)
+                has_a_word = len(snippet.pieces(shown, query.any_terms)) > 1
+                hit = self._hit(rowid, passage, pieces, is_exact=False)
+                yield replace(hit, similar=not has_a_word)
 
     def _hit(self, rowid: int, passage: Passage, pieces: list[str], *, is_exact: bool) -> Hit:
         turn, role, time, rewound, _ = passage

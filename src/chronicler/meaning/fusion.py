@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from chronicler.search.ranking import Ranked
+from chronicler.search.ranking import Ranked, Ranking
 
 _POSSIBLE = 0.2
 """A conversation that is less similar than this is hardly ever the one that was meant."""
@@ -36,11 +36,33 @@ def floor(by_words: Sequence[Ranked]) -> float:
     return _POSSIBLE if by_words else _LIKELY
 
 
-def is_doubtful(query: str, by_words: Sequence[Ranked], by_meaning: Mapping[int, float]) -> bool:
-    """Return True if neither words nor meaning suggest that the archive has an answer."""
-    if not by_meaning or (by_words and _count_sure_hits(query, by_words)):
+def is_doubtful(
+    query: str, ranking: Ranking, by_words: Sequence[Ranked], by_meaning: Mapping[int, float]
+) -> bool:
+    """Return True if neither words nor meaning suggest that the archive has an answer.
+
+    A tool result has many words by chance, so it answers only one word or something pasted.
+    """
+    if not by_meaning or max(by_meaning.values()) >= _LIKELY:
         return False
-    return max(by_meaning.values()) < _LIKELY
+    if any(each.has_all_words for each in by_words):
+        return False
+    is_literal = _is_one_word(query) or _PASTED.search(query)
+    return not (is_literal and ranking.has_result_with_all_terms())
+
+
+def found_mainly_by_meaning(
+    query: str, by_words: Sequence[Ranked], by_meaning: Mapping[int, float]
+) -> set[int]:
+    """Return the conversations that have a close meaning, and only a stray word of the query.
+
+    The turn to show for those is the most similar one, and not the one that has the word.
+    """
+    return {
+        each.number
+        for each in by_words[_count_sure_hits(query, by_words) :]
+        if each.coverage < _ENOUGH_COVERAGE and by_meaning.get(each.number, 0) >= _LIKELY
+    }
 
 
 def fuse(
@@ -77,10 +99,15 @@ def _count_sure_hits(query: str, by_words: Sequence[Ranked]) -> int:
     Those are the hits that have all the words. A model makes little of an identifier or a pasted
     error, so for such a query the best hit stays too.
     """
-    if len(query.split()) == 1 and query.isascii():
+    if _is_one_word(query):
         return len(by_words)
     with_all_words = sum(each.has_all_words for each in by_words)
     return max(with_all_words, 1) if _PASTED.search(query) else with_all_words
+
+
+def _is_one_word(query: str) -> bool:
+    """Return False for other scripts than Latin, in which a whole sentence may have no space."""
+    return len(query.split()) == 1 and query.isascii()
 
 
 def _z_scores(scores: Mapping[int, float]) -> dict[int, float]:

@@ -113,6 +113,7 @@ class Ranking:
             result_postings.append(_Postings(result_rowids, _TOOL_RESULT_FACTOR, weight))
         self._weights = [postings.weight for postings in message_postings]
         self._postings = message_postings + result_postings
+        self._result_postings = result_postings
         # This must round exactly as the passage scores do, because they are compared with it.
         # `sum` would not: since Python 3.12 it compensates for rounding errors.
         self._full_score = reduce(add, self._weights, 0.0)
@@ -165,6 +166,11 @@ class Ranking:
         """Return the rowids of a conversation's matching passages, best first."""
         scores = self._reranked.get(conversation_id) or self._passage_scores(conversation_id)
         return self._sorted_passages(scores)
+
+    def has_result_with_all_terms(self) -> bool:
+        """Return True if one tool result has all the terms, in any order."""
+        rowids = [set(postings.rowids) for postings in self._result_postings]
+        return bool(rowids and set.intersection(*rowids))
 
     def _matching(self, terms: Sequence[Term], tables: Collection[str]) -> list[int]:
         """Return the sorted rowids of the selected passages in `tables` that have all the terms."""
