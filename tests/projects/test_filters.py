@@ -231,3 +231,14 @@ def test_joining_a_folder_that_was_moved_out_of_a_repository_leaves_the_rest(wor
     world.chronicle.join_projects(str(moved), [f"{mono}/api"])
     assert topics(world, under=moved) == topics(world, project=moved) == {"api", "tests"}
     assert by_topic(world)["mono"].project_root == str(mono)
+
+
+def test_git_tells_which_of_two_namesakes_had_a_deleted_antigravity_worktree(world, shop):
+    namesake = repository(world.home / "play/shop")
+    ran_in(world, namesake, "play")
+    world.sync()
+    folder = worktree(namesake, world.gemini / "antigravity-ide/worktrees/shop/idea")
+    antigravity_ran_in(world, folder, "idea")
+    shutil.rmtree(folder)
+    world.sync()
+    assert topics(world, under=namesake) == {"play", "idea"}

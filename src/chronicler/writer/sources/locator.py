@@ -69,7 +69,7 @@ class Locator:
         if same and not shown.root and not listed:
             return same
         around = [each for each in self._recorded.values() if is_within(path, each.checkout)]
-        innermost = max([shown, *listed, *around], key=lambda each: len(each.checkout))
+        innermost = max([*listed, shown, *around], key=lambda each: len(each.checkout))
         return replace(shown, checkout=innermost.checkout, root=innermost.root)
 
     @cached_property
