@@ -80,6 +80,14 @@ def test_a_query_without_an_answer_finds_nothing_or_says_so(filled):
     assert filled.json("search", "--any", "octopus camouflage", status=1) == []
 
 
+def test_a_program_sees_the_doubt_too(filled):
+    def doubts(*query):
+        return {hit["doubtful"] for hit in filled.json("search", *query)}
+
+    assert doubts("--any", "chess opening gambits") == {True}
+    assert doubts("--any", BREAD) == doubts("sourdough") == {False}
+
+
 def test_a_plain_search_does_not_change(filled):
     assert found(filled, BREAD)[0] == "sourdough"
     assert filled.json("search", BREAD, status=1) == []

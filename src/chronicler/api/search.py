@@ -47,7 +47,7 @@ class Hit(Listing):
     snippet: str
     corrections: dict[str, list[str]] = field(default_factory=dict, repr=False)
     """This maps each word of the query that was not found to the words that were used instead."""
-    doubtful: bool = field(default=False, repr=False, metadata=FOR_DISPLAY)
+    doubtful: bool = False
     """True if a search by meaning found nothing close, so that all of its hits may be by chance."""
     speaker: str = field(repr=False, metadata=FOR_DISPLAY)
     pieces: list[str] = field(repr=False, metadata=FOR_DISPLAY)
