@@ -88,6 +88,32 @@ def test_a_program_sees_the_doubt_too(filled):
     assert doubts("--any", BREAD) == doubts("sourdough") == {False}
 
 
+def test_a_word_that_the_model_knows_is_not_taken_for_a_typo(world):
+    write_chat(world, "bread", *SOURDOUGH)
+    write_chat(world, "log", "Can you read the log?", FILLER)
+    meaning.enable(world)
+    for query in ("bread", "homemade bread"):
+        assert found(world, query) == ["bread"]
+        assert found(world, query, meaning=False) == ["log"]
+    for path in meaning.vector_files(world):
+        path.unlink()
+    assert found(world, "bread") == ["log"]
+
+
+def test_typos_and_other_forms_are_still_replaced(filled):
+    hit = filled.chronicle.search("sourdogh rising", any=True)[0]
+    assert hit.session == "sourdough"
+    assert hit.corrections == {"sourdogh": ["sourdough"], "rising": ["rises"]}
+
+
+def test_a_word_in_letters_that_the_model_lacks_is_still_corrected(world):
+    write_chat(world, "hello", "გამარჯობა", FILLER)
+    meaning.enable(world)
+    assert world.chronicle.search("გამარჯბა", any=True)[0].corrections == {
+        "გამარჯბა": ["გამარჯობა"]
+    }
+
+
 def test_a_plain_search_does_not_change(filled):
     assert found(filled, BREAD)[0] == "sourdough"
     assert filled.json("search", BREAD, status=1) == []

@@ -94,6 +94,8 @@ class Search:
         self._is_redacting = index.is_redacting(db)
         self._corrections: dict[str, list[str]] = {}
         self._is_doubtful = False
+        self._is_known_word: Callable[[str], bool] | None = None
+        """Once there are vectors to search, this tells the words that their model knows."""
         self._listing = lru_cache(1)(partial(_listing, db, view.root))
 
     def exact(self) -> Iterator[Hit]:
@@ -119,12 +121,12 @@ class Search:
         removes all of its matches.
         """
         hidden = {*hidden, *during.passages_outside(self._db, self._selection)}
-        near_words = NearWords(self._db, self._selection, hidden, filter_text)
+        similarity = self._similarity(hidden) if by_meaning else None
+        near_words = NearWords(self._db, self._selection, hidden, filter_text, self._is_known_word)
         query = terms.Query.parse(self._query, near_words.spellings)
         self._corrections = near_words.corrections
         ranking = Ranking(self._db, query, self._selection, hidden)
         by_words = ranking.best_first()
-        similarity = self._similarity(hidden) if by_meaning else None
         if similarity is None:
             for each in by_words:
                 found = self._hits_with_words(ranking, each.number, query, filter_text)
@@ -154,7 +156,8 @@ class Search:
             chosen = choice.read(root)
             if chosen is None or not fusion.has_meaning(self._query):
                 return None
-            vector = model.load(chosen).query_vector(self._query)
+            loaded = model.load(chosen)
+            vector = loaded.query_vector(self._query)
             from chronicler.meaning.similarity import Similarity
 
             similarity = Similarity(self._db, root, chosen, vector, self._selection, hidden)
@@ -163,6 +166,8 @@ class Search:
             self._view.meaning_problem = f"Only words were searched: {problem}. {problem.remedy}"
             return None
         self._view.meaning_problem = similarity.problem()
+        if similarity.best:
+            self._is_known_word = loaded.knows_word
         return similarity
 
     def _hits_with_words(

@@ -57,6 +57,12 @@ class Model:
         vector = self._embed(self._chosen.text_prefix + piece)
         return np.rint(vector * vectors.LENGTH).astype(np.int8).tobytes()
 
+    def knows_word(self, word: str) -> bool:
+        """Return True if the model has one token for the whole word, as it has for common words."""
+        # Some tokenizers have their whole words only with the space that comes before them.
+        ids = self._tokenizer.encode(f" {word}", add_special_tokens=False).ids
+        return len(ids) == 1 and self._tokenizer.decode(ids).strip() == word
+
     def measure_baseline(self) -> float:
         """Return the mean cosine of texts that have nothing to do with each other."""
         unrelated = [self.query_vector(text) for text in _UNRELATED_TEXTS]

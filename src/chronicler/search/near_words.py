@@ -40,11 +40,16 @@ class NearWords:
         selection: Selection,
         hidden: Collection[int],
         filter_text: Callable[[str, str], str] | None,
+        is_known_word: Callable[[str], bool] | None = None,
     ) -> None:
-        """Use only the selected passages that are not in `hidden`, as `filter_text` shows them."""
+        """Use only the selected passages that are not in `hidden`, as `filter_text` shows them.
+
+        A word that `is_known_word` is not misspelled, so only its other forms may stand for it.
+        """
         self._db = db
         self._hidden = hidden
         self._filter_text = filter_text
+        self._is_known_word = is_known_word
         query = f"SELECT id FROM conversations WHERE {selection.condition}"
         self._selected = {number for (number,) in db.execute(query, selection.values)}
         self._spellings: dict[tuple[str, tuple[str, ...]], tuple[str, ...]] = {}
@@ -93,6 +98,8 @@ class NearWords:
     def _closest(self, word: str) -> list[str]:
         """Return the visible words that are the fewest edits away, if they are close enough."""
         if len(word) < _MIN_CORRECTED_LENGTH or not word.isalpha():
+            return []
+        if self._is_known_word and self._is_known_word(word):
             return []
         # The import takes tens of milliseconds, so only a query with a missing word pays for it.
         from rapidfuzz import process
