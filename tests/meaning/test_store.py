@@ -167,6 +167,18 @@ def test_a_stale_vector_shows_no_text(chats):
     assert vector_of(chats, SOURDOUGH[0]) and found(chats, BREAD) == []
 
 
+def test_old_files_that_a_backup_has_brought_back_are_replaced(chats):
+    meaning.enable(chats)
+    folder = chats.archive / ".chronicler/vectors"
+    backup = shutil.copytree(folder, chats.root / "backup")
+    append_chat(chats, "bread", "Which telescope shows Jupiter?", "Any.")
+    meaning.enable(chats)
+    shutil.copytree(backup, folder, dirs_exist_ok=True)  # rsync without --delete keeps both.
+    assert chats.chronicle.meaning()["embedded"] == 1
+    chats.run("sync")
+    assert len(vector_files(chats)) == 2 and found(chats, "stargazing planets optics") == ["bread"]
+
+
 def test_another_model_rebuilds_the_vectors_with_its_own_pooling(chats, own_model):
     meaning.enable(chats)
     by_mean = vector_of(chats, PUPPY[0])

@@ -9,6 +9,7 @@ import os
 import sqlite3
 import struct
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -165,14 +166,21 @@ def embeddable(db: sqlite3.Connection, name: str | None = None) -> Iterator[Embe
 def due(
     conversations: Iterable[Embeddable], settings: Settings, chosen: Choice, *, mend: bool
 ) -> list[Embeddable]:
-    """Return the conversations whose vectors are missing or outdated, or with `mend` damaged."""
+    """Return the conversations whose vectors are missing or outdated, or with `mend` damaged.
+
+    A backup may bring back an old file beside the current one, and a search may read either.
+    """
     root = settings.archive
     redaction = redaction_key(settings)
-    present = set(file_names(root))
+    present = defaultdict(list)
+    for each in file_names(root):
+        present[stem_of_file(each)].append(each)
 
     def is_due(conversation: Embeddable) -> bool:
         file_name = conversation.file_name(chosen, redaction)
-        return file_name not in present or (mend and _is_damaged(root, file_name, chosen))
+        if present[conversation.stem] != [file_name]:
+            return True
+        return mend and _is_damaged(root, file_name, chosen)
 
     return list(filter(is_due, conversations))
 

@@ -55,7 +55,10 @@ class VectorStore:
         if name not in self._store.ledger.conversations:
             return True
         stem = vectors.stem(name)
-        old_file = next((each for each in self._files() if each.startswith(stem)), None)
+        old_files = [each for each in self._files() if each.startswith(stem)]
+        old_file = old_files.pop() if old_files else None
+        for surplus in old_files:  # A backup has brought these back.
+            files.remove(self._folder / surplus)
         with index_access.connect(self._settings) as db:
             for conversation in vectors.embeddable(db, name):
                 self._write(db, conversation, chosen, known, old_file)
