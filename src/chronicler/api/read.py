@@ -94,7 +94,8 @@ def read_structure(
     _require_log(summary)
     (inputs,) = view.render_inputs([summary.name])
     rendering, reader = _render(view, inputs, full=full, brief=brief, structured=True)
-    transcript, path = rendering.transcript, folder.transcript(view.root, summary.name)
+    transcript = rendering.transcript
+    path = folder.transcript(view.root, summary.name)
     if not (full or brief) and _is_better_stored(inputs, rendering, path):
         raise ChroniclerError(
             f"the messages of {summary.id} cannot all be read, because {rendering.fault}",
@@ -118,7 +119,9 @@ def sections(view: ArchiveView, summary: Summary, *, full: bool = False, brief: 
 
 
 def _parts(transcript: Transcript) -> _Parts:
-    return [*zip([0, *transcript.numbers], map(bytes.decode, transcript.parts), strict=True)]
+    numbers = [0, *transcript.numbers]
+    texts = [part.decode() for part in transcript.parts]
+    return list(zip(numbers, texts, strict=True))
 
 
 def _joined(parts: _Parts) -> str:
@@ -128,28 +131,28 @@ def _joined(parts: _Parts) -> str:
 def _select(numbered: Sequence[tuple[int, _T]], turns: str, summary: Summary) -> list[_T]:
     """Return the items whose turn number is in the range. Raise ChroniclerError if none is."""
     first, last = _span(turns)
-    if not (wanted := [item for number, item in numbered if first <= number <= last]):
-        highest = numbered[-1][0] if numbered else 0
-        raise ChroniclerError(
-            f"{summary.id} has no turn {turns}",
-            f"Its last turn is number {highest}."
-            if first > highest
-            else "A filter hides that turn. Add --full to see it.",
-        )
-    return wanted
+    wanted = [item for number, item in numbered if first <= number <= last]
+    if wanted:
+        return wanted
+    problem = f"{summary.id} has no turn {turns}"
+    highest = numbered[-1][0] if numbered else 0
+    if first > highest:
+        raise ChroniclerError(problem, f"Its last turn is number {highest}.")
+    raise ChroniclerError(problem, "A filter hides that turn. Add --full to see it.")
 
 
 def _span(turns: str) -> tuple[int, float]:
     """Return the first and the last number of a range such as "7", "7-12" or "7-"."""
     found = re.fullmatch(r"(\d{1,9})(-(\d{1,9})?)?", turns.strip())
-    first = int(found[1]) if found else 0
-    last = float(found[3] or "inf") if found and found[2] else first
-    if not 0 < first <= last:
-        raise UsageError(
-            f"--turns {turns!r} is not a turn number or a range of turns",
-            "Write it as 7, 7-12 or 7-. The first turn is number 1.",
-        )
-    return first, last
+    if found:
+        first = int(found[1])
+        last = float(found[3] or "inf") if found[2] else first
+        if 0 < first <= last:
+            return first, last
+    raise UsageError(
+        f"--turns {turns!r} is not a turn number or a range of turns",
+        "Write it as 7, 7-12 or 7-. The first turn is number 1.",
+    )
 
 
 def _render(
@@ -163,12 +166,14 @@ def _render(
         raw_files.sound(view.root, inputs.sides)  # This only warns. A damaged one is still used.
     cache = RenderCache(view.root, settings, structured=structured)
     with suppress(ChroniclerError):
-        if not (rendering := cache.render(inputs, with_sides=full)).fault:
+        rendering = cache.render(inputs, with_sides=full)
+        if not rendering.fault:
             return rendering, cache.reader
     # No lock is held, so what looked like damage may have been a writer replacing a file.
     (inputs,) = view.render_inputs([inputs.name], wait=True)
     cache = RenderCache(view.root, settings, structured=structured)
-    if (rendering := cache.render(inputs, with_sides=full)).fault:
+    rendering = cache.render(inputs, with_sides=full)
+    if rendering.fault:
         log.warning("file.damaged", source=inputs.name, error=rendering.fault, remedy=REPAIR)
     return rendering, cache.reader
 

@@ -50,8 +50,9 @@ class Reader:
         usage = self._stored.combined(logged.usage, steps, self._first_logged)
         if usage is not logged.usage:
             logged = replace(logged, usage=usage)
-        recovered = self._recovered.history
-        entries = merge(self._builder.history, recovered) if self.has_recovered else []
+        entries = []
+        if self.has_recovered:
+            entries = merge(self._builder.history, self._recovered.history)
         places = [place for place, each in enumerate(entries) if not each.is_logged]
         self.recovered_end = places[-1] + 1 if places else 0
         if not places:
@@ -67,7 +68,8 @@ class Reader:
         # The weak reference avoids a cycle, so a large conversation is freed as soon as it is
         # dropped. An idle daemon would not run the garbage collector for a long time.
         self._lines = StepReader(self._max_line, partial(Reader._report, weakref.proxy(self)))
-        self._name, session = name, layout.session_of(name)
+        self._name = name
+        session = layout.session_of(name)
         self._builder.conversation.session = session
         self._recovered.conversation.session = session
         self._builder.history.begin_file()
@@ -79,12 +81,14 @@ class Reader:
         if size > self._max_log:
             self._report(TOO_LARGE)
         for record in self._lines.read(file, min(size, self._max_log)):
-            if not (step := Step.of(record, kind)):
+            step = Step.of(record, kind)
+            if not step:
                 self._report("an unknown record")
                 continue
             if self._first_logged is None or step.number < self._first_logged:
                 self._first_logged = step.number
-            if (slot := self._builder.take(step)) and slot in unknown:
+            slot = self._builder.take(step)
+            if slot and slot in unknown:
                 lines[slot] = self._lines.line
         for slot, line in lines.items():
             if slot in unknown:  # Otherwise the step has turned out to be a tool's result.
@@ -116,12 +120,16 @@ class Reader:
 
         That takes two prompts, or one with a reply if the snapshot is much newer than the logs.
         """
-        history, prompts = self._builder.history, 0
+        history = self._builder.history
+        prompts = 0
         for step in snapshot.steps(path, self._max_line, lambda _: None, history.end):
-            if not history.has(step.number, step.time):
-                prompts += step.kind is StepKind.PROMPT and not step.field("source")
-                if prompts > 1 or (prompts and is_much_newer and step.kind is StepKind.REPLY):
-                    return True
+            if history.has(step.number, step.time):
+                continue
+            if step.kind is StepKind.PROMPT and not step.field("source"):
+                prompts += 1
+            has_reply = prompts > 0 and step.kind is StepKind.REPLY
+            if prompts > 1 or (has_reply and is_much_newer):
+                return True
         return False
 
     def note_if_unfinished(self, size: int) -> None:
@@ -164,7 +172,8 @@ def _holds(new: Any, old: Any) -> bool:
 
 def _records(file: File, settings: Settings, report: Callable[[str], None]) -> Iterator[Any]:
     with open(file.path, "rb") as stream:
-        lines, size = StepReader(_max_line(settings), report), os.fstat(stream.fileno()).st_size
+        lines = StepReader(_max_line(settings), report)
+        size = os.fstat(stream.fileno()).st_size
         yield from lines.read(stream, size)
         if lines.offset < size:
             report("an unfinished last line")

@@ -24,7 +24,8 @@ _COMMAND = re.compile(
 _SUCCESSES = ("The command completed successfully.", "The command exited with code 0.")
 _STREAMS = re.compile(r"\A(?:Output|Stdout):\n|\nStderr:\s*\Z|\ANo output\s*\Z")
 _FILE = re.compile(r"File Path: .*\nTotal Lines: .*\nTotal Bytes: .*\n(?:Showing lines .*\n)?")
-_DIFF = "\n[diff_block_start]\n", "\n[diff_block_end]"
+_DIFF_START = "\n[diff_block_start]\n"
+_DIFF_END = "\n[diff_block_end]"
 _TASK = re.compile(r"Tool is running as a background task with task id: (\S+)")
 _TASK_END = re.compile(r'Task id "[^"\n]*" finished with result:\n*')
 _SUBAGENT = re.compile(r'"conversationId":\s*"([^"\n]*)"')
@@ -105,16 +106,23 @@ def _with_arguments(call: ToolCall, arguments: Json) -> ToolCall:
 def result_of(step: Step, condense: Callable[[str], str]) -> Result:
     """Parse a result step. The tool's output is unwrapped and then passed through `condense`."""
     text = without_times(step.text)
-    status = step.field("status")
-    status = "error" if step.field("type") == "ERROR_MESSAGE" else _STATUSES.get(status, status)
-    result = Result("", status.lower(), step.time, media=tuple(step.media))
+    result = Result("", _status(step), step.time, media=tuple(step.media))
     if task := _TASK.match(text):
         return result._replace(task=task[1])
-    if text.startswith("The following changes were made") and _DIFF[0] in text:
-        return result._replace(diff=text.partition(_DIFF[0])[2].rpartition(_DIFF[1])[0].rstrip())
+    if text.startswith("The following changes were made") and _DIFF_START in text:
+        _, _, rest = text.partition(_DIFF_START)
+        changes, _, _ = rest.rpartition(_DIFF_END)
+        return result._replace(diff=changes.rstrip())
     if text.startswith(SUBAGENTS) and (created := _SUBAGENT.findall(text)):
         text = "\n".join((SUBAGENTS, *created))
     return result._replace(text=condense(_unwrap(text)))
+
+
+def _status(step: Step) -> str:
+    if step.field("type") == "ERROR_MESSAGE":
+        return "error"
+    status = step.field("status")
+    return _STATUSES.get(status, status).lower()
 
 
 def task_output(message: str) -> tuple[str, bool]:
@@ -152,7 +160,8 @@ def _unwrap(text: str) -> str:
         return output if status_line in _SUCCESSES else f"{output}\n{status_line}".lstrip("\n")
     if heading := _FILE.match(text):
         text = text[heading.end() :]
-        text = text.partition("\n")[2] if text.startswith(_ADVICE_BEFORE) else text
+        if text.startswith(_ADVICE_BEFORE):
+            _, _, text = text.partition("\n")
     return without_advice(text)
 
 
