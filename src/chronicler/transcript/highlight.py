@@ -20,7 +20,7 @@ _MAX_CHARACTERS = 20_000
 _SECONDS_PER_CHARACTER = 20e-6
 """Each character adds this much to the allowance. Ordinary code needs about a tenth of it."""
 _MAX_ALLOWANCE = 0.5
-"""A page starts with this many seconds, which cover the loading of one lexer by another."""
+"""A conversation starts with this many seconds, which cover the loading of one lexer by another."""
 _TOKEN_CLASSES = {
     token.Comment: "comment",
     token.Keyword: "keyword",
@@ -36,8 +36,10 @@ _TOKEN_CLASSES = {
     token.Name.Tag: "name",
 }
 _DIFF_CLASSES = {"+": "added", "-": "removed", "@": "comment"}
+_DIFF_LANGUAGES = ("diff", "patch")
 
 _Tokens = list[tuple[tuple[str, ...], str]]
+_Runs = list[tuple[str, str]]
 
 
 class _OutOfTime(BaseException):
@@ -45,25 +47,29 @@ class _OutOfTime(BaseException):
 
 
 class Highlighter:
-    """Converts the code blocks of one page to HTML. They share one allowance of time."""
+    """Colours the code blocks of one conversation. They share one allowance of time."""
 
     def __init__(self) -> None:
         self._allowance = _MAX_ALLOWANCE
 
     def block(self, code: str, language: str = "") -> str:
         """Return a `pre` element with the code, which is coloured if its language is known."""
-        if language in ("diff", "patch"):
-            return f'<pre class="diff"><code>{_diff(code)}</code></pre>\n'
-        return f"<pre><code>{self._coloured(code, language)}</code></pre>\n"
+        spans = "".join(_span(css_class, text) for css_class, text in self.runs(code, language))
+        if language in _DIFF_LANGUAGES:
+            return f'<pre class="diff"><code>{spans}</code></pre>\n'
+        return f"<pre><code>{spans}</code></pre>\n"
 
-    def _coloured(self, code: str, language: str) -> str:
+    def runs(self, code: str, language: str) -> _Runs:
+        """Split code into runs of one colour. Each is a CSS class, which may be "", and a text."""
+        if language in _DIFF_LANGUAGES:
+            return _diff_runs(code)
         lines = f"{code}\n"  # Some lexers need the last line to end in a line break.
         tokens = self._tokens(lines, language)
-        # A few lexers rewrite their input, and the page must show the code as it was written.
+        # A few lexers rewrite their input, and the code must be shown as it was written.
         if "".join(text for _, text in tokens) != lines:
-            return escape(code, quote=False)
-        runs = groupby(tokens, lambda pair: _token_class(pair[0]))
-        return "".join(_span(name, "".join(text for _, text in run)) for name, run in runs)
+            return [("", code)]
+        groups = groupby(tokens, lambda pair: _token_class(pair[0]))
+        return [(css_class, "".join(text for _, text in group)) for css_class, group in groups]
 
     def _tokens(self, code: str, language: str) -> _Tokens:
         """Return the tokens of the code, or [] if it cannot be lexed within the allowance."""
@@ -110,9 +116,9 @@ def _cpu_limit(seconds: float) -> Iterator[None]:
         signal.signal(signal.SIGVTALRM, previous_handler)
 
 
-def _diff(code: str) -> str:
+def _diff_runs(code: str) -> _Runs:
     lines = code.splitlines(keepends=True)
-    return "".join(_span(_DIFF_CLASSES.get(line[:1], "same"), line) for line in lines)
+    return [(_DIFF_CLASSES.get(line[0], "same"), line) for line in lines]
 
 
 def _span(css_class: str, text: str) -> str:

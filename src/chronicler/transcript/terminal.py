@@ -1,23 +1,46 @@
 """Let Rich draw a transcript's Markdown on a terminal, and lose none of its text.
 
 Left to itself, Rich drops the backslashes of Windows paths and formulas, joins the lines of a
-paragraph, and cuts long words in a table short.
+paragraph, cuts long words in a table short, and gives Pygments any time that it takes.
 """
 
 from typing import ClassVar
 
 from markdown_it.token import Token
 from rich.console import Console, ConsoleOptions, RenderResult
-from rich.markdown import Markdown, TableElement
+from rich.markdown import CodeBlock, Markdown, TableElement
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from chronicler.text import clean
 from chronicler.transcript.dialect import TooIntricate, parser
+from chronicler.transcript.highlight import Highlighter
 
 _DEEPEST_NESTING = 16
 """Rich indents each level of a list or a quote, and drops the text that has no room left."""
 _NARROWEST_COLUMN = 6
+_CODE_STYLES = {
+    "comment": "dim",
+    "keyword": "blue",
+    "string": "yellow",
+    "constant": "cyan",
+    "name": "magenta",
+    "added": "green",
+    "removed": "red",
+}
+_highlighter = Highlighter()
+
+
+class _Code(CodeBlock):
+    """A code block that is coloured as on the HTML page, within the same allowance of time."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        code = Text(overflow="fold")
+        for css_class, text in _highlighter.runs(self.text.plain.rstrip(), self.lexer_name):
+            code.append(text, _CODE_STYLES.get(css_class))
+        code.rstrip()
+        yield Padding(code, 1)
 
 
 class _Table(TableElement):
@@ -44,10 +67,14 @@ class _Table(TableElement):
 class TerminalMarkdown(Markdown):
     """Markdown that is parsed as it is for the HTML page."""
 
-    elements: ClassVar = Markdown.elements | {"table_open": _Table}
+    elements: ClassVar = Markdown.elements | {
+        "table_open": _Table,
+        "fence": _Code,
+        "code_block": _Code,
+    }
 
     def __init__(self, markdown: str) -> None:
-        super().__init__("", hyperlinks=False, code_theme="ansi_dark")
+        super().__init__("", hyperlinks=False)
         self.parsed = _parse(clean(markdown))
 
 
