@@ -12,7 +12,7 @@ Each module finds one group of secrets, and `redact` runs them in this order:
 | `named` | the name that it is assigned to | add an exception to `plain_names` |
 | `stated` | the sentence around it; `named` calls it | |
 
-Most texts have no secret, so each module starts with a quick search that rules those out.
+Most texts have no secret, so a rule runs only on a text that has one of its `hints`.
 `known` finds the values that were redacted elsewhere in a conversation; `redact` does not call it.
 """
 
@@ -20,6 +20,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from chronicler.redaction import commands, cookies, named, places, private_keys, tokens
+from chronicler.redaction.hints import Hints
 from chronicler.redaction.spans import Draft, Secret, marker, pattern_spans
 from chronicler.text import PLAIN_ASCII, clean
 
@@ -39,6 +40,7 @@ def _byte_class(byte: int) -> int:
 _BYTE_CLASSES = bytes(map(_byte_class, range(256)))
 """One pass with this table shows whether a text needs cleaning and whether it may have a token."""
 _KEY_RUN = bytes([_KEY_CHARACTER] * tokens.MIN_RUN)
+_HINTS = Hints([tokens.HINT_WITHOUT_RUN, *commands.HINTS, *places.HINTS, cookies.HINT, named.HINT])
 
 
 def redact(
@@ -49,22 +51,23 @@ def redact(
     Escapes and control characters are removed first, because they could hide a secret. Each value
     that is replaced is appended to `found`.
     """
-    # A bytearray is a third quicker to translate than bytes.
-    encoded = bytearray(text, "utf-8", "surrogatepass")
+    encoded = text.encode("utf-8", "surrogatepass")
     classes = encoded.translate(_BYTE_CLASSES)
     if _UNUSUAL in classes:
         cleaned = clean(text)
         if cleaned != text:
             return redact(cleaned, patterns, found)
-    has_names = named.may_be_in(encoded)
+    hints = _HINTS.found_in(encoded)
     draft = Draft(text, patterns, found)
-    if _KEY_RUN in classes or tokens.may_lack_run(text):
+    if _KEY_RUN in classes or tokens.HINT_WITHOUT_RUN in hints:
         draft.hide(private_keys.find(draft.text))
         draft.hide(tokens.find(draft.text))
-    draft.hide(commands.find(draft.text, has_names=has_names))
-    draft.hide(places.find(draft.text, has_names=has_names))
-    draft.hide(cookies.find(draft.text))
-    if has_names:
+    if hints:
+        draft.hide(commands.find(draft.text, hints))
+        draft.hide(places.find(draft.text, hints))
+    if cookies.HINT in hints:
+        draft.hide(cookies.find(draft.text))
+    if named.HINT in hints:
         draft.hide(named.find(draft.text))
     if not patterns:
         return draft.text

@@ -16,10 +16,12 @@ _OPTION = re.compile(r"""-(?<=[\s"']-)(?<![(\[]["']-)-?\w""")
 """This pattern matches the start of an option, in a command line or in a list of arguments."""
 _CONTINUATION = re.compile(r"""\n(?:(?<=[\\`^]\n)|(?<=["'],\n))""")
 """This pattern matches the end of a line after which a command or a list of arguments goes on."""
-_HINTS = ["|", "sqlplus", "pdp", "vault", " login ", "net use", "rabbitmqctl"]
-"""A command that has a secret but no option has one of these, or one of `_HINTS_WITH_NAMES`."""
-_HINTS_WITH_NAMES = ["pass", "secret", "authtoken", "<<<", "/p:", "/p ", "alias set", "config set"]
-"""These are searched for only in a text that may have the name of a secret."""
+_OTHER_HINTS = [
+    *(r"\|", "<<<", "/p[: ]", "pass", "secret", "authtoken", " login ", "alias set", "config set"),
+    *("sqlplus", "pdp", "vault", "net use", "rabbitmqctl"),
+]
+"""A command that has a secret but no option has one of these."""
+HINTS = [r"\W--?[^\s-]", *_OTHER_HINTS]
 
 # A name may follow an escape such as \n, and may be the first string of an argument list.
 _NAME = re.compile(
@@ -50,11 +52,9 @@ def _rows_by_name() -> dict[str, list[Command]]:
 _ROWS = _rows_by_name()
 
 
-def find(text: str, *, has_names: bool) -> list[Span]:
-    """Return the span of each secret in a command. `has_names` is what `named.may_be_in` says."""
-    candidates = _HINTS + _HINTS_WITH_NAMES if has_names else _HINTS
-    hints = [hint for hint in candidates if hint in text]
-    if not hints and not _OPTION.search(text):
+def find(text: str, hints: set[str]) -> list[Span]:
+    """Return the span of each secret in a command. `hints` are those that the text has."""
+    if hints.isdisjoint(HINTS):
         return []
     spans: list[Span] = []
     # For each row, how often it has read the argument that ends at each position.
@@ -65,9 +65,9 @@ def find(text: str, *, has_names: bool) -> list[Span]:
     return spans
 
 
-def _programs(text: str, hints: list[str]) -> Iterator[re.Match[str]]:
+def _programs(text: str, hints: set[str]) -> Iterator[re.Match[str]]:
     """Yield the name of each known program on a line that has a hint or an option, or goes on."""
-    signs = [_OPTION, _CONTINUATION, *(re.compile(re.escape(hint)) for hint in hints)]
+    signs = [_OPTION, _CONTINUATION, *map(re.compile, hints.intersection(_OTHER_HINTS))]
     for start, end in sorted({line for sign in signs for line in _lines_with(sign, text)}):
         for name in _NAME.finditer(text, start, end):
             if name[1].lower() in _ROWS and _is_program(name):

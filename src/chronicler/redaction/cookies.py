@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from chronicler.redaction.spans import Span
 from chronicler.redaction.values import is_placeholder, looks_random
 
+HINT = r"ookie|OOKIE|\t(?:TRUE|FALSE)\t"
 _QUOTE = r"""\\?["']"""
 _LIST_START = re.compile(
     rf"(?:ookie|OOKIE)[sS]?(?:{_QUOTE})?\]?(?:\*\*)? ?[:=,](?:\*\*)?[ \t]{{0,9}}[\[{{]?\s{{0,40}}"
@@ -34,17 +35,15 @@ _MIN_LENGTH = 6
 def find(text: str) -> list[Span]:
     """Return the span of the value of each session cookie in the text."""
     spans: list[Span] = []
-    if "ookie" in text or ("K" in text and "OOKIE" in text):
-        position = 0
-        for header in _LIST_START.finditer(text):
-            if header.end() < position:
-                continue
-            for pair in _pairs(text, header.end(), len(text)):
-                spans += _secret(pair)
-                position = pair.end()
-    if "\t" in text:
-        for line in _JAR_LINE.finditer(text):
-            spans += _secret(line)
+    position = 0
+    for header in _LIST_START.finditer(text):
+        if header.end() < position:
+            continue
+        for pair in _pairs(text, header.end(), len(text)):
+            spans += _secret(pair)
+            position = pair.end()
+    for line in _JAR_LINE.finditer(text):
+        spans += _secret(line)
     return spans
 
 

@@ -21,15 +21,8 @@ from chronicler.redaction.values import (
 
 _WORDS = ("pass", "secret", "token", "key")
 _HEADERS = ("bearer", "authorization")
-# Most of the time of redaction goes into searching for these words. This table ignores case and
-# treats a few letters as equal, so that three searches are enough: "key" also finds "token",
-# "secret" finds "bearer", and "pass" finds "basic".
-_FOLD = bytes(range(256)).lower().translate(bytes.maketrans(b"nbpict", b"ysssar"))
-_KEY = b"key".translate(_FOLD)
-_SECRET = b"secret".translate(_FOLD)
-_PASS = b"pass".translate(_FOLD)
-_PW = re.compile(rb"w(?<=[pPs]w)(?:(?<!sw)|(?<=assw))")
-"""This pattern matches "pw" and expect's "assword". Starting with the "w" makes it quick."""
+_SOUGHT = (*_WORDS, "pw", *_HEADERS)
+HINT = f"(?i){'|'.join(_SOUGHT)}"
 
 _QUOTE = r"""\\?["'`]"""
 _NAME_BACKWARDS = re.compile(r"[\w-]{0,60}")
@@ -98,21 +91,11 @@ class _Assignment(NamedTuple):
     is_shell: bool
 
 
-def may_be_in(encoded: bytearray) -> bool:
-    """Return False if the UTF-8 text certainly has no named secret, so `find` can be skipped."""
-    folded = encoded.translate(_FOLD)
-    if _KEY in folded or _SECRET in folded or _PASS in folded:
-        return True
-    if b"H" in encoded and b"CLI_AUTH" in encoded:
-        return True
-    return bool(_PW.search(encoded)) or (b"W" in encoded and b"pw" in encoded.lower())
-
-
 def find(text: str) -> Iterator[Span]:
     """Yield the span of each named secret in the text."""
     # Replacing non-ASCII characters first keeps every index valid, which `str.lower` may not.
     lowered = text.encode("ascii", "replace").lower().decode()
-    for word in (*_WORDS, "pw", *_HEADERS):
+    for word in _SOUGHT:
         read = _read_header if word in _HEADERS else _read_name
         start = lowered.find(word)
         while start >= 0:

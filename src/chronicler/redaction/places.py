@@ -10,8 +10,8 @@ from chronicler.redaction.values import is_placeholder
 class Place(NamedTuple):
     """A syntax that holds a password."""
 
-    hint: re.Pattern[str]
-    """A part of every match. It starts with a literal, which makes it far quicker to find."""
+    hint: str
+    """The pattern is tried only on a text that has this, which `hints` searches for."""
     pattern: str
     """The last group that takes part in a match is the password."""
     context: str = ""
@@ -23,6 +23,7 @@ _CONTEXT_LENGTH = 200
 _QUOTED = r"""\\?'((?:[^'\\\n]|''|\\[^'\n]){1,200})\\?'|\\?"([^"\n]{1,200}?)\\?\""""
 _SHELL_VALUE = rf"""(?:{_QUOTED}|([^\s"'`;\\]{{1,200}}))"""
 
+_URL_HINT = r":\\?/\\?/"
 _URL = re.compile(
     r""":\\?/\\?/[^\s:/"'<>\[]{0,200}+:(?!\d{1,5}[?#]|\$[{(]|\$[A-Z_]{1,99}@|\{)"""
     r"""([^\s/"<>]{1,200}|(?!\d{1,5}\\?/)[^\s"<>@]{1,200}+(?<![/=]))(?=@[\w\[])"""
@@ -41,8 +42,8 @@ _PGPASS = (
 _POSTGRES_PORT = r"\d?[56]4\d\d|6543|2506\d|26257"
 
 _SQL = [
-    Place(re.compile("IDENTIFIED"), _IDENTIFIED, _SQL_ACCOUNT),
-    Place(re.compile("dentified [bBwW]"), _IDENTIFIED, _SQL_ACCOUNT + r"|'@'|by '.*';"),
+    Place("IDENTIFIED", _IDENTIFIED, _SQL_ACCOUNT),
+    Place("dentified [bBwW]", _IDENTIFIED, _SQL_ACCOUNT + r"|'@'|by '.*';"),
 ]
 
 _ARGUMENT = r"""(?:\\?"[^"\n]{0,200}+"|\\?'[^'\n]{0,200}+'|[\w$.]{1,60}+),\s{0,40}+"""
@@ -52,73 +53,70 @@ _THIRD_ARGUMENT = rf"\(\s{{0,40}}+{_ARGUMENT}{_ARGUMENT}(?:{_QUOTED})"
 _ORACLE_USER = r"(?i:conn(?:ect)?) [A-Za-z][\w$#]{0,60}+/"
 _ORACLE_PASSWORD = rf"""(?:{_QUOTED}|([^\s"'`@/;&]{{1,200}}+))"""
 
-_LATER_STRING = re.compile(r""",\s{0,40}+\\?["']""")
 _CALLS = [
-    Place(re.compile(r"db\.auth\("), rf"db\.auth{_SECOND_ARGUMENT}"),
-    Place(re.compile(r"auth=\("), rf"auth={_SECOND_ARGUMENT}(?=\))"),
-    Place(re.compile(r"Auth\("), f"(?:Basic|Digest)Auth{_SECOND_ARGUMENT}"),
-    Place(re.compile(r"\.login\("), rf"\.login{_SECOND_ARGUMENT}(?=\))"),
-    Place(re.compile("NetworkCredential"), f"NetworkCredential{_SECOND_ARGUMENT}"),
-    Place(re.compile("getConnection"), f"getConnection{_THIRD_ARGUMENT}"),
-    Place(re.compile(r"PDO\("), f"PDO{_THIRD_ARGUMENT}"),
-    Place(re.compile("mysql"), f"(?:mysqli?_connect|new mysqli){_THIRD_ARGUMENT}"),
+    Place(r"db\.auth\(", rf"db\.auth{_SECOND_ARGUMENT}"),
+    Place(r"auth=\(", rf"auth={_SECOND_ARGUMENT}(?=\))"),
+    Place(r"Auth\(", f"(?:Basic|Digest)Auth{_SECOND_ARGUMENT}"),
+    Place(r"\.login\(", rf"\.login{_SECOND_ARGUMENT}(?=\))"),
+    Place("NetworkCredential", f"NetworkCredential{_SECOND_ARGUMENT}"),
+    Place("getConnection", f"getConnection{_THIRD_ARGUMENT}"),
+    Place(r"PDO\(", f"PDO{_THIRD_ARGUMENT}"),
+    Place("mysql", f"(?:mysqli?_connect|new mysqli){_THIRD_ARGUMENT}"),
 ]
-"""These functions take a password by its position. A text must have a `_LATER_STRING` for them."""
+"""These functions take a password by its position."""
 
 _CONNECT = [
     # SQL*Plus. Without a database, a role or a prompt, `connect a/b` may be part of a sentence.
     Place(
-        re.compile(r"/[^\s/@]++(?:@| [aA][sS] )"),
+        r"(?i)conn(?:ect)? \S+/",
         rf"{_ORACLE_USER}{_ORACLE_PASSWORD}(?=@|(?i: as sys))",
     ),
-    Place(re.compile("SQL> "), f"SQL> {_ORACLE_USER}{_ORACLE_PASSWORD}"),
+    Place("SQL> ", f"SQL> {_ORACLE_USER}{_ORACLE_PASSWORD}"),
     # Db2
     Place(
-        re.compile(" using | USING "),
+        "(?i)connect to ",
         rf"(?i:connect to \w{{1,60}} user \S{{1,60}} using) {_SHELL_VALUE}",
     ),
 ]
 
 # Docker and npm store `user:password` in Base64, which has a digit or padding, unlike a name.
 _ENCODED_LOGIN = Place(
-    re.compile("auth"),
+    "auth",
     r"""(?:"auth\\?": ?\\?"|(?<![\w.])_auth ?= ?"?)"""
     r"(?=[A-Za-z+/]*+[\d=])([A-Za-z0-9+/]{14,}+=*)(?![\w.(-])",
 )
 
 _REDIS_USER = r"(?: [\w.-]{1,99})?"
 _REDIS_ACL = Place(
-    re.compile("SETUSER|setuser"),
+    "SETUSER|setuser",
     r""">(?:(?<= >)([^\s"'`]{1,200})|(?<=\W'>)([^'\n]{1,200})'|(?<=\W">)([^"\n]{1,200}?)\\?")""",
     "(?i:acl setuser) ",
 )
 _REDIS_AUTH = [
-    Place(re.compile("-cli [aA]"), rf"(?:redis|valkey)-cli (?i:auth){_REDIS_USER} {_SHELL_VALUE}"),
-    Place(re.compile("masterauth"), rf"(?m:^)masterauth +{_SHELL_VALUE}"),
+    Place("-cli [aA]", rf"(?:redis|valkey)-cli (?i:auth){_REDIS_USER} {_SHELL_VALUE}"),
+    Place("masterauth", rf"(?m:^)masterauth +{_SHELL_VALUE}"),
     # Other protocols and logs have lines such as `AUTH failed`, so this needs a digit and a letter.
     Place(
-        re.compile("AUTH "),
+        "AUTH ",
         rf"""AUTH(?<![^\n"'`]AUTH){_REDIS_USER} (?=\S{{0,99}}\d)(?=[^\s\\]{{0,99}}[a-z])"""
         r"""([^\s"'`\\]{8,200}+)(?![^\r\n"'`\\])""",
     ),
 ]
 
 _REDIS_PROMPT = r":\d{4,5}(?:\[\d\d?\])?> "
-_INNER_COLON = re.compile(r":\S")
-_WITH_INNER_COLON = [
-    Place(re.compile(rf":(?:{_POSTGRES_PORT}|\*):"), _PGPASS.format(port=_POSTGRES_PORT)),
+_WITH_COLONS = [
+    Place(rf":(?:{_POSTGRES_PORT}|\*):", _PGPASS.format(port=_POSTGRES_PORT)),
     # Go's MySQL driver, and Oracle's JDBC driver
     Place(
-        re.compile(r"@(?:tcp|unix)\("),
+        r"@(?:tcp|unix)\(",
         r""":(?<=\w:)(?!//)([^\s"'`:=][^\s"'`]{0,99}?)@(?:tcp|unix)\(""",
     ),
-    Place(re.compile(":oracle:"), r":oracle:(?:thin|oci):\w{1,60}/([^\s@]{1,200})@"),
+    Place(":oracle:", r":oracle:(?:thin|oci):\w{1,60}/([^\s@]{1,200})@"),
     # The prompt of redis-cli
-    Place(re.compile(_REDIS_PROMPT), rf"{_REDIS_PROMPT}(?i:auth){_REDIS_USER} (\S++)(?m:$)"),
+    Place(_REDIS_PROMPT, rf"{_REDIS_PROMPT}(?i:auth){_REDIS_USER} (\S++)(?m:$)"),
     # This webhook's secret is too short for `tokens`.
-    Place(re.compile("zapier"), r"zapier\.com/hooks/\w{1,9}/(\d+/\w+)", kind="Zapier webhook"),
+    Place("zapier", r"zapier\.com/hooks/\w{1,9}/(\d+/\w+)", kind="Zapier webhook"),
 ]
-"""These places are searched for only in a text that has a colon inside a word."""
 
 _SQL_PASSWORD = rf"(?i:password(?: for \S{{1,99}} ?= ?| ?= ?| ?\(| ))[NE]?(?=\\?')(?:{_QUOTED})"
 _SQL_PASSWORD_CONTEXT = (
@@ -147,90 +145,85 @@ _GIT_SECRET_KEY = r"""\S{1,200}\.(?i:(?:smtp)?pass|\w{0,20}(?:password|token|sec
 _NEAR_NAMES = [
     # ADO.NET, ODBC and JDBC, whose fields end at a semicolon
     Place(
-        re.compile(_EQUALS),
+        "(?i)password=|pwd=",
         rf"""{_EQUALS}(?:\{{(?!\w+\}})((?:[^}}\n]|\}}\}}){{1,200}})\}}|(?:{_QUOTED})(?=;)"""
         r"""|([^\s;"'`{][^;"'`\n]{0,99}+)(?=;)|((?:[^\s;"'`\\<]|\\(?![n"])){1,200}))""",
         rf"\b{_FIELD}=[^;\n]{{1,200}}+; ?(?:[\w ]{{1,30}}=[^;\n]{{0,200}}+; ?){{0,9}}"
         rf"(?i:password|pwd)=|(?i:password|pwd)=[^;\n]{{1,200}}+; ?{_FIELD}=",
     ),
     Place(
-        re.compile("assword = "),
+        "assword = ",
         r"""assword = ([^\s;"'`][^;"'`\n]{0,99}+)""",
         r"(?i:data source|initial catalog|user id) = ",
     ),
     # Variables and fields whose names say too little for `named`
-    Place(re.compile("_PWD="), rf"(?:SQL|DB|ROOT|ADMIN|REDIS)_PWD={_SHELL_VALUE}"),
-    Place(re.compile("PASS="), rf"(?:SSH|DB|PG|SQL|ROOT|ADMIN|SMTP|FTP)PASS={_SHELL_VALUE}"),
-    Place(re.compile("CLI_AUTH="), f"CLI_AUTH={_SHELL_VALUE}"),
+    Place("_PWD=", rf"(?:SQL|DB|ROOT|ADMIN|REDIS)_PWD={_SHELL_VALUE}"),
+    Place("PASS=", rf"(?:SSH|DB|PG|SQL|ROOT|ADMIN|SMTP|FTP)PASS={_SHELL_VALUE}"),
+    Place("CLI_AUTH=", f"CLI_AUTH={_SHELL_VALUE}"),
     Place(
-        re.compile("pwd"),
+        "pwd",
         rf"""pwd\\?["']?: ?(?:{_QUOTED})""",
         r"\buser(?:name)?\b|pwd\W{3,6}(?<![/~.])[A-Za-z]*+[\d!@#][^\s/]{4}",
     ),
-    Place(re.compile("changeUserPassword"), f"changeUserPassword{_SECOND_ARGUMENT}"),
-    Place(re.compile("ansible_"), rf"ansible_[a-z]{{3,9}}_pass(?:=|: )(?!!|\{{){_SHELL_VALUE}"),
+    Place("changeUserPassword", f"changeUserPassword{_SECOND_ARGUMENT}"),
+    Place("ansible_", rf"ansible_[a-z]{{3,9}}_pass(?:=|: )(?!!|\{{){_SHELL_VALUE}"),
     # The default of a variable in JavaScript, and a setting in XML
-    Place(re.compile(r"process\.env"), rf"_(?:PASSWORD|PASS|SECRET) (?:\|\||\?\?) (?:{_QUOTED})"),
-    Place(re.compile(" value="), rf"""(?i:password)\\?["'] value=(?:{_QUOTED})"""),
+    Place(r"process\.env", rf"_(?:PASSWORD|PASS|SECRET) (?:\|\||\?\?) (?:{_QUOTED})"),
+    Place(" value=", rf"""(?i:password)\\?["'] value=(?:{_QUOTED})"""),
     # The answer to a prompt, in expect and in pexpect
     Place(
-        re.compile("send[ l]"),
+        "send[ l]",
         rf"""{_EXPECTED_PROMPT}(?:send(?: -[hs-]){{0,2}} (?:\\?["'])?(?![$\[-])"""
         rf"""([^\n"]{{1,200}}?)\\{{1,2}}[rn]|\w{{1,40}}\.sendline\((?:{_QUOTED}))""",
     ),
     Place(
-        re.compile(" config "),
+        " config ",
         r"git(?: -C \S{1,200})? config(?: set| --(?!get|unset)[a-z-]{1,20}){0,3}"
         rf" {_GIT_SECRET_KEY} (?![|&<>#)]){_SHELL_VALUE}",
     ),
     # redis.conf
-    Place(re.compile("requirepass"), rf"(?m:^)requirepass +{_SHELL_VALUE}"),
+    Place("requirepass", rf"(?m:^)requirepass +{_SHELL_VALUE}"),
     # The query of a URL
-    Place(re.compile(_EQUALS), r"""[?&](?i:password|passwd|pwd)=([^\s&#"'`\\<)]{1,200})"""),
+    Place("(?i)password=|pwd=", r"""[?&](?i:password|passwd|pwd)=([^\s&#"'`\\<)]{1,200})"""),
     # libpq, whose fields end at a space
     Place(
-        re.compile("password="),
+        "password=",
         rf"""password=(?:{_QUOTED}|([^\s"'`\\]{{1,200}}+)(?<![,;)]))""",
         rf"{_LIBPQ_FIELD} password=|password=[^\s,;]++ {_LIBPQ_FIELD}",
     ),
     # SQL: `CREATE ROLE … PASSWORD '…'`, `SET PASSWORD … = '…'` and `PASSWORD('…')`
-    Place(re.compile("PASSWORD"), _SQL_PASSWORD, _SQL_PASSWORD_CONTEXT),
-    Place(re.compile(r"assword(?:\W{1,4}'| for )"), _SQL_PASSWORD, _SQL_PASSWORD_CONTEXT),
+    Place("PASSWORD", _SQL_PASSWORD, _SQL_PASSWORD_CONTEXT),
+    Place(r"assword(?:\W{1,4}'| for )", _SQL_PASSWORD, _SQL_PASSWORD_CONTEXT),
     # .netrc
     Place(
-        re.compile(r"login\s"),
+        r"login\W",
         rf"(?:{_NETRC_HOST}|default)(?:{_NETRC_FIELD}){{1,3}}{_NETRC_PASSWORD}",
     ),
-    Place(re.compile(r"machine\s"), rf"machine{_GAP}[\w-]{{1,63}}+\.[\w.-]++{_NETRC_PASSWORD}"),
+    Place(r"machine\W", rf"machine{_GAP}[\w-]{{1,63}}+\.[\w.-]++{_NETRC_PASSWORD}"),
     # .pgpass with any port, if the text names that file
-    Place(re.compile("pgpass"), _PGPASS.format(port=r"\d{2,5}")),
+    Place("pgpass", _PGPASS.format(port=r"\d{2,5}")),
 ]
-"""These places are searched for only in a text that may have the name of a secret."""
+
+_PLACES = [
+    *_SQL,
+    *_CONNECT,
+    _ENCODED_LOGIN,
+    *_REDIS_AUTH,
+    _REDIS_ACL,
+    *_CALLS,
+    *_NEAR_NAMES,
+    *_WITH_COLONS,
+]
+HINTS = [_URL_HINT, *(place.hint for place in _PLACES)]
 
 
-def find(text: str, *, has_names: bool) -> list[Span]:
-    """Return the span of each password. `has_names` is what `named.may_be_in` says."""
+def find(text: str, hints: set[str]) -> list[Span]:
+    """Return the span of each password. `hints` are those that the text has."""
     spans: list[Span] = []
-    places = []
-    if "dentified" in text or ("F" in text and "DENTIFIED" in text):
-        places += _SQL
-    if "onn" in text or ("N" in text and "CONN" in text):
-        places += _CONNECT
-    if "auth" in text:
-        places += [_ENCODED_LOGIN, *_REDIS_AUTH]
-    elif "U" in text and "AUTH " in text:
-        places += _REDIS_AUTH
-    if ">" in text and ("setuser" in text or "SETUSER" in text):
-        places.append(_REDIS_ACL)
-    if _LATER_STRING.search(text):
-        places += _CALLS
-    if has_names:
-        places += _NEAR_NAMES
-    if _INNER_COLON.search(text):
-        places += _WITH_INNER_COLON
+    if _URL_HINT in hints:
         spans += [(*url.span(1), "password") for url in _URL.finditer(text)]
-    for place in places:
-        if place.hint.search(text):
+    for place in _PLACES:
+        if place.hint in hints:
             spans += _passwords(text, place)
     return spans
 

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from chronicler.redaction.spans import Span
 
 MIN_RUN = 15
-"""A token has a run of this many letters, digits, `_`, `-` or `%`, unless `may_lack_run` says so.
+"""A token has a run of this many letters, digits, `_`, `-` or `%`, or else `HINT_WITHOUT_RUN`.
 
 Other texts are not searched.
 """
+HINT_WITHOUT_RUN = "whsec_|Q~"
+"""These tokens may have punctuation that breaks up every long run."""
 
 _ALNUM = "[A-Za-z0-9]"
 _KEY = "[A-Za-z0-9_-]"
@@ -198,12 +200,6 @@ TOKENS = [
         rf"|{_word_start('eyJ')}{_KEY}*+",
     ),
 ]
-
-
-def may_lack_run(text: str) -> bool:
-    """Return True if the text may have a token whose punctuation breaks up every long run."""
-    # A search for one character is far quicker than one for several.
-    return ("_" in text and "whsec_" in text) or ("~" in text and "Q~" in text)
 
 
 def find(text: str) -> Iterator[Span]:
