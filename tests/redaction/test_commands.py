@@ -30,6 +30,8 @@ redis-server --requirepass §
 sqlcmd -S db -U sa -P § -Q "select 1"
 sqlplus ann/§@db:1521/shop
 sqlplus -s ann/§ as sysdba
+sqlldr ann/§ control=a.ctl
+rman target sys/§
 expdp ann/§@db directory=dumps
 influx -username ann -password §
 rabbitmqctl add_user ann §
@@ -95,6 +97,7 @@ pk12util -i a.p12 -W §
 vault login §
 vault login -method=userpass username=ann password=§
 vault operator unseal §
+bao operator unseal §
 htpasswd -bc .htpasswd ann §
 htpasswd -nbB ann §
 mosquitto_passwd -b file ann §

@@ -72,6 +72,7 @@ def hides_only(form, secret, kind="password"):
         '<add key="SmtpPassword" value="§" />',
         "jdbc:sqlserver://db:1433;user=ann;password=§;",
         "jdbc:mysql://db/shop?user=ann&password=§&ssl=true",
+        "http://nas/login.cgi?user=ann&passwd=§&next=home",
         "jdbc:oracle:thin:ann/§@db:1521:shop",
         'psql "host=db user=ann password=§ dbname=shop"',
         "dbname=shop password='§'",

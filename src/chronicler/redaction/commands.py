@@ -18,7 +18,7 @@ _CONTINUATION = re.compile(r"""\n(?:(?<=[\\`^]\n)|(?<=["'],\n))""")
 """This pattern matches the end of a line after which a command or a list of arguments goes on."""
 _OTHER_HINTS = [
     *(r"\|", "<<<", "/p[: ]", "pass", "secret", "authtoken", " login ", "alias set", "config set"),
-    *("sqlplus", "pdp", "vault", "net use", "rabbitmqctl"),
+    *("sqlplus", "sqlldr", "pdp", "rman ", "vault", "bao ", "net use", "rabbitmqctl"),
 ]
 """A command that has a secret but no option has one of these."""
 HINTS = [r"\W--?[^\s-]", *_OTHER_HINTS]

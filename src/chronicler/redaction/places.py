@@ -184,7 +184,7 @@ _NEAR_NAMES = [
     # redis.conf
     Place("requirepass", rf"(?m:^)requirepass +{_SHELL_VALUE}"),
     # The query of a URL
-    Place("(?i)password=|pwd=", r"""[?&](?i:password|passwd|pwd)=([^\s&#"'`\\<)]{1,200})"""),
+    Place("(?i)passw(?:or)?d=|pwd=", r"""[?&](?i:password|passwd|pwd)=([^\s&#"'`\\<)]{1,200})"""),
     # libpq, whose fields end at a space
     Place(
         "password=",
