@@ -40,7 +40,7 @@ def _byte_class(byte: int) -> int:
 _BYTE_CLASSES = bytes(map(_byte_class, range(256)))
 """One pass with this table shows whether a text needs cleaning and whether it may have a token."""
 _KEY_RUN = bytes([_KEY_CHARACTER] * tokens.MIN_RUN)
-_HINTS = Hints([tokens.HINT_WITHOUT_RUN, *commands.HINTS, *places.HINTS, cookies.HINT, named.HINT])
+_HINTS = Hints([tokens.HINT_WITHOUT_RUN, commands.HINT, *places.HINTS, cookies.HINT, named.HINT])
 
 
 def redact(
@@ -58,13 +58,16 @@ def redact(
         if cleaned != text:
             return redact(cleaned, patterns, found)
     hints = _HINTS.found_in(encoded)
+    may_have_token = _KEY_RUN in classes or tokens.HINT_WITHOUT_RUN in hints
+    if not (hints or may_have_token or patterns):
+        return text
     draft = Draft(text, patterns, found)
-    if _KEY_RUN in classes or tokens.HINT_WITHOUT_RUN in hints:
+    if may_have_token:
         draft.hide(private_keys.find(draft.text))
         draft.hide(tokens.find(draft.text))
-    if hints:
-        draft.hide(commands.find(draft.text, hints))
-        draft.hide(places.find(draft.text, hints))
+    if commands.HINT in hints:
+        draft.hide(commands.find(draft.text))
+    draft.hide(places.find(draft.text, hints))
     if cookies.HINT in hints:
         draft.hide(cookies.find(draft.text))
     if named.HINT in hints:

@@ -12,17 +12,6 @@ from chronicler.redaction.command_table import COMMANDS, Command
 from chronicler.redaction.spans import Span
 from chronicler.redaction.values import is_placeholder
 
-_OPTION = re.compile(r"""-(?<=[\s"']-)(?<![(\[]["']-)-?\w""")
-"""This pattern matches the start of an option, in a command line or in a list of arguments."""
-_CONTINUATION = re.compile(r"""\n(?:(?<=[\\`^]\n)|(?<=["'],\n))""")
-"""This pattern matches the end of a line after which a command or a list of arguments goes on."""
-_OTHER_HINTS = [
-    *(r"\|", "<<<", "/p[: ]", "pass", "secret", "authtoken", " login ", "alias set", "config set"),
-    *("sqlplus", "sqlldr", "pdp", "rman ", "vault", "bao ", "net use", "rabbitmqctl"),
-]
-"""A command that has a secret but no option has one of these."""
-HINTS = [r"\W--?[^\s-]", *_OTHER_HINTS]
-
 # A name may follow an escape such as \n, and may be the first string of an argument list.
 _NAME = re.compile(
     r"(?:\\[nt](?=\w)|(?<![\w.@-]))([\w-]{2,24}+)(?:\.exe|\.cifs)?"
@@ -50,38 +39,26 @@ def _rows_by_name() -> dict[str, list[Command]]:
 
 
 _ROWS = _rows_by_name()
+HINT = rf"""(?i)(?:\b|\\[nt])(?:{"|".join(_ROWS)})[ \t,.\\"']"""
+"""This is the name of a known program, between the characters that `_NAME` allows."""
 
 
-def find(text: str, hints: set[str]) -> list[Span]:
-    """Return the span of each secret in a command. `hints` are those that the text has."""
-    if hints.isdisjoint(HINTS):
-        return []
+def find(text: str) -> list[Span]:
+    """Return the span of each secret in a command."""
     spans: list[Span] = []
     # For each row, how often it has read the argument that ends at each position.
     readings: dict[int, Counter[int]] = defaultdict(Counter)
-    for name in _programs(text, hints):
+    for name in _programs(text):
         for command in _ROWS[name[1].lower()]:
             spans += _secrets(text, name.end(), command, readings[id(command)])
     return spans
 
 
-def _programs(text: str, hints: set[str]) -> Iterator[re.Match[str]]:
-    """Yield the name of each known program on a line that has a hint or an option, or goes on."""
-    signs = [_OPTION, _CONTINUATION, *map(re.compile, hints.intersection(_OTHER_HINTS))]
-    for start, end in sorted({line for sign in signs for line in _lines_with(sign, text)}):
-        for name in _NAME.finditer(text, start, end):
-            if name[1].lower() in _ROWS and _is_program(name):
-                yield name
-
-
-def _lines_with(sign: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
-    """Yield the start and the end of each line on which `sign` matches."""
-    found = sign.search(text)
-    while found:
-        start = text.rfind("\n", 0, found.start()) + 1
-        end = text.find("\n", found.start()) + 1 or len(text)
-        yield start, end
-        found = sign.search(text, end)
+def _programs(text: str) -> Iterator[re.Match[str]]:
+    """Yield the name of each known program."""
+    for name in _NAME.finditer(text):
+        if name[1].lower() in _ROWS and _is_program(name):
+            yield name
 
 
 def _is_program(name: re.Match[str]) -> bool:
