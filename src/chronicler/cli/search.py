@@ -1,5 +1,6 @@
 """The `search` command prints the conversations, or the turns, that match a query."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
@@ -63,6 +64,8 @@ def search_command(
       chronicler search '"exact phrase"' --project . --since 30d
       chronicler search --in 0c85ff30 voucher
     """
+    # NumPy would start a thread for each core, which a search by meaning never uses.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     chronicle = open_chronicle(options)
     if within is None and filters["limit"] is None:
         filters["limit"] = SEARCH_LIMIT
