@@ -321,25 +321,30 @@ class Benchmark:
         self._compare_searches(installation, enable, f"and {long_sessions} sessions of 20 MB")
 
     def _compare_searches(self, installation, enable, subject):
-        """Compare the CPU time of a search before and after the archive is embedded."""
+        """Compare the CPU time of two searches before and after the archive is embedded."""
         ranked = Counter(re.findall(r"[a-z]{2,}", workload.PROSE)).most_common()
-        search = ["search", "--any", *(ranked[rank][0] for rank in (50, 100, 200, 400, 800, 1600))]
+        six_words = [ranked[rank][0] for rank in (50, 100, 200, 400, 800, 1600)]
+        queries = {"six words": six_words, "two rare words": six_words[-2:]}
 
-        def measure():
-            runs = [installation.usage(*search) for _ in range(self._scaled(9, 3))]
+        def measure(words):
+            runs = [
+                installation.usage("search", "--any", *words) for _ in range(self._scaled(9, 3))
+            ]
             seconds = median(each.ru_utime + each.ru_stime for each in runs)
             return seconds, max(each.ru_maxrss for each in runs) * 1024 / 1e6
 
         installation.run("sync")
-        by_words, _ = measure()
+        before = {name: measure(words) for name, words in queries.items()}
         installation.usage(*enable, program=REUSE_VECTORS)
-        by_meaning, memory = measure()
         stored = sum(path.stat().st_size for path in installation.archive.glob("*/vectors/*"))
+        for name, words in queries.items():
+            by_words, _ = before[name]
+            by_meaning, memory = measure(words)
+            note = f"{by_meaning:.2f} s against {by_words:.2f} s; {stored / 1e6:.0f} MB of vectors"
+            label = f"search --any by meaning against by words, {name}, {subject}"
+            self._report(label, by_meaning / by_words, "times", 3, note)
+            self._report(f"Memory of that search, {subject}", memory, "MB", 250)
         installation.run("meaning", "disable")
-        note = f"{by_meaning:.2f} s against {by_words:.2f} s; {stored / 1e6:.0f} MB of vectors"
-        label = f"search --any by meaning against by words, {subject}"
-        self._report(label, by_meaning / by_words, "times", 3, note)
-        self._report(f"Memory of that search, {subject}", memory, "MB", 250)
 
     def _report_ratio(self, label, installation, command, reference, *, target):
         """Report how many times as long one command takes as another."""
