@@ -1,9 +1,5 @@
 """The `watch` command runs the daemon in the foreground."""
 
-import chronicler.cli.without_rich  # noqa: F401  It must come before anything that logs.
-
-# isort: split
-
 from msgspec import convert
 
 from chronicler import logs

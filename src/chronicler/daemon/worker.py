@@ -13,6 +13,7 @@ from chronicler import clients
 from chronicler.clients.database import copies_within
 from chronicler.clients.scan import Scan
 from chronicler.clients.sources import Database, Log, SideFile, SourceFile
+from chronicler.daemon import memory
 from chronicler.daemon.first_scan import FirstScanListener
 from chronicler.daemon.open_files import OpenFiles
 from chronicler.daemon.queue import FLOOD, QUIET, JobQueue
@@ -203,6 +204,7 @@ class Worker:
         now = time.monotonic()
         if now - self._last_job >= (0 if self._is_draining else _CLOSE_INDEX_AFTER):
             self._writer.close_idle()
+            memory.release()
             self._last_job = math.inf
             self._changed.notify_all()
             if self._has_caught_up:
