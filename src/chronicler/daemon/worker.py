@@ -212,7 +212,10 @@ class Worker:
                 # should happen now, and not later wake a disk that has spun down.
                 self._has_caught_up = False
                 self.request_scan()
+        cached = len(self._caches)
         self._drop_caches(now - _CACHE_SECONDS)
+        if len(self._caches) < cached:
+            memory.release()
         self.open_files.close_quiet(lambda path: path in self._queue or path in self._undecided)
         times = [self._queue.next_due(), self._last_job + _CLOSE_INDEX_AFTER, now + _IDLE_TICK]
         return min(*times, self._scan_due if self._scan else math.inf) - now
