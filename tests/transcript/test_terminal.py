@@ -23,6 +23,14 @@ def test_code_and_diffs_are_coloured():
     assert coloured_words(drawn("```diff\n-old\n same\n+new\n```")) == ["-old", "+new"]
 
 
+def test_a_language_may_be_named_in_capitals():
+    assert "return" in coloured_words(drawn("```Python\nreturn a\n```"))
+
+
+def test_a_tab_is_four_columns_wide():
+    assert drawn("```go\na\n\tb\n```").plain.split("\n")[2].rstrip() == "     b"
+
+
 def test_a_lexer_that_is_too_slow_leaves_its_block_plain():
     text = drawn(f"```c\nreturn a{' ' * 8000}b;\n```")
     assert text.plain.split() == ["return", "a", "b;"]

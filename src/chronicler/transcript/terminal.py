@@ -36,8 +36,9 @@ class _Code(CodeBlock):
     """A code block that is coloured as on the HTML page, within the same allowance of time."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        code = Text(overflow="fold")
-        for css_class, text in _highlighter.runs(self.text.plain.rstrip(), self.lexer_name):
+        language = self.lexer_name.lower()
+        code = Text(overflow="fold", tab_size=4)
+        for css_class, text in _highlighter.runs(self.text.plain.rstrip(), language):
             code.append(text, _CODE_STYLES.get(css_class))
         code.rstrip()
         yield Padding(code, 1)
