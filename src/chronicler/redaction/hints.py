@@ -1,7 +1,8 @@
 """Tell in one pass over a text which rules could match it.
 
-A hint is a short pattern that occurs wherever its rule matches. Hints are in RE2's syntax, which
-has no lookarounds, and are matched against UTF-8 bytes, so `\\w` and `\\s` cover only ASCII.
+A hint is a short pattern. Its rule runs only on a text that has it, so a hint must allow every
+spelling that the rule does. Hints are in RE2's syntax, which has no lookarounds, and are matched
+against UTF-8 bytes, so `\\w` and `\\s` cover only ASCII.
 """
 
 from collections.abc import Iterable

@@ -43,7 +43,7 @@ _POSTGRES_PORT = r"\d?[56]4\d\d|6543|2506\d|26257"
 
 _SQL = [
     Place("IDENTIFIED", _IDENTIFIED, _SQL_ACCOUNT),
-    Place("dentified [bBwW]", _IDENTIFIED, _SQL_ACCOUNT + r"|'@'|by '.*';"),
+    Place(r"(?i)identified\s+(?:by|with|as ')", _IDENTIFIED, _SQL_ACCOUNT + r"|'@'|by '.*';"),
 ]
 
 _ARGUMENT = r"""(?:\\?"[^"\n]{0,200}+"|\\?'[^'\n]{0,200}+'|[\w$.]{1,60}+),\s{0,40}+"""
@@ -88,7 +88,7 @@ _ENCODED_LOGIN = Place(
 
 _REDIS_USER = r"(?: [\w.-]{1,99})?"
 _REDIS_ACL = Place(
-    "SETUSER|setuser",
+    "(?i)setuser",
     r""">(?:(?<= >)([^\s"'`]{1,200})|(?<=\W'>)([^'\n]{1,200})'|(?<=\W">)([^"\n]{1,200}?)\\?")""",
     "(?i:acl setuser) ",
 )
@@ -192,8 +192,7 @@ _NEAR_NAMES = [
         rf"{_LIBPQ_FIELD} password=|password=[^\s,;]++ {_LIBPQ_FIELD}",
     ),
     # SQL: `CREATE ROLE … PASSWORD '…'`, `SET PASSWORD … = '…'` and `PASSWORD('…')`
-    Place("PASSWORD", _SQL_PASSWORD, _SQL_PASSWORD_CONTEXT),
-    Place(r"assword(?:\W{1,4}'| for )", _SQL_PASSWORD, _SQL_PASSWORD_CONTEXT),
+    Place(r"(?i)password(?:[ =(]+[NE]?\\?'| for )", _SQL_PASSWORD, _SQL_PASSWORD_CONTEXT),
     # .netrc
     Place(
         r"login\W",
