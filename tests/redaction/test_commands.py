@@ -31,7 +31,10 @@ sqlcmd -S db -U sa -P § -Q "select 1"
 sqlplus ann/§@db:1521/shop
 sqlplus -s ann/§ as sysdba
 sqlldr ann/§ control=a.ctl
+sqlldr USERID=ann/§ control=a.ctl
 rman target sys/§
+rman target / catalog ann/§@db
+rman TARGET=sys/§@db
 expdp ann/§@db directory=dumps
 influx -username ann -password §
 rabbitmqctl add_user ann §
@@ -61,6 +64,8 @@ ldapsearch -x -D cn=ann -w § -b dc=a
 slappasswd -s §
 smbclient //host/a -U ann%§
 net user ann § /add
+NET USER ann § /ADD
+NET USE Z: \\host\a /USER:ann §
 net use Z: \\host\a /user:ann §
 nmcli dev wifi connect home password §
 wpa_passphrase home §
@@ -171,6 +176,8 @@ def test_a_variable_or_a_placeholder_stays(command):
         "$ /opt/tools/sqlcmd -P §",
         "mysql -p§<dump.sql",
         "SQLCMD -S db -P §",
+        "SQLCMD.EXE -S db -P §",
+        "Get sshpass, as sshpass is the sshpass way: sshpass -p § ssh a",
         "curl -d '{\n  1\n}' -u ann:§ a",
         "echo § | ssh host 'sudo -S id'",
         "echo ann:§ | docker exec -i a chpasswd",
@@ -227,6 +234,8 @@ dotnet user-secrets set Db:Host localhost
 aws configure set region eu-west-1
 kubectl create secret generic a --from-literal=region=eu-west-1 --from-literal=ENV=production
 sqlplus /nolog @scripts/a.sql
+Use RMAN backup/restore for this
+rman target / cmdfile scripts/backup.rman
 run("sshpass -p " + password + " ssh a"); run("mysql -p"+password+" shop")
 Run htpasswd -b to create the file
 So -6 means that openssl passwd generates hashes

@@ -4,6 +4,7 @@ A rule that read the rest of the text at each piece would need minutes for these
 """
 
 import random
+import time
 
 import pytest
 
@@ -32,6 +33,16 @@ def test_a_repeated_piece_is_read_in_linear_time(piece):
 def test_a_long_command_is_read_in_linear_time(start, piece):
     text = start + piece * (SIZE // len(piece))
     assert redact(f"{text}\nThe end.").endswith("\nThe end.")
+
+
+@pytest.mark.parametrize("piece", ["echo,", "curl <", "docker login,"])
+def test_a_run_of_names_costs_little_more_than_a_list_of_them(piece):
+    def seconds(text):
+        start = time.process_time()
+        redact(text)
+        return time.process_time() - start
+
+    assert seconds(piece * 4000) < 10 * seconds(f"{piece};\n" * 4000)
 
 
 def test_redacting_twice_changes_nothing():

@@ -80,6 +80,7 @@ _P = [_option("-p"), _PASSWORD]
 _LATER = r"(?:[^\n|;&]|\\\n){0,300}? "
 """This pattern skips other arguments, up to the option that makes a program read its input."""
 _HTTP_FIELD = r"(?:[^ ]{0,500}?&)?(?i:pass(?:word|wd)?|pwd)="
+_ORACLE_LOGIN = rf"[A-Za-z][\w$#]{{0,60}}/({QUOTE}[^{QUOTE}]++|[^ @/]++(?!/))"
 _VAULT_TOKEN = r"(?:token=|(?![\w-]++=)(?=[^ ]{8}))"
 """This pattern rules out a field such as `role=admin`, and a short word of a sentence."""
 
@@ -103,10 +104,8 @@ COMMANDS = [
     ),
     Command("redis-cli valkey-cli redis-server", [_separate("(?:--)?(?:requirepass|masterauth)")]),
     Command("sqlcmd bcp osql isql tsql", [_option("-P")]),
-    Command(
-        "sqlplus sqlldr expdp impdp rman",
-        [f" {_Q}(?:userid=)?[A-Za-z][\\w$#]{{0,60}}/({QUOTE}[^{QUOTE}]++|[^ @/]++(?!/))"],
-    ),
+    Command("sqlplus sqlldr expdp impdp", [f" {_Q}(?i:userid=)?{_Q}{_ORACLE_LOGIN}"]),
+    Command("rman", [f" {_Q}(?i:target|catalog|auxiliary){_Q}[ =]++{_Q}{_ORACLE_LOGIN}"]),
     Command("clickhouse-client clickhouse influx nodetool", [_separate("--?password|-pw")]),
     Command("neo4j-admin", [_operand(1)], "(?:dbms )?set-initial-password"),
     Command("rabbitmqctl", [_operand(2)], "add_user|change_password|authenticate_user"),
@@ -150,11 +149,11 @@ COMMANDS = [
     Command("smbclient rpcclient smbmap smbget net", [_option("-U|--user", _SMB_USER), _PASSWORD]),
     Command("smbclient", [rf" {_Q}(?://|\\\\){_ANY} ++({_WORD})(?: ++-|{_END})"]),
     Command("mount", [_option("-o", "(?:[^ ]{0,500}?,)?pass(?:word)?=", "[^ ,]++")]),
-    Command("net", [f"^ ++{_WORD} ++((?![/*]){_ANY})(?: ++/{_ANY})*{_END}"], "user"),
+    Command("net", [f"^ ++{_WORD} ++((?![/*]){_ANY})(?: ++/{_ANY})*{_END}"], "user|USER"),
     Command(
         "net",
         [rf"\\\\{_ANY}(?: ++/{_ANY})* ++((?![/*]){_ANY})(?: ++/{_ANY})*{_END}"],
-        "use",
+        "use|USE",
     ),
     Command("nmcli", [_separate(r"password|wifi-sec\.psk|802-11-wireless-security\.psk")]),
     Command("wpa_passphrase", [_operand(2) + _END]),

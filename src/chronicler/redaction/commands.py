@@ -4,7 +4,7 @@ A program's name counts wherever it stands, so a command may follow `sudo`, `ssh
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from chronicler.redaction import cookies, shell
@@ -14,7 +14,7 @@ from chronicler.redaction.values import is_placeholder
 
 # A name may follow an escape such as \n, and may be the first string of an argument list.
 _NAME = re.compile(
-    r"(?:\\[nt](?=\w)|(?<![\w.@-]))([\w-]{2,24}+)(?:\.exe|\.cifs)?"
+    r"(?:\\[nt](?=\w)|(?<![\w.@-]))([\w-]{2,24}+)(?:\.exe|\.EXE|\.cifs)?"
     r"""(?:\\?["'](?=[, ]))?(?=[ \t,]|\\\n)"""
 )
 _NOT_A_PROGRAM = re.compile(r"(?:-name|-user|-group|-host|-service) ['\"]?$")
@@ -25,8 +25,11 @@ _PROGRAM_PATH = re.compile(
 """This pattern matches the folder of a program, but not that in `find /var/lib/mysql -print`."""
 _BETWEEN_WORDS = r"""(?:[\s"',]|\\[\n"]){1,40}"""
 _GLOBAL_OPTIONS = rf"(?:{_BETWEEN_WORDS}-\S{{1,99}}+(?: (?!-)\S{{1,99}}+)?){{0,4}}?"
-_MAX_READINGS = 3
-"""A command may contain the same command, as in `sudo env sudo`, but only this often."""
+_MAX_READINGS = 8
+"""A row reads a part of the text at most this often, which keeps the time linear.
+
+A command may contain the same command, as in `sudo env sudo`, and a sentence may repeat a name.
+"""
 _PORT_MAPPING = re.compile(r"(?:[\d.]{7,15}:)?\d{2,5}:\d{2,5}(?:/tcp|/udp)?")
 
 
@@ -46,11 +49,11 @@ HINT = rf"""(?i)(?:\b|\\[nt])(?:{"|".join(_ROWS)})[ \t,.\\"']"""
 def find(text: str) -> list[Span]:
     """Return the span of each secret in a command."""
     spans: list[Span] = []
-    # For each row, how often it has read the argument that ends at each position.
-    readings: dict[int, Counter[int]] = defaultdict(Counter)
+    # For each row, where its latest readings ended.
+    ends: dict[int, list[int]] = defaultdict(list)
     for name in _programs(text):
         for command in _ROWS[name[1].lower()]:
-            spans += _secrets(text, name.end(), command, readings[id(command)])
+            spans += _secrets(text, name.end(), command, ends[id(command)])
     return spans
 
 
@@ -69,8 +72,8 @@ def _is_program(name: re.Match[str]) -> bool:
     return not _NOT_A_PROGRAM.search(before[-12:])
 
 
-def _secrets(text: str, start: int, command: Command, readings: Counter[int]) -> Iterator[Span]:
-    """Yield the secrets that one row finds in the arguments at `start`, and count the reading."""
+def _secrets(text: str, start: int, command: Command, ends: list[int]) -> Iterator[Span]:
+    """Yield the secrets that one row finds in the arguments at `start`, and add to its `ends`."""
     if command.subcommand:
         words = command.subcommand.replace(" ", _BETWEEN_WORDS)
         pattern = rf"""{_GLOBAL_OPTIONS}{_BETWEEN_WORDS}(?:{words})(?![\w-])(?:\\?["'](?=,))?"""
@@ -78,10 +81,11 @@ def _secrets(text: str, start: int, command: Command, readings: Counter[int]) ->
         if not subcommand:
             return
         start = subcommand.end()
-    if readings[start] >= _MAX_READINGS:
+    ends[:] = [end for end in ends if end > start]
+    if len(ends) >= _MAX_READINGS:
         return
     arguments = shell.outline(text, start)
-    readings.update(start + word.end() for word in re.finditer("[^ ]+", arguments))
+    ends.append(start + len(arguments))
     if command.piped_to:
         pipe = re.compile(rf"\|\s{{0,9}}(?:\\\n\s{{0,40}})?{command.piped_to}")
         if not pipe.match(text, start + len(arguments)):
