@@ -13,7 +13,6 @@ from chronicler import clients
 from chronicler.clients.database import copies_within
 from chronicler.clients.scan import Scan
 from chronicler.clients.sources import Database, Log, SideFile, SourceFile
-from chronicler.daemon import memory
 from chronicler.daemon.first_scan import FirstScanListener
 from chronicler.daemon.open_files import OpenFiles
 from chronicler.daemon.queue import FLOOD, QUIET, JobQueue
@@ -204,7 +203,6 @@ class Worker:
         now = time.monotonic()
         if now - self._last_job >= (0 if self._is_draining else _CLOSE_INDEX_AFTER):
             self._writer.close_idle()
-            memory.release()
             self._last_job = math.inf
             self._changed.notify_all()
             if self._has_caught_up:
@@ -212,10 +210,7 @@ class Worker:
                 # should happen now, and not later wake a disk that has spun down.
                 self._has_caught_up = False
                 self.request_scan()
-        cached = len(self._caches)
         self._drop_caches(now - _CACHE_SECONDS)
-        if len(self._caches) < cached:
-            memory.release()
         self.open_files.close_quiet(lambda path: path in self._queue or path in self._undecided)
         times = [self._queue.next_due(), self._last_job + _CLOSE_INDEX_AFTER, now + _IDLE_TICK]
         return min(*times, self._scan_due if self._scan else math.inf) - now
