@@ -141,18 +141,22 @@ class Worker:
 
     def run(self) -> None:
         while True:
-            with self._changed:
-                work = self._wait_for_work()
-                self.busy_since = time.monotonic()
-                self._last_job = min(self._last_job, self.busy_since)
-            work()
-            with self._changed:
-                if self._in_progress:  # Frequent scans must not keep the index open.
-                    self._last_job = time.monotonic()
-                self._in_progress = ()
-                self.busy_since = math.inf
-                self._report_scan()
-            self._on_progress()
+            self._run_next_job()
+
+    def _run_next_job(self) -> None:
+        """Wait for a job and run it. Returning frees its data, which for a scan is megabytes."""
+        with self._changed:
+            work = self._wait_for_work()
+            self.busy_since = time.monotonic()
+            self._last_job = min(self._last_job, self.busy_since)
+        work()
+        with self._changed:
+            if self._in_progress:  # Frequent scans must not keep the index open.
+                self._last_job = time.monotonic()
+            self._in_progress = ()
+            self.busy_since = math.inf
+            self._report_scan()
+        self._on_progress()
 
     def _use(self, writer: Writer) -> None:
         """Start afresh with a writer, because what is kept here depends on its settings."""
