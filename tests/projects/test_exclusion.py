@@ -94,9 +94,8 @@ def test_the_daemon_notes_the_link_while_the_writer_is_busy(world, private):
         until(lambda: waits_for_a_lock(daemon.process))
         for word, folder in folders.items():
             ran_in(world, folder, word)
-        last.write_text(
-            ""
-        )  # Events are handled in order, so the others are done once this is open.
+        # Events are handled in order, so the others are done once this file is open.
+        last.write_text("")
         until(lambda: str(last) in open_paths(daemon.process))
         git(private, "worktree", "remove", folders["secret"])
         git(shop, "worktree", "remove", folders["kept"])

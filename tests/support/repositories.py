@@ -40,10 +40,10 @@ def edit(word, path):
 
 def ran_in(world, folder, word, *more):
     """Write a Gemini CLI session that ran in a folder. The word is its session ID and its topic."""
+    # The client names the folder before it writes a session, and a running daemon relies on that.
+    (world.path(project=word).parents[1] / ".project_root").write_bytes(os.fsencode(folder))
     data = log(header(word, folder), *talk(word), *more)
-    source = world.write(data, f"session-2026-03-01T09-00-{word}.jsonl", word)
-    (source.parents[1] / ".project_root").write_bytes(os.fsencode(folder))
-    return source
+    return world.write(data, f"session-2026-03-01T09-00-{word}.jsonl", word)
 
 
 def antigravity_ran_in(world, folder, word):
