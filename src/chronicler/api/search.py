@@ -94,8 +94,6 @@ class Search:
         self._is_redacting = index.is_redacting(db)
         self._corrections: dict[str, list[str]] = {}
         self._is_doubtful = False
-        self._is_known_word: Callable[[str], bool] | None = None
-        """Once there are vectors to search, this tells the words that their model knows."""
         self._listing = lru_cache(1)(partial(_listing, db, view.root))
 
     def exact(self) -> Iterator[Hit]:
@@ -122,7 +120,8 @@ class Search:
         """
         hidden = {*hidden, *during.passages_outside(self._db, self._selection)}
         similarity = self._similarity(hidden) if by_meaning else None
-        near_words = NearWords(self._db, self._selection, hidden, filter_text, self._is_known_word)
+        is_known_word = similarity.knows_word if similarity else None
+        near_words = NearWords(self._db, self._selection, hidden, filter_text, is_known_word)
         query = terms.Query.parse(self._query, near_words.spellings)
         self._corrections = near_words.corrections
         ranking = Ranking(self._db, query, self._selection, hidden)
@@ -157,17 +156,16 @@ class Search:
             if chosen is None or not fusion.has_meaning(self._query):
                 return None
             loaded = model.load(chosen)
-            vector = loaded.query_vector(self._query)
             from chronicler.meaning.similarity import Similarity
 
-            similarity = Similarity(self._db, root, chosen, vector, self._selection, hidden)
+            similarity = Similarity(
+                self._db, root, chosen, loaded, self._query, self._selection, hidden
+            )
         except (ChroniclerError, OSError) as error:
             problem = as_problem(error)
             self._view.meaning_problem = f"Only words were searched: {problem}. {problem.remedy}"
             return None
         self._view.meaning_problem = similarity.problem()
-        if similarity.best:
-            self._is_known_word = loaded.knows_word
         return similarity
 
     def _hits_with_words(

@@ -1,4 +1,4 @@
-"""Run an embedding model with ONNX Runtime. Only `model.py` imports this module."""
+"""Run an embedding model with ONNX Runtime. Only `model.py` starts one."""
 
 import os
 from itertools import combinations

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from chronicler.meaning import vectors
 from chronicler.meaning.choice import ENABLE, Choice
+from chronicler.meaning.runtime import Model
 from chronicler.search import index
 from chronicler.search.selection import Selection
 from chronicler.text import count
@@ -35,14 +36,16 @@ class Similarity:
         db: sqlite3.Connection,
         root: str,
         chosen: Choice,
-        query: NDArray[np.float32],
+        model: Model,
+        query: str,
         selection: Selection,
         hidden: Collection[int] = (),
     ) -> None:
-        """`query` is the query's vector. The passages whose rowids are in `hidden` are ignored."""
+        """`model` is `chosen`, loaded. The passages whose rowids are in `hidden` are ignored."""
         self._root = root
         self._chosen = chosen
-        self._query = query / vectors.LENGTH
+        self._model = model
+        self._query = model.query_vector(query) / vectors.LENGTH
         self._hidden: defaultdict[int, list[int]] = defaultdict(list)
         for rowid in hidden:
             number, position = divmod(rowid, 1 << index.POSITION_BITS)
@@ -55,6 +58,10 @@ class Similarity:
         self.best: dict[int, float] = {}
         """The similarity of the best piece of each conversation that has vectors."""
         self._scan(db, selection)
+
+    def knows_word(self, word: str) -> bool:
+        """Return True if the model knows a word, and there are vectors in which to look for it."""
+        return bool(self.best) and self._model.knows_word(word)
 
     def problem(self) -> str | None:
         """Say what is wrong with the vectors. A few new conversations may be without any."""
