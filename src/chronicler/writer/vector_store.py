@@ -55,7 +55,7 @@ class VectorStore:
         if name not in self._store.ledger.conversations:
             return True
         stem = vectors.stem(name)
-        old_files = [each for each in self._files() if each.startswith(stem)]
+        old_files = [each for each in self._files() if vectors.stem_of_file(each) == stem]
         old_file = old_files.pop() if old_files else None
         for surplus in old_files:  # A backup has brought these back.
             files.remove(self._folder / surplus)
