@@ -4,11 +4,10 @@ A rule that read the rest of the text at each piece would need minutes for these
 """
 
 import random
-import time
 
 import pytest
 
-from chronicler.redaction import redact
+from chronicler.redaction import redact, shell
 
 SIZE = 100_000
 PIECES = [
@@ -36,13 +35,22 @@ def test_a_long_command_is_read_in_linear_time(start, piece):
 
 
 @pytest.mark.parametrize("piece", ["echo,", "curl <", "docker login,"])
-def test_a_run_of_names_costs_little_more_than_a_list_of_them(piece):
-    def seconds(text):
-        start = time.process_time()
-        redact(text)
-        return time.process_time() - start
+def test_a_run_of_names_costs_little_more_than_a_list_of_them(piece, monkeypatch):
+    outline = shell.outline
 
-    assert seconds(piece * 4000) < 10 * seconds(f"{piece};\n" * 4000)
+    def characters_read(text):
+        lengths = []
+
+        def counted(text, start):
+            arguments = outline(text, start)
+            lengths.append(len(piece) + len(arguments))
+            return arguments
+
+        monkeypatch.setattr(shell, "outline", counted)
+        redact(text)
+        return sum(lengths)
+
+    assert characters_read(piece * 4000) < 10 * characters_read(f"{piece};\n" * 4000)
 
 
 def test_redacting_twice_changes_nothing():
