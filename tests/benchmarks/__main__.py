@@ -321,30 +321,36 @@ class Benchmark:
         self._compare_searches(installation, enable, f"and {long_sessions} sessions of 20 MB")
 
     def _compare_searches(self, installation, enable, subject):
-        """Compare the CPU time of two searches before and after the archive is embedded."""
+        """Embed the archive, and compare the time of two searches with and without meaning."""
         ranked = Counter(re.findall(r"[a-z]{2,}", workload.PROSE)).most_common()
-        six_words = [ranked[rank][0] for rank in (50, 100, 200, 400, 800, 1600)]
-        queries = {"six words": six_words, "two rare words": six_words[-2:]}
-
-        def measure(words):
-            runs = [
-                installation.usage("search", "--any", *words) for _ in range(self._scaled(9, 3))
-            ]
-            seconds = median(each.ru_utime + each.ru_stime for each in runs)
-            return seconds, max(each.ru_maxrss for each in runs) * 1024 / 1e6
-
+        # No turn has all the words of either query, so both need the model.
+        queries = {
+            "six words": [ranked[rank][0] for rank in (50, 100, 200, 400, 800, 1600)],
+            "two rare words": [ranked[rank][0] for rank in (3200, 8000)],
+        }
         installation.run("sync")
-        before = {name: measure(words) for name, words in queries.items()}
         installation.usage(*enable, program=REUSE_VECTORS)
+        os.sync()
         stored = sum(path.stat().st_size for path in installation.archive.glob("*/vectors/*"))
         for name, words in queries.items():
-            by_words, _ = before[name]
-            by_meaning, memory = measure(words)
+            search = ["search", "--any", *words]
+            by_words, by_meaning = self._time_without_and_with_meaning(installation, search)
             note = f"{by_meaning:.2f} s against {by_words:.2f} s; {stored / 1e6:.0f} MB of vectors"
             label = f"search --any by meaning against by words, {name}, {subject}"
             self._report(label, by_meaning / by_words, "times", 3, note)
+            memory = installation.usage(*search).ru_maxrss * 1024 / 1e6
             self._report(f"Memory of that search, {subject}", memory, "MB", 250)
-        installation.run("meaning", "disable")
+
+    def _time_without_and_with_meaning(self, installation, search):
+        """Return a search's median seconds both ways, from runs that are taken in turn."""
+        record = installation.archive / ".chronicler/meaning.json"
+        by_words, by_meaning = [], []
+        for _ in range(self._scaled(9, 3)):
+            hidden = record.rename(self._folder / record.name)
+            by_words.append(installation.time(*search))
+            hidden.rename(record)
+            by_meaning.append(installation.time(*search))
+        return median(by_words), median(by_meaning)
 
     def _report_ratio(self, label, installation, command, reference, *, target):
         """Report how many times as long one command takes as another."""

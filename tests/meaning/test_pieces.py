@@ -35,13 +35,13 @@ def test_pieces_are_short_lose_nothing_and_stay_when_the_text_grows(text, more):
 )
 def test_meaning_does_not_displace_the_best_hit_for_something_pasted(query, first):
     by_words = [Ranked(1, False, 2.0, 0.5), Ranked(2, False, 1.9, 0.5)]
-    order = fusion.fuse(query, [1, 2, 3, 4], by_words, {1: 0.0, 2: 0.6, 3: 0.5, 4: 0.1})
+    order = fusion.fuse(query, by_words, {1: 0.0, 2: 0.6, 3: 0.5, 4: 0.1})
     assert order[0] == first and set(order) == {1, 2, 3}
 
 
 def test_a_conversation_that_is_not_embedded_yet_keeps_its_chances():
     by_words = [Ranked(1, False, 2.0, 0.5), Ranked(2, False, 1.0, 0.5)]
-    assert fusion.fuse("two words", [1, 2, 3, 4], by_words, {2: 0.15, 3: 0.1, 4: 0.0})[0] == 1
+    assert fusion.fuse("two words", by_words, {2: 0.15, 3: 0.1, 4: 0.0})[0] == 1
 
 
 def test_until_it_is_enabled_nothing_heavy_is_imported_and_nothing_is_stored(world):

@@ -114,6 +114,15 @@ def test_a_word_in_letters_that_the_model_lacks_is_still_corrected(world):
     }
 
 
+def test_the_model_is_not_loaded_if_enough_hits_have_all_the_words(filled):
+    def loads_the_model(*args):
+        env = filled.env | {"PYTHONPROFILEIMPORTTIME": "1"}
+        return "onnxruntime" in filled.run("search", "--any", *args, fresh=True, env=env).stderr
+
+    assert not loads_the_model("--limit", "1", "sourdough", "loaf")
+    assert loads_the_model("--limit", "2", "sourdough", "loaf")
+
+
 def test_a_plain_search_does_not_change(filled):
     assert found(filled, BREAD)[0] == "sourdough"
     assert filled.json("search", BREAD, status=1) == []

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from chronicler.meaning.pieces import find_piece
 from chronicler.search import during, index, matching, snippet, terms
 from chronicler.search.index import POSITION_BITS
 from chronicler.search.near_words import NearWords
-from chronicler.search.ranking import Ranking
+from chronicler.search.ranking import Ranked, Ranking
 from chronicler.search.selection import Selection
 
 if TYPE_CHECKING:
@@ -119,22 +119,33 @@ class Search:
         removes all of its matches.
         """
         hidden = {*hidden, *during.passages_outside(self._db, self._selection)}
-        similarity = self._similarity(hidden) if by_meaning else None
-        is_known_word = similarity.knows_word if similarity else None
+        self._view.meaning_problem = None
+
+        @cache
+        def compare() -> "Similarity | None":
+            return self._similarity(hidden) if by_meaning else None
+
+        def is_known_word(word: str) -> bool:
+            similarity = compare()
+            return similarity is not None and similarity.knows_word(word)
+
         near_words = NearWords(self._db, self._selection, hidden, filter_text, is_known_word)
         query = terms.Query.parse(self._query, near_words.spellings)
         self._corrections = near_words.corrections
         ranking = Ranking(self._db, query, self._selection, hidden)
         by_words = ranking.best_first()
+        # The hits that have all the words come first whatever the model says, so it is not loaded
+        # unless the caller wants more. Within one conversation, similar turns are always wanted.
+        leading = 0 if self._selection.name else sum(each.has_all_words for each in by_words)
+        yield from self._word_hits(ranking, by_words[:leading], query, filter_text)
+        similarity = compare()
         if similarity is None:
-            for each in by_words:
-                found = self._hits_with_words(ranking, each.number, query, filter_text)
-                yield from self._hits_to_show(found)
+            yield from self._word_hits(ranking, by_words[leading:], query, filter_text)
             return
         best = similarity.best
         self._is_doubtful = fusion.is_doubtful(self._query, ranking, by_words, best)
         mainly_by_meaning = fusion.found_mainly_by_meaning(self._query, by_words, best)
-        for number in fusion.fuse(self._query, similarity.selected, by_words, best):
+        for number in fusion.fuse(self._query, by_words, best)[leading:]:
             with_words = self._hits_with_words(ranking, number, query, filter_text)
             matches = similarity.matches(number, fusion.floor(by_words))
             similar = self._similar_hits(matches, query, filter_text)
@@ -143,6 +154,18 @@ class Search:
             else:
                 yield from self._hits_to_show(chain(with_words, similar))
 
+    def _word_hits(
+        self,
+        ranking: Ranking,
+        ranked: Iterable[Ranked],
+        query: terms.Query,
+        filter_text: _TextFilter | None,
+    ) -> Iterator[Hit]:
+        """Yield the hits to show for these conversations, by their words alone."""
+        for each in ranked:
+            found = self._hits_with_words(ranking, each.number, query, filter_text)
+            yield from self._hits_to_show(found)
+
     def _hits_to_show(self, found: Iterable[Hit]) -> Iterator[Hit]:
         """Return a conversation's best hit, or one for each turn if no other is searched."""
         return _one_for_each_turn(found) if self._selection.name else islice(found, 1)
@@ -150,7 +173,6 @@ class Search:
     def _similarity(self, hidden: Collection[int]) -> "Similarity | None":
         """Compare the query with the vectors, or return None if only words can be searched."""
         root = self._view.root
-        self._view.meaning_problem = None
         try:
             chosen = choice.read(root)
             if chosen is None or not fusion.has_meaning(self._query):

@@ -1,6 +1,5 @@
 """Merge the ranking by words with the similarities by meaning into one order."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 
@@ -8,10 +7,12 @@ from chronicler.search.ranking import Ranked, Ranking
 
 _POSSIBLE = 0.2
 """A conversation that is less similar than this is hardly ever the one that was meant."""
-_LIKELY = 0.32
-"""A query that has no answer seldom reaches this similarity. One in seven that have one miss it."""
-_ENOUGH_COVERAGE = 0.25
-"""The words count in full if some passage has this share of the query."""
+_LIKELY = 0.35
+"""A query that has no answer seldom reaches this similarity. One in five that have one miss it."""
+_STRAY_COVERAGE = 0.25
+"""A passage that has less than this share of the query has only stray words of it."""
+_WORDS_WEIGHT = 0.55
+"""More weight suits questions that reuse a conversation's words, and less suits paraphrases."""
 _PASTED = re.compile(
     r"""
     \w_\w | \b[a-z]{2,}[A-Z][a-z]  # snake_case or camelCase
@@ -61,35 +62,29 @@ def found_mainly_by_meaning(
     return {
         each.number
         for each in by_words[_count_sure_hits(query, by_words) :]
-        if each.coverage < _ENOUGH_COVERAGE and by_meaning.get(each.number, 0) >= _LIKELY
+        if each.coverage < _STRAY_COVERAGE and by_meaning.get(each.number, 0) >= _LIKELY
     }
 
 
-def fuse(
-    query: str,
-    selected: Sequence[int],
-    by_words: Sequence[Ranked],
-    by_meaning: Mapping[int, float],
-) -> list[int]:
+def fuse(query: str, by_words: Sequence[Ranked], by_meaning: Mapping[int, float]) -> list[int]:
     """Return the numbers of the conversations that words or meaning have found, best first.
 
-    The surest hits of the words keep their places. The others are ordered by the sum of two
-    z-scores over the `selected` conversations: that of the words' score and that of the similarity.
-    The words count for less if only a stray one was found. For a conversation that has no vectors
-    yet, they also stand in for the similarity.
+    The surest hits of the words keep their places. The others are ordered by their similarity plus
+    a part of their score by words. That part grows with the share of the query that the best
+    passage has. So a stray word counts for little, and a near quotation is ranked by its words.
     """
-    word_scores = dict.fromkeys(selected, 0.0) | {each.number: each.score for each in by_words}
-    words = _z_scores(word_scores)
-    meaning = words | _z_scores(by_meaning)
-    coverage = max((each.coverage for each in by_words), default=0)
-    weight = min(1, coverage / _ENOUGH_COVERAGE)
+    weight = _WORDS_WEIGHT * max((each.coverage for each in by_words), default=0)
+    scores = {}
+    for each in by_words:
+        # A conversation may have no vectors yet, and its coverage is on much the same scale.
+        similarity = by_meaning.get(each.number, each.coverage)
+        scores[each.number] = similarity + weight * each.score
     lowest = floor(by_words)
-    similar = [number for number, similarity in by_meaning.items() if similarity >= lowest]
-    found = [each.number for each in by_words]
-    kept = found[: _count_sure_hits(query, by_words)]
-    others = sorted(
-        [*found, *similar], key=lambda number: -weight * words[number] - meaning[number]
-    )
+    for number, similarity in by_meaning.items():
+        if similarity >= lowest:
+            scores.setdefault(number, similarity)
+    kept = [each.number for each in by_words[: _count_sure_hits(query, by_words)]]
+    others = sorted(scores, key=scores.__getitem__, reverse=True)
     return list(dict.fromkeys([*kept, *others]))
 
 
@@ -108,13 +103,3 @@ def _count_sure_hits(query: str, by_words: Sequence[Ranked]) -> int:
 def _is_one_word(query: str) -> bool:
     """Return False for other scripts than Latin, in which a whole sentence may have no space."""
     return len(query.split()) == 1 and query.isascii()
-
-
-def _z_scores(scores: Mapping[int, float]) -> dict[int, float]:
-    """Return by how many standard deviations each score is above the mean."""
-    if not scores:
-        return {}
-    mean = math.fsum(scores.values()) / len(scores)
-    variance = math.fsum((score - mean) ** 2 for score in scores.values()) / len(scores)
-    deviation = math.sqrt(variance) or 1
-    return {number: (score - mean) / deviation for number, score in scores.items()}

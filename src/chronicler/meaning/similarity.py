@@ -3,7 +3,8 @@
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ from numpy.typing import NDArray
 from chronicler.meaning import vectors
 from chronicler.meaning.choice import ENABLE, Choice
 from chronicler.meaning.runtime import Model
+from chronicler.meaning.vectors import Vectors
 from chronicler.search import index
 from chronicler.search.selection import Selection
 from chronicler.text import count
+
+_BATCH_BYTES = 500_000
 
 
 class Match(NamedTuple):
@@ -28,7 +32,7 @@ class Similarity:
     """How similar each selected conversation is to one query.
 
     A similarity is a cosine, scaled so that 0 is usual for unrelated texts whatever the model. The
-    files are read one at a time, so memory does not grow with the archive.
+    files are read a few at a time, so memory does not grow with the archive.
     """
 
     def __init__(
@@ -53,11 +57,10 @@ class Similarity:
         self._files: dict[int, str] = {}
         self._damaged = 0
         self._missing = 0
-        self.selected: list[int] = []
-        """The numbers of the selected conversations, newest first."""
         self.best: dict[int, float] = {}
         """The similarity of the best piece of each conversation that has vectors."""
-        self._scan(db, selection)
+        self._find_files(db, selection)
+        self._scan()
 
     def knows_word(self, word: str) -> bool:
         """Return True if the model knows a word, and there are vectors in which to look for it."""
@@ -82,7 +85,7 @@ class Similarity:
         stored = self._read(number) if self.best.get(number, 0) >= floor else None
         if not stored:
             return
-        scores = self._scaled(self._cosines(number, stored))
+        scores = self._similarities({number: stored})
         positions = _positions(stored)
         similar = np.flatnonzero(scores >= floor).tolist()
         similar.sort(key=lambda piece: (positions[piece] == 0, -scores[piece]))
@@ -90,40 +93,67 @@ class Similarity:
         for piece in similar:
             yield Match(first_rowid + int(positions[piece]), stored.digest(piece))
 
-    def _scan(self, db: sqlite3.Connection, selection: Selection) -> None:
+    def _find_files(self, db: sqlite3.Connection, selection: Selection) -> None:
+        """Note the file of each selected conversation. The newest is first, and so wins a tie."""
         present = vectors.by_stem(self._root)
         query = f"""SELECT id, name, skipped FROM conversations WHERE {selection.condition}
             ORDER BY updated DESC, name DESC"""
         for number, name, skipped in db.execute(query, selection.values):
-            self.selected.append(number)
             file_name = present.get(vectors.stem(os.fsdecode(name)))
-            if file_name is None:
-                self._missing += not skipped
-                continue
-            self._files[number] = file_name
-            stored = self._read(number)
-            if stored:
-                self.best[number] = float(self._scaled(self._cosines(number, stored).max()))
+            if file_name:
+                self._files[number] = file_name
+            elif not skipped:
+                self._missing += 1
 
-    def _read(self, number: int) -> vectors.Vectors | None:
+    def _scan(self) -> None:
+        """Fill `best`, from batches of conversations. Calling NumPy for each would take longer."""
+        batch: dict[int, Vectors] = {}
+        size = 0
+        for number in self._files:
+            stored = self._read(number)
+            if stored is None or not stored.values:
+                continue
+            batch[number] = stored
+            size += len(stored.values)
+            if size >= _BATCH_BYTES:
+                self._note_best(batch)
+                batch = {}
+                size = 0
+        if batch:
+            self._note_best(batch)
+
+    def _note_best(self, stored: Mapping[int, Vectors]) -> None:
+        best = np.maximum.reduceat(self._similarities(stored), _starts(stored.values()))
+        self.best.update(zip(stored, best.tolist(), strict=True))
+
+    def _read(self, number: int) -> Vectors | None:
         try:
             return vectors.read(self._root, self._files[number], self._chosen)
         except ValueError:
             self._damaged += 1
             return None
 
-    def _cosines(self, number: int, stored: vectors.Vectors) -> NDArray[np.float32]:
-        matrix = np.frombuffer(stored.values, np.int8).reshape(len(stored), -1)
+    def _similarities(self, stored: Mapping[int, Vectors]) -> NDArray[np.float32]:
+        """Return the similarity of each piece of these conversations, or 0 for a hidden piece."""
+        values = b"".join([each.values for each in stored.values()])
+        matrix = np.frombuffer(values, np.int8).reshape(-1, len(self._query))
         # Unlike `@`, this makes no copy of the matrix in floats, and starts no threads.
         cosines: NDArray[np.float32] = np.einsum("ij,j", matrix, self._query)
-        if number in self._hidden:
-            cosines[np.isin(_positions(stored), self._hidden[number])] = self._chosen.baseline
-        return cosines
-
-    def _scaled(self, cosines: NDArray[np.float32]) -> NDArray[np.float32]:
         baseline = self._chosen.baseline
-        return (cosines - baseline) / (1 - baseline)
+        similarities = (cosines - baseline) / (1 - baseline)
+        if any(number in self._hidden for number in stored):
+            is_hidden = [
+                np.isin(_positions(each), self._hidden.get(number, []))
+                for number, each in stored.items()
+            ]
+            similarities[np.concatenate(is_hidden)] = 0
+        return similarities
 
 
-def _positions(stored: vectors.Vectors) -> NDArray[np.uint32]:
+def _starts(stored: Iterable[Vectors]) -> list[int]:
+    """Return the index of each conversation's first piece, if their pieces follow each other."""
+    return list(accumulate(map(len, stored), initial=0))[:-1]
+
+
+def _positions(stored: Vectors) -> NDArray[np.uint32]:
     return np.frombuffer(stored.positions, "<u4")

@@ -40,7 +40,7 @@ class NearWords:
         selection: Selection,
         hidden: Collection[int],
         filter_text: Callable[[str, str], str] | None,
-        is_known_word: Callable[[str], bool] | None = None,
+        is_known_word: Callable[[str], bool],
     ) -> None:
         """Use only the selected passages that are not in `hidden`, as `filter_text` shows them.
 
@@ -99,7 +99,7 @@ class NearWords:
         """Return the visible words that are the fewest edits away, if they are close enough."""
         if len(word) < _MIN_CORRECTED_LENGTH or not word.isalpha():
             return []
-        if self._is_known_word and self._is_known_word(word):
+        if self._is_known_word(word):
             return []
         # The import takes tens of milliseconds, so only a query with a missing word pays for it.
         from rapidfuzz import process

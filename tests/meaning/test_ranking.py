@@ -1,0 +1,95 @@
+"""Tests how words and meaning are weighed, mostly with model-written questions.
+
+With `-s`, these tests print the figures that docs/performance.md gives.
+"""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from chronicler.meaning import fusion
+from chronicler.search.ranking import Ranked
+from tests.support import meaning
+from tests.support.meaning import PUPPY, SOURDOUGH, found, write_chat
+from tests.support.sessions import call, gemini, header, log, user
+from tests.support.world import World
+
+DATA = tomllib.loads(Path(__file__).with_name("questions.toml").read_text())
+QUESTIONS = [(asked, each["id"]) for each in DATA["conversations"] for asked in each["questions"]]
+
+
+def message(name, role, text):
+    if role == "tool":
+        return gemini(name, toolCalls=[call(name, text)])
+    return user(name, text) if role == "user" else gemini(name, text)
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    meaning.model_folder()
+    world = World(tmp_path_factory.mktemp("filled"))
+    for each in DATA["conversations"]:
+        name, project = each["id"], each["project"]
+        messages = [message(f"{name}{n}", *turn) for n, turn in enumerate(each["turns"])]
+        records = header(name, f"/projects/{project}"), *messages
+        world.write(log(*records), f"session-{name}.jsonl", project)
+    meaning.enable(world)
+    return world
+
+
+def test_meaning_finds_more_of_the_half_remembered_questions(filled):
+    def recall(**options):
+        results = [(name, found(filled, asked, limit=5, **options)) for asked, name in QUESTIONS]
+        first = sum(name in hits[:1] for name, hits in results)
+        return first, sum(name in hits for name, hits in results)
+
+    by_words = recall(meaning=False)
+    first, in_five = recall()
+    print(f"Of {len(QUESTIONS)}, first and in five: {by_words} by words, then {(first, in_five)}")
+    assert first >= 118 and in_five >= 146
+
+
+def test_most_questions_without_an_answer_are_doubted_and_most_others_are_not(filled):
+    def count_doubted(queries):
+        results = (filled.chronicle.search(query, any=True, limit=1) for query in queries)
+        return sum(not hits or hits[0].doubtful for hits in results)
+
+    without_answer = count_doubted(DATA["unanswerable"])
+    with_answer = count_doubted(asked for asked, _ in QUESTIONS)
+    print(f"Doubted: {without_answer} without an answer, and {with_answer} with one")
+    assert without_answer >= 13 and with_answer <= 48
+
+
+def test_the_order_does_not_depend_on_how_many_vectors_are_compared_at_once(filled, monkeypatch):
+    def rankings():
+        return [found(filled, asked, limit=None) for asked, _ in QUESTIONS[:5]]
+
+    in_one_batch = rankings()
+    monkeypatch.setattr("chronicler.meaning.similarity._BATCH_BYTES", 10_000)
+    assert rankings() == in_one_batch
+
+
+@pytest.mark.parametrize("unrelated", [10, 10_000])
+@pytest.mark.parametrize(("coverage", "first"), [(0.15, "similar"), (0.7, "worded")])
+def test_words_count_by_their_share_of_the_query_whatever_the_archive_size(
+    unrelated, coverage, first
+):
+    numbers = {"worded": -1, "similar": -2}
+    by_words = [Ranked(numbers["worded"], has_all_words=False, score=2, coverage=coverage)]
+    by_meaning = {number: number % 10 / 50 for number in range(unrelated)}
+    by_meaning |= {numbers["worded"]: 0.2, numbers["similar"]: 0.5}
+    assert fusion.fuse("a question of many words", by_words, by_meaning)[0] == numbers[first]
+
+
+def test_a_conversation_without_vectors_is_ranked_by_its_words(world):
+    write_chat(world, "bread", *SOURDOUGH)
+    write_chat(world, "puppy", *PUPPY)
+    meaning.enable(world)
+    write_chat(world, "new", "How hot is the oven for rye bread?", "Use 230 degrees.")
+    world.sync()
+    for path in sorted(meaning.vector_files(world), key=lambda path: path.stat().st_mtime_ns)[2:]:
+        path.unlink()
+    assert len(meaning.vector_files(world)) == 2
+    assert found(world, "rye bread oven temperature")[0] == "new"
+    assert found(world, "hot weather ruined my homemade yeast baking")[:2] == ["bread", "new"]
