@@ -1,6 +1,7 @@
 """Define the errors that a user can act on. Each says what is wrong and what to do about it."""
 
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -66,6 +67,15 @@ def explain(error: BaseException) -> str:
         path = error.filename2 or error.filename
         return f"{error.strerror}: {path}" if path else error.strerror
     return str(error) or type(error).__name__
+
+
+def install_extra(extra: str) -> str:
+    """Return the remedy for when the optional packages of an extra are missing."""
+    return (
+        f"Run `{shlex.quote(sys.executable)} -m pip install 'gemini-chronicler[{extra}]'`. "
+        "If you installed from a clone, run this there instead, naming each extra that you use: "
+        f"`pipx install --force '.[{extra}]'` or `uv tool install '.[{extra}]'`."
+    )
 
 
 def explain_skip(file: str, reason: str) -> str:

@@ -236,13 +236,20 @@ def test_sync_archives_and_warns_when_the_model_is_gone(chats, own_model):
     assert '"meaning.failed"' in chats.run("sync").stderr and "And rye?" in chats.text()
 
 
+def test_sync_archives_and_warns_when_the_record_of_the_model_is_damaged(chats):
+    meaning.enable(chats)
+    (chats.archive / ".chronicler/meaning.json").write_text("{")
+    append_chat(chats, "bread", "And rye?", "Slower.")
+    assert "meaning.json is damaged" in chats.run("sync").stderr and "And rye?" in chats.text()
+
+
 def test_without_the_extra_enable_and_search_name_it(chats, monkeypatch):
     meaning.enable(chats)
     model.load.cache_clear()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     chronicle = chats.chronicle
     assert [hit.id for hit in chronicle.search("sourdough dog", any=True)] == ["bread"]
-    assert "gemini-chronicler[meaning]" in chronicle.meaning_problem
+    assert "pip install 'gemini-chronicler[meaning]'" in chronicle.meaning_problem
     with pytest.raises(Exception, match="onnxruntime is not installed"):
         meaning.enable(chats, folder="/nowhere")
 

@@ -5,13 +5,11 @@ never started. Its calculator is too slow for a year of requests, so `search/cos
 """
 
 import re
-import shlex
-import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 
-from chronicler.errors import ChroniclerError
+from chronicler.errors import ChroniclerError, install_extra
 from chronicler.search.cost import UNITS_PER_DOLLAR, Tariff, Tier
 from chronicler.search.models import plain_name
 from chronicler.settings import Price, Rates
@@ -22,9 +20,7 @@ try:
 except ImportError as error:
     raise ChroniclerError(
         f"the cost needs the optional packages of the extra [cost] ({error})",
-        f"Run `{shlex.quote(sys.executable)} -m pip install 'gemini-chronicler[cost]'`. "
-        "If you installed from a clone, run this there instead: "
-        "`pipx install --force '.[cost]'` or `uv tool install '.[cost]'`.",
+        install_extra("cost"),
     ) from None
 
 _RELEASE = r"(-preview)?(-\d\d-\d\d|-\d\d-\d{4}|-\d{3}|[-@]\d{8}|-customtools)?"

@@ -1,7 +1,5 @@
 """The `mcp` command starts the MCP server, through which an agent reads the archive."""
 
-import shlex
-import sys
 from functools import partial
 from typing import Annotated
 
@@ -9,7 +7,7 @@ import typer
 
 from chronicler.cli.chronicle import open_chronicle
 from chronicler.cli.common import command
-from chronicler.errors import ChroniclerError, UsageError
+from chronicler.errors import ChroniclerError, UsageError, install_extra
 from chronicler.settings.config import Options, absolute
 
 
@@ -51,9 +49,7 @@ def mcp_command(
     except ImportError as error:
         raise ChroniclerError(
             f"the MCP server needs the optional packages of the extra [mcp] ({error})",
-            f"Run `{shlex.quote(sys.executable)} -m pip install 'gemini-chronicler[mcp]'`. "
-            "If you installed from a clone, run this there instead: "
-            "`pipx install --force '.[mcp]'` or `uv tool install '.[mcp]'`.",
+            install_extra("mcp"),
         ) from None
     open_chronicle(options)  # This reports a wrong setting now, and not at the first tool call.
     folder = None if all_projects else absolute(project or ".")

@@ -148,9 +148,15 @@ class _Stamps(NamedTuple):
 
 
 def _has_work(settings: Settings, *, mend: bool) -> bool:
-    """Return False also if that is not known. The index changes when it is repaired."""
-    with suppress(ChroniclerError, OSError, *index_access.ERRORS):
+    """Return True if the process has text to embed, or a damaged record of the model to report.
+
+    An index that cannot be read gives False. The daemon asks again when it has been repaired.
+    """
+    try:
         chosen = choice.read(settings.archive)
+    except ChroniclerError:
+        return True
+    with suppress(ChroniclerError, OSError, *index_access.ERRORS):
         return bool(chosen and find_work(settings, chosen, mend=mend))
     return False
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from chronicler import files
-from chronicler.errors import ChroniclerError, explain
+from chronicler.errors import ChroniclerError, explain, install_extra
 from chronicler.meaning.choice import DEFAULT_MODEL, ENABLE, Choice
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ PROMPTS_FILE = "config_sentence_transformers.json"
 OTHER_MODEL = f"Name a model that has been exported to ONNX, such as {DEFAULT_MODEL}."
 
 _PACKAGES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
-_INSTALL = "Install chronicler again with the extra `meaning`, as in `gemini-chronicler[meaning]`."
+_INSTALL = install_extra("meaning")
 _POOLINGS = {
     "pooling_mode_mean_tokens": "mean",
     "pooling_mode_cls_token": "cls",
