@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -35,13 +36,15 @@ def test_pieces_are_short_lose_nothing_and_stay_when_the_text_grows(text, more):
 )
 def test_meaning_does_not_displace_the_best_hit_for_something_pasted(query, first):
     by_words = [Ranked(1, False, 2.0, 0.5), Ranked(2, False, 1.9, 0.5)]
-    order = fusion.fuse(query, by_words, {1: 0.0, 2: 0.6, 3: 0.5, 4: 0.1})
+    without_tool_results = SimpleNamespace(has_result_with_run=lambda _: False)
+    sure_hits = fusion.count_sure_hits(query, without_tool_results, by_words)
+    order = fusion.fuse(by_words, sure_hits, {1: 0.0, 2: 0.6, 3: 0.5, 4: 0.1})
     assert order[0] == first and set(order) == {1, 2, 3}
 
 
-def test_a_conversation_that_is_not_embedded_yet_keeps_its_chances():
-    by_words = [Ranked(1, False, 2.0, 0.5), Ranked(2, False, 1.0, 0.5)]
-    assert fusion.fuse("two words", by_words, {2: 0.15, 3: 0.1, 4: 0.0})[0] == 1
+def test_a_conversation_that_is_not_embedded_yet_keeps_its_place():
+    by_words = [Ranked(number, False, 1 / number, 0.1) for number in (1, 2, 3)]
+    assert fusion.fuse(by_words, 0, {1: 0.1, 3: 0.3, 4: 0.9, 5: 0.0}) == [4, 2, 3, 1]
 
 
 def test_until_it_is_enabled_nothing_heavy_is_imported_and_nothing_is_stored(world):

@@ -8,15 +8,20 @@ from pathlib import Path
 
 import pytest
 
-from chronicler.meaning import fusion
+from chronicler.meaning import fusion, vectors
 from chronicler.search.ranking import Ranked
 from tests.support import meaning
-from tests.support.meaning import PUPPY, SOURDOUGH, found, write_chat
-from tests.support.sessions import call, gemini, header, log, user
+from tests.support.meaning import found
+from tests.support.sessions import FILLER, call, gemini, header, log, user
 from tests.support.world import World
 
 DATA = tomllib.loads(Path(__file__).with_name("questions.toml").read_text())
 QUESTIONS = [(asked, each["id"]) for each in DATA["conversations"] for asked in each["questions"]]
+ERRORS = {
+    "crash": "Segmentation fault (core dumped)",
+    "merge": "refusing to merge unrelated histories",
+    "stack": "Maximum call stack size exceeded",
+}
 
 
 def message(name, role, text):
@@ -34,6 +39,9 @@ def filled(tmp_path_factory):
         messages = [message(f"{name}{n}", *turn) for n, turn in enumerate(each["turns"])]
         records = header(name, f"/projects/{project}"), *messages
         world.write(log(*records), f"session-{name}.jsonl", project)
+    for name, error in ERRORS.items():
+        reply = gemini(f"g{name}", FILLER, toolCalls=[call(name, f"step 3 of 20\n{error}")])
+        world.write(log(header(name), user(name, "Run it"), reply), f"session-{name}.jsonl")
     meaning.enable(world)
     return world
 
@@ -79,17 +87,37 @@ def test_words_count_by_their_share_of_the_query_whatever_the_archive_size(
     by_words = [Ranked(numbers["worded"], has_all_words=False, score=2, coverage=coverage)]
     by_meaning = {number: number % 10 / 50 for number in range(unrelated)}
     by_meaning |= {numbers["worded"]: 0.2, numbers["similar"]: 0.5}
-    assert fusion.fuse("a question of many words", by_words, by_meaning)[0] == numbers[first]
+    assert fusion.fuse(by_words, 0, by_meaning)[0] == numbers[first]
 
 
-def test_a_conversation_without_vectors_is_ranked_by_its_words(world):
-    write_chat(world, "bread", *SOURDOUGH)
-    write_chat(world, "puppy", *PUPPY)
-    meaning.enable(world)
-    write_chat(world, "new", "How hot is the oven for rye bread?", "Use 230 degrees.")
-    world.sync()
-    for path in sorted(meaning.vector_files(world), key=lambda path: path.stat().st_mtime_ns)[2:]:
-        path.unlink()
-    assert len(meaning.vector_files(world)) == 2
-    assert found(world, "rye bread oven temperature")[0] == "new"
-    assert found(world, "hot weather ruined my homemade yeast baking")[:2] == ["bread", "new"]
+def test_a_conversation_without_vectors_ranks_as_by_words_alone(filled, tmp_path):
+    checked = 0
+    for asked, name in QUESTIONS[::4]:
+        by_words = found(filled, asked, limit=5, meaning=False)
+        if name not in by_words:
+            continue
+        (path,) = filled.archive.glob(f".chronicler/vectors/{vectors.stem(f'session-{name}')}.*")
+        hidden = path.rename(tmp_path / path.name)
+        with_meaning = filled.chronicle.search(asked, any=True, limit=None)
+        hidden.rename(path)
+        # The model keeps a common word from being corrected, which changes the words' own ranks.
+        if with_meaning[0].corrections == corrections(filled, asked):
+            assert with_meaning[by_words.index(name)].session == name, asked
+            checked += 1
+    assert checked >= 10
+
+
+def corrections(world, query):
+    return world.chronicle.search(query, any=True, meaning=False)[0].corrections
+
+
+@pytest.mark.parametrize("wording", ["why {}", "{} on staging"])
+def test_an_error_in_plain_words_stays_first_when_words_are_added(filled, wording):
+    def first(query, **options):
+        return found(filled, query, limit=1, **options)
+
+    queries = [(name, wording.format(error)) for name, error in ERRORS.items()]
+    first_by_words = [each for each in queries if first(each[1], meaning=False) == [each[0]]]
+    assert first_by_words
+    for name, query in first_by_words:
+        assert first(query) == [name], query

@@ -240,7 +240,8 @@ def test_sync_archives_and_warns_when_the_record_of_the_model_is_damaged(chats):
     meaning.enable(chats)
     (chats.archive / ".chronicler/meaning.json").write_text("{")
     append_chat(chats, "bread", "And rye?", "Slower.")
-    assert "meaning.json is damaged" in chats.run("sync").stderr and "And rye?" in chats.text()
+    said = chats.run("sync").stderr
+    assert "meaning.json is damaged" in said and "--model" in said and "And rye?" in chats.text()
 
 
 def test_without_the_extra_enable_and_search_name_it(chats, monkeypatch):

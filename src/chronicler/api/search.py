@@ -136,16 +136,21 @@ class Search:
         by_words = ranking.best_first()
         # The hits that have all the words come first whatever the model says, so it is not loaded
         # unless the caller wants more. Within one conversation, similar turns are always wanted.
-        leading = 0 if self._selection.name else sum(each.has_all_words for each in by_words)
-        yield from self._word_hits(ranking, by_words[:leading], query, filter_text)
+        leading = [each for each in by_words if each.has_all_words and not self._selection.name]
+        yield from self._word_hits(ranking, leading, query, filter_text)
+        given = {each.number for each in leading}
         similarity = compare()
         if similarity is None:
-            yield from self._word_hits(ranking, by_words[leading:], query, filter_text)
+            others = [each for each in by_words if each.number not in given]
+            yield from self._word_hits(ranking, others, query, filter_text)
             return
         best = similarity.best
         self._is_doubtful = fusion.is_doubtful(self._query, ranking, by_words, best)
-        mainly_by_meaning = fusion.found_mainly_by_meaning(self._query, by_words, best)
-        for number in fusion.fuse(self._query, by_words, best)[leading:]:
+        sure_hits = fusion.count_sure_hits(self._query, ranking, by_words)
+        mainly_by_meaning = fusion.found_mainly_by_meaning(by_words[sure_hits:], best)
+        for number in fusion.fuse(by_words, sure_hits, best):
+            if number in given:
+                continue
             with_words = self._hits_with_words(ranking, number, query, filter_text)
             matches = similarity.matches(number, fusion.floor(by_words))
             similar = self._similar_hits(matches, query, filter_text)

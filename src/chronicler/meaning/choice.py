@@ -52,5 +52,6 @@ def read(root: str) -> Choice | None:
     except OSError as error:
         raise ChroniclerError(explain(error), ENABLE) from None
     except ValueError:
-        raise ChroniclerError(f"{path} is damaged", ENABLE) from None
+        remedy = "Run `chronicler meaning enable`, with --model if you had chosen another model."
+        raise ChroniclerError(f"{path} is damaged", remedy) from None
     return chosen

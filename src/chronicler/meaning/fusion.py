@@ -8,7 +8,7 @@ from chronicler.search.ranking import Ranked, Ranking
 _POSSIBLE = 0.2
 """A conversation that is less similar than this is hardly ever the one that was meant."""
 _LIKELY = 0.35
-"""A query that has no answer seldom reaches this similarity. One in five that have one miss it."""
+"""Most queries that have an answer reach this similarity, and most that have none do not."""
 _STRAY_COVERAGE = 0.25
 """A passage that has less than this share of the query has only stray words of it."""
 _WORDS_WEIGHT = 0.55
@@ -48,56 +48,63 @@ def is_doubtful(
         return False
     if any(each.has_all_words for each in by_words):
         return False
-    is_literal = _is_one_word(query) or _PASTED.search(query)
+    is_literal = _is_one_word(query) or _is_pasted(query, ranking, by_words)
     return not (is_literal and ranking.has_result_with_all_terms())
 
 
-def found_mainly_by_meaning(
-    query: str, by_words: Sequence[Ranked], by_meaning: Mapping[int, float]
-) -> set[int]:
+def count_sure_hits(query: str, ranking: Ranking, by_words: Sequence[Ranked]) -> int:
+    """Return how many of the first hits of the words stay first.
+
+    Those are the hits that have all the words. A model makes little of an identifier or a pasted
+    error, and never sees a tool result, so for such a query the best hit stays too.
+    """
+    if _is_one_word(query):
+        return len(by_words)
+    with_all_words = sum(each.has_all_words for each in by_words)
+    return max(with_all_words, 1) if _is_pasted(query, ranking, by_words) else with_all_words
+
+
+def found_mainly_by_meaning(unsure: Sequence[Ranked], by_meaning: Mapping[int, float]) -> set[int]:
     """Return the conversations that have a close meaning, and only a stray word of the query.
 
     The turn to show for those is the most similar one, and not the one that has the word.
     """
     return {
         each.number
-        for each in by_words[_count_sure_hits(query, by_words) :]
+        for each in unsure
         if each.coverage < _STRAY_COVERAGE and by_meaning.get(each.number, 0) >= _LIKELY
     }
 
 
-def fuse(query: str, by_words: Sequence[Ranked], by_meaning: Mapping[int, float]) -> list[int]:
+def fuse(by_words: Sequence[Ranked], sure_hits: int, by_meaning: Mapping[int, float]) -> list[int]:
     """Return the numbers of the conversations that words or meaning have found, best first.
 
-    The surest hits of the words keep their places. The others are ordered by their similarity plus
-    a part of their score by words. That part grows with the share of the query that the best
-    passage has. So a stray word counts for little, and a near quotation is ranked by its words.
+    The first `sure_hits` of the words keep their places, and so does a hit that has no vectors yet.
+    The others are ordered by their similarity plus a part of their score by words. That part grows
+    with the share of the query that the best passage of all has. So stray words count for little,
+    and a near quotation is ranked by its words.
     """
     weight = _WORDS_WEIGHT * max((each.coverage for each in by_words), default=0)
-    scores = {}
-    for each in by_words:
-        # A conversation may have no vectors yet, and its coverage is on much the same scale.
-        similarity = by_meaning.get(each.number, each.coverage)
-        scores[each.number] = similarity + weight * each.score
     lowest = floor(by_words)
-    for number, similarity in by_meaning.items():
-        if similarity >= lowest:
-            scores.setdefault(number, similarity)
-    kept = [each.number for each in by_words[: _count_sure_hits(query, by_words)]]
-    others = sorted(scores, key=scores.__getitem__, reverse=True)
-    return list(dict.fromkeys([*kept, *others]))
+    scores = {number: score for number, score in by_meaning.items() if score >= lowest}
+    fixed = {}
+    for place, each in enumerate(by_words):
+        if place < sure_hits or each.number not in by_meaning:
+            fixed[place] = each.number
+            scores.pop(each.number, None)
+        else:
+            scores[each.number] = by_meaning[each.number] + weight * each.score
+    order = sorted(scores, key=scores.__getitem__, reverse=True)
+    for place, number in fixed.items():
+        order.insert(place, number)
+    return order
 
 
-def _count_sure_hits(query: str, by_words: Sequence[Ranked]) -> int:
-    """Return how many of the first hits of the words stay first.
-
-    Those are the hits that have all the words. A model makes little of an identifier or a pasted
-    error, so for such a query the best hit stays too.
-    """
-    if _is_one_word(query):
-        return len(by_words)
-    with_all_words = sum(each.has_all_words for each in by_words)
-    return max(with_all_words, 1) if _PASTED.search(query) else with_all_words
+def _is_pasted(query: str, ranking: Ranking, by_words: Sequence[Ranked]) -> bool:
+    """Return True if a query looks like code or an error, or quotes its best hit's tool result."""
+    if _PASTED.search(query):
+        return True
+    return bool(by_words) and ranking.has_result_with_run(by_words[0].number)
 
 
 def _is_one_word(query: str) -> bool:

@@ -78,6 +78,7 @@ class Ranking:
         """Look up the query's terms in the index, ignoring the rowids in `hidden`."""
         self._db = db
         self._terms = query.any_terms
+        self._runs = query.runs
         self._hidden = hidden
         from_clause = f"FROM conversations WHERE {selection.condition}"
         select = f"SELECT id, size, updated, name {from_clause}"
@@ -171,6 +172,12 @@ class Ranking:
         """Return True if one tool result has all the terms, in any order."""
         rowids = [set(postings.rowids) for postings in self._result_postings]
         return bool(rowids and set.intersection(*rowids))
+
+    def has_result_with_run(self, conversation_id: int) -> bool:
+        """Return True if a conversation has a tool result with three of the words in a row."""
+        span = index.rowids(conversation_id)
+        found = matching.rowids_with(self._db, self._runs, TOOL_RESULTS, *span)
+        return any(rowid not in self._hidden for rowid in found)
 
     def _matching(self, terms: Sequence[Term], tables: Collection[str]) -> list[int]:
         """Return the sorted rowids of the selected passages in `tables` that have all the terms."""

@@ -55,6 +55,8 @@ class Query(NamedTuple):
 
     The list is empty if the query is a single word. `tide_table` is two, as it is in the index.
     """
+    runs: list[Term]
+    """This term matches any three words in a row of the query. The list is empty if it has none."""
     months: list[str]
     """These are the months that the query names, as `2026-03`, or `____-03` for any year."""
 
@@ -65,7 +67,8 @@ class Query(NamedTuple):
         as_phrase = [Term((clean(typed),))] if is_phrase else []
         # The word "may" names a month only when it has a capital letter.
         typed_words = re.findall(r"\w+", typed.replace("may", ""))
-        return cls(exact(typed), _any_terms(typed, spellings), as_phrase, _months(typed_words))
+        months = _months(typed_words)
+        return cls(exact(typed), _any_terms(typed, spellings), as_phrase, _runs(typed), months)
 
 
 def phrase(text: str) -> str:
@@ -85,6 +88,16 @@ def exact(typed: str) -> list[Term]:
             f"a query may have at most {_MAX_WORDS} different words", "Shorten the query."
         )
     return _distinct([_term(text) for text, _ in _split_query(typed)])
+
+
+def _runs(typed: str) -> list[Term]:
+    """Return `Query.runs`. A run such as "in the file" is left out, as it could be anywhere."""
+    found = [words.normalize(word[0]) for word in words.find(clean(typed))][:_MAX_WORDS]
+    runs = []
+    for run in zip(found, found[1:], found[2:], strict=False):
+        if sum(word in STOP_WORDS for word in run) <= 1:
+            runs.append(" ".join(run))
+    return [Term(tuple(dict.fromkeys(runs)))] if runs else []
 
 
 def _months(typed_words: list[str]) -> list[str]:
