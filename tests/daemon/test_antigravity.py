@@ -9,7 +9,7 @@ import pytest
 
 from chronicler.clients import database
 from chronicler.daemon.queue import JobQueue
-from chronicler.daemon.worker import database_waits
+from chronicler.daemon.timing import database_waits
 from tests.support.antigravity import CHILD, ID, NAME, Conversation, message, reply, talk
 from tests.support.sessions import FILLER
 from tests.support.world import until, watches

@@ -12,11 +12,12 @@ from functools import partial
 from chronicler import clients
 from chronicler.clients.database import copies_within
 from chronicler.clients.scan import Scan
-from chronicler.clients.sources import Database, Log, SideFile, SourceFile
+from chronicler.clients.sources import Log, SideFile, SourceFile
 from chronicler.daemon.first_scan import FirstScanListener
 from chronicler.daemon.open_files import OpenFiles
-from chronicler.daemon.queue import FLOOD, QUIET, JobQueue
+from chronicler.daemon.queue import JobQueue
 from chronicler.daemon.retries import Outage, Retries
+from chronicler.daemon.timing import SourceTiming
 from chronicler.daemon.totals import ScanTotals
 from chronicler.errors import as_problem, explain
 from chronicler.logs import log
@@ -24,7 +25,6 @@ from chronicler.reader.render import RenderCache
 from chronicler.settings import Settings
 from chronicler.writer import Job, OpenFile, Outcome, RenderJob, Status, Writer
 
-_RECENT = 5.0  # A file that a scan finds this many seconds after its last write counts as live.
 _CACHES = 6  # No more conversations are kept in memory.
 _CACHE_SECONDS = 300.0
 _CLOSE_INDEX_AFTER = 1.0
@@ -63,8 +63,8 @@ class Worker:
         self._first_scan = first_scan or FirstScanListener()
         self._changed = threading.Condition()
         self._queue = JobQueue()
+        self._timing = SourceTiming(self._queue)
         self._in_progress: Sequence[Job] = ()
-        self._followed: set[str] = set()  # The ledger had these sources after a live job.
         self._scan: tuple[Scan, float] | None = None  # The scan to plan, and when it started.
         self._scan_due = 0.0
         self._totals: ScanTotals | None = None
@@ -84,10 +84,10 @@ class Worker:
         with self._changed:
             # A daemon that is stopping leaves a file to its next start, unless it is deleted.
             if not self._is_draining or not os.path.lexists(source.path):
-                self._queue_live(source)
+                self._timing.queue_live(source)
                 database = _silent_database(source)
                 if database:
-                    self._queue_live(database)
+                    self._timing.queue_live(database)
                 self._changed.notify_all()
 
     def replace_writer(self, writer: Writer) -> None:
@@ -235,7 +235,7 @@ class Worker:
             if is_live:
                 self._queue.note_duration(paths[0], now, now - self.busy_since)
                 if self._writer.knows_source(paths[0]):
-                    self._followed.add(paths[0])
+                    self._timing.followed.add(paths[0])
             self._queue_again(replaced, now)
             self._queue.add(sizes)
             if self._totals:
@@ -301,7 +301,7 @@ class Worker:
                     self._scan = found, started
             else:
                 self.outage.passes(_SCAN)
-            copies = self._queue_copies(plan.copies, found)
+            copies = self._timing.queue_scanned(plan.copies, found, self._waiting, self._may_wait)
             deletions = [path for path in plan.deletions if path not in self._queue]
             renderings = [job for job in plan.renderings if job not in self._queue]
             self._queue.add(dict.fromkeys([*deletions, *self.open_files.unlinked()], 0))
@@ -310,50 +310,9 @@ class Worker:
                 self._totals = self._totals or ScanTotals(started, plan.unchanged)
                 self._totals.expect([*copies, *deletions, *renderings])
 
-    def _queue_live(self, source: SourceFile) -> None:
-        """Queue a source that has just changed. Any thread calls this, so it reads no ledger."""
-        now = time.monotonic()
-        if isinstance(source, Database) and os.path.lexists(source.path):
-            self._queue.defer(source.path, now, *database_waits(source.size()))
-        elif isinstance(source, Log) and source.fuller_log and source.path not in self._followed:
-            self._queue.defer(source.path, now, QUIET, QUIET)  # The fuller log may follow at once.
-        else:
-            self._queue.touch(source.path, now)
-
-    def _queue_copies(self, sizes: dict[str, int], found: Scan) -> list[str]:
-        """Queue the changed sources of a scan, and return those that its report is to wait for."""
-        due = {}
-        recent = []
-        for path, size in sizes.items():
-            source = clients.source_at(path)
-            if isinstance(source, Database):
-                if self._should_wait_until_quiet(source):
-                    self._queue_live(source)
-                if path not in self._queue:
-                    due[path] = size
-            elif path not in self._waiting:
-                due[path] = size
-                if _is_recent(found.sources[path].st_mtime):
-                    recent.append(source)
-        self._queue.add(due)
-        self._put_first(recent, found)
-        return list(due)
-
-    def _should_wait_until_quiet(self, database: Database) -> bool:
-        """Return True for a database that is in use and not queued, unless it has no snapshot."""
-        if self._is_draining or database.path in self._queue:
-            return False
-        return _is_recent(database.mtime()) and self._writer.knows_source(database.path)
-
-    def _put_first(self, recent: Sequence[SourceFile], found: Scan) -> None:
-        """Treat sources that were just written as live. A flood of them only leads the backlog."""
-        if len(recent) > FLOOD:
-            paths = [source.path for source in recent]
-            paths.sort(key=lambda path: found.sources[path].st_mtime, reverse=True)
-            self._queue.bring_forward(paths)
-            return
-        for source in recent:
-            self._queue_live(source)
+    def _may_wait(self, database: str) -> bool:
+        """Return True if a database has a snapshot already, and the daemon is not stopping."""
+        return not self._is_draining and self._writer.knows_source(database)
 
     def _follow_up(self, outcomes: Sequence[Outcome]) -> None:
         """Queue the jobs again that were blocked or have tries left."""
@@ -410,14 +369,6 @@ class Worker:
             self._first_scan.update(*self._totals.progress())
 
 
-def database_waits(size: int) -> tuple[float, float]:
-    """Return the seconds that a database must be quiet before a snapshot, and the longest wait.
-
-    A snapshot copies the whole database, so a larger one is copied less often.
-    """
-    return min(3 + size / 5e6, 10), 30 + size / 5e5
-
-
 def _silent_database(source: SourceFile) -> SourceFile | None:
     """Return the database that has probably changed with a log, if no event would report that.
 
@@ -427,10 +378,6 @@ def _silent_database(source: SourceFile) -> SourceFile | None:
     if is_macos and isinstance(source, Log) and os.path.lexists(source.database):
         return clients.classify(source.database)
     return None
-
-
-def _is_recent(mtime: float) -> bool:
-    return abs(time.time() - mtime) < _RECENT
 
 
 def _replaced(paths: set[str], held: Mapping[str, OpenFile]) -> list[str]:
