@@ -340,6 +340,7 @@ class Benchmark:
             self._report(label, by_meaning / by_words, "times", 3, note)
             memory = installation.usage(*search).ru_maxrss * 1024 / 1e6
             self._report(f"Memory of that search, {subject}", memory, "MB", 250)
+        installation.run("meaning", "disable")  # Otherwise the next `sync` would really embed.
 
     def _time_without_and_with_meaning(self, installation, search):
         """Return a search's median seconds both ways, from runs that are taken in turn."""
