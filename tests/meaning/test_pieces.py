@@ -36,7 +36,7 @@ def test_pieces_are_short_lose_nothing_and_stay_when_the_text_grows(text, more):
 )
 def test_meaning_does_not_displace_the_best_hit_for_something_pasted(query, first):
     by_words = [Ranked(1, False, 2.0, 0.5), Ranked(2, False, 1.9, 0.5)]
-    without_tool_results = SimpleNamespace(has_result_with_run=lambda _: False)
+    without_tool_results = SimpleNamespace(has_quoted_result=lambda _: False)
     sure_hits = fusion.count_sure_hits(query, without_tool_results, by_words)
     order = fusion.fuse(by_words, sure_hits, {1: 0.0, 2: 0.6, 3: 0.5, 4: 0.1})
     assert order[0] == first and set(order) == {1, 2, 3}

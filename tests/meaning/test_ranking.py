@@ -11,7 +11,7 @@ import pytest
 from chronicler.meaning import fusion, vectors
 from chronicler.search.ranking import Ranked
 from tests.support import meaning
-from tests.support.meaning import found
+from tests.support.meaning import SOURDOUGH, found, write_chat
 from tests.support.sessions import FILLER, call, gemini, header, log, user
 from tests.support.world import World
 
@@ -121,3 +121,14 @@ def test_an_error_in_plain_words_stays_first_when_words_are_added(filled, wordin
     assert first_by_words
     for name, query in first_by_words:
         assert first(query) == [name], query
+
+
+def test_an_everyday_phrase_in_a_tool_result_is_not_taken_for_a_pasted_error(world):
+    write_chat(world, "bread", *SOURDOUGH)
+    readme = call("c", "This does not work on Windows.")
+    reply = gemini("g", FILLER, toolCalls=[readme])
+    world.write(log(header("backup"), user("u", "Set up restic"), reply), "session-backup.jsonl")
+    meaning.enable(world)
+    query = "baking homemade bread with a wild yeast culture does not work"
+    assert found(world, query, meaning=False)[0] == "backup"
+    assert found(world, query)[0] == "bread"

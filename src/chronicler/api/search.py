@@ -146,9 +146,9 @@ class Search:
             return
         best = similarity.best
         self._is_doubtful = fusion.is_doubtful(self._query, ranking, by_words, best)
-        sure_hits = fusion.count_sure_hits(self._query, ranking, by_words)
-        mainly_by_meaning = fusion.found_mainly_by_meaning(by_words[sure_hits:], best)
-        for number in fusion.fuse(by_words, sure_hits, best):
+        sure_count = fusion.count_sure_hits(self._query, ranking, by_words)
+        mainly_by_meaning = fusion.found_mainly_by_meaning(by_words[sure_count:], best)
+        for number in fusion.fuse(by_words, sure_count, best):
             if number in given:
                 continue
             with_words = self._hits_with_words(ranking, number, query, filter_text)

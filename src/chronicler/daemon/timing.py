@@ -16,16 +16,19 @@ class SourceTiming:
     """Puts sources in the queue. The caller must hold the lock that guards that queue."""
 
     def __init__(self, queue: JobQueue) -> None:
-        self.followed: set[str] = set()
-        """The paths of the sources that the ledger had after a live job."""
         self._queue = queue
+        self._followed: set[str] = set()
+
+    def note_followed(self, path: str) -> None:
+        """Note that the ledger has a record of this source after a live job."""
+        self._followed.add(path)
 
     def queue_live(self, source: SourceFile) -> None:
         """Queue a source that has just changed. Any thread calls this, so it reads no ledger."""
         now = time.monotonic()
         if isinstance(source, Database) and os.path.lexists(source.path):
             self._queue.defer(source.path, now, *database_waits(source.size()))
-        elif isinstance(source, Log) and source.fuller_log and source.path not in self.followed:
+        elif isinstance(source, Log) and source.fuller_log and source.path not in self._followed:
             self._queue.defer(source.path, now, QUIET, QUIET)  # The fuller log may follow at once.
         else:
             self._queue.touch(source.path, now)

@@ -235,7 +235,7 @@ class Worker:
             if is_live:
                 self._queue.note_duration(paths[0], now, now - self.busy_since)
                 if self._writer.knows_source(paths[0]):
-                    self._timing.followed.add(paths[0])
+                    self._timing.note_followed(paths[0])
             self._queue_again(replaced, now)
             self._queue.add(sizes)
             if self._totals:

@@ -76,10 +76,10 @@ def found_mainly_by_meaning(unsure: Sequence[Ranked], by_meaning: Mapping[int, f
     }
 
 
-def fuse(by_words: Sequence[Ranked], sure_hits: int, by_meaning: Mapping[int, float]) -> list[int]:
+def fuse(by_words: Sequence[Ranked], sure_count: int, by_meaning: Mapping[int, float]) -> list[int]:
     """Return the numbers of the conversations that words or meaning have found, best first.
 
-    The first `sure_hits` of the words keep their places, and so does a hit that has no vectors yet.
+    The first `sure_count` hits of the words keep their places, and so does one without vectors.
     The others are ordered by their similarity plus a part of their score by words. That part grows
     with the share of the query that the best passage of all has. So stray words count for little,
     and a near quotation is ranked by its words.
@@ -89,13 +89,13 @@ def fuse(by_words: Sequence[Ranked], sure_hits: int, by_meaning: Mapping[int, fl
     scores = {number: score for number, score in by_meaning.items() if score >= lowest}
     fixed = {}
     for place, each in enumerate(by_words):
-        if place < sure_hits or each.number not in by_meaning:
+        if place < sure_count or each.number not in by_meaning:
             fixed[place] = each.number
             scores.pop(each.number, None)
         else:
             scores[each.number] = by_meaning[each.number] + weight * each.score
     order = sorted(scores, key=scores.__getitem__, reverse=True)
-    for place, number in fixed.items():
+    for place, number in fixed.items():  # The places ascend, so no insertion moves an earlier one.
         order.insert(place, number)
     return order
 
@@ -104,7 +104,7 @@ def _is_pasted(query: str, ranking: Ranking, by_words: Sequence[Ranked]) -> bool
     """Return True if a query looks like code or an error, or quotes its best hit's tool result."""
     if _PASTED.search(query):
         return True
-    return bool(by_words) and ranking.has_result_with_run(by_words[0].number)
+    return bool(by_words) and ranking.has_quoted_result(by_words[0].number)
 
 
 def _is_one_word(query: str) -> bool:

@@ -78,7 +78,7 @@ class Ranking:
         """Look up the query's terms in the index, ignoring the rowids in `hidden`."""
         self._db = db
         self._terms = query.any_terms
-        self._runs = query.runs
+        self._quotations = query.quotations
         self._hidden = hidden
         from_clause = f"FROM conversations WHERE {selection.condition}"
         select = f"SELECT id, size, updated, name {from_clause}"
@@ -173,10 +173,13 @@ class Ranking:
         rowids = [set(postings.rowids) for postings in self._result_postings]
         return bool(rowids and set.intersection(*rowids))
 
-    def has_result_with_run(self, conversation_id: int) -> bool:
-        """Return True if a conversation has a tool result with three of the words in a row."""
+    def has_quoted_result(self, conversation_id: int) -> bool:
+        """Return True if the query quotes one of a conversation's tool results."""
+        if not self._quotations:
+            return False
+        any_quotation = Term(tuple(self._quotations))
         span = index.rowids(conversation_id)
-        found = matching.rowids_with(self._db, self._runs, TOOL_RESULTS, *span)
+        found = matching.rowids_with(self._db, [any_quotation], TOOL_RESULTS, *span)
         return any(rowid not in self._hidden for rowid in found)
 
     def _matching(self, terms: Sequence[Term], tables: Collection[str]) -> list[int]:

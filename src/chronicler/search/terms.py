@@ -1,5 +1,6 @@
 """Parses a typed query into search terms. The only syntax is a "quoted phrase" and a prefix*."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -12,6 +13,9 @@ from chronicler.text import clean
 
 _TERM = re.compile(r'["“]([^"“”]+)["”]|(\S+)')
 _MAX_WORDS = 500
+_SHORTEST_QUOTATION = 3
+_LONGEST_QUOTATION = 6
+_MAX_QUOTATIONS = 100
 _STOP_WORDS = """
 a about after all also am an and any are as at be because been before being but by can could d did
 do does doing for from had has have having he her here hers him his how i if in into is it its ll m
@@ -55,8 +59,11 @@ class Query(NamedTuple):
 
     The list is empty if the query is a single word. `tide_table` is two, as it is in the index.
     """
-    runs: list[Term]
-    """This term matches any three words in a row of the query. The list is empty if it has none."""
+    quotations: list[str]
+    """Each is half of the query's words in a row, but at least three and at most six of them.
+
+    A text that has one of these phrases is probably where the query was pasted from.
+    """
     months: list[str]
     """These are the months that the query names, as `2026-03`, or `____-03` for any year."""
 
@@ -67,8 +74,13 @@ class Query(NamedTuple):
         as_phrase = [Term((clean(typed),))] if is_phrase else []
         # The word "may" names a month only when it has a capital letter.
         typed_words = re.findall(r"\w+", typed.replace("may", ""))
-        months = _months(typed_words)
-        return cls(exact(typed), _any_terms(typed, spellings), as_phrase, _runs(typed), months)
+        return cls(
+            exact=exact(typed),
+            any_terms=_any_terms(typed, spellings),
+            as_phrase=as_phrase,
+            quotations=_quotations(typed),
+            months=_months(typed_words),
+        )
 
 
 def phrase(text: str) -> str:
@@ -90,14 +102,17 @@ def exact(typed: str) -> list[Term]:
     return _distinct([_term(text) for text, _ in _split_query(typed)])
 
 
-def _runs(typed: str) -> list[Term]:
-    """Return `Query.runs`. A run such as "in the file" is left out, as it could be anywhere."""
-    found = [words.normalize(word[0]) for word in words.find(clean(typed))][:_MAX_WORDS]
-    runs = []
-    for run in zip(found, found[1:], found[2:], strict=False):
-        if sum(word in STOP_WORDS for word in run) <= 1:
-            runs.append(" ".join(run))
-    return [Term(tuple(dict.fromkeys(runs)))] if runs else []
+def _quotations(typed: str) -> list[str]:
+    """Return `Query.quotations`. One such as "in the file" is left out, as it could be anywhere."""
+    found = [words.normalize(word[0]) for word in words.find(clean(typed))]
+    half = math.ceil(len(found) / 2)
+    length = min(max(half, _SHORTEST_QUOTATION), _LONGEST_QUOTATION)
+    quotations = []
+    for start in range(len(found) - length + 1):
+        run = found[start : start + length]
+        if sum(word not in STOP_WORDS for word in run) >= 2:
+            quotations.append(" ".join(run))
+    return list(dict.fromkeys(quotations))[:_MAX_QUOTATIONS]
 
 
 def _months(typed_words: list[str]) -> list[str]:
