@@ -145,8 +145,8 @@ class Search:
             yield from self._word_hits(ranking, others, query, filter_text)
             return
         best = similarity.best
-        self._is_doubtful = fusion.is_doubtful(self._query, ranking, by_words, best)
         sure_count = fusion.count_sure_hits(self._query, ranking, by_words)
+        self._is_doubtful = fusion.is_doubtful(ranking, by_words, sure_count, best)
         mainly_by_meaning = fusion.found_mainly_by_meaning(by_words[sure_count:], best)
         for number in fusion.fuse(by_words, sure_count, best):
             if number in given:

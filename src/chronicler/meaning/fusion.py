@@ -38,18 +38,18 @@ def floor(by_words: Sequence[Ranked]) -> float:
 
 
 def is_doubtful(
-    query: str, ranking: Ranking, by_words: Sequence[Ranked], by_meaning: Mapping[int, float]
+    ranking: Ranking, by_words: Sequence[Ranked], sure_count: int, by_meaning: Mapping[int, float]
 ) -> bool:
     """Return True if neither words nor meaning suggest that the archive has an answer.
 
-    A tool result has many words by chance, so it answers only one word or something pasted.
+    A tool result has many words by chance, so it answers only one word or something pasted. Only
+    those have a `sure_count` although no hit has all the words.
     """
     if not by_meaning or max(by_meaning.values()) >= _LIKELY:
         return False
     if any(each.has_all_words for each in by_words):
         return False
-    is_literal = _is_one_word(query) or _is_pasted(query, ranking, by_words)
-    return not (is_literal and ranking.has_result_with_all_terms())
+    return not (sure_count and ranking.has_result_with_all_terms())
 
 
 def count_sure_hits(query: str, ranking: Ranking, by_words: Sequence[Ranked]) -> int:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from chronicler.batches import in_batches
 from chronicler.meaning import vectors
 from chronicler.meaning.choice import ENABLE, Choice
 from chronicler.meaning.runtime import Model
@@ -107,24 +108,18 @@ class Similarity:
 
     def _scan(self) -> None:
         """Fill `best`, from batches of conversations. Calling NumPy for each would take longer."""
-        batch: dict[int, Vectors] = {}
-        size = 0
+        sizes = (((number, each), len(each.values)) for number, each in self._read_all())
+        for batch in in_batches(sizes, _BATCH_BYTES, most_items=len(self._files)):
+            stored = dict(batch)
+            best = np.maximum.reduceat(self._similarities(stored), _starts(stored.values()))
+            self.best.update(zip(stored, best.tolist(), strict=True))
+
+    def _read_all(self) -> Iterator[tuple[int, Vectors]]:
+        """Yield the number and the vectors of each selected conversation that has any."""
         for number in self._files:
             stored = self._read(number)
-            if stored is None or not stored.values:
-                continue
-            batch[number] = stored
-            size += len(stored.values)
-            if size >= _BATCH_BYTES:
-                self._note_best(batch)
-                batch = {}
-                size = 0
-        if batch:
-            self._note_best(batch)
-
-    def _note_best(self, stored: Mapping[int, Vectors]) -> None:
-        best = np.maximum.reduceat(self._similarities(stored), _starts(stored.values()))
-        self.best.update(zip(stored, best.tolist(), strict=True))
+            if stored:
+                yield number, stored
 
     def _read(self, number: int) -> Vectors | None:
         try:

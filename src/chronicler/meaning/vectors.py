@@ -120,7 +120,8 @@ def by_stem(root: str) -> dict[str, str]:
 def read(root: str, file_name: str, chosen: Choice) -> Vectors | None:
     """Return a file's vectors, or None if it is gone. Raise ValueError if it cannot be used."""
     try:
-        contents = memoryview(_contents(f"{location(root)}/{file_name}"))
+        with open(f"{location(root)}/{file_name}", "rb", buffering=0) as file:
+            contents = memoryview(file.read())
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -182,15 +183,6 @@ def due(
         return mend and _is_damaged(root, file_name, chosen)
 
     return list(filter(is_due, conversations))
-
-
-def _contents(path: str) -> bytes:
-    """Read a file with fewer system calls than `open` makes, as a search reads thousands."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        return os.read(descriptor, os.fstat(descriptor).st_size)
-    finally:
-        os.close(descriptor)
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
